@@ -8,6 +8,7 @@ clippy --all-targets
 # With doc-only, tch compiles without libtorch.
 clippy -p cellshift -p cellshift-torch --features cellshift/torch,tch/doc-only
 Rscript tools/lint.R
+Rscript tools/rooms.R
 "$CELLSHIFT_PYTHON" -m ruff check --no-cache tools
 "$CELLSHIFT_PYTHON" -m ruff format --no-cache --check tools
 "$CELLSHIFT_PYTHON" -m mypy --strict --ignore-missing-imports --allow-untyped-calls --cache-dir .build/mypy tools/peers

@@ -11,5 +11,7 @@ results <- as.data.frame(testthat::test_dir(
 ))
 failed <- results$failed > 0 | results$error
 passed <- !failed & !results$skipped
+reasons <- table(vapply(results$result[results$skipped], function(own) own[[length(own)]]$message, ""))
+cat(sprintf("Skipped %d: %s\n", reasons, sub("^Reason: ", "", names(reasons))), sep = "")
 cat(sprintf("testthat: %d passed, %d failed, %d skipped\n", sum(passed), sum(failed), sum(results$skipped)))
 quit(status = as.integer(any(failed)))

@@ -14,6 +14,7 @@ Rscript tools/test.R | tee -a "$log" || status=1
 awk '/^(test result|testthat):/ { for (i = 2; i <= NF; i++) {
        if ($i ~ /^passed/) passed += $(i - 1)
        if ($i ~ /^failed/) failed += $(i - 1)
+       if ($i ~ /^skipped/) skipped += $(i - 1)
      } }
-     END { printf "%d passed, %d failed\n", passed, failed }' "$log"
+     END { printf "%d passed, %d failed, %d skipped\n", passed, failed, skipped }' "$log"
 exit $status

@@ -1,4 +1,4 @@
-# Public data and reference statements live outside the project: see the README.
+# Public data live outside the project: see docs/architecture.md.
 
 # Outside CI, what is missing skips a test. In CI it fails, so that nothing is skipped unseen.
 skip_or_fail <- function(reason) {
@@ -8,14 +8,15 @@ skip_or_fail <- function(reason) {
 shared_path <- function(...) {
   data <- Sys.getenv("CELLSHIFT_DATA", testthat::test_path("..", "..", "..", "shared", "data"))
   if (!dir.exists(data)) {
-    skip_or_fail("the shared data were not found: set CELLSHIFT_DATA")
+    skip_or_fail("the public data were not found: set CELLSHIFT_DATA")
   }
   file.path(dirname(normalizePath(data)), ...)
 }
 
+# The functions of one file of reference/, which states a method plainly in R.
 reference <- function(name) {
   functions <- new.env(parent = asNamespace("Matrix"))
-  sys.source(shared_path("reference", paste0(name, ".R")), functions)
+  sys.source(testthat::test_path("reference", paste0(name, ".R")), functions)
   functions
 }
 

@@ -86,6 +86,7 @@ test_that("too many units are refused at once", {
 })
 
 test_that("small random studies give an estimate or a reason, and never NaN", {
+  tested <- 0
   for (seed in 1:150) {
     set.seed(seed)
     cells <- sample(4:40, 1)
@@ -104,13 +105,18 @@ test_that("small random studies give an estimate or a reason, and never NaN", {
         method = sample(c("calibrated", "published"), 1),
         normalize = sample(c("auto", "none", "log"), 1)
       )))$results,
-      cellshift_error = function(error) expect_no_match(conditionMessage(error), "internal")
+      cellshift_error = function(error) {
+        expect_match(conditionMessage(error), "only one level|cannot be told apart|is zero|no gene is seen")
+      }
     )
     if (is.data.frame(out)) {
       expect_false(any(is.nan(as.matrix(Filter(is.numeric, out)))), label = paste("NaN at seed", seed))
       expect_true(all(!is.na(out$p.val) | nzchar(out$note)), label = paste("a reason at seed", seed))
+      tested <- tested + any(!is.na(out$p.val))
     }
   }
+  # Refusing every study would pass the checks above.
+  expect_gt(tested, 50)
 })
 
 test_that("names that nearly match are matched or refused, and never taken by position", {

@@ -54,7 +54,8 @@ test_that("batches that raise every sample's individuality alike are found", {
 test_that("the same donors score higher in the second of two real batches", {
   set.seed(1)
   found <- repeated_donors()
-  expect_true(all(found$ratios > 1.1))
+  expect_gt(min(found$ratios), 1.1)
+  expect_gt(length(found$ratios), 0)
   expect_equal(found$check$table$ratio[1], exp(mean(log(found$ratios))))
   expect_identical(found$check$table$highest[1], "2")
   expect_output(print(found$check), "Inflation")

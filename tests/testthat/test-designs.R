@@ -63,7 +63,7 @@ test_that("a covariate identical to the condition gives no estimate and names bo
     expect_error(fit_cells(data, fixed = c("condition", "day"), method = method), class = "cellshift_confounded")
     expect_error(fit_cells(data, fixed = c("condition", "sample"), method = method), "condition.*sample")
     as_random <- fit_cells(data, random = c("sample", "batch"), method = method)$results
-    expect_true(all(is.na(as_random$p.val) & grepl("batch", as_random$note)))
+    expect_identical(is.na(as_random$p.val) & grepl("batch", as_random$note), c(TRUE, TRUE))
   }
   data$meta$batch[data$meta$type == "T" & data$meta$donor == "d1"] <- "one"
   out <- fit_cells(data, fixed = c("condition", "batch"))$results
@@ -134,7 +134,7 @@ test_that("a type absent from an arm, or with one sample in it, keeps its row", 
 test_that("one donor's repeated samples are not an arm's replicates", {
   data <- cohort()
   data$meta$donor <- ifelse(data$meta$condition == "stim", "only", data$meta$donor)
-  expect_true(all(is.na(fit_cells(data, random = "donor/sample")$results$p.val)))
+  expect_identical(fit_cells(data, random = "donor/sample")$results$p.val, c(NA_real_, NA_real_))
 })
 
 test_that("tal1_chimera's missing types have a reason, and the rest an estimate", {

@@ -77,9 +77,9 @@ test_that("pairs of types from unit means equal scDist() on their cells, in any 
     alone <- scDist(x[, cells], meta[cells, ], "type", random, weights = weights, d = 0)
     expect_equal(found["B", "C"], alone$results$Dist.)
 
-    study <- new_study(as_cell_set(x, meta), "condition", random, "type", NULL)
-    study$recipe <- list(method = "none")
-    expect_equal(pairs_from_units(study, rownames(found), list(weights = weights), NULL, 1), unname(found))
+    asked <- c(design_request("condition", random, FALSE, "type", NULL), normalize = "none")
+    in_batches <- function(study) pairs_from_units(study, rownames(found), list(weights = weights), NULL, 1)
+    expect_equal(with_study(as_cell_set(x, meta), asked, "calibrated", NULL, in_batches), unname(found))
   }
   # With no samples, cells are the replicates, and the distance is that of the types' means less noise.
   found <- condition_v_celltype_distance(x, meta, "condition", NULL, "type")$D

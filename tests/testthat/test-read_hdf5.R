@@ -70,7 +70,7 @@ test_that("a path gives the results of the matrix in memory, from counts by defa
       expect_equal(fit(h5_file(name), method = method)$results, expected$results, tolerance = 1e-6)
     }
   }
-  expect_match(as_cell_set(h5_file("anndataR_example.h5ad"))$origin, "`counts`")
+  expect_match(private(as_cell_set(h5_file("anndataR_example.h5ad")))$origin, "`counts`")
   expect_message(read_h5ad(h5_file("anndataR_example.h5ad")), "raw counts")
   expect_error(read_h5ad(h5_file("anndataR_example.h5ad"), "count"), "The choices are")
 })

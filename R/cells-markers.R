@@ -1,0 +1,154 @@
+# Cytometry input: which of its columns are markers.
+
+marker_names <- function(cells) {
+  rownames(cells) %||% paste0("V", seq_len(nrow(cells)))
+}
+
+# A column's name or one value per cell, as a factor.
+cell_labels <- function(cells, values, argument) {
+  if (is.atomic(values) && length(values) == nrow(cells) && length(values) != ncol(cells) && length(values) > 1) {
+    refuse_transposed(cells)
+  }
+  as_labels(per_cell(cells, values, argument))
+}
+
+refuse_transposed <- function(cells) {
+  fail(
+    c(
+      "The data have {ncol(cells)} cell{?s} and {nrow(cells)} marker{?s}, so they look transposed.",
+      i = "A plain matrix must be cells by markers here: use {.fn t}."
+    ),
+    "cellshift_transposed"
+  )
+}
+
+is_default_marker <- function(cells) {
+  panel_markers(cells) %||% !is_housekeeping(marker_names(cells))
+}
+
+is_housekeeping <- function(names) {
+  grepl(housekeeping, gsub("[^a-z0-9]", "", tolower(names)))
+}
+
+housekeeping <- paste0(
+  "^(time|(cell|event)?length|(event|cell|file|row)(number|num|no|id|index)|events?|index|",
+  "(sample|patient|donor|subject|mouse|batch|cluster|label|condition|group)(number|num|no|id|index)?|",
+  "center|offset|width|residual|beaddist|bc(separation)?dist|barcode)$"
+)
+
+# The `positions` and `names` of the markers, and the names `left_out`. `roles` are the arguments
+# that say what the cells are, such as their labels, whose columns are never markers by default.
+choose_markers <- function(cells, markers, roles) {
+  available <- marker_names(cells)
+  if (is.null(markers)) {
+    is_marker <- is_default_marker(cells) & !available %in% bookkeeping_columns(cells, roles)
+    positions <- which(is_marker)
+  } else if (is.character(markers) || is.factor(markers)) {
+    positions <- find_markers(cells, unique(feature_aliases(cells, as.character(markers))))
+  } else {
+    positions <- unique(resolve_index(markers, nrow(cells), NULL, "marker"))
+  }
+  if (length(positions) == 0) {
+    fail("There is no marker to use among {.val {available}}.")
+  }
+  if (length(positions) > max(ncol(cells), 100) && inherits(private(cells)$parts[[1]], "by_marker_part")) {
+    refuse_transposed(cells)
+  }
+  refuse_twins(available, available[positions])
+  list(positions = positions, names = available[positions], left_out = if (is.null(markers)) available[-positions])
+}
+
+# Columns that a role names or repeats, that number the rows, or that are empty.
+bookkeeping_columns <- function(cells, roles) {
+  named <- unlist(Filter(rlang::is_string, roles))
+  given <- Filter(function(values) is.atomic(values) && length(values) == ncol(cells), roles)
+  some <- evenly_spaced(seq_len(ncol(cells)), 500)
+  values <- marker_values(cells, some, seq_len(nrow(cells)))
+  repeats <- function(role) {
+    numbers <- suppressWarnings(as.numeric(if (is.factor(role)) as.character(role[some]) else role[some]))
+    colSums(values != numbers, na.rm = TRUE) == 0 & colSums(values == numbers, na.rm = TRUE) > 0
+  }
+  counts_rows <- length(some) >= 20 &
+    colSums(diff(values) > 0 & values[-1, , drop = FALSE] %% 1 == 0) == length(some) - 1
+  is_empty <- colSums(!is.na(values)) == 0
+  c(named, marker_names(cells)[which(Reduce(`|`, lapply(given, repeats), counts_rows | is_empty))])
+}
+
+find_markers <- function(cells, wanted) {
+  available <- marker_names(cells)
+  aliases <- lapply(wanted, feature_aliases, cells = cells)
+  wanted[lengths(aliases) == 1] <- unlist(aliases[lengths(aliases) == 1])
+  lacking <- setdiff(wanted, available)
+  if (length(lacking) == 0) {
+    refuse_twins(available, wanted)
+    return(match(wanted, available))
+  }
+  if (all(wanted %in% colnames(cells))) {
+    refuse_transposed(cells)
+  }
+  near <- if (!isTRUE(private(cells)$by_position)) near_matches(lacking, setdiff(available, wanted))
+  text <- intersect(lacking, column_names(cells))
+  fail(
+    c(
+      "The data lack {length(lacking)} marker{?s}: {.val {lacking}}.",
+      i = if (length(near) > 0) "Did you mean {.val {near}}?",
+      i = if (length(text) > 0) "{.val {text}} {?is/are} there, but not as numbers.",
+      i = if (isTRUE(private(cells)$by_position)) "Markers are matched by name, and the columns have none."
+    ),
+    "cellshift_missing_marker"
+  )
+}
+
+refuse_twins <- function(available, wanted) {
+  twins <- intersect(available[duplicated(available)], wanted)
+  if (length(twins) > 0) {
+    fail("More than one column is called {.val {twins}}, and markers are matched by name.")
+  }
+}
+
+# What Rust reads. Leaving out `cells` for all of them saves a vector as long as the data.
+describe_panel <- function(cells, kept, positions, cofactor = NULL) {
+  columns <- if (is.null(kept)) private(cells)$columns else private(cells)$columns[kept]
+  list(cells = if (!is_whole(columns, stored_cells(cells))) columns, markers = positions, cofactor = cofactor)
+}
+
+# A number for each cell that depends on its values alone, or NA if one of them is missing.
+fingerprints <- function(cells, kept, positions, threads) {
+  panel <- describe_panel(cells, kept, positions)
+  call_on_cells(wrap__fingerprint_cells, cells, panel, threads = threads, task = "Checking cells")
+}
+
+without_gaps <- function(cells, kept, positions, threads) {
+  is_complete <- if (length(kept) > 0) !is.na(fingerprints(cells, kept, positions, threads))
+  if (!any(is_complete)) {
+    fail("No cell is left that has a value for every marker.")
+  }
+  if (all(is_complete)) {
+    return(kept)
+  }
+  tell("Left out {sum(!is_complete)} cell{?s} with a missing or infinite value.")
+  kept[is_complete]
+}
+
+describe_markers <- function(preprocessing) {
+  listed <- function(names) toString(c(utils::head(names, 50), if (length(names) > 50) "..."))
+  c(
+    Markers = sprintf(
+      "%d from %s: %s",
+      length(preprocessing$markers),
+      preprocessing$origin,
+      listed(preprocessing$markers)
+    ),
+    "Left out" = if (length(preprocessing$left_out) > 0) listed(preprocessing$left_out),
+    Values = describe_cofactor(preprocessing$cofactor, preprocessing$reason)
+  )
+}
+
+# All that is decided before any scaling: the markers and their transformation.
+new_preprocessing <- function(cells, kept, markers, cofactor) {
+  c(
+    list(markers = markers$names, left_out = markers$left_out, origin = private(cells)$origin),
+    choose_cofactor(cofactor, cells, kept, markers$positions),
+    list(columns = if (isTRUE(private(cells)$by_position) || is.null(rownames(cells))) nrow(cells))
+  )
+}

@@ -1,0 +1,198 @@
+# The table of cells: lining it up with the matrix, and reading its columns.
+
+with_cell_data <- function(cells, meta.data) {
+  if (length(dim(meta.data)) != 2) {
+    fail(c(
+      "{.arg meta.data} must be a data frame with a row for each cell, not {describe(meta.data)}.",
+      i = if (is.character(meta.data)) "To use the container's own, name the arguments, as in {.code fixed.effects =}."
+    ))
+  }
+  meta <- plain_columns(meta.data)
+  if (nrow(meta) != ncol(cells)) {
+    fail(c(
+      "{.arg meta.data} has {nrow(meta)} row{?s}, but there are {ncol(cells)} cells.",
+      i = if (nrow(meta) == nrow(cells)) "The matrix must be genes by cells: transpose it with {.fn t}."
+    ))
+  }
+  order <- cell_order(meta, colnames(cells))
+  private(cells)$cell_data <- if (is.null(order)) meta else meta[order, , drop = FALSE]
+  private(cells)[c("given_order", "samples")] <- list(order, NULL)
+  cells
+}
+
+# As a base data frame, with names unchanged and without nested tables.
+plain_columns <- function(table) {
+  if (is.matrix(table) && !isS4(table)) {
+    return(as.data.frame(table))
+  }
+  if (is.data.frame(table)) {
+    return(as.data.frame(table))
+  }
+  columns <- lapply(as.list(table), function(column) {
+    if (inherits(column, "Rle")) as.vector(column) else column
+  })
+  plain <- list2DF(Filter(is_plain_vector, columns), nrow(table))
+  if (!anyDuplicated(rownames(table))) {
+    rownames(plain) <- rownames(table)
+  }
+  plain
+}
+
+# The rows of `meta` in the order of the cells, or NULL when they are in that order already.
+cell_order <- function(meta, cell_names) {
+  row_names <- if (.row_names_info(meta) > 0) rownames(meta)
+  if (is.null(cell_names) || identical(row_names, cell_names) || anyDuplicated(cell_names)) {
+    return(NULL)
+  }
+  could_name_cells <- function(values, name) {
+    is_label <- is.character(values) || is.factor(values) || grepl("cell|barcode|^id$", name, ignore.case = TRUE)
+    is_label &&
+      is_plain_vector(values) &&
+      any(as_cell_names(utils::head(values, 20), cell_names) %in% cell_names) &&
+      !anyDuplicated(values)
+  }
+  keys <- c(list(row_names), meta[as.logical(mapply(could_name_cells, meta, names(meta)))])
+  order <- order_by_name(keys, cell_names, "meta.data")
+  if (is.unsorted(order)) order
+}
+
+# read.csv() turns "AAAC-1" into "AAAC.1" in a header, but not in a column.
+as_cell_names <- function(key, cell_names) {
+  key <- as.character(key)
+  if (any(utils::head(key, 20) %in% cell_names)) key else make.names(key)
+}
+
+# Where each name is in the first of `keys` that has them all, or NULL to go by position.
+# A key that has some of the names, in another order, would make that a silent mismatch.
+order_by_name <- function(keys, names, argument) {
+  orders <- lapply(keys, function(key) match(names, if (all(names %in% key)) key else as_cell_names(key, names)))
+  order <- Find(Negate(anyNA), orders)
+  partial <- Find(function(order) any(order != seq_along(order), na.rm = TRUE), orders)
+  if (is.null(order) && !is.null(partial)) {
+    fail(c(
+      "The names in {.arg {argument}} are only partly those of the matrix's columns, and in another order.",
+      i = "It has nothing for {.val {utils::head(names[is.na(partial)], 3)}}."
+    ))
+  }
+  order
+}
+
+column_names <- function(cells) {
+  c(names(private(cells)$samples$table), names(private(cells)$cell_data))
+}
+
+has_column <- function(cells, name) {
+  isTRUE(as_column_name(name, column_names(cells)) %in% column_names(cells))
+}
+
+# A sheet's names are put in lower case, so its columns answer to any case.
+as_column_name <- function(name, available) {
+  ifelse(!name %in% available & tolower(name) %in% available, tolower(name), name)
+}
+
+are_in_sheet <- function(cells, names) {
+  all(as_column_name(names, column_names(cells)) %in% names(private(cells)$samples$table))
+}
+
+# What a sheet says of samples is spread over their cells only when it is asked for.
+cell_column <- function(cells, name, argument) {
+  table <- private(cells)$samples$table
+  if (!are_in_sheet(cells, name)) {
+    return(read_column(c(table, private(cells)$cell_data), name, argument))
+  }
+  spread_over_cells(cells, read_column(table, name, argument))
+}
+
+spread_over_cells <- function(cells, of_samples) {
+  values <- rep.int(of_samples, private(cells)$samples$sizes)
+  attributes(values) <- attributes(unname(of_samples))
+  if (is_whole(private(cells)$columns, length(values))) values else values[private(cells)$columns]
+}
+
+read_column <- function(meta, name, argument) {
+  name <- as_column_name(name, names(meta))
+  if (!name %in% names(meta)) {
+    fail(
+      c(
+        "{.arg {argument}} names the column {.val {name}}, which the metadata lacks.",
+        i = column_hint(name, names(meta))
+      ),
+      "cellshift_missing_column"
+    )
+  }
+  if (sum(names(meta) == name) > 1) {
+    fail("The metadata has more than one column called {.val {name}}.")
+  }
+  if (!is_plain_vector(meta[[name]])) {
+    fail("The column {.val {name}} must hold one number or label for each cell.")
+  }
+  meta[[name]]
+}
+
+# A template, which `fail()` fills in from `read_column()`.
+column_hint <- function(name, available) {
+  if (length(available) == 0) {
+    "Give the table of cells as {.arg meta.data}."
+  } else if (length(near_matches(name, available)) > 0) {
+    "Did you mean {.or {.val {near_matches(name, names(meta))}}}?"
+  } else {
+    "Its columns are {.val {names(meta)}}."
+  }
+}
+
+# An argument that is a column's name or one value per cell.
+per_cell <- function(cells, values, argument) {
+  if (inherits(values, "cellshift_clusters")) {
+    values <- labels_of_clusters(values, cells, argument)
+  }
+  if (rlang::is_string(values) && ncol(cells) > 1) {
+    return(cell_column(cells, values, argument))
+  }
+  is_named <- is_plain_vector(values) && !is.null(names(values)) && !is.null(colnames(cells))
+  by_name <- if (is_named && !anyDuplicated(colnames(cells))) {
+    order_by_name(list(names(values)), colnames(cells), argument)
+  }
+  if (!is.null(by_name)) {
+    return(values[by_name])
+  }
+  if (!is_plain_vector(values) || length(values) != ncol(cells)) {
+    fail(
+      "{.arg {argument}} must be a column's name or {ncol(cells)} values, one for each cell, not {describe(values)}."
+    )
+  }
+  if (is.null(private(cells)$given_order)) values else in_cell_order(cells, values, argument)
+}
+
+# With two orders in play, bare values are safe only if a column shows which one they follow.
+in_cell_order <- function(cells, values, argument) {
+  for (candidate in list(values[private(cells)$given_order], values)) {
+    same <- function(column) identical(as.character(column), as.character(candidate))
+    if (any(vapply(private(cells)$cell_data, same, TRUE))) {
+      return(candidate)
+    }
+  }
+  fail(c(
+    "The metadata and the matrix list the cells in different orders, and {.arg {argument}} could follow either.",
+    i = "Put it in the metadata, and give the column's name."
+  ))
+}
+
+# A table that has `columns`: by sample if a sheet has them all, which spares a row for every cell.
+samples_table <- function(cells, columns) {
+  if (are_in_sheet(cells, columns)) private(cells)$samples$table else cell_data(cells)
+}
+
+# Cells in files may have no names, but their places tell one draw from another.
+which_cells <- function(cells) {
+  if (!is.null(private(cells)$samples)) rlang::hash(list(private(cells)$samples$sizes, private(cells)$columns + 0))
+}
+
+labels_of_clusters <- function(clusters, cells, argument) {
+  if (length(unique(c(clusters$of_cells, which_cells(cells)))) > 1) {
+    fail(c(
+      "{.arg {argument}} are clusters of other cells than these.",
+      i = "Keep the subsample that was clustered, and label other cells with {.fn fit_classifier}."
+    ))
+  }
+  clusters$cell_type %||% clusters$cluster
+}

@@ -1,0 +1,70 @@
+# Temporary copies of cells, for files that cannot be read in the order that a job needs.
+
+scratch <- new.env()
+
+# A new path in a folder of this session's, which is deleted when R exits.
+scratch_file <- function() {
+  parent <- getOption("cellshift.scratch", tempdir(check = TRUE))
+  if (!rlang::is_string(parent) || !dir.exists(parent)) {
+    fail("{.code options(cellshift.scratch)} must name a folder, not {describe(parent)}.")
+  }
+  if (!isTRUE(dir.exists(scratch$folders[[parent]]$path %||% ""))) {
+    folder <- rlang::env(path = tempfile("cellshift", normalizePath(parent, "/")), owner = Sys.getpid())
+    dir.create(folder$path, showWarnings = FALSE, mode = "0700")
+    # A forked child inherits this, and must leave its parent's folder alone.
+    reg.finalizer(folder, function(folder) if (folder$owner == Sys.getpid()) unlink(folder$path, TRUE), onexit = TRUE)
+    scratch$folders[[parent]] <- folder
+  }
+  enc2native(tempfile("cells", scratch$folders[[parent]]$path))
+}
+
+# Swaps each part that is stored by gene or as text for a copy by cell, made once in a session.
+readable_by_cell <- function(cells, threads) {
+  is_slow <- vapply(private(cells)$parts, inherits, TRUE, "unordered_part")
+  if (!any(is_slow)) {
+    return(cells)
+  }
+  ends <- cumsum(vapply(private(cells)$parts, `[[`, 0L, "cells"))
+  is_used <- tabulate(findInterval(private(cells)$columns - 1, ends) + 1, length(ends)) > 0
+  key <- function(part) rlang::hash(part[c("file", "name")])
+  copy_of <- function(part) scratch$copies[[key(part)]]
+  lapply(private(cells)$parts[is_slow & is_used], function(part) call_rust(wrap__check_unchanged, part$file))
+
+  jobs <- Filter(function(part) !file.exists(copy_of(part)$path %||% ""), private(cells)$parts[is_slow & is_used])
+  jobs <- lapply(jobs, function(part) c(part, list(buckets = scratch_file(), target = scratch_file())))
+  spent <- unlist(lapply(jobs, `[`, c("buckets", "target")))
+  on.exit(unlink(spent))
+  if (length(jobs) > 0) {
+    copies <- run_rust(wrap__copy_by_cell, jobs, memory_budget(), threads = threads, task = "Copying by cell")
+    scratch$copies[vapply(jobs, key, "")] <- copies
+    spent <- spent[names(spent) == "buckets"]
+  }
+  private(cells)$parts[is_slow] <- lapply(private(cells)$parts[is_slow], function(part) {
+    # A part with no cell in use is never opened.
+    copy <- copy_of(part) %||% part$file
+    recast_part(part, "packed", copy = copy, bytes_per_cell = 12 * part$entries / max(part$cells, 1))
+  })
+  cells
+}
+
+# Calls `work(cells)`. If the groups would take several sweeps of their files, the cells are read from
+# a copy in order of group, which lasts as long as that call.
+with_regrouped <- function(cells, groups, threads, work) {
+  if (all(vapply(private(cells)$parts, is_in_memory, TRUE))) {
+    return(work(cells))
+  }
+  path <- scratch_file()
+  on.exit(unlink(path))
+  copy <- call_on_cells(wrap__regroup_cells, cells, groups, path, threads = threads, task = "Regrouping cells")
+  if (!is.null(copy)) {
+    part <- new_part(
+      "packed",
+      stored_cells(cells),
+      genes = nrow(cells),
+      copy = copy$copy,
+      bytes_per_cell = copy$bytes_per_cell
+    )
+    private(cells)$parts <- list(part)
+  }
+  work(cells)
+}

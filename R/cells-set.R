@@ -1,0 +1,233 @@
+# A cell_set is a view of one or more matrices side by side. Its own fields are reached through
+# private(), since `$` and `[[` belong to the user's columns:
+#   parts         the blocks of cells: see cells-parts.R
+#   columns       the cells, as positions in the parts laid side by side
+#   features      their number, with `feature_names` and perhaps `feature_data`
+#   cell_names, cell_data, identities   the cells' names, their table, and Seurat's types
+#   origin        where the values are from, in words
+#   samples       for files, a `table` with a row for each, and their `sizes` in cells
+#   given_order   how the user's metadata was reordered to match the cells, if it was
+#   by_position   whether the features came without names
+new_cell_set <- function(parts, features, feature_names, columns, cell_names, cell_data, origin, identities = NULL) {
+  if (features == 0 || length(columns) == 0) {
+    fail("The data have {features} feature{?s} and {length(columns)} cell{?s}.")
+  }
+  structure(
+    list(
+      parts = parts,
+      features = features,
+      feature_names = feature_names,
+      columns = columns,
+      cell_names = cell_names,
+      cell_data = cell_data,
+      origin = origin,
+      identities = identities
+    ),
+    class = "cell_set"
+  )
+}
+
+private <- function(cells) {
+  fields <- unclass(cells)
+  if (is.object(fields$parts[[1]])) fields else with_classed_parts(fields)
+}
+
+`private<-` <- function(cells, value) {
+  structure(value, class = "cell_set")
+}
+
+# A cell_set that release 0.2.0 saved has bare lists for parts.
+with_classed_parts <- function(fields) {
+  fields$parts <- lapply(fields$parts, function(part) {
+    if (is.null(part$kind)) matrix_part(part$matrix, part$destination) else recast_part(part, part$kind)
+  })
+  fields
+}
+
+matrix_cell_set <- function(x, cell_data = NULL, origin = "the matrix", names = dimnames(x)) {
+  part <- matrix_part(x)
+  cell_data <- cell_data %||% list2DF(nrow = part$cells)
+  new_cell_set(list(part), nrow(part$matrix), names[[1]], seq_len(part$cells), names[[2]], cell_data, origin)
+}
+
+#' The table of cells, and other parts of a `cell_set`
+#'
+#' A `cell_set` is features × cells under `dim()`, `dimnames()`, `[` and `as.matrix()`.
+#' Subsetting copies no expression, and reads no file.
+#'
+#' @param x A `cell_set`, or for `cell_data()` and `feature_data()` anything that [as_cell_set()] takes.
+#' @param columns The names of the columns wanted. The default is all.
+#' @param name A column of the cells' table, as in `x$condition`.
+#' @param value A data frame with a row for each cell, or for `$` a value for each.
+#' @param i,j Features and cells to keep: names, positions or logical values.
+#' @param ... Not used.
+#' @param drop Not used: the result is always a `cell_set`.
+#' @return `cell_data()` gives a data frame with a row for each cell, and `feature_data()` one with a
+#'   row for each feature.
+#' @examples
+#' sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)
+#' cells <- as_cell_set(sim$Y, sim$meta.data)
+#' head(cell_data(cells))
+#' as.matrix(cells[1:3, 1:4])
+#' @export
+cell_data <- function(x, columns = NULL) {
+  cells <- as_cell_set(x)
+  if (is.null(columns) && is.null(private(cells)$samples)) {
+    return(private(cells)$cell_data)
+  }
+  if (!is.null(columns) && !is.character(columns)) {
+    fail("{.arg columns} must be names, not {describe(columns)}.")
+  }
+  columns <- rlang::set_names(columns %||% column_names(cells))
+  table <- list2DF(lapply(columns, cell_column, cells = cells, argument = "columns"), ncol(cells))
+  structure(table, row.names = .row_names_info(private(cells)$cell_data, 0L))
+}
+
+#' @rdname cell_data
+#' @export
+`cell_data<-` <- function(x, value) {
+  if (!inherits(x, "cell_set")) {
+    fail("{.arg x} must be a cell_set, not {describe(x)}.")
+  }
+  x <- with_cell_data(x, value)
+  private(x)$given_order <- NULL
+  x
+}
+
+#' @rdname cell_data
+#' @export
+feature_data <- function(x) {
+  cells <- as_cell_set(x)
+  private(cells)$feature_data %||% data.frame(row.names = make.unique(marker_names(cells)))
+}
+
+#' @rdname cell_data
+#' @export
+`[.cell_set` <- function(x, i, j, ..., drop = FALSE) {
+  if (!missing(i)) {
+    i <- if (is.character(i)) feature_aliases(x, i) else i
+    kept <- resolve_index(i, nrow(x), rownames(x), "feature")
+    if (anyDuplicated(kept)) {
+      fail("A feature can be kept only once, but number {kept[anyDuplicated(kept)]} is repeated.")
+    }
+    private(x)$parts <- lapply(private(x)$parts, function(part) {
+      part$destination <- match(part$destination %||% seq_len(nrow(x)), kept)
+      part
+    })
+    private(x)$features <- length(kept)
+    private(x)[c("feature_names", "feature_data")] <- list(
+      private(x)$feature_names[kept],
+      private(x)$feature_data[kept, , drop = FALSE]
+    )
+  }
+  if (!missing(j)) {
+    kept <- resolve_index(j, ncol(x), colnames(x), "cell")
+    private(x)$columns <- private(x)$columns[kept]
+    is_empty <- length(private(x)$cell_data) == 0 && .row_names_info(private(x)$cell_data) <= 0
+    private(x)$cell_data <- if (is_empty) list2DF(nrow = length(kept)) else private(x)$cell_data[kept, , drop = FALSE]
+    private(x)[c("cell_names", "identities")] <- list(private(x)$cell_names[kept], private(x)$identities[kept])
+  }
+  x
+}
+
+#' @rdname cell_data
+#' @export
+`$.cell_set` <- function(x, name) {
+  if (has_column(x, name)) cell_column(x, name, "name")
+}
+
+#' @export
+`[[.cell_set` <- function(x, i, ...) {
+  if (is.character(i)) `$.cell_set`(x, i) else NextMethod()
+}
+
+#' @export
+`[[<-.cell_set` <- function(x, i, ..., value) {
+  if (!rlang::is_string(i)) {
+    fail("Name the column to set, as in {.code cells[[\"batch\"]] <- values}.")
+  }
+  `$<-.cell_set`(x, i, value)
+}
+
+#' @exportS3Method utils::.DollarNames
+.DollarNames.cell_set <- function(x, pattern = "") {
+  # nolint: object_name_linter.
+  grep(pattern, column_names(x), value = TRUE)
+}
+
+#' @rdname cell_data
+#' @export
+`$<-.cell_set` <- function(x, name, value) {
+  if (!is.null(value)) {
+    value <- unname(per_cell(x, if (length(value) == 1) rep(value, ncol(x)) else value, name))
+  }
+  if (name %in% names(private(x)$samples$table)) {
+    private(x)$samples$table[[name]] <- NULL
+  }
+  private(x)$cell_data[[name]] <- value
+  x
+}
+
+resolve_index <- function(index, count, names, what) {
+  if (is.factor(index)) {
+    index <- as.character(index)
+  }
+  if (!is.atomic(index) || is.numeric(index) && isTRUE(any(index < 0)) && !isTRUE(all(index <= 0))) {
+    fail("Choose {what}s by names, logical values, or positions of one sign.")
+  }
+  if (is.logical(index) && !length(index) %in% c(1, count)) {
+    fail("There are {count} {what}s, but {length(index)} logical value{?s} to choose them.")
+  }
+  positions <- if (is.character(index)) match(index, names) else seq_len(count)[index]
+  if (anyNA(positions)) {
+    index <- if (is.character(index)) index[is.na(positions)] else setdiff(index, seq_len(count))
+    fail("Among the {count} {what}s there is no {.val {utils::head(index)}}.")
+  }
+  positions
+}
+
+#' @export
+dim.cell_set <- function(x) {
+  c(private(x)$features, length(private(x)$columns))
+}
+
+#' @export
+dimnames.cell_set <- function(x) {
+  list(private(x)$feature_names, private(x)$cell_names)
+}
+
+#' @rdname cell_data
+#' @export
+as.matrix.cell_set <- function(x, ...) {
+  form_matrix(x, list(method = "none"), threads = NULL)
+}
+
+form_matrix <- function(cells, recipe, threads) {
+  rows <- recipe$features %||% seq_len(nrow(cells))
+  require_room(length(rows), ncol(cells))
+  formed <- matrix(0, length(rows), ncol(cells), dimnames = list(rownames(cells)[rows], colnames(cells)))
+  call_on_cells(
+    wrap__fill_matrix,
+    cells,
+    private(cells)$columns,
+    recipe,
+    formed,
+    threads = threads,
+    task = "Forming the matrix"
+  )
+  formed
+}
+
+#' @export
+print.cell_set <- function(x, ...) {
+  cat(sprintf("A cell_set of %d features and %d cells, from %s\n", nrow(x), ncol(x), private(x)$origin))
+  is_marker <- panel_markers(x)
+  markers <- if (!is.null(is_marker)) {
+    class <- as.character(private(x)$feature_data$marker_class)
+    heading <- ifelse(is_marker, ifelse(is.na(class), "Markers", sprintf("Markers (%s)", class)), "Others")
+    split(marker_names(x), heading)
+  }
+  listed <- Filter(length, c(markers, list("Cell data" = column_names(x))))
+  writeLines(strwrap(sprintf("%s: %s", names(listed), vapply(listed, toString, "")), exdent = 2))
+  invisible(x)
+}

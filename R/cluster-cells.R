@@ -1,0 +1,205 @@
+#' Cluster cells by their shared neighbours
+#'
+#' Joins each cell to its nearest neighbours, weighs each link by the neighbours that its two cells
+#' share, and finds Leiden communities in that graph, as PhenoGraph does.
+#'
+#' @details
+#' A link's weight is the Jaccard index of the two neighbourhoods, each of which includes its own
+#' cell. It is halved when only one of the cells has the other as a neighbour. Identical cells are
+#' one node of the graph, so they always share a cluster.
+#'
+#' [set.seed()] fixes the clusters, for any number of threads. Other seeds give slightly different
+#' ones, and [cluster_robustness()] measures by how much.
+#'
+#' There may be up to 1,000 markers, and cells × `k` may be up to 500 million. For a large cohort,
+#' cluster a subsample from [downsample_cells()], and label the rest with [fit_classifier()].
+#'
+#' @param k The number of neighbours, up to 1,000. More give fewer and larger clusters.
+#' @param resolution Of the modularity. Higher values give more clusters.
+#' @param search `"exact"` or `"approximate"` neighbours. `"auto"` is exact for up to 20,000 distinct
+#'   cells. The approximate search tunes itself to find at least 95% of the exact neighbours.
+#' @param keep_graph Whether the result has the graph.
+#' @inheritParams fit_classifier
+#' @return A `cellshift_clusters`: a list with
+#' * `cluster`: a factor with a number for each cell, in the cells' order. Cluster 1 is the largest.
+#'   A cell with a missing value gets `NA`.
+#' * `n.cells` and `medians`: each cluster's size, and its median of each transformed marker.
+#' * `modularity`, at the given resolution.
+#' * `recall`: the share of the exact neighbours found, as measured on about 1,000 cells, or `NULL`
+#'   after an exact search.
+#' * `graph`, if asked for: the sparse cells × cells matrix of weights, in which the first of some
+#'   identical cells stands for them all.
+#'
+#' `as.data.frame()` gives a row for each cluster.
+#' @seealso [plot_clusters()], [name_clusters()]
+#' @examples
+#' set.seed(1)
+#' cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 300)
+#' clusters <- cluster_cells(cohort)
+#' clusters
+#' table(clusters$cluster, cohort$cell_type)
+#' @export
+cluster_cells <- function(
+  x,
+  markers = NULL,
+  cofactor = "auto",
+  k = 30,
+  resolution = 1,
+  search = c("auto", "exact", "approximate"),
+  keep_graph = FALSE,
+  assay = NULL,
+  layer = NULL,
+  threads = NULL
+) {
+  k <- check_count(k, least = 1)
+  options <- clustering_options(resolution, search, runs = 1, medians = TRUE, graph = check_flag(keep_graph))
+  with_notices({
+    input <- clustering_input(x, markers, cofactor, k, assay, layer, threads)
+    found <- find_clusters(input, k, options, threads)
+    cluster <- as_clusters(found$labels[[1]], input)
+    dimnames(found$medians) <- list(levels(cluster), input$preprocessing$markers)
+    structure(
+      class = "cellshift_clusters",
+      list(
+        cluster = cluster,
+        n.cells = stats::setNames(tabulate(cluster), levels(cluster)),
+        medians = found$medians,
+        modularity = found$modularity,
+        k = k,
+        resolution = options$resolution,
+        recall = found$recall,
+        graph = if (!is.null(found$graph)) as_graph(found$graph, input),
+        preprocessing = input$preprocessing,
+        of_cells = which_cells(input$cells),
+        version = own_version()
+      )
+    )
+  })
+}
+
+clustering_options <- function(resolution, search, runs, medians = FALSE, graph = FALSE) {
+  exact_up_to <- c(auto = 20000L, exact = .Machine$integer.max, approximate = 0L)
+  list(
+    resolution = check_number(resolution, most = 1000),
+    exact_up_to = exact_up_to[[check_choice(search, names(exact_up_to))]],
+    runs = runs,
+    medians = medians,
+    graph = graph
+  )
+}
+
+# The `cells`, those of them `kept`, and how to read them. `k` is the largest to be used.
+clustering_input <- function(x, markers, cofactor, k, assay, layer, threads) {
+  cells <- as_marker_set(x, assay, layer)
+  markers <- choose_markers(cells, markers, list())
+  check_graph_size(ncol(cells), length(markers$positions), k)
+  kept <- without_gaps(cells, seq_len(ncol(cells)), markers$positions, threads)
+  if (k >= length(kept)) {
+    fail("{.arg k} is {k}, but with {length(kept)} cell{?s} each one has only {length(kept) - 1} other{?s}.")
+  }
+  preprocessing <- new_preprocessing(cells, kept, markers, cofactor)
+  list(cells = cells, kept = kept, markers = markers$positions, preprocessing = preprocessing)
+}
+
+check_graph_size <- function(cells, markers, k) {
+  if (k > 1000) {
+    fail("{.arg k} can be at most 1,000, not {k}.")
+  }
+  if (markers > 1000) {
+    fail(c(
+      "Cells can be clustered on up to 1,000 markers, not {markers}.",
+      i = "Choose {.arg markers}, or give a matrix of cells by principal components with {.code cofactor = NULL}."
+    ))
+  }
+  if (as.double(cells) * k > 5e8) {
+    fail(c(
+      "{cells} cells with {k} neighbours each make over 500 million links.",
+      i = "Cluster a subsample from {.fn downsample_cells}, and label the rest with {.fn fit_classifier}."
+    ))
+  }
+}
+
+input_panel <- function(input, kept = input$kept) {
+  describe_panel(input$cells, kept, input$markers, input$preprocessing$cofactor)
+}
+
+find_clusters <- function(input, k, options, threads) {
+  require_room(length(input$kept), 4 * k + 2 * length(input$markers))
+  options <- c(options, list(k = k, seeds = sample.int(.Machine$integer.max, options$runs)))
+  found <- call_on_cells(
+    wrap__find_clusters,
+    input$cells,
+    input_panel(input),
+    options,
+    threads = threads,
+    task = "Clustering"
+  )
+  if (found$distinct <= k) {
+    caution(c(
+      "The data have only {found$distinct} distinct cell{?s}, too few for {k} neighbours each.",
+      i = "Each set of identical cells is a cluster."
+    ))
+  }
+  if (!is.null(found$recall)) {
+    tell("For k = {k}, an approximate search found {percent(found$recall)} of the exact neighbours.")
+  }
+  found
+}
+
+as_clusters <- function(labels, input) {
+  numbers <- replace(rep(NA_integer_, ncol(input$cells)), input$kept, labels)
+  structure(numbers, names = colnames(input$cells), levels = as.character(seq_len(max(labels))), class = "factor")
+}
+
+as_graph <- function(edges, input) {
+  Matrix::drop0(Matrix::sparseMatrix(
+    input$kept[edges$from],
+    input$kept[edges$to],
+    x = edges$weight,
+    dims = rep(ncol(input$cells), 2),
+    dimnames = rep(list(colnames(input$cells)), 2),
+    symmetric = TRUE
+  ))
+}
+
+partition_fields <- function(x) {
+  c(
+    Modularity = sprintf("%.3f at resolution %g", x$modularity, x$resolution),
+    "Positive above" = if (length(x$thresholds) > 0) toString(sprintf("%s %.2f", names(x$thresholds), x$thresholds))
+  )
+}
+
+check_clusters <- function(clusters, name = rlang::caller_arg(clusters)) {
+  if (!inherits(clusters, "cellshift_clusters")) {
+    fail("{.arg {name}} must be a result of {.fn cluster_cells}, not {describe(clusters)}.")
+  }
+}
+
+#' @export
+print.cellshift_clusters <- function(x, ...) {
+  cat(cli::pluralize("{length(x$n.cells)} cluster{?s} of {sum(x$n.cells)} cells"), "\n", sep = "")
+  search <- if (is.null(x$recall)) "exact" else paste("approximate, with a recall of", percent(x$recall))
+  print_fields(c(
+    describe_markers(x$preprocessing),
+    Neighbours = sprintf("%d nearest, %s", x$k, search),
+    partition_fields(x)
+  ))
+  table <- as.data.frame(x)
+  table <- table[seq_len(ncol(table) - ncol(x$medians))]
+  table$share <- percent(table$n.cells / sum(table$n.cells))
+  excess <- sweep(x$medians, 2, apply(x$medians, 2, min))
+  highest <- function(own) toString(utils::head(names(sort(own[own > max(excess) / 4], decreasing = TRUE)), 5))
+  table$high <- apply(excess, 1, highest)
+  cat("\n")
+  print(utils::head(table, 50), row.names = FALSE, right = FALSE)
+  if (nrow(table) > 50) {
+    cat("and", nrow(table) - 50, "more\n")
+  }
+  invisible(x)
+}
+
+#' @export
+as.data.frame.cellshift_clusters <- function(x, row.names = NULL, optional = FALSE, ...) {
+  columns <- list(cluster = seq_along(x$n.cells), cell_type = unname(x$type_of_cluster), n.cells = unname(x$n.cells))
+  data.frame(Filter(Negate(is.null), columns), x$medians, row.names = NULL, check.names = FALSE)
+}

@@ -1,0 +1,154 @@
+#' How much clusters depend on the seed and on `k`
+#'
+#' Clusters the cells from several seeds for each `k`, and compares every run with every other.
+#'
+#' @details
+#' The adjusted Rand index (ARI) and the adjusted mutual information (AMI) are 1 for identical
+#' clusters, and about 0 for unrelated ones. The ARI is swayed most by the largest clusters.
+#'
+#' The silhouette runs from -1 to 1, and is high when cells lie much nearer to their own cluster than
+#' to the next. It is `NA` with only one cluster. All three are defined as in scikit-learn.
+#'
+#' @param k The numbers of neighbours to try.
+#' @param seeds How many runs to make with each `k`. [set.seed()] fixes them all.
+#' @param silhouette_cells The most cells to draw for the silhouette, whose time grows with their
+#'   square. Every run gets the same ones. `Inf` takes all.
+#' @param x Untransformed intensities, in any form that [cluster_cells()] takes. For `plot()`, the result.
+#' @param ... Not used.
+#' @inheritParams cluster_cells
+#' @return A `cellshift_robustness`: a list with
+#' * `runs`: each run's `k`, `seed`, `n.clusters`, `modularity` and `silhouette`.
+#' * `ari` and `ami`: runs × runs.
+#' * `clusters`: cells × runs.
+#'
+#' `as.data.frame()` gives a row of means for each `k`, and `plot()` a heatmap of both indices.
+#' @seealso [compare_clusters()]
+#' @examples
+#' set.seed(1)
+#' cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 200)
+#' robustness <- cluster_robustness(cohort, k = c(15, 30), seeds = 3)
+#' robustness
+#' plot(robustness)
+#' @export
+cluster_robustness <- function(
+  x,
+  markers = NULL,
+  cofactor = "auto",
+  k = c(15, 30, 60),
+  resolution = 1,
+  seeds = 5,
+  silhouette_cells = 5000,
+  search = c("auto", "exact", "approximate"),
+  assay = NULL,
+  layer = NULL,
+  threads = NULL
+) {
+  k <- sort(unique(vapply(k, check_count, 0L, least = 1, name = "k")))
+  seeds <- check_count(seeds, least = 1)
+  count <- as.double(seeds) * length(k)
+  if (count < 2 || count > 200) {
+    fail("From 2 to 200 runs can be compared, but {.arg k} and {.arg seeds} make {count}.")
+  }
+  if (!identical(silhouette_cells, Inf)) {
+    check_count(silhouette_cells, least = 3)
+  }
+  options <- clustering_options(resolution, search, runs = seeds)
+  with_notices({
+    input <- clustering_input(x, markers, cofactor, max(k), assay, layer, threads)
+    found <- lapply(k, function(k) find_clusters(input, k, options, threads))
+    labels <- unlist(lapply(found, `[[`, "labels"), recursive = FALSE)
+    runs <- data.frame(
+      k = rep(k, each = seeds),
+      seed = seq_len(seeds),
+      n.clusters = vapply(labels, max, 0L),
+      modularity = unlist(lapply(found, `[[`, "modularity")),
+      silhouette = silhouettes(input, labels, silhouette_cells, threads)
+    )
+    names(labels) <- sprintf("k = %d, seed %d", runs$k, runs$seed)
+    clusters <- matrix(NA_integer_, ncol(input$cells), count, dimnames = list(colnames(input$cells), names(labels)))
+    clusters[input$kept, ] <- unlist(labels, use.names = FALSE)
+    structure(
+      class = "cellshift_robustness",
+      c(
+        list(runs = runs),
+        agreement(labels, threads),
+        list(clusters = clusters, preprocessing = input$preprocessing, version = own_version())
+      )
+    )
+  })
+}
+
+#' How far two labellings of the same cells agree
+#'
+#' Both indices are 1 when the groups are identical, whatever they are called, and about 0 when they
+#' are unrelated. They are defined as in scikit-learn.
+#'
+#' @param a,b One label per cell, or results of [cluster_cells()]. Cells with `NA` in either are left out.
+#' @inheritParams scDist
+#' @return The adjusted Rand index `ari`, and the adjusted mutual information `ami`.
+#' @seealso [cluster_robustness()]
+#' @examples
+#' cohort <- simulate_cytometry(healthy = 3, tumours = 0, cells = 200)
+#' compare_clusters(cluster_cells(cohort), cohort$cell_type)
+#' @export
+compare_clusters <- function(a, b, threads = NULL) {
+  labels <- lapply(list(a, b), function(labels) if (inherits(labels, "cellshift_clusters")) labels$cluster else labels)
+  if (!all(vapply(labels, is_plain_vector, TRUE)) || length(labels[[1]]) != length(labels[[2]])) {
+    fail(c(
+      "{.arg a} and {.arg b} must each have one label per cell.",
+      i = "They are {describe(labels[[1]])} and {describe(labels[[2]])}."
+    ))
+  }
+  labels <- lapply(labels, function(labels) as.integer(as_labels(labels)))
+  is_known <- !is.na(labels[[1]]) & !is.na(labels[[2]])
+  if (!any(is_known)) {
+    fail("No cell has a label in both {.arg a} and {.arg b}.")
+  }
+  if (!all(is_known)) {
+    tell("Left out {sum(!is_known)} cell{?s} with no label.")
+  }
+  vapply(agreement(lapply(labels, `[`, is_known), threads), `[`, 0, 2)
+}
+
+# A matrix of each index, over all pairs of `labels`.
+agreement <- function(labels, threads) {
+  ones <- matrix(1, length(labels), length(labels), dimnames = list(names(labels), names(labels)))
+  pairs <- which(lower.tri(ones), arr.ind = TRUE, useNames = FALSE)
+  found <- run_rust(wrap__cluster_agreement, labels, pairs[, 1], pairs[, 2], threads = threads, task = "Comparing")
+  lapply(found, function(index) replace(ones, rbind(pairs, pairs[, 2:1]), index))
+}
+
+silhouettes <- function(input, labels, most, threads) {
+  drawn <- draw_per_sample(rep(1L, length(input$kept)), most)
+  panel <- input_panel(input, input$kept[drawn])
+  labels <- lapply(labels, `[`, drawn)
+  found <- call_on_cells(wrap__cluster_silhouettes, input$cells, panel, labels, threads = threads, task = "Silhouettes")
+  replace(found, is.nan(found), NA)
+}
+
+#' @export
+as.data.frame.cellshift_robustness <- function(x, row.names = NULL, optional = FALSE, ...) {
+  average <- function(values) if (length(values) > 0) mean(values) else NA_real_
+  of_one <- function(k) {
+    own <- x$runs$k == k
+    across_seeds <- function(index) average(index[own, own][upper.tri(diag(sum(own)))])
+    data.frame(
+      k,
+      lapply(x$runs[own, c("n.clusters", "silhouette")], mean),
+      ari.seeds = across_seeds(x$ari),
+      ami.seeds = across_seeds(x$ami),
+      ari.other.k = average(x$ari[own, !own]),
+      ami.other.k = average(x$ami[own, !own])
+    )
+  }
+  do.call(rbind, lapply(unique(x$runs$k), of_one))
+}
+
+#' @export
+print.cellshift_robustness <- function(x, ...) {
+  cat(sprintf("Robustness of clusters over %d runs\n", nrow(x$runs)))
+  print_fields(describe_markers(x$preprocessing))
+  cat("\nMeans, and agreement with the other seeds and with the other values of k:\n")
+  print(format(as.data.frame(x), digits = 3), row.names = FALSE)
+  invisible(x)
+}

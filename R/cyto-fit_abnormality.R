@@ -1,0 +1,192 @@
+#' Learn what healthy cells look like
+#'
+#' Trains autoencoders on reference cells. A cell's abnormality is how badly they reconstruct it:
+#' its mean squared residual, averaged over the networks. See [abnormality_scores()].
+#'
+#' @details
+#' Preprocessing and training are as in [fit_classifier()]. Each network leaves out a share of the
+#' reference samples, and a reference sample is scored only by networks that left it out. So its
+#' score can be compared with a patient's. With one reference sample, or no `samples`, the networks
+#' leave out shares of the cells instead.
+#'
+#' The original method is `networks = 1, bottleneck = "relu"`. A ReLU there often dies in training,
+#' and scores then depend on the seed.
+#'
+#' @inheritSection fit_classifier A network of your own
+#' @param reference The healthy cells: `TRUE` or `FALSE` for each cell, a logical column's name, or
+#'   the names of samples. The default is every cell.
+#' @param samples A column name, or one value per cell.
+#' @param networks How many networks to average, from 1 to 30.
+#' @param hidden The number of units in each hidden layer. The narrowest is the bottleneck.
+#' @param bottleneck Its activation: `"linear"`, or any that `activation` takes.
+#' @param loss `"squared"` or `"absolute"` error, for training. Scores are always squared.
+#' @param validation The share of each network's cells that decides when to stop.
+#' @inheritParams fit_classifier
+#' @return A `cellshift_abnormality`: a plain list with, among other things, the `history` of losses
+#'   and `threshold`, the 99th percentile of the reference cells' scores.
+#' @seealso [save_model()], [plot_reconstruction()]
+#' @examples
+#' set.seed(1)
+#' cohort <- simulate_cytometry(healthy = 3, tumours = 3, cells = 300)
+#' model <- fit_abnormality(cohort, reference = cohort$group == "healthy", samples = "sample")
+#' abnormality_scores(model, cohort, by = "sample")
+#' @export
+fit_abnormality <- function(
+  x,
+  reference = NULL,
+  markers = NULL,
+  samples = NULL,
+  cofactor = "auto",
+  networks = 5,
+  hidden = c(10, 2, 10),
+  activation = "relu",
+  bottleneck = "linear",
+  loss = c("squared", "absolute"),
+  epochs = NULL,
+  patience = 10,
+  validation = 0.1,
+  batch_size = 256,
+  learning_rate = 1e-3,
+  dropout = 0,
+  weight_decay = 0,
+  assay = NULL,
+  layer = NULL,
+  threads = NULL,
+  module = NULL,
+  device = "cpu"
+) {
+  training <- training_settings(epochs, patience, batch_size, learning_rate, dropout, weight_decay)
+  module <- read_module(module, device, names(match.call()))
+  training$loss <- check_choice(loss, c("squared", "absolute"))
+  networks <- as.integer(check_number(check_count(networks), 1, 30, "networks"))
+  check_number(validation, most = 0.5)
+
+  with_notices({
+    roles <- list(samples, reference)
+    cells <- as_marker_set(x, assay, layer, roles)
+    sample_column <- if (rlang::is_string(samples)) samples
+    samples <- if (!is.null(samples)) cell_labels(cells, samples, "samples")
+    markers <- choose_markers(cells, markers, roles)
+    if (is.null(module)) {
+      training$architecture <- autoencoder_architecture(length(markers$names), hidden, activation, bottleneck)
+    } else {
+      training <- c(training, module_training(module, markers$names))
+    }
+
+    kept <- without_gaps(cells, reference_cells(cells, reference, samples), markers$positions, threads)
+    if (length(kept) < 20) {
+      fail("The reference has {length(kept)} cell{?s}, and needs at least 20.")
+    }
+    model <- list(
+      sample_column = sample_column,
+      left_out = leave_out(samples[kept], networks),
+      n_reference = length(kept)
+    )
+    allowed <- allowed_networks(
+      model,
+      networks,
+      cells,
+      kept,
+      samples[kept],
+      markers$positions,
+      threads,
+      is_reference = TRUE
+    )
+    training$tasks <- lapply(seq_len(networks), function(network) {
+      own <- if (networks == 1) seq_along(kept) else which(bitwAnd(allowed, network_bit(network)) == 0)
+      validating <- if (validation > 0) sample.int(length(own), ceiling(validation * length(own)))
+      new_task(own[all_but(length(own), validating)], own[validating], training)
+    })
+    model <- c(train_model(cells, kept, new_preprocessing(cells, kept, markers, cofactor), training, threads), model)
+    scores <- reconstruct(model, cells, kept, list(type = "score", allowed = allowed), threads)$values
+    model$threshold <- stats::quantile(scores, 0.99, names = FALSE)
+    model$typical <- stats::median(scores)
+    structure(model, class = c("cellshift_abnormality", "cellshift_model"))
+  })
+}
+
+autoencoder_architecture <- function(width, hidden, activation, bottleneck) {
+  layers <- c(rep(check_choice(activation, activations), length(hidden)), "sigmoid")
+  architecture <- new_architecture(width, hidden, width, layers)
+  architecture$activations[which.min(hidden)] <- check_choice(bottleneck, c("linear", activations))
+  if (min(hidden, Inf) >= width) {
+    fail(c(
+      "The narrowest of {.arg hidden} must have fewer units than the {width} marker{?s}.",
+      i = "Otherwise the network can copy any cell, healthy or not."
+    ))
+  }
+  architecture
+}
+
+reference_cells <- function(cells, reference, samples) {
+  is_column <- rlang::is_string(reference) && !reference %in% levels(samples) && has_column(cells, reference)
+  if (is.null(reference)) {
+    is_reference <- rep(TRUE, ncol(cells))
+  } else if (is.logical(reference) || is_column) {
+    is_reference <- per_cell(cells, reference, "reference")
+    if (!is.logical(is_reference)) {
+      fail("The column {.val {reference}} must be TRUE for reference cells and FALSE for the others.")
+    }
+  } else {
+    if (length(reference) == ncol(cells)) {
+      fail("With one value for each cell, {.arg reference} must be TRUE or FALSE.")
+    }
+    unknown <- setdiff(as.character(reference), levels(samples))
+    if (is.null(samples)) {
+      fail("{.arg reference} names samples, so {.arg samples} must say which sample each cell is from.")
+    }
+    if (length(unknown) > 0) {
+      fail(c("No sample is called {.val {unknown}}.", i = "The samples are {.val {levels(samples)}}."))
+    }
+    is_reference <- samples %in% as.character(reference)
+  }
+  kept <- which(if (is.null(samples)) is_reference else is_reference & !is.na(samples))
+  if (length(kept) == 0) {
+    fail("{.arg reference} selects no cell.")
+  }
+  kept
+}
+
+network_bit <- function(network) {
+  bitwShiftL(1L, network - 1L)
+}
+
+# By reference sample, a bit for each network that leaves it out.
+leave_out <- function(samples, networks) {
+  if (is.null(samples)) {
+    return(NULL)
+  }
+  names <- levels(as_labels(samples))
+  turns <- seq_len(max(networks, length(names))) - 1L
+  sample <- sample.int(length(names))[turns %% length(names) + 1L]
+  stats::setNames(as.integer(rowsum(network_bit(turns %% networks + 1L), sample)), names)
+}
+
+# By cell, a bit for each network that has not seen it, or NULL when that is all of them for all.
+# Where cells and not samples were left out, a cell's own values say by which network.
+allowed_networks <- function(model, networks, cells, kept, samples, positions, threads, is_reference = FALSE) {
+  of_sample <- match(levels(samples), names(model$left_out))
+  if (networks == 1 || !is_reference && all(is.na(of_sample))) {
+    return(NULL)
+  }
+  everyone <- sum(network_bit(seq_len(networks)))
+  if (length(model$left_out) > 1) {
+    allowed <- replace(unname(model$left_out)[of_sample], is.na(of_sample), everyone)[samples]
+    return(if (anyNA(allowed)) replace(allowed, is.na(allowed), everyone) else allowed)
+  }
+  by_values <- network_bit(fingerprints(cells, kept, positions, threads) %% networks + 1L)
+  replace(by_values, is.na(by_values) | if (is_reference) FALSE else is.na(of_sample[samples]), everyone)
+}
+
+#' @export
+print.cellshift_abnormality <- function(x, ...) {
+  samples <- names(x$left_out)
+  cat("A model of abnormality\n")
+  print_fields(c(
+    describe_markers(x$preprocessing),
+    Networks = describe_network(x),
+    Reference = paste(x$n_reference, "cells", if (length(samples) > 0) paste("of", toString(samples))),
+    Scores = sprintf("the reference's median is %.3g, and a cell above %.3g is outlying", x$typical, x$threshold)
+  ))
+  invisible(x)
+}

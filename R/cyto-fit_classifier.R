@@ -1,0 +1,216 @@
+#' Train a classifier of cells
+#'
+#' Fits a small neural network to the labelled cells, and measures it on cells that it did not see.
+#' [predict()][predict.cellshift_classifier] then labels any number of others.
+#'
+#' @details
+#' Markers are transformed by `asinh(x / cofactor)`, and scaled to the range 0 to 1 of the training
+#' cells. The model keeps both steps, and applies them to new data. Training uses Adam and
+#' cross-entropy, and keeps the weights of the epoch with the lowest validation loss.
+#'
+#' By default it runs until that loss has not fallen for `patience` epochs, or for 300,000 steps.
+#' Where an epoch has under 100 steps, the patience is stretched as if it had 100. The published
+#' protocol is `epochs = 20`, which stops far too early on a few thousand cells.
+#'
+#' @section A network of your own:
+#' `module` names a file written by `torch.jit.script(network).save(path)` in PyTorch. It needs
+#' cellshift to be installed with libtorch:
+#' `CELLSHIFT_LIBTORCH=/path/to/libtorch R CMD INSTALL cellshift`.
+#'
+#' The module gets a float32 tensor of cells × markers, transformed and scaled. A classifier returns
+#' a logit for each class, in the order of the labels' levels, and an autoencoder a value for each
+#' marker. Training starts from the file's weights, and all else is as for the built-in network.
+#'
+#' A module is a program, which runs with your rights. Use only one that you trust.
+#'
+#' @param x Untransformed intensities: a matrix or data frame of cells × markers, or a
+#'   SingleCellExperiment, a Seurat object or a `cell_set`.
+#' @param labels A column name, one label per cell, or a result of [name_clusters()]. Cells with `NA` are left out.
+#' @param markers Names or positions. The default is every numeric column but the labels, the
+#'   samples, and housekeeping such as time, length, event number, file number and row number.
+#' @param samples A column name, or one value per cell. If given, whole samples are held out, so
+#'   the figures say how the model does on a new patient.
+#' @param cofactor A number, one per marker, `NULL` for no transformation, or `"auto"`: 5 for mass
+#'   cytometry, one per marker for fluorescence, and none for values already on a small scale.
+#' @param epochs The most passes over the training cells, or `NULL` to train to convergence.
+#' @param patience Epochs without improvement before training stops. `Inf` never stops early.
+#' @param hidden The number of units in each hidden layer.
+#' @param activation Of the hidden layers: `"relu"`, `"tanh"` or `"sigmoid"`.
+#' @param class_weights `"balanced"`, to weigh each class equally however rare, or a positive weight
+#'   for each class, by name.
+#' @param folds A number of folds to cross-validate with. The figures then pool every cell's
+#'   held-out prediction, and the model returned is fitted to all cells.
+#' @param test The share of cells or samples held out for the figures, or `TRUE` for each such cell.
+#' @param validation The share of the rest that decides when to stop.
+#' @param batch_size,learning_rate Of the optimiser.
+#' @param dropout The share of hidden units dropped at each step.
+#' @param weight_decay The L2 penalty, added to the gradient as PyTorch's Adam does.
+#' @param module A TorchScript file, to train in place of the built-in network. The arguments that
+#'   shape that network, such as `hidden` and `dropout`, cannot then be given.
+#' @param device Where a `module` runs: `"cpu"`, `"cuda"`, `"cuda:1"` and so on, or `"mps"`. Only the
+#'   CPU has been tested. Prediction uses the same device if it is there, and else the CPU.
+#' @inheritParams scDist
+#' @return A `cellshift_classifier`: a plain list with, among other things,
+#' * `metrics`: held-out `accuracy`, `macro_f1` and mean `auc`; `by_class`, with precision, recall,
+#'   F1 and AUC against the other classes; the `confusion` matrix; `roc`; and `by_fold`.
+#' * `history`: the training and validation loss at each epoch.
+#' * `split`: each cell's role, or `NA` if it was left out.
+#' @seealso [save_model()], [plot_loss()], [plot_markers()]
+#' @examples
+#' set.seed(1)
+#' cohort <- simulate_cytometry(healthy = 3, tumours = 3, cells = 300)
+#' model <- fit_classifier(cohort, labels = "cell_type", samples = "sample")
+#' model
+#' table(predict(model, cohort), cohort$cell_type)
+#' @export
+fit_classifier <- function(
+  x,
+  labels,
+  markers = NULL,
+  samples = NULL,
+  cofactor = "auto",
+  epochs = NULL,
+  patience = 10,
+  hidden = 20,
+  activation = "relu",
+  class_weights = NULL,
+  folds = NULL,
+  test = 0.1,
+  validation = 0.1,
+  batch_size = 256,
+  learning_rate = 1e-3,
+  dropout = 0,
+  weight_decay = 0,
+  assay = NULL,
+  layer = NULL,
+  threads = NULL,
+  module = NULL,
+  device = "cpu"
+) {
+  training <- training_settings(epochs, patience, batch_size, learning_rate, dropout, weight_decay)
+  module <- read_module(module, device, names(match.call()))
+  activation <- check_choice(activation, activations)
+  check_number(validation, most = 0.5)
+  folds <- if (!is.null(folds)) check_count(folds, least = 2)
+  if (!is.null(folds) && !missing(test)) {
+    fail("Give {.arg folds} or {.arg test}, not both: cross-validation holds every cell out in turn.")
+  }
+
+  with_notices({
+    roles <- list(labels, samples)
+    cells <- as_marker_set(x, assay, layer, roles)
+    labels <- cell_labels(cells, labels, "labels")
+    samples <- if (!is.null(samples)) cell_labels(cells, samples, "samples")
+    markers <- choose_markers(cells, markers, roles)
+    kept <- without_gaps(cells, labelled_cells(labels, samples), markers$positions, threads)
+    if (length(kept) < ncol(cells)) {
+      labels <- as_labels(labels[kept])
+      samples <- if (!is.null(samples)) as_labels(samples[kept])
+    }
+    check_classes(labels, max(3, if (is.null(samples)) folds))
+    preprocessing <- new_preprocessing(cells, kept, markers, cofactor)
+    training$loss <- "cross_entropy"
+    if (is.null(module)) {
+      layers <- c(rep(activation, length(hidden)), "linear")
+      training$architecture <- new_architecture(length(markers$names), hidden, nlevels(labels), layers)
+    } else {
+      training <- c(training, module_training(module, markers$names, levels(labels)))
+    }
+
+    fit_without <- function(held) {
+      rest <- all_but(length(kept), held)
+      validating <- validation_cells(labels[rest], samples[rest], validation)
+      task <- new_task(all_but(length(rest), validating), validating, training)
+      weights <- weigh_classes(class_weights, labels[rest][task$training])
+      job <- c(training, list(tasks = list(task), labels = labels[rest], class_weights = weights))
+      model <- c(train_model(cells, kept[rest], preprocessing, job, threads), list(classes = levels(labels)))
+      role <- replace(rep(NA_integer_, ncol(cells)), kept[rest], replace(rep(1L, length(rest)), validating, 2L))
+      model$split <- structure(
+        replace(role, kept[held], 3L),
+        levels = c("training", "validation", "test"),
+        class = "factor"
+      )
+      model
+    }
+    probabilities <- function(model, held) classify(model, cells, kept[held], "prob", 0, threads)$values
+
+    if (is.null(folds)) {
+      held <- chosen_test_cells(test, cells, kept, labels) %||% sort(test_cells(labels, samples, test))
+      model <- fit_without(held)
+      model$metrics <- if (length(held) > 0) evaluate_classes(labels[held], probabilities(model, held))
+    } else {
+      by_fold <- split(seq_along(kept), assign_folds(labels, samples, folds))
+      held <- unlist(by_fold, use.names = FALSE)
+      predictions <- lapply(by_fold, function(held) probabilities(fit_without(held), held))
+      model <- fit_without(integer())
+      model$metrics <- cross_validated(labels, by_fold, predictions)
+    }
+    model$held_out_samples <- if (!is.null(samples) && is.numeric(test)) levels(as_labels(samples[held]))
+    model$settings$weighted <- !is.null(class_weights)
+    structure(model, class = c("cellshift_classifier", "cellshift_model"))
+  })
+}
+
+all_but <- function(count, positions) {
+  if (length(positions) > 0) seq_len(count)[-positions] else seq_len(count)
+}
+
+labelled_cells <- function(labels, samples) {
+  if (nlevels(labels) == 0) {
+    fail("No cell has a label.")
+  }
+  unplaced <- if (anyNA(samples)) !is.na(labels) & is.na(samples) else FALSE
+  if (any(unplaced)) {
+    tell("Left out {sum(unplaced)} labelled cell{?s} with no sample.")
+  }
+  which(!is.na(labels) & !unplaced)
+}
+
+check_classes <- function(labels, fewest) {
+  if (nlevels(labels) < 2) {
+    fail("A classifier needs two classes or more, but the only label is {.val {levels(labels)}}.")
+  }
+  rare <- levels(labels)[tabulate(labels, nlevels(labels)) < fewest]
+  if (length(rare) > 0) {
+    fail(
+      c(
+        "{length(rare)} class{?es} ha{?s/ve} too few cells to split for training and testing: {.val {rare}}.",
+        i = "Each needs at least {fewest}. Label more cells, merge classes, or set these labels to NA."
+      ),
+      "cellshift_rare_class"
+    )
+  }
+}
+
+# NULL when `test` is a share, and the split is ours to make.
+chosen_test_cells <- function(test, cells, kept, labels) {
+  if (!is.logical(test)) {
+    check_number(test, most = 0.9)
+    return(NULL)
+  }
+  held <- which(per_cell(cells, test, "test")[kept])
+  check_classes(labels[all_but(length(kept), held)], 2)
+  held
+}
+
+weigh_classes <- function(class_weights, labels) {
+  classes <- levels(labels)
+  if (is.null(class_weights)) {
+    return(rep(1, length(classes)))
+  }
+  if (identical(class_weights, "balanced")) {
+    return(length(labels) / (length(classes) * tabulate(labels, length(classes))))
+  }
+  weights <- if (is.null(names(class_weights))) class_weights else class_weights[classes]
+  if (!is.numeric(weights) || length(weights) != length(classes) || !all(is.finite(weights) & weights > 0)) {
+    fail("{.arg class_weights} must be \"balanced\", or a positive number for each of {.val {classes}}.")
+  }
+  as.double(weights / max(weights))
+}
+
+cross_validated <- function(labels, by_fold, predictions) {
+  each <- Map(function(held, found) evaluate_classes(labels[held], found), by_fold, predictions)
+  summary <- sapply(c("accuracy", "macro_f1", "auc"), function(name) unname(sapply(each, `[[`, name)), simplify = FALSE)
+  pooled <- evaluate_classes(labels[unlist(by_fold)], do.call(rbind, predictions))
+  c(pooled, list(by_fold = data.frame(fold = seq_along(each), summary)))
+}

@@ -1,0 +1,197 @@
+#' How unlike the other samples each sample is
+#'
+#' Finds each cell's nearest neighbours, and asks which samples they come from. A sample whose cells
+#' mostly neighbour each other is individual.
+#'
+#' @details
+#' With K_s of a cell's neighbours from sample s, which has N_s cells, its posterior for s is
+#' proportional to prior_s * K_s / N_s. The search is exact. Cells tied for the last places share
+#' them equally, so the order of the cells never matters.
+#'
+#' The original method is `prior = "frequency"`, under which a sample scores higher just for having
+#' more cells.
+#'
+#' @param samples A column name, or one value per cell.
+#' @param k The number of neighbours.
+#' @param cells_per_sample The most cells to draw at random from each sample. `Inf` takes all.
+#' @param aggregate `"mean"` or `"median"` over a sample's cells. With many samples most medians
+#'   are zero.
+#' @param prior `"uniform"`, `"frequency"`, or a positive weight for each sample, by name.
+#' @param metric `"euclidean"` or `"cosine"`.
+#' @param radius In place of `k`, take every cell within this distance of the transformed values.
+#'   Cosine distance is one minus the cosine.
+#' @param graph In place of a search, the neighbours of all cells: a cells × cells matrix, sparse or
+#'   not, with a non-zero entry in a cell's row for each neighbour, or a cells × k matrix of their
+#'   positions. Every cell is then used.
+#' @inheritParams fit_classifier
+#' @return A `cellshift_individuality`: a list with
+#' * `scores`: each sample's posterior for itself, and `chance`, what it would be if all were alike.
+#' * `similarity`: samples × samples, each row aggregated over that sample's cells.
+#' * `cells`: the sparse cells × samples matrix of posteriors, and `index`, those cells' positions.
+#' @seealso [plot_similarity()], [plot_scores()]
+#' @examples
+#' set.seed(1)
+#' cohort <- simulate_cytometry(healthy = 3, tumours = 3, cells = 300)
+#' individuality(cohort, samples = "sample")
+#' @export
+individuality <- function(
+  x,
+  samples,
+  markers = NULL,
+  cofactor = "auto",
+  k = 100,
+  cells_per_sample = 200,
+  aggregate = c("mean", "median"),
+  prior = "uniform",
+  metric = c("euclidean", "cosine"),
+  radius = NULL,
+  graph = NULL,
+  assay = NULL,
+  layer = NULL,
+  threads = NULL
+) {
+  aggregate <- check_choice(aggregate, c("mean", "median"))
+  metric <- check_choice(metric, c("euclidean", "cosine"))
+  options <- list(k = check_count(k, least = 1), cosine = metric == "cosine", median = aggregate == "median")
+  if (!identical(cells_per_sample, Inf)) {
+    check_count(cells_per_sample, least = 1)
+  }
+  if (!is.null(radius)) {
+    # Between unit vectors, the squared Euclidean distance is twice the cosine distance.
+    options$radius <- if (options$cosine) sqrt(2 * check_number(radius)) else check_number(radius)
+  }
+
+  with_notices({
+    roles <- list(samples)
+    cells <- as_marker_set(x, assay, layer, roles)
+    samples <- sampled_cells(cells, samples)
+    if (is.null(graph)) {
+      markers <- choose_markers(cells, markers, roles)
+      kept <- without_gaps(cells, draw_per_sample(samples, cells_per_sample), markers$positions, threads)
+      preprocessing <- new_preprocessing(cells, kept, markers, cofactor)
+      panel <- describe_panel(cells, kept, markers$positions, preprocessing$cofactor)
+    } else {
+      kept <- which(!is.na(samples))
+      options$graph <- describe_matrix(Matrix::t(adjacency(graph, cells)[kept, kept, drop = FALSE]))
+      preprocessing <- NULL
+      panel <- describe_panel(cells, kept, 1L)
+    }
+
+    options$samples <- as_labels(samples[kept])
+    names <- levels(options$samples)
+    check_neighbourhood(names, length(kept), if (is.null(radius) && is.null(graph)) k)
+    sizes <- tabulate(options$samples)
+    chance <- sample_priors(prior, names, sizes)
+    options$weights <- unname(chance) / sizes
+    require_room(4 * length(names)^2 + if (is.null(radius)) 3 * length(kept) * min(k, length(names)) else 0)
+    found <- call_on_cells(
+      wrap__sample_posteriors,
+      cells,
+      panel,
+      options,
+      threads = threads,
+      task = "Finding neighbours"
+    )
+    if (found$isolated > 0) {
+      caution(
+        "{found$isolated} of the {length(kept)} cells {cli::qty(found$isolated)}ha{?s/ve} no neighbour, and so no score."
+      )
+    }
+
+    similarity <- matrix(
+      replace(found$similarity, is.nan(found$similarity), NA),
+      length(names),
+      dimnames = list(names, names)
+    )
+    slots <- list(i = found$rows, p = found$starts, x = found$values)
+    posteriors <- new_sparse_matrix(slots, c(length(kept), length(names)), list(colnames(cells)[kept], names))
+    neighbours <- if (!is.null(graph)) {
+      "from the graph"
+    } else if (is.null(radius)) {
+      paste(k, "nearest")
+    } else {
+      paste("within", radius)
+    }
+    structure(
+      class = "cellshift_individuality",
+      list(
+        scores = diag(similarity),
+        similarity = similarity,
+        cells = posteriors,
+        index = kept,
+        chance = chance,
+        n.cells = stats::setNames(sizes, names),
+        preprocessing = preprocessing,
+        cells_per_sample = cells_per_sample,
+        version = own_version(),
+        sample_column = if (rlang::is_string(roles[[1]])) roles[[1]] else "sample",
+        method = sprintf(
+          "%s%s, %s over each sample's cells",
+          neighbours,
+          if (is.null(graph)) paste0(", ", metric) else "",
+          aggregate
+        )
+      )
+    )
+  })
+}
+
+check_neighbourhood <- function(samples, cells, k) {
+  if (length(samples) < 2 || length(samples) > 20000) {
+    fail("Individuality compares from 2 to 20,000 samples, but {.arg samples} gives {length(samples)}.")
+  }
+  if (isTRUE(k >= cells)) {
+    fail(c(
+      "{.arg k} is {k}, but with {cells} cells each one has only {cells - 1} other{?s}.",
+      i = "Lower {.arg k}, or raise {.arg cells_per_sample}."
+    ))
+  }
+}
+
+sample_priors <- function(prior, names, sizes) {
+  if (is.character(prior)) {
+    prior <- if (check_choice(prior, c("uniform", "frequency")) == "uniform") rep(1, length(sizes)) else sizes
+  } else if (!is.null(names(prior))) {
+    prior <- prior[names]
+  }
+  if (!is.numeric(prior) || length(prior) != length(names) || !all(is.finite(prior) & prior > 0)) {
+    fail("{.arg prior} must have a positive number for each of the samples {.val {names}}.")
+  }
+  stats::setNames(as.double(prior) / sum(prior), names)
+}
+
+# A sparse matrix with a row of neighbours for each cell, in the cells' order.
+adjacency <- function(graph, cells) {
+  count <- ncol(cells)
+  if (length(dim(graph)) != 2 || nrow(graph) != count || anyNA(graph)) {
+    fail("{.arg graph} must be a matrix with a row for each of the {count} cells, and no NA.")
+  }
+  if (ncol(graph) != count) {
+    if (!is.matrix(graph) || !all(graph %in% seq_len(count))) {
+      fail("{.arg graph} is not square, so it must hold positions of cells, from 1 to {count}.")
+    }
+    return(Matrix::sparseMatrix(c(row(graph)), c(graph), x = 1, dims = c(count, count)))
+  }
+  graph <- Matrix::drop0(as_sparse(graph))
+  by_name <- function(names) {
+    order <- match(colnames(cells), names)
+    if (length(order) == 0 || anyNA(order) || anyDuplicated(order)) seq_len(count) else order
+  }
+  graph[by_name(rownames(graph)), by_name(colnames(graph) %||% rownames(graph)), drop = FALSE]
+}
+
+#' @export
+print.cellshift_individuality <- function(x, ...) {
+  cat(sprintf("Individuality of %d samples\n", length(x$scores)))
+  print_fields(c(if (!is.null(x$preprocessing)) describe_markers(x$preprocessing), Neighbours = x$method))
+  cat("\n")
+  print(format(as.data.frame(x), digits = 3), row.names = FALSE)
+  invisible(x)
+}
+
+#' @export
+as.data.frame.cellshift_individuality <- function(x, row.names = NULL, optional = FALSE, ...) {
+  columns <- list(names(x$scores), individuality = x$scores, chance = x$chance, n.cells = x$n.cells)
+  names(columns)[1] <- x$sample_column
+  list2DF(lapply(columns, unname))
+}

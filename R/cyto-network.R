@@ -1,0 +1,144 @@
+# What the classifier and the autoencoder share: settings, training and the reading of new data.
+
+# With `epochs = NULL`, a network takes at most this many steps.
+most_steps <- 300000
+
+activations <- c("relu", "tanh", "sigmoid")
+
+training_settings <- function(epochs, patience, batch_size, learning_rate, dropout, weight_decay) {
+  list(
+    epochs = if (!is.null(epochs)) check_count(epochs, least = 1),
+    patience = if (identical(patience, Inf)) Inf else check_count(patience, least = 1),
+    batch_size = check_count(batch_size, least = 1),
+    learning_rate = check_number(learning_rate, least = 1e-12, most = 1e12),
+    dropout = check_number(dropout, most = 0.95),
+    weight_decay = check_number(weight_decay, most = 1e6)
+  )
+}
+
+new_architecture <- function(inputs, hidden, outputs, activations) {
+  if (length(hidden) > 0 && !(rlang::is_integerish(hidden, finite = TRUE) && all(hidden >= 1))) {
+    fail("{.arg hidden} must be the number of units in each hidden layer, not {describe(hidden)}.")
+  }
+  widths <- c(inputs, hidden, outputs)
+  weights <- sum(as.double(widths[-1]) * widths[-length(widths)])
+  if (weights > 1e7) {
+    fail("The network would have {format(weights, big.mark = ',')} weights, and the limit is ten million.")
+  }
+  list(widths = as.integer(widths), activations = activations)
+}
+
+# `training` and `validation` are positions among the cells that the model is fitted to.
+new_task <- function(training, validation, settings) {
+  steps <- ceiling(length(training) / settings$batch_size)
+  # A small set has a few steps per epoch, too few to tell a plateau from the end.
+  stretch <- if (is.null(settings$epochs)) ceiling(100 / steps) else 1
+  epochs <- settings$epochs %||%
+    if (length(validation) > 0) {
+      ceiling(most_steps / steps)
+    } else {
+      fail("With no validation cells there is nothing to stop training, so give {.arg epochs}.")
+    }
+  list(
+    training = training,
+    validation = validation,
+    epochs = as.integer(epochs),
+    patience = as.integer(min(settings$patience * stretch, epochs)),
+    seed = sample.int(.Machine$integer.max, 1)
+  )
+}
+
+# Trains a network for each task on the `kept` cells, whose range sets the scaling.
+train_model <- function(cells, kept, preprocessing, training, threads) {
+  panel <- describe_panel(cells, kept, match(preprocessing$markers, marker_names(cells)), preprocessing$cofactor)
+  training$batch_size <- min(training$batch_size, length(kept))
+  if (!is.null(training$archive)) {
+    training$scratch <- enc2utf8(tempfile("modules", tempdir(check = TRUE)))
+    dir.create(training$scratch)
+    on.exit(unlink(training$scratch, recursive = TRUE), add = TRUE)
+  }
+  # Each network holds a batch's outputs at every layer, and their gradients.
+  require_room(length(training$tasks), 1.5 * training$batch_size, sum(training$architecture$widths))
+  trained <- call_on_cells(wrap__train_networks, cells, panel, training, threads = threads, task = "Training")
+  history <- Map(
+    function(fit, network) {
+      epoch <- seq_along(fit$training)
+      validation <- replace(fit$validation, is.nan(fit$validation), NA)
+      data.frame(network, epoch, training = fit$training, validation, best = epoch == fit$best_epoch)
+    },
+    trained$fits,
+    seq_along(trained$fits)
+  )
+  list(
+    preprocessing = c(preprocessing, trained[c("low", "high")]),
+    architecture = training$architecture,
+    networks = lapply(trained$fits, `[[`, "network"),
+    history = do.call(rbind, history),
+    version = own_version(),
+    settings = training[c("loss", "epochs", "patience", "batch_size", "learning_rate", "dropout", "weight_decay")]
+  )
+}
+
+# The model's markers in new cells, by name.
+model_panel <- function(model, cells, kept = NULL) {
+  if (has_module(model)) {
+    check_torch()
+  }
+  preprocessing <- model$preprocessing
+  if (!is.null(preprocessing$columns) && preprocessing$columns != nrow(cells)) {
+    if (preprocessing$columns == ncol(cells)) {
+      refuse_transposed(cells)
+    }
+    fail("The model was fitted to {preprocessing$columns} unnamed markers, but the data have {nrow(cells)}.")
+  }
+  describe_panel(cells, kept, find_markers(cells, preprocessing$markers), preprocessing$cofactor)
+}
+
+# Transforming twice shrinks every marker, and skipping a transformation inflates most of them.
+# A classifier also minds single markers, whose excess is just what an autoencoder looks for.
+warn_of_range <- function(model, ranges, share_of_markers) {
+  trained <- model$preprocessing
+  outside <- ranges$outside > 0.02 * ranges$cells & ranges$outside >= min(5, ranges$cells)
+  highest <- trained$low + ranges$highest * (trained$high - trained$low)
+  if (mean(outside) > share_of_markers) {
+    caution(
+      c(
+        "The new data lie far outside the training range in {.val {trained$markers[outside]}}.",
+        i = "That is how a batch effect or another transformation looks, and the results may be wrong."
+      ),
+      "cellshift_out_of_range"
+    )
+  } else if (ranges$cells >= 20 && max(highest) < 0.3 * max(trained$high, 0)) {
+    caution(
+      c(
+        "The new data lie far below the training range in every marker.",
+        i = "The model applies its own transformation, so give it values like those that it was fitted to."
+      ),
+      "cellshift_out_of_range"
+    )
+  }
+}
+
+describe_network <- function(model) {
+  count <- length(model$networks)
+  best <- model$history$epoch[model$history$best]
+  paste0(
+    if (count > 1) paste(count, "of "),
+    if (has_module(model)) describe_module(model$architecture) else describe_layers(model$architecture),
+    ", with the weights of epoch",
+    if (count > 1) "s",
+    " ",
+    toString(best)
+  )
+}
+
+describe_layers <- function(architecture) {
+  layers <- paste0(architecture$widths[-1], " (", architecture$activations, ")")
+  paste(c(architecture$widths[1], layers), collapse = " - ")
+}
+
+check_model <- function(model, class = "cellshift_model", maker = c("fit_classifier", "fit_abnormality")) {
+  if (!inherits(model, class)) {
+    fail("{.arg model} must come from {.or {.fn {maker}}}, and not be {describe(model)}.")
+  }
+}

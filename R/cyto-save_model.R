@@ -1,0 +1,109 @@
+#' Save a model in a file that other tools can read
+#'
+#' Models are plain lists, so `saveRDS()` works too. This format is safetensors: PyTorch can read
+#' it, and it carries a version and a checksum. It holds no code, unless the model was fitted with a
+#' `module`, and `load_model()` opens such a file only when told to. `readRDS()` makes no such check.
+#'
+#' Layer `j` of network `i` is the tensors `networks.i.j.weight` (outputs × inputs) and
+#' `networks.i.j.bias`, counting from one. The input is `asinh(x / preprocessing.cofactor)`, if there
+#' is such a tensor, scaled from `preprocessing.low` and `preprocessing.high` to 0 and 1. The
+#' metadata's `manifest` is JSON with all else, such as markers, classes and activations.
+#'
+#' With a `module`, the tensor `networks.i` is instead the bytes of a TorchScript file.
+#'
+#' @param model A result of [fit_classifier()] or [fit_abnormality()].
+#' @param path The file.
+#' @param overwrite Whether to replace a file that exists.
+#' @param trust Whether to open a file that holds a TorchScript module. That is a program, which
+#'   runs with your rights whenever the model is used.
+#' @return `save_model()` gives `path`, invisibly. `load_model()` gives the model, just as it was.
+#' @examples
+#' cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 200)
+#' model <- fit_classifier(cohort, labels = "cell_type")
+#' path <- save_model(model, tempfile(fileext = ".safetensors"))
+#' identical(load_model(path), model)
+#' @export
+save_model <- function(model, path, overwrite = FALSE) {
+  check_model(model)
+  tensors <- new.env()
+  manifest <- jsonlite::toJSON(to_manifest(model, character(), tensors), auto_unbox = TRUE, na = "null")
+  bytes <- try_rust(wrap__encode_model, enc2utf8(as.character(manifest)), as.list(tensors))
+  if (is_failure(bytes)) {
+    fail("The model could not be encoded: {bytes$message}.")
+  }
+  write_whole(path, overwrite, function(partial) {
+    tryCatch(writeBin(bytes, partial), warning = function(cause) {
+      fail("{.file {path}} could not be written: {conditionMessage(cause)}.")
+    })
+  })
+}
+
+#' @rdname save_model
+#' @export
+load_model <- function(path, trust = FALSE) {
+  check_flag(trust)
+  parts <- try_rust(wrap__decode_model, read_bytes(path))
+  if (is_failure(parts)) {
+    fail("{.file {path}} cannot be loaded: {parts$message}.", "cellshift_bad_model_file")
+  }
+  if (!trust && any(vapply(parts$values, is.raw, NA))) {
+    fail(
+      c(
+        "{.file {path}} holds a TorchScript module: a program, which {.fn predict} would run with your rights.",
+        i = "If you trust whoever made it, set {.code trust = TRUE}."
+      ),
+      "cellshift_untrusted_model"
+    )
+  }
+  from_manifest(jsonlite::parse_json(parts$manifest), stats::setNames(parts$values, parts$names))
+}
+
+# A node has a `type`, its `items`, `text` or the name of its `tensor`, and any `attributes`.
+to_manifest <- function(value, path, tensors) {
+  node <- list(type = typeof(value))
+  bare <- if (!is.null(value)) `attributes<-`(value, NULL)
+  if (node$type == "list") {
+    keys <- if (rlang::is_dictionaryish(value) && length(value) > 0) names(value) else seq_along(bare)
+    node$items <- unname(Map(function(item, key) to_manifest(item, c(path, key), tensors), bare, keys))
+  } else if (node$type == "character") {
+    node$text <- I(enc2utf8(bare))
+  } else if (node$type %in% c("double", "integer", "logical", "raw")) {
+    node$tensor <- make.unique(c(names(tensors), paste(path, collapse = ".")))[length(tensors) + 1]
+    tensors[[node$tensor]] <- list(
+      name = node$tensor,
+      values = if (is.logical(bare)) as.integer(bare) else bare,
+      single = path[1] == "networks",
+      shape = if (is.matrix(value)) rev(dim(value)) else length(bare)
+    )
+  } else if (!is.null(value)) {
+    fail("The model's field {.field {path[1]}} holds a {node$type}, which a model file cannot.")
+  }
+  extras <- attributes(value)
+  if (is.data.frame(value)) {
+    extras$row.names <- .row_names_info(value, 0L)
+  }
+  if (length(extras) > 0) {
+    node$attributes <- Map(
+      function(extra, key) to_manifest(extra, c(paste0("@", key), path), tensors),
+      extras,
+      names(extras)
+    )
+  }
+  node
+}
+
+from_manifest <- function(node, tensors) {
+  value <- switch(
+    node$type,
+    list = lapply(node$items, from_manifest, tensors),
+    character = vapply(node$text, function(text) text %||% NA_character_, ""),
+    logical = as.logical(tensors[[node$tensor]]),
+    raw = ,
+    double = ,
+    integer = tensors[[node$tensor]]
+  )
+  if (!is.null(node$attributes)) {
+    attributes(value) <- lapply(node$attributes, from_manifest, tensors)
+  }
+  value
+}

@@ -1,0 +1,166 @@
+# A design says what is compared with what, and in which samples. It is made from metadata alone.
+
+# The fields of a design. Those marked * have a value for each kept cell.
+design_fields <- c(
+  "kept", # the rows of the metadata that have every value
+  "types", # * the cell types
+  "fixed", # the fixed terms, each a vector of column names, with the `tested` one last
+  "tested",
+  "variables", # * the columns of the fixed terms
+  "coefficients", # for each fixed term, the levels that its coefficients stand for
+  "contrasts", # a table that describes the tested term's coefficients
+  "condition", # * codes of the conditions that the tested term tells apart
+  "random_terms", # the random terms, each a vector of column names
+  "labels", # * their columns
+  "random", # * their codes
+  "samples", # * the codes of the finest random term, which is called `sample_term`
+  "sample_term",
+  "sample_names",
+  "donors", # * the codes of the term that a jackknife leaves out
+  "paired_by" # the random terms that occur in more than one condition
+)
+
+# `meta` has a row for each cell, and `types` is each one's type.
+new_design <- function(meta, types, fixed.effects, random.effects, ref_level = NULL) {
+  fixed <- fixed_terms(fixed.effects, meta)
+  references <- reference_levels(ref_level, fixed)
+  tested <- fixed[[length(fixed)]]
+  random_terms <- random_terms(random.effects, meta, tested)
+
+  read_fixed <- function(name) read_variable(meta, name, name %in% names(references))
+  read_random <- function(name) as_labels(read_column(meta, name, "random.effects"))
+  variables <- sapply(unique(c(tested, unlist(fixed))), read_fixed, simplify = FALSE)
+  labels <- sapply(as.character(unique(unlist(random_terms))), read_random, simplify = FALSE)
+
+  kept <- complete_cells(c(variables, labels, list(clusters = types)))
+  if (length(kept) < nrow(meta)) {
+    keep <- function(values) if (is.factor(values)) as_labels(values[kept]) else values[kept]
+    variables <- lapply(variables, keep)
+    labels <- lapply(labels, keep)
+    types <- types[kept]
+  }
+  for (name in names(references)) {
+    variables[[name]] <- with_reference(variables[[name]], references[[name]], name)
+  }
+  check_fixed_effects(fixed, variables)
+
+  coefficients <- lapply(fixed, term_levels, variables)
+  condition <- combine_codes(variables[condition_columns(fixed, variables)])
+  random <- lapply(random_terms, function(term) combine_codes(labels[term]))
+  names(random) <- vapply(random_terms, term_label, "")
+  fields <- list(
+    kept = kept,
+    types = types,
+    fixed = fixed,
+    tested = tested,
+    variables = variables,
+    coefficients = coefficients,
+    contrasts = describe_contrasts(coefficients[[length(fixed)]], variables),
+    condition = condition,
+    random_terms = random_terms,
+    labels = labels,
+    random = random
+  )
+  fields <- c(fields, describe_samples(random, random_terms, labels, condition))
+  structure(stats::setNames(fields[design_fields], design_fields), class = "cellshift_design")
+}
+
+cells_design <- function(cells, asked) {
+  types <- if (is.null(asked$clusters)) {
+    private(cells)$identities %||% rep("all", ncol(cells))
+  } else {
+    per_cell(cells, asked$clusters, "clusters")
+  }
+  new_design(cell_data(cells), as_labels(types), asked$fixed.effects, asked$random.effects, asked$ref_level)
+}
+
+# What the user asked of a design. `random_left_out` tells a missing argument from NULL.
+design_request <- function(fixed.effects, random.effects, random_left_out, clusters, ref_level) {
+  if (missing(fixed.effects)) {
+    fail("Name the column of conditions, as in {.code fixed.effects = \"condition\"}.")
+  }
+  list(
+    fixed.effects = fixed.effects,
+    random.effects = random.effects,
+    random_left_out = random_left_out,
+    clusters = clusters,
+    ref_level = ref_level
+  )
+}
+
+# The random term with most levels holds the samples. A term that spans conditions pairs them.
+describe_samples <- function(random, random_terms, labels, condition) {
+  if (length(random) == 0) {
+    return(list())
+  }
+  levels <- vapply(random, max, 0L)
+  spans <- function(codes) !lies_within(codes, condition)
+  finest <- which.max(levels)
+  samples <- random[[finest]]
+  first <- match(seq_len(levels[finest]), samples)
+  labels <- lapply(labels[random_terms[[finest]]], `[`, first)
+  # Donors are the coarsest term that holds whole samples and has enough levels to be replicates.
+  holds_samples <- function(codes) max(codes) >= 5 && lies_within(samples, codes)
+  list(
+    donors = Find(holds_samples, random[order(levels)]) %||% samples,
+    samples = samples,
+    sample_term = names(finest),
+    sample_names = do.call(paste, c(unname(labels), sep = ":")),
+    paired_by = names(Filter(spans, random))
+  )
+}
+
+complete_cells <- function(columns) {
+  gappy <- Filter(anyNA, columns)
+  if (length(gappy) == 0) {
+    return(seq_along(columns[[1]]))
+  }
+  missing <- Reduce(`|`, lapply(gappy, is.na))
+  if (all(missing)) {
+    fail("Every cell has a missing value in {.or {.val {unique(names(gappy))}}}.")
+  }
+  tell("Dropped {sum(missing)} cell{?s} with a missing value in {.or {.val {unique(names(gappy))}}}.")
+  which(!missing)
+}
+
+# The tested columns, and the factors that interact with them, tell conditions apart.
+condition_columns <- function(fixed, variables) {
+  tested <- fixed[[length(fixed)]]
+  partners <- unlist(Filter(function(term) any(term %in% tested), fixed))
+  union(tested, Filter(function(name) is.factor(variables[[name]]), partners))
+}
+
+# The model as lme4 would write it, built from names so that none is ever parsed.
+design_formula <- function(design) {
+  join <- function(operator, parts) Reduce(function(a, b) call(operator, a, b), parts)
+  as_call <- function(term) join(":", lapply(term, as.name))
+  last <- length(design$fixed)
+  random <- lapply(design$random_terms, function(term) call("(", call("|", 1, as_call(term))))
+  right <- join("+", c(lapply(c(design$fixed[last], design$fixed[-last]), as_call), random))
+  stats::as.formula(call("~", quote(y), right), env = globalenv())
+}
+
+# `method` is one of scDist()'s, or "genes" for the mixed models of single genes.
+check_replicates <- function(design, cells, method, left_out) {
+  if (method != "published" && left_out) {
+    meta <- cell_data(cells)[design$kept, , drop = FALSE]
+    refuse_ignored_samples(meta, design$tested, design$condition, design$types)
+  }
+  if (method != "calibrated" && any(design$sample_term %in% design$paired_by)) {
+    caution(
+      c(
+        "{.val {design$paired_by}} occur{?s/} in more than one condition, and the model is fitted as given.",
+        x = "It ignores noise between one donor's samples, so its p-values and intervals are too confident.",
+        i = "Add {.val {paste0(design$paired_by, ':', term_label(design$tested))}} to {.arg random.effects}."
+      ),
+      "cellshift_paired_published"
+    )
+  }
+}
+
+# An effect that is part of an interaction is measured where its partners are at their reference.
+held_at <- function(design) {
+  wider <- Filter(function(term) all(design$tested %in% term), design$fixed)
+  partners <- design$variables[setdiff(unlist(wider), design$tested)]
+  vapply(partners, function(values) levels(values)[1] %||% "0", "")
+}

@@ -1,0 +1,185 @@
+# The model of one cell type. What this type's cells cannot support is left out, with the reason.
+
+type_models <- function(members, design, min_cells, method) {
+  models <- lapply(members, type_model, design, min_cells, method)
+  refuse_confounding(models, design)
+  models
+}
+
+# Returns what Rust fits (`fixed`, `tested`, `random`, `units`), and for each contrast
+# whether it is `estimable` and `testable`, with its `notes`.
+type_model <- function(members, design, min_cells, method) {
+  condition <- combine_codes(list(design$condition[members]))
+  samples <- design$samples[members]
+  contrasts <- nrow(design$contrasts)
+  model <- list(
+    members = members,
+    n_samples = if (is.null(samples)) NA_integer_ else max(0L, combine_codes(list(samples, condition))),
+    estimable = rep(FALSE, contrasts)
+  )
+  if (length(members) < max(min_cells, 2)) {
+    note <- sprintf("too few cells: %d of the %d needed", length(members), max(min_cells, 2))
+    return(c(model, list(notes = rep(list(note), contrasts))))
+  }
+
+  reduced <- reduce_model(design, lapply(design$variables, `[`, members))
+  model[c("estimable", "notes", "confounders")] <- reduced[c("estimable", "notes", "confounders")]
+  if (!any(reduced$estimable)) {
+    return(model)
+  }
+
+  random <- lapply(design$random, function(codes) combine_codes(list(codes[members])))
+  random <- random[!duplicated(random)]
+  overlaps <- lapply(random, overlap_with_fixed, reduced)
+  model$testable <- model$estimable
+  for (term in names(random)) {
+    absorbed <- which(model$estimable)[overlaps[[term]]$absorbs]
+    model$testable[absorbed] <- FALSE
+    note <- paste("each condition has one level of", quoted(term), "so there is no test")
+    model$notes[absorbed] <- lapply(model$notes[absorbed], c, note)
+  }
+  model$fixed <- reduced$fixed
+  model$tested <- reduced$tested
+  model$random <- unname(random[vapply(overlaps, is.null, TRUE)])
+  model$units <- if (length(random) > 0) {
+    is_redundant <- function(codes) !is.null(overlap_with_fixed(codes, reduced))
+    type_units(unname(random), samples, condition, is_redundant)
+  } else if (method == "calibrated") {
+    pseudo_units(condition)
+  }
+  within_limits(model, design, method)
+}
+
+# Drops the columns that repeat earlier ones, and finds the contrasts that are still determined.
+reduce_model <- function(design, variables) {
+  blocks <- lapply(design$coefficients, term_columns, variables)
+  # Without its offset, a number such as 20230104 is not taken for a constant.
+  full <- do.call(cbind, c(1, lapply(blocks, function(block) block - rep(block[1, ], each = nrow(block)))))
+  term_of <- c(0, rep(seq_along(blocks), vapply(blocks, ncol, 0L)))
+  tested <- which(term_of == length(blocks))
+  decomposition <- qr(full)
+  kept <- sort(decomposition$pivot[seq_len(decomposition$rank)])
+  dropped <- setdiff(seq_along(term_of), kept)
+
+  # Column j of `ties` marks a dropped column and the columns that it is made of.
+  ties <- involves(decomposition, full, full[, dropped, drop = FALSE])
+  ties[cbind(dropped, seq_along(dropped))] <- TRUE
+  tied_terms <- function(columns) {
+    related <- colSums(ties[columns, , drop = FALSE]) > 0
+    others <- setdiff(term_of[rowSums(ties[, related, drop = FALSE]) > 0], c(0, term_of[columns]))
+    design$fixed[others]
+  }
+  estimable <- rowSums(ties[tested, , drop = FALSE]) == 0
+
+  covariate_note <- function(term) {
+    columns <- which(term_of == term)
+    others <- tied_terms(intersect(columns, dropped))
+    name <- quoted(term_label(design$fixed[[term]]))
+    if (length(others) > 0) {
+      how <- if (any(columns %in% kept)) "partly dropped" else "dropped"
+      sprintf("%s %s: redundant with %s", name, how, quoted(vapply(others, term_label, "")))
+    } else if (!any(columns %in% kept)) {
+      paste(name, "dropped: constant in this type")
+    }
+  }
+  covariate_notes <- unlist(lapply(seq_len(length(blocks) - 1), covariate_note))
+  reasons <- lapply(which(!estimable), function(at) {
+    why_not_estimable(design, variables, at, tied_terms(tested[at]))
+  })
+  notes <- rep(list(covariate_notes), length(tested))
+  notes[!estimable] <- lapply(reasons, `[[`, "note")
+  list(
+    fixed = full[, kept, drop = FALSE],
+    tested = match(tested[estimable], kept),
+    estimable = estimable,
+    notes = notes,
+    confounders = unlist(lapply(reasons, `[[`, "confounders"))
+  )
+}
+
+# Which columns of `design` it takes to make up each column of `made`.
+involves <- function(decomposition, model, made) {
+  if (ncol(made) == 0) {
+    return(matrix(FALSE, ncol(model), 0))
+  }
+  shares <- abs(qr.coef(decomposition, made)) * sqrt(colSums(model^2))
+  !is.na(shares) & sweep(shares, 2, 1e-6 * sqrt(colSums(made^2)), `>`)
+}
+
+why_not_estimable <- function(design, variables, contrast, tied_terms) {
+  levels <- design$coefficients[[length(design$fixed)]][contrast, ]
+  for (at in seq_along(design$tested)) {
+    values <- variables[[design$tested[at]]]
+    name <- quoted(design$tested[at])
+    absent <- if (is.factor(values)) setdiff(c(1, levels[at]), as.integer(values))
+    if (length(absent) > 0) {
+      return(list(note = paste("no cells with", name, paste(levels(values)[absent], collapse = " or "))))
+    }
+    if (all(values == values[1])) {
+      return(list(note = paste("no cells with", name, "other than", values[1])))
+    }
+  }
+  outside <- Filter(function(term) !all(term %in% design$tested), tied_terms)
+  if (length(outside) == 0) {
+    return(list(note = paste("no cells with some combination of", quoted(design$tested))))
+  }
+  confounders <- vapply(outside, term_label, "")
+  list(
+    note = paste(quoted(term_label(design$tested)), "cannot be told apart from", quoted(confounders)),
+    confounders = confounders
+  )
+}
+
+# NULL for a random term whose variance can be estimated. Otherwise the fixed effects already
+# cover it, and `absorbs` marks the contrasts that are among them.
+overlap_with_fixed <- function(codes, reduced) {
+  if (max(codes) > ncol(reduced$fixed)) {
+    return(NULL)
+  }
+  indicators <- outer(codes, seq_len(max(codes)), `==`) + 0
+  decomposition <- qr(reduced$fixed)
+  if (max(abs(qr.resid(decomposition, indicators))) > 1e-6) {
+    return(NULL)
+  }
+  parts <- involves(decomposition, reduced$fixed, indicators)
+  list(absorbs = rowSums(parts[reduced$tested, , drop = FALSE]) > 0)
+}
+
+check_unit_count <- function(units, design) {
+  if (units > most_units) {
+    fail(c(
+      "A cell type has {units} samples within conditions, and the limit is {most_units}.",
+      i = "If {.val {design$tested}} differs from cell to cell, cut it into a few groups.",
+      i = "Otherwise check that {.arg random.effects} names samples, not cells."
+    ))
+  }
+}
+
+within_limits <- function(model, design, method) {
+  units <- length(model$units$samples)
+  if (method == "calibrated") {
+    check_unit_count(units, design)
+  }
+  if (units > most_units) {
+    model$units <- NULL
+  }
+  levels <- vapply(model$random, max, 0L)
+  if (sum(levels) - max(levels, 0) > most_units) {
+    fail("Apart from the largest, the random effects may have {most_units} levels in all.")
+  }
+  model
+}
+
+refuse_confounding <- function(models, design) {
+  confounders <- unique(unlist(lapply(models, `[[`, "confounders")))
+  if (length(confounders) > 0 && !any(unlist(lapply(models, `[[`, "estimable")))) {
+    fail(
+      c(
+        "The effect of {.val {term_label(design$tested)}} cannot be told apart from {.val {confounders}}.",
+        x = "They divide the cells in the same way, so no method can say which one caused a difference.",
+        i = "Leave {.val {confounders}} out of {.arg fixed.effects} to measure both together."
+      ),
+      "cellshift_confounded"
+    )
+  }
+}

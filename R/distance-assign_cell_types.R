@@ -1,0 +1,89 @@
+#' Give cells of one condition the types of another
+#'
+#' Clustering all cells together can put the conditions in separate clusters, and so hide their
+#' difference. Here the types are defined in one condition only. Every other cell gets the type whose
+#' centroid is nearest, on the principal components of that condition.
+#'
+#' @param x Raw counts or normalised values, in anything that [as_cell_set()] takes.
+#' @param condition The column of conditions.
+#' @param reference The condition that defines the types. The default is the first level.
+#' @param clusters Its cells' types: a column name, or one value per cell. Those of other conditions
+#'   are ignored, and reference cells with `NA` are assigned like them.
+#' @param k In place of `clusters`, the number of types to find by k-means.
+#' @param d The number of principal components.
+#' @inheritParams scDist
+#' @return A factor with a type for each cell, ready for [scDist()]'s `clusters`. Types from k-means
+#'   are numbered by size. A cell with no condition or no counts gets `NA`.
+#' @examples
+#' sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 100, D = c(4, 4), separation = 20)
+#' types <- assign_cell_types(sim$Y, sim$meta.data, "response", reference = 0, k = 2)
+#' table(types, sim$meta.data$clusters)
+#' @export
+assign_cell_types <- function(
+  x,
+  meta.data,
+  condition,
+  reference = NULL,
+  clusters = NULL,
+  k = NULL,
+  d = 50,
+  normalize = "auto",
+  features = NULL,
+  cofactor = "auto",
+  assay = NULL,
+  layer = NULL,
+  threads = NULL
+) {
+  if (is.null(clusters) == is.null(k)) {
+    fail("Give either the reference's types as {.arg clusters}, or their number as {.arg k}.")
+  }
+  cells <- as_cell_set(x, if (!missing(meta.data)) meta.data, assay, layer)
+  conditions <- as_labels(per_cell(cells, condition, "condition"))
+  reference <- check_choice(as.character(reference %||% levels(conditions)[1]), levels(conditions), "reference")
+  given <- if (!is.null(clusters)) {
+    as_labels(replace(per_cell(cells, clusters, "clusters"), !conditions %in% reference, NA))
+  }
+  private(cells)[c("cell_data", "samples", "identities")] <- list(data.frame(condition = conditions), NULL, NULL)
+  asked <- list(
+    fixed.effects = "condition",
+    random_left_out = FALSE,
+    normalize = normalize,
+    features = features,
+    cofactor = cofactor
+  )
+  with_study(cells, asked, "calibrated", threads, across_types = TRUE, function(study) {
+    nearest_types(study, conditions, reference, given, k, d, threads)
+  })
+}
+
+# `given` has the types of the reference's cells, or is NULL for `k` types by k-means.
+nearest_types <- function(study, conditions, reference, given, k, d, threads) {
+  members <- study$members[[1]]
+  used <- study$design$kept[members]
+  defines <- if (is.null(given)) conditions[used] == reference else !is.na(given[used])
+  if (sum(defines) < 2) {
+    fail("The condition {.val {reference}} has {sum(defines)} cell{?s} from which to define types.")
+  }
+  blocks <- split(members, seq_along(members) %/% 8192)
+  scores <- do.call(rbind, embed_cells(study, members[defines], blocks, d, threads))
+  own <- scores[defines, , drop = FALSE]
+  types <- if (is.null(given)) k_means(own, k) else as_labels(given[used][defines])
+
+  codes <- nearest_centroid(scores, rowsum(own, types) / tabulate(types))
+  codes[defines] <- as.integer(types)
+  structure(
+    replace(rep(NA_integer_, ncol(study$cells)), used, codes),
+    levels = levels(types),
+    names = colnames(study$cells),
+    class = "factor"
+  )
+}
+
+k_means <- function(scores, k) {
+  some <- scores[evenly_spaced(seq_len(nrow(scores)), most_basis_cells), , drop = FALSE]
+  check_number(check_count(k), 1, min(nrow(unique(some)), nrow(some) - 1), "k")
+  # Its warnings of unfinished runs concern starts that lose to better ones.
+  centroids <- suppressWarnings(stats::kmeans(some, k, nstart = 10, iter.max = 50))$centers
+  nearest <- nearest_centroid(scores, centroids)
+  as_labels(match(nearest, order(-tabulate(nearest, k))))
+}

@@ -1,0 +1,157 @@
+#' Print, summarise or tabulate distances
+#'
+#' `print()` says what was tested and how, and lists the largest distances. `summary()` lists every
+#' row, with its relative distance and its most influential sample.
+#'
+#' @param x,object A result of [scDist()].
+#' @param n The most rows to print.
+#' @param row.names,optional,... Not used.
+#' @return `as.data.frame()` gives `x$results`. `summary()` gives an object to print, whose
+#'   `results` are sorted by distance.
+#' @examples
+#' sim <- simData(nct = 3, N1 = 4, N2 = 4, G = 100, nn = 10)
+#' out <- scDist(sim$Y, sim$meta.data, "response", "patient", "clusters")
+#' summary(out)
+#' as.data.frame(out)
+#' @export
+print.scDist <- function(x, n = 25, ...) {
+  results <- by_distance(x$results)
+  print_analysis(x$analysis, results)
+  shown <- utils::head(results, n)
+  print(format_results(shown))
+  if (nrow(results) > nrow(shown)) {
+    cat(sprintf("... and %d more rows: see summary()\n", nrow(results) - nrow(shown)))
+  }
+  print_notes(shown)
+  invisible(x)
+}
+
+#' @rdname print.scDist
+#' @export
+summary.scDist <- function(object, ...) {
+  structure(list(results = by_distance(object$results), analysis = object$analysis), class = "summary.scDist")
+}
+
+#' @export
+print.summary.scDist <- function(x, ...) {
+  results <- x$results
+  print_analysis(x$analysis, results)
+  print(format_results(results, in_full = TRUE))
+  print_notes(results)
+  cat("\n", describe_discoveries(results), "\n", sep = "")
+  invisible(x)
+}
+
+#' @rdname print.scDist
+#' @export
+as.data.frame.scDist <- function(x, row.names = NULL, optional = FALSE, ...) {
+  x$results
+}
+
+by_distance <- function(results) {
+  results[order(results$Dist., decreasing = TRUE), , drop = FALSE]
+}
+
+print_analysis <- function(analysis, results) {
+  types <- length(unique(results$cluster))
+  cat(sprintf("scDist, %s method: %d cell type%s\n", analysis$method, types, if (types == 1) "" else "s"))
+  print_fields(analysis_fields(analysis, results))
+  cat("\n")
+}
+
+analysis_fields <- function(analysis, results) {
+  held <- paste0(", where `", names(analysis$held_at), "` is ", analysis$held_at, collapse = "", recycle0 = TRUE)
+  c(
+    Tested = paste0(quoted(analysis$tested), ": ", paste(unique(results$contrast), collapse = "; "), held),
+    "Adjusted for" = if (length(analysis$covariates) > 0) quoted(analysis$covariates),
+    Replicates = describe_replicates(analysis),
+    Values = paste0(analysis$origin, ", ", describe_values(analysis)),
+    "Cells dropped" = if (any(analysis$dropped > 0)) describe_dropped(analysis)
+  )
+}
+
+describe_dropped <- function(analysis) {
+  toString(paste(analysis$dropped, c("with missing metadata", "with no counts"))[analysis$dropped > 0])
+}
+
+describe_discoveries <- function(results) {
+  adjusted <- stats::na.omit(results$p.adj)
+  if (length(adjusted) == 0) {
+    return("No row has a test.")
+  }
+  sprintf("%d of %d tests have an adjusted p-value under 0.05.", sum(adjusted < 0.05), length(adjusted))
+}
+
+describe_replicates <- function(analysis) {
+  if (length(analysis$random) == 0) {
+    return("cells. The result describes these cells, and not a population")
+  }
+  terms <- toString(sprintf("`%s` (%d levels)", names(analysis$random), analysis$random))
+  if (length(analysis$paired_by) == 0) {
+    return(terms)
+  }
+  sprintf(
+    "%s. Samples were read as paired by %s, whose labels recur across conditions",
+    terms,
+    quoted(analysis$paired_by)
+  )
+}
+
+describe_values <- function(analysis) {
+  analysis$transformation %||%
+    if (analysis$normalize != "none") {
+      sprintf("raw counts with the \"%s\" normalisation", analysis$normalize)
+    } else if (analysis$automatic) {
+      "taken as already normalised"
+    } else {
+      "with no normalisation"
+    }
+}
+
+format_results <- function(results, in_full = FALSE) {
+  p_value <- function(p) ifelse(is.na(p), "NA", sprintf("%.2g", p))
+  interval <- paste(format_number(results[["95% CI (low)"]]), "to", format_number(results[["95% CI (upper)"]]))
+  table <- data.frame(
+    "Dist." = format_number(results$Dist.),
+    "95% CI" = ifelse(is.na(results$p.val), "NA", interval),
+    p.val = p_value(results$p.val),
+    p.adj = p_value(results$p.adj),
+    cells = results$n.cells,
+    samples = results$n.samples,
+    row.names = rownames(results),
+    check.names = FALSE
+  )
+  if (in_full) {
+    influence <- sprintf("%s (%+.2g)", results$influential.sample, results$influence)
+    table$relative <- format_number(results$relative.dist)
+    table$influential <- ifelse(results$influence %in% c(NA, 0), "", influence)
+  }
+  table
+}
+
+print_notes <- function(results) {
+  noted <- nzchar(results$note)
+  if (any(noted)) {
+    cat("\nNotes:\n", sprintf("  %s: %s\n", rownames(results)[noted], results$note[noted]), sep = "")
+  }
+}
+
+check_scdist <- function(x) {
+  if (!inherits(x, "scDist")) {
+    fail("This needs a result of {.fn scDist}, not {describe(x)}.")
+  }
+}
+
+# All that a result holds of one row, which is named as the user might.
+result_of <- function(x, cluster, needs_components = FALSE) {
+  check_scdist(x)
+  name <- check_choice(if (is.atomic(cluster)) as.character(cluster) else cluster, rownames(x$results), "cluster")
+  row <- as.list(x$results[match(name, rownames(x$results)), ])
+  row$vals <- x$vals[[name]] %||% fail("{.val {name}} has no estimate: {row$note}.")
+  if (needs_components && is.null(row$vals[["beta"]])) {
+    fail("{.val {name}} has no components. Run {.fn scDist} with {.arg d} above zero.")
+  }
+  row$units <- x$units[[name]]
+  row$direction <- x$analysis$directions[match(row$contrast, x$analysis$directions$label), ]
+  row
+}

@@ -1,0 +1,93 @@
+# The table behind scDist_tree(). `study` is normalised across its types.
+tree_distances <- function(study, settings, threads) {
+  members <- Filter(length, study$members)
+  if (length(members) < 2) {
+    fail("A tree needs two cell types or more, but {.arg clusters} gives {length(members)}.")
+  }
+  scores <- embed_cells(study, unlist(members, use.names = FALSE), members, 50, threads)
+  nodes <- split_types(do.call(rbind, lapply(scores, colMeans)))
+
+  # Relative expression is taken within each node, as scDist() would take it. So a cell that has
+  # counts of dominant genes only is dropped node by node.
+  is_relative <- study$recipe$method == "relative"
+  usable <- if (is_relative) seq_along(study$design$types) else sort(unlist(members, use.names = FALSE))
+  type_of_cell <- as.integer(study$design$types)[usable]
+
+  # The nodes of one depth do not overlap, so each depth is one study.
+  at_depth <- function(depth) {
+    own <- Filter(function(node) node$depth == depth, nodes)
+    types <- lapply(own, `[[`, "types")
+    node_of_type <- rep(names(own), lengths(types))[match(levels(study$design$types), unlist(types))]
+    level <- study
+    level$members <- split(usable, factor(node_of_type, names(own))[type_of_cell])
+    if (is_relative) {
+      level <- suppressMessages(with_normalization(level, "relative", NULL, NULL, FALSE, threads))
+    }
+    # A node whose effect is confounded gets its note, which is no reason to stop.
+    models <- located(lapply(level$members, type_model, level$design, settings$min_cells, settings$method), level)
+    estimate_distances(level, settings, threads, models)$results
+  }
+  results <- do.call(rbind, lapply(unique(vapply(nodes, `[[`, 0, "depth")), at_depth))
+  tree_table(nodes, results)
+}
+
+# Nodes by name, parents first, each with its `types`, `parent` and `depth`.
+split_types <- function(centroids) {
+  nodes <- list()
+  grow <- function(types, parent, depth) {
+    inner <- sum(vapply(nodes, function(node) length(node$types) > 1, TRUE))
+    name <- if (length(types) == 1) {
+      types
+    } else {
+      utils::tail(make.unique(c(rownames(centroids), paste("node", inner + 1))), 1)
+    }
+    nodes[[name]] <<- list(types = types, parent = parent, depth = depth)
+    if (length(types) > 1) {
+      for (half in split(types, two_means(centroids[types, , drop = FALSE]))) {
+        grow(half, name, depth + 1)
+      }
+    }
+  }
+  grow(rownames(centroids), NA_character_, 0)
+  nodes
+}
+
+# The best of Lloyd's runs from each point and its farthest other, so no seed is involved.
+two_means <- function(points) {
+  distances <- as.matrix(stats::dist(points))
+  if (nrow(points) == 2 || max(distances) == 0) {
+    return(seq_len(nrow(points)) > 1)
+  }
+  runs <- lapply(seq_len(nrow(points)), function(from) {
+    stats::kmeans(points, points[c(from, which.max(distances[from, ])), , drop = FALSE], iter.max = 100)
+  })
+  best <- runs[[which.min(vapply(runs, `[[`, 0, "tot.withinss"))]]$cluster
+  best != best[1]
+}
+
+tree_table <- function(nodes, results) {
+  results <- results[order(match(results$cluster, names(nodes))), ]
+  own <- unname(nodes[results$cluster])
+  leaves <- names(Filter(function(node) length(node$types) == 1, nodes))
+  table <- data.frame(
+    node = results$cluster,
+    parent = vapply(own, `[[`, "", "parent"),
+    types = vapply(own, function(node) toString(node$types), ""),
+    is.leaf = results$cluster %in% leaves,
+    results[names(results) != "cluster"],
+    row.names = NULL,
+    check.names = FALSE
+  )
+  table$p.adj <- stats::p.adjust(table$p.val, "BH")
+  hides_effect <- function(row) {
+    children <- table$Dist.[table$parent %in% table$node[row] & table$contrast == table$contrast[row]]
+    limit <- min(0.75 * table$Dist.[row], table[["95% CI (low)"]][row])
+    length(children) > 0 && isTRUE(table$p.adj[row] < 0.05) && all(children < limit, na.rm = TRUE)
+  }
+  table$flagged <- vapply(seq_len(nrow(table)), hides_effect, TRUE)
+  # Leaves line up at zero, and each node stands one step left of its deepest child.
+  height <- vapply(nodes, function(node) max(vapply(nodes[node$types], `[[`, 0, "depth")) - node$depth, 0)
+  table$x <- -unname(height[table$node])
+  table$y <- vapply(own, function(node) -mean(range(match(node$types, leaves))), 0)
+  table
+}

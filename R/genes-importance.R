@@ -1,0 +1,20 @@
+# Each gene's effect and its loading on one component, for the `row` of a distance's result.
+gene_importance <- function(cells, scd, row, component, threads) {
+  asked <- replace(scd$analysis$asked, "normalize", scd$analysis$normalize)
+  fit <- function(study) {
+    study$members <- study$members[row$cluster]
+    own <- study$design$kept[study$members[[1]]]
+    same_names <- setequal(colnames(cells)[own], rownames(row$vals$scores))
+    if (!identical(study$genes, scd$gene.names) || length(own) != row$n.cells || !same_names) {
+      fail("{.arg expr} and {.arg meta.data} do not hold the genes and cells that {.arg scd} was computed from.")
+    }
+    fit_genes(study, 0, 10, threads)
+  }
+  # Whatever there was to say of this study was said when `scd` was made.
+  effects <- suppressMessages(suppressWarnings(with_study(cells, asked, "published", threads, fit)))
+  effects <- effects[effects$contrast == row$contrast, ]
+  effects$estimate[is.na(effects$estimate)] <- 0
+  effects$loading <- unname(row$vals$loadings[, component])
+  effects$importance <- abs(effects$loading) * effects$estimate
+  effects
+}

@@ -1,0 +1,127 @@
+# What every reader and writer of files shares.
+
+# `write` fills a file beside each target, and only then are they renamed. So a failure leaves
+# nothing partial, and old files whole. `sources` are files being read, which are never replaced.
+write_whole <- function(path, overwrite, write, sources = character()) {
+  if (!is.character(path) || length(path) == 0) {
+    check_path(path)
+  }
+  lapply(path, check_target, overwrite, sources)
+  partial <- enc2native(tempfile(".partial", normalizePath(dirname(path), "/")))
+  on.exit(unlink(partial))
+  refuse <- function(cause) fail("{.file {path}} could not be written: {conditionMessage(cause)}.")
+  tryCatch(file.create(partial), warning = refuse)
+  write(partial)
+  tryCatch(file.rename(partial, path), warning = refuse)
+  invisible(path)
+}
+
+check_target <- function(path, overwrite, sources) {
+  check_path(path)
+  check_flag(overwrite)
+  if (dir.exists(path)) {
+    fail("{.file {path}} is a folder.")
+  }
+  if (!dir.exists(dirname(path))) {
+    fail("{.file {path}} could not be written: there is no folder {.file {dirname(path)}}.")
+  }
+  if (file.exists(path) && normalizePath(path) %in% sources) {
+    fail(c("{.file {path}} is being read, so it cannot be replaced.", i = "Write to another file."))
+  }
+  if (file.exists(path) && !overwrite) {
+    fail(c("{.file {path}} exists.", i = "Set {.code overwrite = TRUE} to replace it."))
+  }
+}
+
+read_bytes <- function(path) {
+  check_file(path)
+  readBin(path, "raw", file.size(path))
+}
+
+# Absolute, so that a cell_set survives a change of working directory.
+existing_paths <- function(paths, argument) {
+  if (!is.character(paths) || length(paths) == 0 || anyNA(paths)) {
+    fail("{.arg {argument}} must be the names of files or folders, not {describe(paths)}.")
+  }
+  absent <- paths[!file.exists(paths)]
+  if (length(absent) > 0) {
+    fail("There {?is/are} no {.file {absent}}.", "cellshift_bad_file")
+  }
+  # A link keeps its own name, which is the one that a sheet knows.
+  is_plain <- !dir.exists(paths)
+  paths[!is_plain] <- normalizePath(paths[!is_plain], "/")
+  paths[is_plain] <- file.path(normalizePath(dirname(paths[is_plain]), "/"), basename(paths[is_plain]))
+  enc2native(paths)
+}
+
+refuse_repeated <- function(paths) {
+  repeated <- paths[duplicated(normalizePath(paths))]
+  if (length(repeated) > 0) {
+    fail("{.file {repeated}} {?is/are} given more than once.")
+  }
+}
+
+files_in <- function(folder, pattern, recursive = FALSE) {
+  found <- list.files(folder, pattern, full.names = TRUE, recursive = recursive, ignore.case = TRUE)
+  # By bytes, so that the order is the same in every locale.
+  if (length(found) > 0) found[order(`Encoding<-`(found, "bytes"), method = "radix")] else found
+}
+
+# The path, with its file's size and modification time.
+stamp_file <- function(path) {
+  list(path = path, stamp = call_rust(wrap__stamp_file, path)$stamp)
+}
+
+# The files that a cell_set reads.
+source_files <- function(cells) {
+  paths <- as.character(unlist(lapply(private(cells)$parts, part_files)))
+  normalizePath(paths, mustWork = FALSE)
+}
+
+# Parts with a row of `samples` each, side by side.
+file_cell_set <- function(parts, feature_data, origin, samples = NULL, cell_data = NULL, cell_names = NULL) {
+  sizes <- vapply(parts, function(part) as.double(part$cells), 0)
+  if (sum(sizes) > .Machine$integer.max) {
+    fail("The files hold {format(sum(sizes), big.mark = ',')} cells, and the limit is {(.Machine$integer.max)}.")
+  }
+  cells <- new_cell_set(
+    lapply(parts, function(part) replace(part, "cells", as.integer(part$cells))),
+    nrow(feature_data),
+    rownames(feature_data),
+    seq_len(sum(sizes)),
+    cell_names,
+    cell_data %||% list2DF(nrow = as.integer(sum(sizes))),
+    origin
+  )
+  private(cells)$feature_data <- feature_data
+  private(cells)$samples <- if (!is.null(samples)) list(table = samples, sizes = as.integer(sizes))
+  cells
+}
+
+describe_files <- function(paths, kind) {
+  if (length(paths) == 1) basename(paths) else paste(length(paths), kind)
+}
+
+# NULL when a part's features are the set's, in the same order.
+destination_of <- function(own, features) {
+  if (!identical(own, features)) match(own, features)
+}
+
+report_partial <- function(names_by_file, kept, files, what) {
+  partial <- setdiff(unlist(names_by_file), kept)
+  if (length(partial) == 0) {
+    return()
+  }
+  shown <- utils::head(partial, 10)
+  lacking <- lapply(shown, function(name) files[!vapply(names_by_file, function(own) name %in% own, TRUE)])
+  lacking <- lapply(lacking, cli::cli_vec, list("vec-trunc" = 5))
+  lines <- sprintf("{.val {shown[%1$d]}} is not in {.file {lacking[[%1$d]]}}.", seq_along(lacking))
+  lines <- rlang::set_names(lines, "*")
+  if (length(kept) == 0) {
+    fail(c("The files have no {what} in common.", lines), "cellshift_partial_features")
+  }
+  caution(
+    c("Left out {length(partial)} {what}{cli::qty(length(partial))}{?s} that some files lack.", lines),
+    "cellshift_partial_features"
+  )
+}

@@ -1,0 +1,25 @@
+# Nodes of HDF5 files. `file` is a path with its stamp.
+
+# Its `attributes`, a group's `children`, and a dataset's `shape` and `values`. NULL if it is absent.
+read_node <- function(file, name, with_values = FALSE) {
+  call_rust(wrap__read_node, file, name, with_values)
+}
+
+read_vector <- function(file, name) {
+  read_node(file, name, with_values = TRUE)$values %||% refuse_file(file, "it lacks the vector {.val {name}}")
+}
+
+hdf5_part <- function(file, name, genes, cells, by_gene = FALSE) {
+  axes <- as.integer(if (by_gene) c(cells, genes) else c(genes, cells))
+  found <- call_rust(wrap__inspect_matrix, file, name, axes[1], axes[2])
+  new_part(
+    if (by_gene) "by_gene" else "hdf5",
+    cells,
+    file = file,
+    name = name,
+    genes = as.integer(genes),
+    entries = found$bytes_per_line * axes[2] / 12,
+    bytes_per_line = found$bytes_per_line,
+    is_compressed = found$is_compressed
+  )
+}

@@ -1,0 +1,171 @@
+#' Open the counts of 10x Genomics samples
+#'
+#' Reads the barcodes and genes that Cell Ranger wrote, and leaves the counts on disk. Matrix Market
+#' text is copied to a temporary file when it is first used: see `vignette("large-data")`.
+#'
+#' Samples are aligned by gene ID, and a gene that some lack is left out, with a warning. With several
+#' samples, a cell's name is its sample, an underscore and its barcode.
+#'
+#' @param path One for each sample: an `.h5` file, a folder with `matrix.mtx`, `barcodes.tsv` and
+#'   `features.tsv` or `genes.tsv` (gzipped or not), or a Cell Ranger run. Any other folder stands
+#'   for all the samples below it, also those with a prefix such as `GSM1_matrix.mtx.gz`. Where there
+#'   are both, filtered counts are read and raw ones are not.
+#' @param sample_sheet A row for each sample, as in [read_fcs()]. One column has the names of the
+#'   files or folders, or the prefixes.
+#' @param feature_type The kinds of feature to keep, or `NULL` for all. Antibody counts would distort
+#'   the cells' depths. The default also keeps everything in a file that has no gene expression.
+#' @param genome Which genome to keep, for a sample that has several.
+#' @param name_by `"symbol"` or `"id"`. Repeated symbols get a suffix, as in `"TBCE.1"`.
+#' @return A `cell_set` of genes × cells. [cell_data()] has `sample`, `file_name` and the sample
+#'   sheet's columns. [feature_data()] has `id`, `symbol` and `feature_type`.
+#' @seealso [read_h5ad()]
+#' @examples
+#' folder <- tempfile()
+#' dir.create(folder)
+#' counts <- Matrix::sparseMatrix(1:3, c(1, 2, 2), x = c(4, 1, 2))
+#' Matrix::writeMM(counts, file.path(folder, "matrix.mtx"))
+#' writeLines(c("AAAC-1", "AAAG-1"), file.path(folder, "barcodes.tsv"))
+#' writeLines(c("ENSG1\tCD3E", "ENSG2\tCD19", "ENSG3\tLYZ"), file.path(folder, "genes.tsv"))
+#' as.matrix(read_10x(folder))
+#' @export
+read_10x <- function(
+  path,
+  sample_sheet = NULL,
+  feature_type = "Gene Expression",
+  genome = NULL,
+  name_by = c("symbol", "id")
+) {
+  name_by <- check_choice(name_by, c("symbol", "id"))
+  matrices <- unlist(lapply(existing_paths(path, "path"), find_10x, genome))
+  refuse_repeated(matrices)
+  samples <- sample_table(names(matrices), sample_sheet)
+  opened <- lapply(unname(matrices), function(path) {
+    if (grepl(mtx_name, path, ignore.case = TRUE)) open_10x_text(path) else open_10x_hdf5(stamp_file(path), genome)
+  })
+
+  genes <- opened[[1]]$genes
+  ids <- lapply(opened, function(sample) make.unique(sample$genes$id))
+  if (missing(feature_type) && !any(genes$feature_type == feature_type)) {
+    feature_type <- NULL
+  }
+  wanted <- Map(function(sample, ids) ids[chosen_10x_features(sample$genes, feature_type, genome)], opened, ids)
+  others <- setdiff(genes$feature_type, feature_type)
+  if (missing(feature_type) && length(others) > 0) {
+    tell("Left out the features of type {.val {others}}. {.arg feature_type} chooses them.")
+  }
+  kept <- Reduce(intersect, wanted)
+  report_partial(wanted, kept, short_names(names(matrices)), "gene")
+  genes <- genes[match(kept, ids[[1]]), ]
+  rownames(genes) <- make.unique(genes[[name_by]])
+
+  parts <- Map(function(sample, ids) `[[<-`(sample$part, "destination", destination_of(ids, kept)), opened, ids)
+  barcodes <- lapply(opened, `[[`, "barcodes")
+  prefixes <- if (length(opened) > 1) rep(paste0(make.unique(as.character(samples$sample)), "_"), lengths(barcodes))
+  origin <- describe_files(names(matrices), "10x samples")
+  file_cell_set(parts, genes, origin, samples, cell_names = paste0(prefixes, unlist(barcodes)))
+}
+
+mtx_name <- "matrix\\.mtx(\\.gz)?$"
+
+# The files of counts, each named by the path that stands for its sample.
+find_10x <- function(path, genome) {
+  found <- path
+  if (dir.exists(path)) {
+    found <- files_in(path, paste0(mtx_name, "|\\.h5$"), recursive = TRUE)
+    is_other <- grepl("molecule_info|analysis\\.h5$|probe_bc|/SC_[A-Z_]+_CS/", substring(found, nchar(path) + 1))
+    found <- found[!is_other]
+  }
+  if (length(found) == 0) {
+    fail("The folder {.file {path}} holds no data: neither {.file matrix.mtx} nor an {.file .h5} file.")
+  }
+  # What is left of a path without the names that Cell Ranger and STARsolo give is the sample's.
+  stem <- sub(paste0("[-_./]?(", mtx_name, "|\\.h5$)"), "", found, ignore.case = TRUE)
+  own_names <- "(/outs)?(/count)?([-_./](sample_)?(filtered|raw)(_(feature|gene)_bc_matri[a-z_5]*(/[^/]+)?)?)?$"
+  samples <- sub(own_names, "", stem)
+  is_raw <- grepl("[-_./]raw", substring(stem, nchar(samples) + 1))
+  if (!all(is_raw) && !all(samples[is_raw] %in% samples[!is_raw])) {
+    caution("Left out {.file {found[is_raw & !samples %in% samples[!is_raw]]}}: raw counts among filtered ones.")
+  }
+  # Cell Ranger 2 writes a folder for each genome.
+  genomes <- ifelse(grepl("_bc_matrices[a-z_]*/[^/]+$", stem), basename(stem), NA)
+  is_kept <- (!is_raw | all(is_raw)) & (is.na(genomes) | genomes %in% (genome %||% genomes))
+  if (!any(is_kept) || is.null(genome) && length(unique(stats::na.omit(genomes))) > 1) {
+    fail(c(
+      "{.file {path}} has the genomes {.val {unique(stats::na.omit(genomes))}}.",
+      i = "Choose one with {.arg genome}."
+    ))
+  }
+  # Of one sample's forms, HDF5 is the quickest.
+  order <- intersect(order(samples, !endsWith(found, ".h5"), method = "radix"), which(is_kept))
+  stats::setNames(found[order], samples[order])[!duplicated(samples[order])]
+}
+
+chosen_10x_features <- function(genes, feature_type, genome) {
+  is_kept <- rep(TRUE, nrow(genes))
+  if (!is.null(feature_type)) {
+    is_kept <- genes$feature_type %in%
+      vapply(feature_type, check_choice, "", unique(genes$feature_type), "feature_type")
+  }
+  if (!is.null(genome) && any(nzchar(genes$genome))) {
+    is_kept <- is_kept & genes$genome == check_choice(genome, unique(genes$genome))
+  }
+  is_kept
+}
+
+genes_10x <- function(id, symbol, feature_type, genome) {
+  data.frame(id, symbol = symbol %||% id, feature_type = feature_type %||% "Gene Expression", genome = genome %||% "")
+}
+
+open_10x_hdf5 <- function(file, genome) {
+  top <- read_node(file, "")$children
+  groups <- Filter(function(name) "barcodes" %in% read_node(file, name)$children, top)
+  if (length(groups) == 0) {
+    refuse_file(file, "it has no 10x matrix{if ('obs' %in% top) '. It is an h5ad file' else ''}")
+  }
+  if (length(groups) > 1 && is.null(genome)) {
+    fail(c("{.file {file$path}} has the genomes {.val {groups}}.", i = "Choose one with {.arg genome}."))
+  }
+  group <- if (length(groups) > 1) check_choice(genome, groups) else groups
+  read <- function(name) read_vector(file, paste0(group, "/", name))
+  genes <- if ("features" %in% read_node(file, group)$children) {
+    of_genome <- read_node(file, paste0(group, "/features/genome"), with_values = TRUE)$values
+    genes_10x(read("features/id"), read("features/name"), read("features/feature_type"), of_genome)
+  } else {
+    genes_10x(read("genes"), read("gene_names"), NULL, group)
+  }
+  barcodes <- read("barcodes")
+  check_10x_size(file, read("shape"), genes, barcodes)
+  list(part = hdf5_part(file, group, nrow(genes), length(barcodes)), genes = genes, barcodes = barcodes)
+}
+
+open_10x_text <- function(path) {
+  beside <- function(names) {
+    paths <- paste0(sub(mtx_name, "", path, ignore.case = TRUE), outer(names, c(".tsv.gz", ".tsv"), paste0))
+    found <- paths[file.exists(paths)][1]
+    if (is.na(found)) {
+      fail("{.file {path}} has no {.or {.file {basename(paths)}}} beside it.", "cellshift_bad_file")
+    }
+    refuse <- function(cause) refuse_file(list(path = found), "{conditionMessage(cause)}")
+    tryCatch(
+      error = refuse,
+      utils::read.delim(found, FALSE, quote = "", colClasses = "character", na.strings = NULL, encoding = "UTF-8")
+    )
+  }
+  features <- as.list(beside(c("features", "genes")))
+  genes <- genes_10x(features$V1, features$V2, features$V3, NULL)
+  barcodes <- beside("barcodes")$V1
+  file <- stamp_file(path)
+  size <- call_rust(wrap__matrix_market_size, file)
+  check_10x_size(file, c(size$genes, size$cells), genes, barcodes)
+  part <- new_part("text", length(barcodes), file = file, genes = nrow(genes), entries = size$entries)
+  list(part = part, genes = genes, barcodes = barcodes)
+}
+
+check_10x_size <- function(file, shape, genes, barcodes) {
+  if (!identical(as.double(shape), as.double(c(nrow(genes), length(barcodes))))) {
+    refuse_file(
+      file,
+      "it is {shape[1]} by {shape[2]}, but comes with {nrow(genes)} genes and {length(barcodes)} barcodes"
+    )
+  }
+}

@@ -1,0 +1,24 @@
+read_gmt <- function(path) {
+  check_file(path)
+  connection <- file(path, encoding = "UTF-8-BOM")
+  on.exit(close(connection))
+  split_line <- function(line) {
+    scan(text = line, what = "", sep = "\t", quote = "\"", strip.white = TRUE, na.strings = character(), quiet = TRUE)
+  }
+  # R warns and stops reading at a byte that is not UTF-8, which would lose the later sets.
+  fields <- tryCatch(
+    lapply(scan(connection, "", sep = "\n", quote = "", blank.lines.skip = FALSE, quiet = TRUE), split_line),
+    warning = identity
+  )
+  if (inherits(fields, "warning")) {
+    fail("{.file {path}} is not tab-separated UTF-8 text: {conditionMessage(fields)}.")
+  }
+  lines <- which(vapply(fields, function(line) any(nzchar(line)), TRUE))
+  sets <- lapply(fields[lines], function(line) Filter(nzchar, line[-(1:2)]))
+  names(sets) <- vapply(fields[lines], `[`, "", 1)
+  faulty <- lines[lengths(sets) == 0 | !nzchar(names(sets))]
+  if (length(faulty) > 0 || length(sets) == 0) {
+    fail("Line {c(faulty, 1)[1]} of {.file {path}} is not a name, a description and genes, with tabs between them.")
+  }
+  sets
+}

@@ -1,0 +1,154 @@
+#' Open an h5ad file
+#'
+#' Reads the tables of cells and genes of an AnnData file, and leaves its matrix on disk. Every
+#' function then reads what it needs, a block at a time.
+#'
+#' The matrix may be dense, CSR or CSC, and plain or compressed with gzip or LZF. Files of anndata
+#' 0.5 and later are read. A CSC matrix is copied to a temporary file when it is first used: see
+#' `vignette("large-data")`. A file that changes or vanishes after this call gives an error when it
+#' is next read.
+#'
+#' Other functions also take the file's path in place of this call. As with any container, they then
+#' prefer raw counts: the layer `"counts"`, or else `"raw"` if it has counts and `X` does not.
+#'
+#' @param path The file.
+#' @param layer `"X"`, `"raw"`, or the name of a layer. The default is `X`.
+#' @return A `cell_set` of genes × cells, with `obs` as its [cell_data()] and `var` as its
+#'   [feature_data()].
+#' @seealso [write_h5ad()], [read_10x()]
+#' @examples
+#' sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)
+#' path <- write_h5ad(as_cell_set(sim$Y, sim$meta.data), tempfile(fileext = ".h5ad"))
+#' cells <- read_h5ad(path)
+#' cells
+#' scDist(cells, fixed.effects = "response", random.effects = "patient", clusters = "clusters")
+#' @export
+read_h5ad <- function(path, layer = NULL) {
+  check_file(path)
+  file <- stamp_file(existing_paths(path, "path"))
+  cells <- h5ad_cell_set(file, layer %||% "X")
+  if (is.null(layer) && "counts" %in% names(h5ad_matrices(file))) {
+    tell("Opened {.field X}. For the file's raw counts, set {.code layer = \"counts\"}.")
+  }
+  cells
+}
+
+# The matrices' nodes, by the names that users know them by.
+h5ad_matrices <- function(file) {
+  top <- read_node(file, "")$children
+  if (!all(c("obs", "var") %in% top)) {
+    refuse_file(file, "it is not an h5ad file, having no {.field obs} and {.field var}. Try {.fn read_10x}")
+  }
+  layers <- if ("layers" %in% top) read_node(file, "layers")$children
+  raw <- if ("raw" %in% top && "X" %in% read_node(file, "raw")$children) "raw/X" else intersect("raw.X", top)
+  nodes <- c(X = "X", stats::setNames(sprintf("layers/%s", layers), layers))
+  c(nodes, stats::setNames(raw, rep(if ("raw" %in% layers) "raw.X" else "raw", length(raw))))
+}
+
+h5ad_cell_set <- function(file, layer, obs = read_frame(file, "obs")) {
+  matrices <- h5ad_matrices(file)
+  name <- matrices[[check_choice(layer, names(matrices))]]
+  var <- read_frame(file, if (name %in% c("raw/X", "raw.X")) sub("X$", "var", name) else "var")
+  node <- read_node(file, name)
+  shape <- c(length(obs$index), length(var$index))
+  part <- if (is.null(node) || identical(node$attributes[["encoding-type"]], "null")) {
+    new_part("absent", shape[1], file = file, others = names(matrices)[-1])
+  } else {
+    stated <- node$attributes$shape %||% node$attributes$h5sparse_shape %||% node$shape
+    if (!identical(stated, as.double(shape))) {
+      refuse_file(file, "its {.field {name}} does not have the {shape[1]} cells and {shape[2]} genes of its tables")
+    }
+    format <- c(node$attributes[["encoding-type"]], node$attributes$h5sparse_format)
+    hdf5_part(file, name, shape[2], shape[1], by_gene = any(startsWith(as.character(format), "csc")))
+  }
+  # Python's FCS readers keep the files' keywords there.
+  if (any(c("$PnB", "$PnR", "PnB", "PnR") %in% names(var$table)) && !"channel_name" %in% names(var$table)) {
+    var$table <- cbind(channel_table(as.character(var$table[["channel"]] %||% var$index), var$index), var$table)
+  }
+  rownames(var$table) <- make.unique(var$index)
+  origin <- paste(quoted(layer), "of", basename(file$path))
+  cells <- file_cell_set(list(part), var$table, origin, cell_data = obs$table, cell_names = obs$index)
+  private(cells)$feature_names <- var$index
+  cells
+}
+
+# Raw counts if the file has them.
+h5ad_container <- function(file, layer) {
+  available <- names(h5ad_matrices(file))
+  obs <- read_frame(file, "obs")
+  cells <- h5ad_cell_set(file, layer %||% intersect(c("counts", "X"), available)[1], obs)
+  has_counts <- function(cells) {
+    !inherits(private(cells)$parts[[1]], "absent_part") &&
+      are_counts(survey(cells, list(evenly_spaced(private(cells)$columns, 64)), NULL))
+  }
+  if (!is.null(layer) || "counts" %in% available || !"raw" %in% available || has_counts(cells)) {
+    return(cells)
+  }
+  raw <- h5ad_cell_set(file, "raw", obs)
+  if (has_counts(raw)) raw else cells
+}
+
+# A data frame's `index` and its other columns as a `table`.
+read_frame <- function(file, name) {
+  node <- read_node(file, name, with_values = TRUE) %||% refuse_file(file, "it lacks {.field {name}}")
+  if (is.null(node$children)) {
+    columns <- legacy_columns(file, node$values)
+  } else {
+    stated <- node$attributes[["column-order"]]
+    index <- node$attributes[["_index"]] %||% "_index"
+    names <- c(index, if (is.character(stated)) setdiff(stated, index))
+    levels <- if ("__categories" %in% node$children) read_node(file, paste0(name, "/__categories"))$children
+    columns <- lapply(rlang::set_names(names), function(column) {
+      values <- read_frame_column(file, paste0(name, "/", column))
+      if (column %in% levels) categorical(file, values, paste0(name, "/__categories/", column)) else values
+    })
+  }
+  index <- if (length(columns) > 0) columns[[1]]
+  if (is.null(index)) {
+    refuse_file(file, "its {.field {name}} has no index")
+  }
+  is_plain <- vapply(columns[-1], function(values) is.atomic(values) && length(values) == length(index), TRUE)
+  if (!all(is_plain)) {
+    caution("Left out {.val {names(which(!is_plain))}} of {.field {name}}, which R cannot hold.")
+  }
+  list(index = as.character(index), table = list2DF(columns[-1][is_plain], length(index)))
+}
+
+# Before anndata 0.7, a data frame was one compound dataset, with its levels elsewhere.
+legacy_columns <- function(file, columns) {
+  elsewhere <- read_node(file, "uns")$children
+  for (name in names(columns)[paste0(names(columns), "_categories") %in% elsewhere]) {
+    if (is.integer(columns[[name]])) {
+      columns[[name]] <- categorical(file, columns[[name]], paste0("uns/", name, "_categories"))
+    }
+  }
+  if (is.list(columns)) columns
+}
+
+read_frame_column <- function(file, name) {
+  node <- read_node(file, name, with_values = TRUE)
+  part <- function(child) paste0(name, "/", child)
+  if (all(c("codes", "categories") %in% node$children)) {
+    return(categorical(file, read_vector(file, part("codes")), part("categories"), node$attributes$ordered))
+  }
+  if (all(c("values", "mask") %in% node$children)) {
+    return(replace(read_vector(file, part("values")), as.logical(read_vector(file, part("mask"))), NA))
+  }
+  # pandas writes a missing number as NaN.
+  if (is.double(node$values)) replace(node$values, is.nan(node$values), NA) else node$values
+}
+
+categorical <- function(file, codes, name, ordered = read_node(file, name)$attributes$ordered) {
+  levels <- read_frame_column(file, name)
+  # Whole numbers in full, not as 1e+05.
+  levels <- if (is.double(levels)) {
+    format(levels, digits = 15, scientific = FALSE, trim = TRUE, drop0trailing = TRUE)
+  } else {
+    levels
+  }
+  if (!is.integer(codes) || any(codes >= length(levels)) || anyDuplicated(levels)) {
+    refuse_file(file, "the codes of {.field {name}} do not fit its categories")
+  }
+  class <- c(if (isTRUE(ordered == 1)) "ordered", "factor")
+  structure(replace(codes + 1L, codes < 0, NA), levels = as.character(levels), class = class)
+}

@@ -1,0 +1,71 @@
+#' Distances between conditions, beside those between cell types
+#'
+#' Puts a distance in context: is a type further from itself in the other condition than it is from
+#' other types? Each pair of types is compared by the model of [scDist()], with type as the one fixed
+#' effect. Counts are normalised over all types together, so that every distance is on one scale.
+#' Under the `"relative"` normalisation the distances between conditions therefore differ from
+#' [scDist()]'s.
+#'
+#' @param d The number of principal components, for the published method.
+#' @inheritParams scDist
+#' @return A list of `D`, the symmetric matrix of distances between types; `plot`, a ggplot with a
+#'   box of those for each type and its distance between conditions as a point; and `results`, the
+#'   table of the distances between conditions.
+#' @examples
+#' sim <- simData(nct = 4, N1 = 4, N2 = 4, G = 100, nn = 10, separation = 20)
+#' out <- condition_v_celltype_distance(sim$Y, sim$meta.data, "response", "patient", "clusters")
+#' out$D
+#' out$plot
+#' @export
+condition_v_celltype_distance <- function(
+  normalized_counts,
+  meta.data,
+  fixed.effects,
+  random.effects = c(),
+  clusters = NULL,
+  d = 20,
+  min.count.per.cell = 20,
+  weights = NULL,
+  method = c("calibrated", "published"),
+  normalize = "auto",
+  features = NULL,
+  cofactor = "auto",
+  ref_level = NULL,
+  assay = NULL,
+  layer = NULL,
+  threads = NULL
+) {
+  settings <- table_settings(method, d, !missing(d), min.count.per.cell)
+  cells <- as_cell_set(normalized_counts, if (!missing(meta.data)) meta.data, assay, layer)
+  asked <- c(
+    design_request(fixed.effects, random.effects, missing(random.effects), clusters, ref_level),
+    values_request(normalize, cofactor, features, assay, layer)
+  )
+  found <- with_study(cells, asked, settings$method, threads, across_types = TRUE, function(study) {
+    settings$weights <- gene_weights(weights, cells, study$features)
+    distances_in_context(study, settings, threads)
+  })
+  list(D = found$D, plot = plot_in_context(found$D, found$results), results = found$results)
+}
+
+plot_in_context <- function(distances, results) {
+  order <- types_by_distance(results)
+  diag(distances) <- NA
+  between <- stats::na.omit(long_form(distances, c("cluster", "other", "distance")))
+  within <- data.frame(cluster = results$cluster, contrast = results$contrast, distance = results$Dist.)
+  contrasts <- unique(within$contrast)
+  ggplot2::ggplot(between, ggplot2::aes(.data$distance, .data$cluster)) +
+    ggplot2::geom_boxplot(
+      ggplot2::aes(fill = "To other cell types"),
+      colour = "grey45",
+      outlier.size = 0.6,
+      orientation = "y"
+    ) +
+    ggplot2::geom_point(ggplot2::aes(colour = .data$contrast), data = within, shape = 18, size = 3, na.rm = TRUE) +
+    ggplot2::scale_fill_manual(NULL, values = "grey90") +
+    ggplot2::scale_colour_manual(NULL, values = group_colours(length(contrasts) + 1)[-1], limits = contrasts) +
+    ggplot2::scale_y_discrete(NULL, limits = order) +
+    ggplot2::expand_limits(x = 0) +
+    ggplot2::labs(x = "Distance") +
+    plot_theme()
+}

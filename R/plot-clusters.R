@@ -1,0 +1,60 @@
+#' Plot each cluster's markers
+#'
+#' A heatmap of the median of each transformed marker in each cluster. Each row gives the cluster's
+#' number, its name if it has one, and its share of the cells. After naming by rules, a dot marks
+#' each cluster that counted as positive for a marker in them.
+#'
+#' @param x A result of [cluster_cells()] or [name_clusters()].
+#' @param scale Whether each marker runs from 0 in its lowest cluster to 1 in its highest. That shows
+#'   dim markers, but also makes one that no cell expresses look bright somewhere.
+#' @param cluster Whether to put similar clusters together, and similar markers.
+#' @param ... Passed on to `plot_clusters()`.
+#' @return A ggplot.
+#' @examples
+#' cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 300)
+#' plot_clusters(cluster_cells(cohort))
+#' @export
+plot_clusters <- function(x, scale = FALSE, cluster = TRUE) {
+  check_clusters(x)
+  values <- x$medians
+  if (check_flag(scale)) {
+    values <- sweep(values, 2, apply(values, 2, min))
+    values <- sweep(values, 2, pmax(apply(values, 2, max), 1e-12), "/")
+  }
+  check_flag(cluster)
+  in_order <- function(values) {
+    is_sorted <- cluster && nrow(values) > 2 && nrow(values) <= 2000
+    if (is_sorted) stats::hclust(stats::dist(values), "average")$order else seq_len(nrow(values))
+  }
+  rows <- in_order(values)
+  if (cluster && !is.null(x$type_of_cluster)) {
+    rows <- rows[order(x$type_of_cluster[rows])]
+  }
+  columns <- in_order(t(values))
+  names <- if (is.null(x$type_of_cluster)) "" else ifelse(is.na(x$type_of_cluster), "", paste0(x$type_of_cluster, ", "))
+  rownames(values) <- sprintf("%s%s (%s)", names, rownames(values), percent(x$n.cells / sum(x$n.cells)))
+
+  data <- long_form(values[rows, columns, drop = FALSE], c("cluster", "marker", "median"))
+  thresholds <- if (is.null(x$thresholds)) NA else x$thresholds[as.character(data$marker)]
+  positive <- data[which(c(x$medians[rows, columns]) > thresholds), ]
+  heatmap_of(data, "marker", "cluster", "median", if (scale) "Scaled\nmedian" else "Median", NULL) +
+    ggplot2::geom_point(data = positive, shape = 21, fill = "white", size = 1.4) +
+    ggplot2::labs(x = NULL, y = "Cluster", caption = if (nrow(positive) > 0) "A dot is positive under the rules.")
+}
+
+#' @rdname plot_clusters
+#' @export
+plot.cellshift_clusters <- function(x, ...) {
+  plot_clusters(x, ...)
+}
+
+#' @rdname cluster_robustness
+#' @export
+plot.cellshift_robustness <- function(x, ...) {
+  tiles <- function(values, index) cbind(long_form(values, c("run", "other", "agreement")), index)
+  data <- rbind(tiles(x$ari, "Adjusted Rand index"), tiles(x$ami, "Adjusted mutual information"))
+  data$index <- factor(data$index, unique(data$index))
+  heatmap_of(data, "other", "run", "agreement", "Agreement", c(min(data$agreement, 0), 1)) +
+    ggplot2::facet_wrap("index") +
+    ggplot2::labs(x = NULL, y = NULL)
+}

@@ -1,0 +1,45 @@
+#' The genes behind one component
+#'
+#' A gene's importance is the size of its loading on the component, times its own effect from
+#' [gene_effects()]. The model and the normalisation are those of `scd`.
+#'
+#' @param expr,meta.data What `scd` was computed from.
+#' @param scd A result of [scDist()].
+#' @param cluster The name of a row of its `results`.
+#' @param component The number of the component.
+#' @inheritParams scDist
+#' @return A list of `FI`, each gene's importance; `plot`, a ggplot of loading against effect; and
+#'   `pval`, each gene's p-value, which is `NA` for a gene seen in fewer than ten cells.
+#' @examples
+#' sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 100, nn = 10)
+#' out <- scDist(sim$Y, sim$meta.data, "response", "patient", "clusters")
+#' importance <- featureImportance(sim$Y, sim$meta.data, out, cluster = "a", component = 1)
+#' head(sort(abs(importance$FI), decreasing = TRUE))
+#' importance$plot
+#' @export
+featureImportance <- function(expr, meta.data, scd, cluster, component, threads = NULL) {
+  row <- result_of(scd, cluster, needs_components = TRUE)
+  check_number(check_count(component), 1, ncol(row$vals$loadings), "component")
+  asked <- scd$analysis$asked
+  cells <- as_cell_set(expr, if (!missing(meta.data)) meta.data, asked$assay, asked$layer)
+  effects <- gene_importance(cells, scd, row, component, threads)
+  list(
+    FI = stats::setNames(effects$importance, effects$gene),
+    plot = plot_importance(effects, row, component),
+    pval = stats::setNames(effects$p.val, effects$gene)
+  )
+}
+
+plot_importance <- function(effects, row, component) {
+  effects$verdict <- verdicts(effects$p.adj)
+  top <- effects[utils::head(order(-abs(effects$importance)), 10), ]
+  ggplot2::ggplot(effects, ggplot2::aes(.data$loading, .data$estimate)) +
+    ggplot2::geom_hline(yintercept = 0, colour = "grey75") +
+    ggplot2::geom_point(ggplot2::aes(colour = .data$verdict, shape = .data$verdict), size = 1.2, alpha = 0.7) +
+    point_labels("gene", top) +
+    verdict_scales() +
+    ggplot2::scale_x_continuous(paste("Loading on component", component), expand = ggplot2::expansion(0.15)) +
+    ggplot2::scale_y_continuous("Effect", expand = ggplot2::expansion(0.15)) +
+    ggplot2::labs(title = row$cluster, subtitle = row$contrast) +
+    plot_theme()
+}

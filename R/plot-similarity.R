@@ -1,0 +1,27 @@
+#' Plot how alike the samples are
+#'
+#' @param x A result of [individuality()].
+#' @param cluster Whether to put similar samples together.
+#' @param ... Passed on to `plot_similarity()`.
+#' @return A ggplot of `x$similarity`. Each row shows where that sample's cells have their neighbours.
+#' @examples
+#' cohort <- simulate_cytometry(healthy = 3, tumours = 5, cells = 200)
+#' plot_similarity(individuality(cohort, samples = "sample"))
+#' @export
+plot_similarity <- function(x, cluster = TRUE) {
+  if (!inherits(x, "cellshift_individuality")) {
+    fail("{.arg x} must be a result of {.fn individuality}, not {describe(x)}.")
+  }
+  similarity <- x$similarity
+  known <- replace(similarity, is.na(similarity), 0)
+  order <- if (check_flag(cluster)) stats::hclust(stats::dist(sqrt(known)), "average")$order else TRUE
+  data <- long_form(similarity[order, order], c("sample", "neighbour", "similarity"))
+  heatmap_of(data, "neighbour", "sample", "similarity", "Posterior", c(0, NA)) +
+    ggplot2::labs(x = "Neighbours' sample", y = "Cells' sample")
+}
+
+#' @rdname plot_similarity
+#' @export
+plot.cellshift_individuality <- function(x, ...) {
+  plot_similarity(x, ...)
+}

@@ -1,0 +1,69 @@
+#' Does a signature's score go with survival?
+#'
+#' Splits the patients at the median score, and compares the halves by the log-rank test and a Cox
+#' model, through the survival package.
+#'
+#' @param scores A score for each patient, as from [score_signature()].
+#' @param time,event Each patient's follow-up time, and 1 or `TRUE` if it ended in the event. Each
+#'   is a column of `data`, or a vector.
+#' @param response Optionally, each patient's response group, in the same way.
+#' @param data A table of patients. Named scores are matched to its row names or to a column of names.
+#' @return A `cellshift_survival`, which prints and plots: a list of
+#' * `p.val` and `test`, from [survival::survdiff()].
+#' * `hazard_ratio` of high against low scores, with its 95% bounds.
+#' * `curves`, from [survival::survfit()], and `plot`, a ggplot of them with the numbers at risk.
+#' * `response_plot`: the scores by response group with a rank test, as [plot_scores()] gives it.
+#' * `patients`: the table behind them. A score at the median counts as low.
+#' @examplesIf requireNamespace("survival", quietly = TRUE)
+#' scores <- rnorm(100)
+#' out <- signature_survival(scores, time = rexp(100, exp(scores / 2)), event = runif(100) < 0.8)
+#' out
+#' plot(out)
+#' @export
+signature_survival <- function(scores, time, event, response = NULL, data = NULL) {
+  rlang::check_installed("survival")
+  patients <- patient_table(scores, list(time = time, event = event, response = response), data)
+  out <- survival_by_half(patients)
+  out$plot <- plot_survival(out, if (rlang::is_string(time)) time else "Time")
+  out$response_plot <- if (nlevels(as_labels(patients[["response"]] %||% NA)) > 1) plot_scores(patients, "response")
+  structure(out, class = "cellshift_survival")
+}
+
+plot_survival <- function(x, time_name) {
+  halves <- levels(x$patients$half)
+  steps <- data.frame(
+    half = factor(rep(halves, x$curves$strata), halves),
+    time = x$curves$time,
+    survival = x$curves$surv,
+    censored = x$curves$n.censor > 0
+  )
+  steps <- rbind(data.frame(half = factor(halves, halves), time = 0, survival = 1, censored = FALSE), steps)
+  ticks <- Filter(function(time) time <= max(steps$time), pretty(c(0, steps$time)))
+  at_risk <- expand.grid(time = ticks, half = factor(halves, halves))
+  at_risk$count <- mapply(
+    function(time, half) sum(x$patients$time >= time & x$patients$half == half),
+    at_risk$time,
+    at_risk$half
+  )
+  rows <- c(-0.1, -0.17)
+  ggplot2::ggplot(steps, ggplot2::aes(.data$time, .data$survival, colour = .data$half)) +
+    ggplot2::annotate("rect", xmin = -Inf, xmax = Inf, ymin = -Inf, ymax = -0.04, fill = "grey95") +
+    ggplot2::geom_step(ggplot2::aes(linetype = .data$half)) +
+    ggplot2::geom_point(data = steps[steps$censored, ], shape = 3, size = 1, show.legend = FALSE) +
+    ggplot2::geom_text(
+      ggplot2::aes(y = rows[.data$half], label = .data$count),
+      data = at_risk,
+      size = 3,
+      show.legend = FALSE
+    ) +
+    ggplot2::scale_colour_manual(values = group_colours(2)) +
+    ggplot2::scale_x_continuous(time_name, breaks = ticks) +
+    ggplot2::scale_y_continuous("Survival", breaks = c(rows, 0:4 / 4), labels = c(paste("At risk,", halves), 0:4 / 4)) +
+    ggplot2::labs(colour = "Score", linetype = "Score", subtitle = describe_survival(x)) +
+    plot_theme()
+}
+
+#' @export
+plot.cellshift_survival <- function(x, ...) {
+  x$plot
+}

@@ -1,0 +1,98 @@
+#' Check whether the clustering hides an effect
+#'
+#' Splits the cell types in two again and again, by 2-means on their centroids in 50 principal
+#' components, and runs [scDist()] on the cells under every node.
+#'
+#' Pooling cells averages their effects, so a parent is normally no further than its furthest child.
+#' When a clustering separates the conditions, the parent holds a difference that its children lack.
+#' So a node is flagged when its adjusted p-value is under 0.05, and each child's distance is missing
+#' or is below both the node's interval and three quarters of its distance. A change in the
+#' proportions of two truly different types looks the same, so judge a flagged node by its markers.
+#'
+#' @param sco Anything that [as_cell_set()] takes.
+#' @param d The number of principal components, for the published method.
+#' @inheritParams scDist
+#' @return A ggplot of the tree. Its `data` has a row for each node and contrast: `node`, `parent`,
+#'   `types`, `is.leaf`, the columns of [scDist()]'s `results`, and `flagged`. A leaf is named by its
+#'   type. `p.adj` is over all rows.
+#' @examples
+#' sim <- simData(nct = 5, N1 = 4, N2 = 4, G = 100, nn = 10, separation = 20)
+#' tree <- scDist_tree(sim$Y, "response", "patient", "clusters", meta.data = sim$meta.data)
+#' tree
+#' tree$data[c("node", "types", "Dist.", "flagged")]
+#' @export
+scDist_tree <- function(
+  sco,
+  fixed.effects = "condition",
+  random.effects = "patient",
+  clusters = "cellType",
+  meta.data = NULL,
+  d = 20,
+  min.count.per.cell = 20,
+  weights = NULL,
+  method = c("calibrated", "published"),
+  normalize = "auto",
+  features = NULL,
+  cofactor = "auto",
+  ref_level = NULL,
+  assay = NULL,
+  layer = NULL,
+  threads = NULL
+) {
+  settings <- table_settings(method, d, !missing(d), min.count.per.cell)
+  cells <- as_cell_set(sco, meta.data, assay, layer)
+  asked <- c(
+    design_request(fixed.effects, random.effects, FALSE, clusters, ref_level),
+    values_request(normalize, cofactor, features, assay, layer)
+  )
+  with_study(cells, asked, settings$method, threads, across_types = TRUE, function(study) {
+    settings$weights <- gene_weights(weights, cells, study$features)
+    plot_tree(tree_distances(study, settings, threads))
+  })
+}
+
+plot_tree <- function(table) {
+  branches <- merge(
+    table,
+    table[c("node", "contrast", "x", "y")],
+    by.x = c("parent", "contrast"),
+    by.y = c("node", "contrast")
+  )
+  leaves <- unique(table[table$is.leaf, c("node", "y")])
+  marks <- c("FDR < 0.05" = "#F7D9C4", "not significant" = "white", "no test" = "grey85", "over-clustered?" = "#56B4E9")
+  ggplot2::ggplot(table, ggplot2::aes(.data$x, .data$y)) +
+    ggplot2::geom_segment(
+      ggplot2::aes(.data$x.y, .data$y.y, xend = .data$x.y, yend = .data$y.x),
+      data = branches,
+      colour = "grey60"
+    ) +
+    ggplot2::geom_segment(
+      ggplot2::aes(.data$x.y, .data$y.x, xend = .data$x.x, yend = .data$y.x),
+      data = branches,
+      colour = "grey60"
+    ) +
+    ggplot2::geom_label(
+      ggplot2::aes(
+        label = format_number(.data$Dist.),
+        fontface = ifelse(.data$flagged, "bold", "plain"),
+        fill = ifelse(.data$flagged, names(marks)[4], as.character(verdicts(.data$p.adj)))
+      ),
+      size = if (nrow(leaves) > 30) 2.2 else 3,
+      label.padding = ggplot2::unit(0.12, "lines"),
+      key_glyph = "polygon"
+    ) +
+    ggplot2::scale_fill_manual(
+      NULL,
+      values = marks,
+      guide = ggplot2::guide_legend(override.aes = list(colour = "grey45"))
+    ) +
+    ggplot2::scale_y_continuous(NULL, breaks = leaves$y, labels = leaves$node, position = "right", expand = c(0, 0.7)) +
+    ggplot2::scale_x_continuous(
+      "Each node shows the distance of the cells under it",
+      breaks = NULL,
+      expand = c(0.04, 0.2)
+    ) +
+    ggplot2::facet_wrap("contrast", nrow = 1) +
+    plot_theme() +
+    ggplot2::theme(panel.grid = ggplot2::element_blank())
+}

@@ -1,0 +1,93 @@
+# The report's sections on clusters, abundances and batches.
+
+#' @export
+report_section.cellshift_clusters <- function(x, options) {
+  table <- as.data.frame(x)
+  markers <- colnames(x$medians)
+  search <- if (is.null(x$recall)) "exact" else sprintf("approximate (recall %s)", percent(x$recall))
+  size <- c(3 + 0.18 * length(markers), 1.5 + label_room(markers) + 0.18 * nrow(table))
+  list(
+    topic = "Cytometry cohort",
+    papers = "martinelli2022",
+    heading = "Clusters",
+    design = c(
+      marker_fields(x$preprocessing),
+      Neighbours = sprintf("%d nearest, %s", x$k, search),
+      partition_fields(x)
+    ),
+    body = list(
+      html_figures(html_figure(plot_clusters(x), "Each cluster's median of each marker.", max(size[1], 5), size[2])),
+      html_table(table[seq_len(ncol(table) - length(markers))])
+    ),
+    notes = x$notices,
+    methods = c(
+      sprintf("We clustered %s with %s.", count_of(sum(x$n.cells), "cell"), software(x$version)),
+      marker_methods(x$preprocessing),
+      sprintf(
+        paste(
+          "Each cell was linked to its %d nearest neighbours by Euclidean distance, in an %s search, with Jaccard",
+          "weights. Leiden community detection at resolution %g gave %s."
+        ),
+        x$k,
+        search,
+        x$resolution,
+        count_of(nrow(table), "cluster")
+      ),
+      if (!is.null(x$cell_type)) sprintf("They were named as %s.", count_of(nlevels(x$cell_type), "cell type"))
+    )
+  )
+}
+
+is_abundance_table <- function(x) {
+  is.data.frame(x) && identical(names(x)[-1], c("cell_type", "proportion", "n.cells")) && nrow(x) > 0
+}
+
+abundance_section <- function(abundance, groups, data) {
+  types <- length(unique(abundance$cell_type))
+  samples <- length(unique(abundance[[1]]))
+  plot <- if (!is.null(groups)) plot_scores(abundance, groups, data, by = "cell_type")
+  across <- ceiling(sqrt(types))
+  list(
+    heeds = "groups",
+    heading = "Abundance",
+    design = c(Samples = samples, "Cell types" = types, Cells = with_commas(sum(abundance$n.cells))),
+    body = list(
+      # With more types the panels are too small to read, and the table of tests says the same.
+      if (!is.null(plot) && types <= 36) {
+        size <- c(1 + across * max(2.2, 0.9 * nlevels(plot$data$group)), 1 + 2 * ceiling(types / across))
+        html_figures(html_figure(plot, "Each type's share of a sample's cells, by group.", size[1], size[2]))
+      },
+      if (!is.null(plot)) html_table(attr(plot, "test")),
+      html_table(abundance)
+    ),
+    notes = attr(abundance, "notices"),
+    methods = c(
+      sprintf("We took each of %s as a proportion of each sample's labelled cells.", count_of(types, "cell type")),
+      if (!is.null(plot)) {
+        sprintf(
+          "The groups %s were compared by the %s, with Benjamini-Hochberg adjustment over the types.",
+          sized_groups(table(plot$data$group[!duplicated(plot$data$sample)])),
+          if (nlevels(plot$data$group) == 2) "two-sided Wilcoxon rank sum test" else "Kruskal-Wallis rank sum test"
+        )
+      }
+    )
+  )
+}
+
+#' @export
+report_section.cellshift_batches <- function(x, options) {
+  given <- if (length(x$given) > 0) paste(", alone and after", in_words(x$given)) else ""
+  list(
+    heading = "Batches",
+    design = c(
+      Scores = toString(x$table$score),
+      "Overlap with groups" = if (is.null(x$overlap)) "not known" else percent(x$overlap)
+    ),
+    body = list(html_table(x$table), html_aside("Share is the part of a score's variance that batch accounts for.")),
+    notes = x$notices,
+    methods = sprintf(
+      "We measured the share of each score's variance between samples that batch accounts for, by least squares%s.",
+      given
+    )
+  )
+}

@@ -1,0 +1,102 @@
+# The one door to the Rust core. A routine returns its failure as a value, which is signalled here.
+
+# For a routine that is quick, and runs on R's own thread.
+call_rust <- function(routine, ...) {
+  rust_value(try_rust(routine, ...))
+}
+
+# For a routine that runs on threads, and takes their settings as its last argument.
+run_rust <- function(routine, ..., threads, task) {
+  rust_value(try_rust(routine, ..., rust_control(threads, task)))
+}
+
+# Returns a failure instead of signalling it.
+try_rust <- function(routine, ...) {
+  .Call(routine, ...)
+}
+
+rust_value <- function(result) {
+  if (is_failure(result)) signal_failure(result) else result
+}
+
+rust_control <- function(threads, task, frame = parent.frame()) {
+  list(threads = thread_count(threads), progress = progress_bar(task, frame))
+}
+
+# Stops unless so many doubles would fit. Garbage is collected before giving up.
+require_room <- function(...) {
+  ask <- function() try_rust(wrap__require_memory, 8 * prod(...))
+  if (is_failure(ask())) {
+    gc()
+    rust_value(ask())
+  }
+}
+
+is_failure <- function(result) {
+  inherits(result, "rust_failure")
+}
+
+signal_failure <- function(failure) {
+  if (failure$kind == "interrupted") {
+    rlang::interrupt()
+    fail("Interrupted.")
+  }
+  if (failure$kind == "not_finite") {
+    failure$value <- if (is.na(failure$value)) "missing (NA or NaN)" else "infinite"
+    fail(
+      c(
+        "The value of feature {.val {failure$gene}} in cell {.val {failure$cell}} is {failure$value}.",
+        i = "Remove or replace missing and infinite values first."
+      ),
+      "cellshift_not_finite"
+    )
+  }
+  if (failure$kind == "memory") {
+    fail(
+      c(
+        if (is.na(failure$bytes)) {
+          "Memory ran out."
+        } else {
+          "This needs {signif(failure$bytes / 2^30, 2)} GB more memory, and that much is not free."
+        },
+        i = "Use fewer cells or features, or smaller settings. For files, lower {.code options(cellshift.memory)}."
+      ),
+      "cellshift_out_of_memory"
+    )
+  }
+  if (failure$kind == "file") {
+    is_unusual <- grepl("unsupported filter|layout version", failure$message)
+    fail(
+      c(
+        "{.file {failure$path}} cannot be used: {failure$message}.",
+        i = if (is_unusual) "Open it with anndata, and save it again with {.code write_h5ad()}."
+      ),
+      "cellshift_bad_file"
+    )
+  }
+  if (failure$kind == "diverged") {
+    fail(
+      c(
+        "Training diverged by epoch {failure$epoch}: the loss grew instead of falling.",
+        i = "Lower {.arg learning_rate}."
+      ),
+      "cellshift_diverged"
+    )
+  }
+  fail("The work could not be done: {failure$message}.")
+}
+
+# Zero stands for all the cores that this process may use.
+thread_count <- function(threads) {
+  threads <- threads %||% getOption("cellshift.threads")
+  if (is.null(threads)) 0L else min(check_count(threads, least = 1), 1024L)
+}
+
+# Rust calls the result about ten times a second. The bar closes when `frame` does.
+progress_bar <- function(task, frame) {
+  if (!rlang::is_interactive()) {
+    return(function(fraction) NULL)
+  }
+  bar <- cli::cli_progress_bar(task, total = 1000, auto_terminate = FALSE, .envir = frame)
+  function(fraction) cli::cli_progress_update(set = floor(1000 * fraction), id = bar)
+}

@@ -1,0 +1,192 @@
+#' How much of the scores is due to batches
+#'
+#' The abnormality and individuality scores take a batch effect for biology. This measures how far
+#' they follow the batches, and warns when batch and clinical group cannot be told apart.
+#'
+#' @details
+#' Each score is fitted by least squares over the samples, on the log scale if all its values are
+#' positive. Batch enters last, after `groups` and `donors`.
+#'
+#' Batches can also raise every sample's individuality alike, by keeping the other batches' cells
+#' away. That leaves no difference between batches, so `inflation` measures it from the similarities
+#' instead: it is how much more alike two samples are for sharing a batch, given whether they share a
+#' group and a donor, turned into a factor on the score.
+#'
+#' There is a warning when batch accounts for over 80% of some contrast between the groups.
+#'
+#' @param scores A result of [abnormality_scores()] or [individuality()], a data frame whose first
+#'   column names the samples and whose first numeric one is the score, or a list of these.
+#' @param batches,groups,donors Each a column of `data` or of `scores`, or a vector named by sample.
+#'   Give `donors` when some were measured in several batches.
+#' @inheritParams plot_scores
+#' @return A `cellshift_batches`: a list with `overlap`, the largest share of a contrast between
+#'   `groups` that batch accounts for, and `table`, which has for each score:
+#' * `share`: the share of its variance between samples that batch alone accounts for, and `chance`,
+#'   what that is on average with no batch effect.
+#' * `share.beyond`: the share that batch adds to `groups` and `donors`, and its `p.val` by an F test.
+#' * `ratio`: of the `highest` batch's scores to the `lowest` one's, for the same group and donor.
+#' * `inflation`: how many times higher individuality is than if the batches were alike.
+#'
+#' What the design cannot separate from the groups or donors is `NA`.
+#' @examples
+#' set.seed(1)
+#' cohort <- simulate_cytometry(healthy = 6, tumours = 6, cells = 200)
+#' cohort$batch <- ifelse(cohort$sample %in% c("H01", "H02", "H03", "T01", "T02"), "May", "June")
+#' cohort$CD45 <- cohort$CD45 + 20 * (cohort$batch == "June")
+#' check_batches(individuality(cohort, "sample"), "batch", groups = "group", data = cohort)
+#' @export
+check_batches <- function(scores, batches = "batch", groups = NULL, donors = NULL, data = NULL) {
+  with_notices({
+    if (is.data.frame(scores) || is.object(scores) || !is.list(scores) || length(scores) == 0) {
+      scores <- list(scores)
+    }
+    designs <- lapply(scores, batch_design, list(batches = batches, groups = groups, donors = donors), data)
+    overlap <- if (!is.null(groups)) max(vapply(designs, group_overlap, 0))
+    if (isTRUE(overlap > 0.8)) {
+      warn_of_overlap(overlap)
+    }
+    table <- do.call(rbind, unname(Map(batch_effect, designs, scores)))
+    table$score <- ifelse(nzchar(rlang::names2(scores)), rlang::names2(scores), table$score)
+    structure(
+      class = "cellshift_batches",
+      list(
+        table = table,
+        overlap = overlap,
+        given = c("group", "donor")[c(!is.null(groups), !is.null(donors))],
+        version = own_version()
+      )
+    )
+  })
+}
+
+# A row for each usable sample, with its `score` and a factor for each of `factors` that is given.
+batch_design <- function(result, factors, data) {
+  scores <- if (is.data.frame(result) || inherits(result, "cellshift_individuality")) as.data.frame(result)
+  name <- names(Filter(is.numeric, scores[-1]))[1]
+  if (is.null(name) || is.na(name)) {
+    fail("{.arg scores} must be samples' scores, as from {.fn abnormality_scores}, not {describe(result)}.")
+  }
+  nouns <- c(batches = "batch", groups = "group", donors = "donor")
+  design <- data.frame(sample = sample_names(scores), score = scores[[name]])
+  for (argument in union("batches", names(Filter(Negate(is.null), factors)))) {
+    design[[argument]] <- as_labels(sample_groups(scores, factors[[argument]], data, argument, nouns[[argument]]))
+  }
+  lacking <- !stats::complete.cases(design) | !is.finite(design$score)
+  if (any(lacking)) {
+    tell("Left out {sum(lacking)} sample{?s} with no {name} or an incomplete design: {.val {design$sample[lacking]}}.")
+  }
+  design <- droplevels(design[!lacking, ])
+  if (nlevels(design$batches) < 2 || nlevels(design$batches) == nrow(design)) {
+    fail(c(
+      "The {nrow(design)} sample{?s} fall{?s/} in {nlevels(design$batches)} batch{?es}.",
+      i = "The check needs two batches or more, and one with several samples."
+    ))
+  }
+  structure(design, name = name)
+}
+
+# An intercept, and a column for each level but the first of each factor.
+indicators <- function(factors) {
+  columns <- lapply(factors, function(factor) outer(as.integer(factor), seq_len(nlevels(factor))[-1], "=="))
+  do.call(cbind, c(list(rep(1, nrow(factors))), unname(columns)))
+}
+
+# The largest squared canonical correlation.
+group_overlap <- function(design) {
+  if (nlevels(design$groups) < 2) {
+    return(0)
+  }
+  columns <- function(name) indicators(design[name])[, -1]
+  round(stats::cancor(columns("batches"), columns("groups"))$cor[1]^2, 10)
+}
+
+warn_of_overlap <- function(overlap) {
+  caution(
+    c(
+      if (overlap == 1) {
+        "Batch and group cannot be told apart: some groups share no batch with the others."
+      } else {
+        "Batch and group can hardly be told apart: batch accounts for {percent(overlap)} of a contrast between groups."
+      },
+      i = "A difference between those groups may be a batch effect. Measure samples of each in the same batches."
+    ),
+    "cellshift_confounded_batches"
+  )
+}
+
+batch_effect <- function(design, result) {
+  is_logged <- all(design$score > 0)
+  score <- if (is_logged) log(design$score) else design$score
+  given <- intersect(c("groups", "donors"), names(design))
+  fit <- function(factors) stats::lm.fit(indicators(design[factors]), score)
+  fits <- list(alone = fit("batches"), before = fit(given), after = fit(c(given, "batches")))
+  unexplained <- vapply(fits, function(fit) sum(fit$residuals^2), 0)
+  total <- if (all(score == score[1])) NA else sum((score - mean(score))^2)
+
+  added <- fits$after$rank - fits$before$rank
+  gain <- if (added > 0) max(0, unexplained[["before"]] - unexplained[["after"]]) else NA
+  spare <- fits$after$df.residual
+  statistic <- if (spare > 0 && isTRUE(unexplained[["before"]] > 1e-12 * total)) {
+    gain / added / (unexplained[["after"]] / spare)
+  }
+  effects <- c(0, utils::tail(unname(fits$after$coefficients), nlevels(design$batches) - 1))
+  batch_at <- function(place) if (anyNA(effects)) NA_character_ else levels(design$batches)[place]
+  data.frame(
+    score = attr(design, "name"),
+    n.samples = nrow(design),
+    share = 1 - unexplained[["alone"]] / total,
+    chance = (nlevels(design$batches) - 1) / (nrow(design) - 1),
+    share.beyond = gain / total,
+    p.val = if (is.null(statistic)) NA_real_ else stats::pf(statistic, added, spare, lower.tail = FALSE),
+    ratio = if (is_logged) exp(diff(range(effects))) else NA_real_,
+    highest = batch_at(which.max(effects)),
+    lowest = batch_at(which.min(effects)),
+    inflation = if (inherits(result, "cellshift_individuality")) inflation(result, design, given) else NA_real_
+  )
+}
+
+# Were batches alike, other batches' samples would gain `gain` times their prior in each row of the
+# similarities, and scaling the row to a sum of one again would divide the score by the result.
+inflation <- function(result, design, given) {
+  elsewhere <- vapply(split(result$chance[design$sample], design$batches), sum, 0)
+  elsewhere <- sum(elsewhere) - elsewhere[design$batches]
+  some <- design[evenly_spaced(seq_len(nrow(design)), 1000), ]
+  relative <- sweep(result$similarity[some$sample, some$sample], 2, result$chance[some$sample], "/")
+  is_pair <- row(relative) != col(relative)
+  shared <- lapply(some[c(given, "batches")], function(factor) {
+    outer(as.integer(factor), as.integer(factor), "==")[is_pair]
+  })
+  gain <- utils::tail(stats::lm.fit(cbind(1, do.call(cbind, shared)), relative[is_pair])$coefficients, 1)
+  mean(1 + gain * elsewhere)
+}
+
+#' @export
+as.data.frame.cellshift_batches <- function(x, row.names = NULL, optional = FALSE, ...) {
+  x$table
+}
+
+#' @export
+print.cellshift_batches <- function(x, ...) {
+  given <- paste(x$given, collapse = " and ")
+  for (row in split(x$table, seq_len(nrow(x$table)))) {
+    cat(sprintf("Batches and %s, over %d samples\n", row$score, row$n.samples))
+    test <- if (is.na(row$p.val)) "" else sprintf(", p = %.2g", row$p.val)
+    share <- function(share) if (is.na(share)) "cannot be estimated" else paste(percent(share), "of the variance")
+    alone <- sprintf("%s (%s by chance)", share(row$share), percent(row$chance))
+    print_fields(c(
+      "Batch alone" = paste0(alone, if (!nzchar(given)) test),
+      if (nzchar(given)) stats::setNames(paste0(share(row$share.beyond), test), paste("Beyond", given)),
+      Ratio = if (!is.na(row$ratio)) {
+        sprintf("%.2f times as high in batch %s as in %s", row$ratio, row$highest, row$lowest)
+      },
+      Inflation = if (!is.na(row$inflation)) sprintf("%.2f times what it would be if batches were alike", row$inflation)
+    ))
+    cat("\n")
+  }
+  if (is.null(x$overlap)) {
+    cat("Without `groups`, it is not known whether batch can be told from clinical group.\n")
+  } else {
+    cat(sprintf("Batch accounts for up to %s of a contrast between groups.\n", percent(x$overlap)))
+  }
+  invisible(x)
+}

@@ -1,0 +1,65 @@
+# Checks of single arguments.
+
+check_count <- function(value, least = 0, name = rlang::caller_arg(value)) {
+  is_count <- rlang::is_scalar_integerish(value, finite = TRUE) && !is.logical(value)
+  if (!is_count || value < least || value > .Machine$integer.max) {
+    fail("{.arg {name}} must be a whole number of at least {least}, not {describe(value)}.")
+  }
+  as.integer(value)
+}
+
+check_number <- function(value, least = 0, most = Inf, name = rlang::caller_arg(value)) {
+  if (!is.numeric(value) || length(value) != 1 || !isTRUE(value >= least && value <= most)) {
+    fail("{.arg {name}} must be a number from {least} to {most}, not {describe(value)}.")
+  }
+  as.double(value)
+}
+
+check_flag <- function(value, name = rlang::caller_arg(value)) {
+  if (!rlang::is_bool(value)) {
+    fail("{.arg {name}} must be TRUE or FALSE, not {describe(value)}.")
+  }
+  value
+}
+
+# An argument left at its vector of defaults takes the first.
+check_choice <- function(value, choices, name = rlang::caller_arg(value)) {
+  if (identical(value, choices)) {
+    return(choices[1])
+  }
+  if (!rlang::is_string(value) || !value %in% choices) {
+    fail(c(
+      "{.arg {name}} cannot be {describe(value)}.",
+      i = "The choices are {.val {choices}}."
+    ))
+  }
+  value
+}
+
+describe <- function(value) {
+  if (is.atomic(value) && length(value) == 1) {
+    cli::format_inline("{.val {value}}")
+  } else {
+    cli::format_inline("{.cls {class(value)[1]}} of length {length(value)}")
+  }
+}
+
+# The candidates that look like a slip of the keyboard for one of `wanted`.
+near_matches <- function(wanted, candidates) {
+  distance <- utils::adist(wanted, candidates, ignore.case = TRUE)
+  close <- distance <= pmax(1, nchar(wanted) %/% 3) & distance == apply(distance, 1, min, Inf)
+  candidates[colSums(close) > 0]
+}
+
+check_path <- function(path) {
+  if (!rlang::is_string(path) || !nzchar(path)) {
+    fail("{.arg path} must be one file name, not {describe(path)}.")
+  }
+}
+
+check_file <- function(path) {
+  check_path(path)
+  if (!utils::file_test("-f", path)) {
+    fail("There is no file {.file {path}}.")
+  }
+}

@@ -1,0 +1,56 @@
+# Errors, warnings and messages. The user's text is always interpolated, never pasted into a
+# template, so braces in a name stay braces.
+
+fail <- function(message, class = NULL, env = parent.frame()) {
+  cli::cli_abort(message, class = c(class, "cellshift_error"), call = user_frame(), .envir = env)
+}
+
+caution <- function(message, class = NULL, env = parent.frame()) {
+  cli::cli_warn(message, class = c(class, "cellshift_warning"), notice = as_notice(message, env), .envir = env)
+}
+
+tell <- function(message, env = parent.frame()) {
+  cli::cli_inform(message, class = "cellshift_message", notice = as_notice(message, env), .envir = env)
+}
+
+# A message as one line of plain text.
+as_notice <- function(message, env) {
+  cli::ansi_strip(paste(vapply(message, cli::format_inline, "", .envir = env), collapse = " "))
+}
+
+# Evaluates `code`, and keeps the warnings and messages that it gave in its result, for report().
+# They are named by kind. `keep(result, notices)` says where they go.
+with_notices <- function(code, keep = keep_notices) {
+  notices <- NULL
+  hear <- function(kind) function(condition) notices <<- c(notices, stats::setNames(condition$notice, kind))
+  result <- withCallingHandlers(code, cellshift_warning = hear("warning"), cellshift_message = hear("message"))
+  keep(result, notices)
+}
+
+keep_notices <- function(result, notices) {
+  if (is.data.frame(result)) {
+    return(structure(result, notices = c(attr(result, "notices"), notices)))
+  }
+  result$notices <- c(result$notices, notices)
+  result
+}
+
+# The call into this package that the user wrote, which an error shows. Its callers are followed, and not the stack, on
+# which a call that is another's argument would seem to be part of it.
+user_frame <- function() {
+  namespace <- environment(user_frame)
+  parents <- sys.parents()
+  frame <- found <- sys.nframe()
+  while (frame > 0 && parents[frame] < frame) {
+    frame <- parents[frame]
+    if (frame > 0 && identical(environment(sys.function(frame)), namespace)) {
+      found <- frame
+    }
+  }
+  sys.frame(found)
+}
+
+refuse_file <- function(file, problem, env = parent.frame()) {
+  problem <- cli::format_inline(problem, .envir = env)
+  fail("{.file {file$path}} cannot be used: {problem}.", "cellshift_bad_file")
+}

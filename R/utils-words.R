@@ -1,0 +1,52 @@
+# Numbers, names and lists, as a paper would print them.
+
+sized_groups <- function(sizes) {
+  in_words(sprintf("%s (n = %d)", in_quotes(names(sizes)), sizes))
+}
+
+# A result that does not record its `version` is taken to be from this one.
+software <- function(version) {
+  paste("the R package cellshift", version %||% own_version())
+}
+
+own_version <- function() {
+  unname(getNamespaceVersion("cellshift"))
+}
+
+with_commas <- function(numbers) {
+  format(numbers, big.mark = ",", decimal.mark = ".", scientific = FALSE, trim = TRUE, drop0trailing = TRUE)
+}
+
+span <- function(numbers) {
+  paste(with_commas(unique(range(numbers))), collapse = " to ")
+}
+
+# "1 cell" or "2 cells" for each count, or `as_span` "1 to 2 cells" for all.
+count_of <- function(counts, noun, as_span = FALSE) {
+  is_plural <- if (as_span) max(counts) != 1 else counts != 1
+  sprintf("%s %s%s", if (as_span) span(counts) else with_commas(counts), noun, ifelse(is_plural, "s", ""))
+}
+
+in_quotes <- function(names) {
+  sprintf("\u201c%s\u201d", as.character(names))
+}
+
+in_words <- function(items) {
+  cli::ansi_collapse(items, last = " and ")
+}
+
+quoted <- function(names) {
+  paste0("`", names, "`", collapse = ", ")
+}
+
+percent <- function(share) {
+  sprintf("%.1f%%", 100 * share)
+}
+
+format_number <- function(values) {
+  ifelse(is.na(values), "NA", sub("[.]$", "", trimws(formatC(values, digits = 3, format = "fg", flag = "#"))))
+}
+
+print_fields <- function(fields) {
+  cat(formatDL(paste0(names(fields), ":"), fields, indent = max(nchar(names(fields))) + 4, width = 100), sep = "\n")
+}

@@ -1,0 +1,15 @@
+//! What the entry points share: values, threads, interrupts and sources of cells.
+//!
+//! Each module uses only those listed before it.
+
+pub mod convert;
+
+mod allocator;
+pub mod files;
+pub mod matrices;
+pub mod models;
+pub mod recipe;
+
+pub mod session;
+
+pub mod source;

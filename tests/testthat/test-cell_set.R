@@ -1,0 +1,29 @@
+set.seed(1)
+meta <- two_arms()
+counts <- counts_for(meta)
+
+test_that("`$` and `[[` on a cell_set reach the user's columns, whatever they are called", {
+  cells <- as_cell_set(counts, meta)
+  for (name in c(names(private(cells)), "samples", "feature_data", "given_order")) {
+    changed <- cells
+    expect_null(changed[[name]])
+    changed[[name]] <- rep_len(1:12, ncol(cells))
+    expect_identical(do.call(`$`, list(changed, name)), rep_len(1:12, ncol(cells)))
+    expect_identical(as.matrix(changed), counts)
+  }
+  cells$columns <- meta$condition
+  expect_identical(cell_data(cells)$columns, meta$condition)
+})
+
+test_that("a design is made from metadata alone", {
+  design <- new_design(meta, factor(rep("all", nrow(meta))), "condition", "sample")
+  expect_named(design, design_fields)
+  expect_identical(design$contrasts$label, "stim vs ctrl")
+})
+
+test_that("arguments that would do nothing are refused", {
+  meta <- two_arms(types = c("B", "T"))
+  x <- noise_for(meta)
+  expect_error(condition_v_celltype_distance(x, meta, "condition", "sample", "type", d = 5), "leave `d` out")
+  expect_error(fit_classifier(simulate_cytometry(2, 2, 50), "cell_type", folds = 2, test = 0.2), "not both")
+})

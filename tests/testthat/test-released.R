@@ -1,0 +1,32 @@
+# Objects that release 0.2.0 made and saveRDS() kept, with what that release gave for them.
+released <- readRDS(test_path("fixtures", "objects-0.2.0.rds"))
+
+test_that("saved cell_sets open whole", {
+  for (cells in released[c("dense", "sparse")]) {
+    expect_identical(as.matrix(cells), released$values)
+    expect_identical(as.matrix(cells[2:3, 5:4]), released$values[2:3, 5:4])
+    expect_identical(cells$condition, released$meta$condition)
+    expect_output(print(cells), "12 features")
+  }
+})
+
+test_that("saved cell_sets of files open whole", {
+  for (kind in names(released$files)) {
+    saved <- released$files[[kind]]
+    path <- withr::local_tempfile()
+    writeBin(saved$bytes, path)
+    fields <- unclass(saved$cells)
+    fields$parts[[1]]$file <- stamp_file(path)
+    expect_identical(as.matrix(structure(fields, class = "cell_set")), saved$values)
+  }
+})
+
+test_that("saved results print, plot, compare and report", {
+  expect_identical(capture.output(print(released$distances)), released$printed)
+  expect_equal(compare_cell_types(released$distances, "B", "T"), released$compared, tolerance = 1e-6)
+  expect_equal(plot_sample_map(released$distances, "B")$data, released$map, tolerance = 1e-6)
+  importance <- featureImportance(released$dense, scd = released$distances, cluster = "B", component = 1)
+  expect_equal(importance$FI, released$importance, tolerance = 1e-6)
+  page <- report(released[c("distances", "scores", "abundance", "alike")], withr::local_tempfile())
+  expect_match(paste(readLines(page), collapse = ""), "stim vs ctrl")
+})
