@@ -97,17 +97,6 @@ describe_replicates <- function(analysis) {
   )
 }
 
-describe_values <- function(analysis) {
-  analysis$transformation %||%
-    if (analysis$normalize != "none") {
-      sprintf("raw counts with the \"%s\" normalisation", analysis$normalize)
-    } else if (analysis$automatic) {
-      "taken as already normalised"
-    } else {
-      "with no normalisation"
-    }
-}
-
 format_results <- function(results, in_full = FALSE) {
   p_value <- function(p) ifelse(is.na(p), "NA", sprintf("%.2g", p))
   interval <- paste(format_number(results[["95% CI (low)"]]), "to", format_number(results[["95% CI (upper)"]]))

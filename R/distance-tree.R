@@ -21,7 +21,8 @@ tree_distances <- function(study, settings, threads) {
     level <- study
     level$members <- split(usable, factor(node_of_type, names(own))[type_of_cell])
     if (is_relative) {
-      level <- suppressMessages(with_normalization(level, "relative", NULL, NULL, FALSE, threads))
+      level$recipe$means <- NULL
+      level <- suppressMessages(with_normalization(level, FALSE, threads))
     }
     # A node whose effect is confounded gets its note, which is no reason to stop.
     models <- located(lapply(level$members, type_model, level$design, settings$min_cells, settings$method), level)

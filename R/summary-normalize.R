@@ -1,28 +1,15 @@
 # Chooses a normalisation, and gathers the `recipe` with which Rust applies it.
 
-count_normalizations <- c("relative", "pearson", "log")
-
 # Adds `recipe` to the study, and takes cells with no counts out of its types.
-with_normalization <- function(study, normalize, for_counts, cofactor, across_types, threads) {
-  if (normalize == "auto" && (is.numeric(cofactor) || holds_intensities(study$cells))) {
-    normalize <- "asinh"
-  }
-  automatic <- normalize == "auto"
-  if (automatic) {
-    normalize <- if (looks_like_counts(study, threads)) for_counts else "none"
-  }
-  study$recipe <- list(method = normalize, automatic = automatic, features = study$features)
-  if (normalize == "asinh") {
-    study$recipe <- asinh_recipe(study$cells, study$design$kept, cofactor, study$features)
-    study$recipe$features <- study$features
-  }
+with_normalization <- function(study, across_types, threads) {
+  normalize <- study$recipe$method
   if (!normalize %in% count_normalizations) {
     return(study)
   }
 
   groups <- type_columns(study)
   found <- survey(study$cells, if (across_types) list(unlist(groups)) else groups, threads)
-  if (automatic && !are_counts(found)) {
+  if (isTRUE(study$recipe$automatic) && !are_counts(found)) {
     study$recipe$method <- "none"
     return(study)
   }
@@ -57,24 +44,6 @@ type_columns <- function(study) {
 
 by_column <- function(values, columns) {
   replace(numeric(max(columns)), columns, values)
-}
-
-# A few cells are enough to rule counts out, which saves normalised data a whole pass.
-looks_like_counts <- function(study, threads) {
-  found <- survey(study$cells, list(evenly_spaced(study$columns, 64)), threads)
-  # Scaled values and residuals, which go below zero, can be large too.
-  if (!found$whole_numbers && found$largest > if (found$smallest >= 0) 25 else 500) {
-    caution(
-      c(
-        "The values are not whole numbers, so they were taken as normalised, yet they reach {round(found$largest)}.",
-        i = "For estimated counts or TPM, set {.code normalize = \"relative\"}.",
-        i = "For cytometry, set {.code normalize = \"asinh\"}.",
-        i = "To use them as they are, set {.code normalize = \"none\"}."
-      ),
-      "cellshift_large_values"
-    )
-  }
-  are_counts(found)
 }
 
 check_counts <- function(found, normalize) {

@@ -14,8 +14,9 @@ values_request <- function(normalize, cofactor, features, assay, layer) {
 # Calls `work(study)`. `asked` joins design_request() and values_request(). With `across_types`, all
 # types are normalised alike, so that they can be compared.
 with_study <- function(cells, asked, method, threads, work, across_types = FALSE) {
-  normalize <- check_choice(asked$normalize, c("auto", count_normalizations, "asinh", "none"), "normalize")
-  features <- choose_features(asked$features, cells)
+  values <- choose_values(cells, asked, if (method == "published") "pearson" else "relative", threads)
+  cells <- values$cells
+  features <- values$recipe$features
   design <- cells_design(cells, asked)
   check_replicates(design, cells, method, asked$random_left_out)
   columns <- private(cells)$columns[design$kept]
@@ -25,13 +26,13 @@ with_study <- function(cells, asked, method, threads, work, across_types = FALSE
       design = design,
       columns = columns,
       members = split(seq_along(columns), design$types),
+      recipe = values$recipe,
       features = features,
       genes = rownames(cells)[features %||% TRUE],
       dropped = c(missing = ncol(cells) - length(columns), empty = 0L),
       asked = asked
     )
-    for_counts <- if (method == "published") "pearson" else "relative"
-    work(with_normalization(study, normalize, for_counts, asked$cofactor, across_types, threads))
+    work(with_normalization(study, across_types, threads))
   })
 }
 
