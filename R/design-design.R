@@ -16,33 +16,46 @@ design_fields <- c(
   "samples", # * the codes of the finest random term, which is called `sample_term`
   "sample_term",
   "sample_names",
-  "donors", # * the codes of the term that a jackknife leaves out
-  "paired_by" # the random terms that occur in more than one condition
+  "paired_by", # the random terms that occur in more than one condition
+  "is_overall", # whether the contrasts of each type are combined into one test
+  "replicate", # * the codes of the replicates, which are the levels of `replicate_term`
+  "replicate_term",
+  "replicate_names",
+  "blocks", # * the random terms whose effects are estimated and removed
+  "same_as_condition", # the random terms that have one level in each condition
+  "within", # the condition's columns that vary within replicates
+  "along", # the one of them, if any, that varies from cell to cell
+  "unit", # * the codes of each replicate in each condition
+  "unit_names",
+  "adjusted", # the fixed terms, less any that only names the replicates
+  "varying" # the columns and blocks that vary within units
 )
 
-# `meta` has a row for each cell, and `types` is each one's type.
-new_design <- function(meta, types, fixed.effects, random.effects, ref_level = NULL) {
-  fixed <- fixed_terms(fixed.effects, meta)
-  references <- reference_levels(ref_level, fixed)
+# `meta` has a row for each cell, or for each other `noun`, and `types` is each one's type. `asked` is
+# from design_request().
+new_design <- function(meta, types, asked, noun = "cell") {
+  fixed <- fixed_terms(asked$fixed.effects, meta)
+  references <- reference_levels(asked$ref_level, fixed)
   tested <- fixed[[length(fixed)]]
-  random_terms <- random_terms(random.effects, meta, tested)
+  random_terms <- random_terms(asked$random.effects, meta, tested)
 
   read_fixed <- function(name) read_variable(meta, name, name %in% names(references))
   read_random <- function(name) as_labels(read_column(meta, name, "random.effects"))
   variables <- sapply(unique(c(tested, unlist(fixed))), read_fixed, simplify = FALSE)
   labels <- sapply(as.character(unique(unlist(random_terms))), read_random, simplify = FALSE)
 
-  kept <- complete_cells(c(variables, labels, list(clusters = types)))
+  kept <- complete_cells(c(variables, labels, list(clusters = types)), noun)
   if (length(kept) < nrow(meta)) {
     keep <- function(values) if (is.factor(values)) as_labels(values[kept]) else values[kept]
     variables <- lapply(variables, keep)
     labels <- lapply(labels, keep)
     types <- types[kept]
   }
-  for (name in names(references)) {
+  for (name in union(condition_columns(fixed, variables), names(references))) {
     variables[[name]] <- with_reference(variables[[name]], references[[name]], name)
   }
   check_fixed_effects(fixed, variables)
+  refuse_numbered_groups(variables, asked$slope %||% FALSE)
 
   coefficients <- lapply(fixed, term_levels, variables)
   condition <- combine_codes(variables[condition_columns(fixed, variables)])
@@ -55,27 +68,42 @@ new_design <- function(meta, types, fixed.effects, random.effects, ref_level = N
     tested = tested,
     variables = variables,
     coefficients = coefficients,
-    contrasts = describe_contrasts(coefficients[[length(fixed)]], variables),
+    contrasts = wanted_contrasts(tested, variables, asked$contrasts %||% "reference"),
+    is_overall = identical(asked$contrasts, "overall"),
     condition = condition,
     random_terms = random_terms,
     labels = labels,
     random = random
   )
   fields <- c(fields, describe_samples(random, random_terms, labels, condition))
+  fields <- c(fields, describe_replicates(fields))
   structure(stats::setNames(fields[design_fields], design_fields), class = "cellshift_design")
 }
 
 cells_design <- function(cells, asked) {
-  types <- if (is.null(asked$clusters)) {
-    private(cells)$identities %||% rep("all", ncol(cells))
-  } else {
-    per_cell(cells, asked$clusters, "clusters")
-  }
-  new_design(cell_data(cells), as_labels(types), asked$fixed.effects, asked$random.effects, asked$ref_level)
+  new_design(cell_data(cells), cell_types(cells, asked$clusters), asked)
+}
+
+cell_types <- function(cells, clusters) {
+  as_labels(
+    if (is.null(clusters)) {
+      private(cells)$identities %||% rep("all", ncol(cells))
+    } else {
+      per_cell(cells, clusters, "clusters")
+    }
+  )
 }
 
 # What the user asked of a design. `random_left_out` tells a missing argument from NULL.
-design_request <- function(fixed.effects, random.effects, random_left_out, clusters, ref_level) {
+design_request <- function(
+  fixed.effects,
+  random.effects,
+  random_left_out,
+  clusters,
+  ref_level,
+  slope = FALSE,
+  contrasts = "reference"
+) {
   if (missing(fixed.effects)) {
     fail("Name the column of conditions, as in {.code fixed.effects = \"condition\"}.")
   }
@@ -84,7 +112,9 @@ design_request <- function(fixed.effects, random.effects, random_left_out, clust
     random.effects = random.effects,
     random_left_out = random_left_out,
     clusters = clusters,
-    ref_level = ref_level
+    ref_level = ref_level,
+    slope = slope,
+    contrasts = check_choice(contrasts, c("reference", "pairs", "overall"))
   )
 }
 
@@ -99,10 +129,7 @@ describe_samples <- function(random, random_terms, labels, condition) {
   samples <- random[[finest]]
   first <- match(seq_len(levels[finest]), samples)
   labels <- lapply(labels[random_terms[[finest]]], `[`, first)
-  # Donors are the coarsest term that holds whole samples and has enough levels to be replicates.
-  holds_samples <- function(codes) max(codes) >= 5 && lies_within(samples, codes)
   list(
-    donors = Find(holds_samples, random[order(levels)]) %||% samples,
     samples = samples,
     sample_term = names(finest),
     sample_names = do.call(paste, c(unname(labels), sep = ":")),
@@ -110,16 +137,16 @@ describe_samples <- function(random, random_terms, labels, condition) {
   )
 }
 
-complete_cells <- function(columns) {
+complete_cells <- function(columns, noun = "cell") {
   gappy <- Filter(anyNA, columns)
   if (length(gappy) == 0) {
     return(seq_along(columns[[1]]))
   }
   missing <- Reduce(`|`, lapply(gappy, is.na))
   if (all(missing)) {
-    fail("Every cell has a missing value in {.or {.val {unique(names(gappy))}}}.")
+    fail("Every {noun} has a missing value in {.or {.val {unique(names(gappy))}}}.")
   }
-  tell("Dropped {sum(missing)} cell{?s} with a missing value in {.or {.val {unique(names(gappy))}}}.")
+  tell("Dropped {count_of(sum(missing), noun)} with a missing value in {.or {.val {unique(names(gappy))}}}.")
   which(!missing)
 }
 
@@ -140,11 +167,13 @@ design_formula <- function(design) {
   stats::as.formula(call("~", quote(y), right), env = globalenv())
 }
 
-# `method` is one of scDist()'s, or "genes" for the mixed models of single genes.
+# `method` is as in new_study().
 check_replicates <- function(design, cells, method, left_out) {
   if (method != "published" && left_out) {
-    meta <- cell_data(cells)[design$kept, , drop = FALSE]
-    refuse_ignored_samples(meta, design$tested, design$condition, design$types)
+    refuse_ignored_samples(names(cell_data(cells)))
+  }
+  if (method != "calibrated" && (design$is_overall || max(design$contrasts$coding) > 1)) {
+    fail("The published method compares each level with one reference, so leave {.arg contrasts} out.")
   }
   if (method != "calibrated" && any(design$sample_term %in% design$paired_by)) {
     caution(
@@ -163,4 +192,23 @@ held_at <- function(design) {
   wider <- Filter(function(term) all(design$tested %in% term), design$fixed)
   partners <- design$variables[setdiff(unlist(wider), design$tested)]
   vapply(partners, function(values) levels(values)[1] %||% "0", "")
+}
+
+# What a result records of its design.
+describe_design <- function(design) {
+  list(
+    tested = term_label(design$tested),
+    covariates = vapply(design$fixed[-length(design$fixed)], term_label, ""),
+    held_at = held_at(design),
+    random = vapply(design$random, max, 0L),
+    paired_by = design$paired_by,
+    replicates = replicates_in_words(design),
+    directions = design$contrasts
+  )
+}
+
+# Every column that the effects could name, before the metadata is at hand to say how they split.
+effect_columns <- function(asked) {
+  terms <- as.character(c(asked$fixed.effects, asked$random.effects))
+  unique(c(terms, trimws(unlist(strsplit(terms, "[:*/]")))))
 }

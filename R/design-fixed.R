@@ -39,31 +39,6 @@ read_variable <- function(meta, name, as_levels) {
   as.double(values)
 }
 
-# `ref_level` as a list named by column. An unnamed level belongs to the first tested column.
-reference_levels <- function(ref_level, terms) {
-  if (is.null(ref_level)) {
-    return(list())
-  }
-  if (is.null(names(ref_level)) && length(ref_level) == 1) {
-    names(ref_level) <- terms[[length(terms)]][1]
-  }
-  named_well <- rlang::is_named(ref_level) && all(names(ref_level) %in% unlist(terms))
-  if (!named_well || any(lengths(ref_level) != 1)) {
-    fail("{.arg ref_level} must be one level, or levels named by columns of {.arg fixed.effects}.")
-  }
-  lapply(ref_level, as.character)
-}
-
-with_reference <- function(values, level, name) {
-  if (!level %in% levels(values)) {
-    fail(c(
-      "{.arg ref_level} is {.val {level}}, which is not a level of {.val {name}}.",
-      i = "Its levels are {.val {levels(values)}}."
-    ))
-  }
-  stats::relevel(values, level)
-}
-
 check_fixed_effects <- function(terms, variables) {
   for (name in terms[[length(terms)]]) {
     distinct <- unique(variables[[name]])
@@ -99,30 +74,4 @@ term_columns <- function(levels, variables) {
     columns <- columns * if (is.factor(values)) outer(as.integer(values), levels[, name], `==`) else values
   }
   columns
-}
-
-# A row per contrast: its short `name`, a `label` that gives its direction, its `reference` level,
-# and what a `positive` and a `negative` effect mean.
-describe_contrasts <- function(levels, variables) {
-  parts <- lapply(colnames(levels), function(column) {
-    all <- levels(variables[[column]])
-    level <- all[levels[, column]]
-    if (is.null(all)) {
-      c(
-        list(name = column, label = paste("per unit of", column), reference = paste("lower", column)),
-        list(positive = paste("Rises with", column), negative = paste("Falls with", column))
-      )
-    } else {
-      c(
-        list(name = level, label = paste(level, "vs", all[1]), reference = all[1]),
-        list(positive = paste("Higher in", level), negative = paste("Higher in", all[1]))
-      )
-    }
-  })
-  join <- function(field, sep) do.call(paste, c(lapply(parts, `[[`, field), sep = sep))
-  ends <- parts[[1]][c("positive", "negative")]
-  if (length(parts) > 1) {
-    ends <- list(positive = "Positive interaction", negative = "Negative interaction")
-  }
-  data.frame(name = join("name", ":"), label = join("label", ", by "), reference = join("reference", ":"), ends)
 }

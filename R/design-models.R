@@ -1,28 +1,32 @@
-# The model of one cell type. What this type's cells cannot support is left out, with the reason.
+# What one cell type's cells can support of the model. The rest is left out, with the reason.
 
-type_models <- function(members, design, min_cells, method) {
-  models <- lapply(members, type_model, design, min_cells, method)
-  refuse_confounding(models, design)
-  models
+# A model of which nothing is estimable yet. For each contrast, a model says whether it is `estimable`
+# and `testable`, with its `notes`.
+blank_model <- function(design, cells, samples, min_cells) {
+  note <- if (cells < max(min_cells, 2)) sprintf("too few cells: %d of the %d needed", cells, max(min_cells, 2))
+  none <- logical(nrow(design$contrasts))
+  list(n_cells = cells, n_samples = samples, estimable = none, testable = none, notes = rep(list(note), length(none)))
 }
 
-# Returns what Rust fits (`fixed`, `tested`, `random`, `units`), and for each contrast
-# whether it is `estimable` and `testable`, with its `notes`.
-type_model <- function(members, design, min_cells, method) {
-  condition <- combine_codes(list(design$condition[members]))
-  samples <- design$samples[members]
-  contrasts <- nrow(design$contrasts)
-  model <- list(
-    members = members,
-    n_samples = if (is.null(samples)) NA_integer_ else max(0L, combine_codes(list(samples, condition))),
-    estimable = rep(FALSE, contrasts)
-  )
+# The published mixed model, fitted as given. Rust fits its `fixed`, `tested` and `random`.
+mixed_model <- function(members, design, min_cells) {
+  samples <- if (is.null(design$samples)) {
+    NA_integer_
+  } else {
+    max(0L, combine_codes(list(design$samples[members], design$condition[members])))
+  }
+  model <- c(blank_model(design, length(members), samples, min_cells), list(members = members))
   if (length(members) < max(min_cells, 2)) {
-    note <- sprintf("too few cells: %d of the %d needed", length(members), max(min_cells, 2))
-    return(c(model, list(notes = rep(list(note), contrasts))))
+    return(model)
   }
 
-  reduced <- reduce_model(design, lapply(design$variables, `[`, members))
+  variables <- lapply(design$variables, `[`, members)
+  reduced <- reduce_model(
+    design,
+    lapply(design$coefficients, term_columns, variables),
+    rep(1, length(members)),
+    variables
+  )
   model[c("estimable", "notes", "confounders")] <- reduced[c("estimable", "notes", "confounders")]
   if (!any(reduced$estimable)) {
     return(model)
@@ -41,25 +45,31 @@ type_model <- function(members, design, min_cells, method) {
   model$fixed <- reduced$fixed
   model$tested <- reduced$tested
   model$random <- unname(random[vapply(overlaps, is.null, TRUE)])
-  model$units <- if (length(random) > 0) {
-    is_redundant <- function(codes) !is.null(overlap_with_fixed(codes, reduced))
-    type_units(unname(random), samples, condition, is_redundant)
-  } else if (method == "calibrated") {
-    pseudo_units(condition)
+  levels <- vapply(model$random, max, 0L)
+  if (sum(levels) - max(levels, 0) > most_units) {
+    fail("Apart from the largest, the random effects may have {most_units} levels in all.")
   }
-  within_limits(model, design, method)
+  model
 }
 
 # Drops the columns that repeat earlier ones, and finds the contrasts that are still determined.
-reduce_model <- function(design, variables) {
-  blocks <- lapply(design$coefficients, term_columns, variables)
+# `design` has the `fixed` terms, with their `coefficients`, and `blocks` has each one's columns.
+reduce_model <- function(design, blocks, intercept, variables) {
   # Without its offset, a number such as 20230104 is not taken for a constant.
-  full <- do.call(cbind, c(1, lapply(blocks, function(block) block - rep(block[1, ], each = nrow(block)))))
+  full <- do.call(cbind, c(list(intercept), lapply(blocks, function(block) block - outer(intercept, block[1, ]))))
   term_of <- c(0, rep(seq_along(blocks), vapply(blocks, ncol, 0L)))
   tested <- which(term_of == length(blocks))
   decomposition <- qr(full)
   kept <- sort(decomposition$pivot[seq_len(decomposition$rank)])
   dropped <- setdiff(seq_along(term_of), kept)
+  if (length(dropped) == 0) {
+    return(list(
+      fixed = full,
+      tested = tested,
+      estimable = rep(TRUE, length(tested)),
+      notes = vector("list", length(tested))
+    ))
+  }
 
   # Column j of `ties` marks a dropped column and the columns that it is made of.
   ties <- involves(decomposition, full, full[, dropped, drop = FALSE])
@@ -82,7 +92,11 @@ reduce_model <- function(design, variables) {
       paste(name, "dropped: constant in this type")
     }
   }
-  covariate_notes <- unlist(lapply(seq_len(length(blocks) - 1), covariate_note))
+  # Blocks often lack levels in a type, which is not worth a note.
+  covariate_notes <- unlist(lapply(
+    setdiff(seq_len(length(blocks) - 1), seq_len(design$block_count %||% 0)),
+    covariate_note
+  ))
   reasons <- lapply(which(!estimable), function(at) {
     why_not_estimable(design, variables, at, tied_terms(tested[at]))
   })
@@ -145,29 +159,13 @@ overlap_with_fixed <- function(codes, reduced) {
   list(absorbs = rowSums(parts[reduced$tested, , drop = FALSE]) > 0)
 }
 
-check_unit_count <- function(units, design) {
+check_unit_count <- function(units) {
   if (units > most_units) {
     fail(c(
       "A cell type has {units} samples within conditions, and the limit is {most_units}.",
-      i = "If {.val {design$tested}} differs from cell to cell, cut it into a few groups.",
-      i = "Otherwise check that {.arg random.effects} names samples, not cells."
+      i = "Check that {.arg random.effects} names samples, not cells."
     ))
   }
-}
-
-within_limits <- function(model, design, method) {
-  units <- length(model$units$samples)
-  if (method == "calibrated") {
-    check_unit_count(units, design)
-  }
-  if (units > most_units) {
-    model$units <- NULL
-  }
-  levels <- vapply(model$random, max, 0L)
-  if (sum(levels) - max(levels, 0) > most_units) {
-    fail("Apart from the largest, the random effects may have {most_units} levels in all.")
-  }
-  model
 }
 
 refuse_confounding <- function(models, design) {

@@ -6,7 +6,7 @@
 #'
 #' @param x Raw counts or normalised values, in anything that [as_cell_set()] takes.
 #' @param condition The column of conditions.
-#' @param reference The condition that defines the types. The default is the first level.
+#' @param reference The condition that defines the types. The default is as for `ref_level` in [scDist()].
 #' @param clusters Its cells' types: a column name, or one value per cell. Those of other conditions
 #'   are ignored, and reference cells with `NA` are assigned like them.
 #' @param k In place of `clusters`, the number of types to find by k-means.
@@ -39,19 +39,24 @@ assign_cell_types <- function(
   }
   cells <- as_cell_set(x, if (!missing(meta.data)) meta.data, assay, layer)
   conditions <- as_labels(per_cell(cells, condition, "condition"))
-  reference <- check_choice(as.character(reference %||% levels(conditions)[1]), levels(conditions), "reference")
+  reference <- check_choice(
+    as.character(reference %||% default_reference(levels(conditions))),
+    levels(conditions),
+    "reference"
+  )
   given <- if (!is.null(clusters)) {
     as_labels(replace(per_cell(cells, clusters, "clusters"), !conditions %in% reference, NA))
   }
   private(cells)[c("cell_data", "samples", "identities")] <- list(data.frame(condition = conditions), NULL, NULL)
   asked <- list(
     fixed.effects = "condition",
+    random.effects = "condition",
     random_left_out = FALSE,
     normalize = normalize,
     features = features,
     cofactor = cofactor
   )
-  with_study(cells, asked, "calibrated", threads, across_types = TRUE, function(study) {
+  with_normalized(new_study(cells, NULL, asked, "calibrated", threads), threads, across_types = TRUE, function(study) {
     nearest_types(study, conditions, reference, given, k, d, threads)
   })
 }

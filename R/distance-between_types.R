@@ -1,51 +1,84 @@
 # The distances between conditions as `results`, and those between types as `D`, on one scale.
 distances_in_context <- function(study, settings, threads) {
-  types <- names(study$members)
-  usable <- types[lengths(study$members) >= max(settings$min_cells, 2)]
+  if (settings$method == "published") {
+    return(with_normalized(study, threads, across_types = TRUE, function(study) {
+      results <- estimate_distances(study, settings, threads)$results
+      in_context(results, settings, function(types) pairs_from_cells(study, types, settings, threads))
+    }))
+  }
+  study <- summarise_study(study, settings$min_cells, threads)
+  centre <- if (holds_counts(study)) {
+    pool <- study_pool(study)
+    pool * 1e4 / sum(replace(pool, genes_set_aside(study), 0))
+  }
+  fits <- compare_summaries(
+    study,
+    threads,
+    "Estimating distances",
+    distance = TRUE,
+    weights = settings$weights,
+    centre = centre
+  )
+  results <- new_scdist(list(study = study, fits = fits), NULL, settings)$results
+  request <- replace(
+    comparison_request(study, weights = settings$weights, centre = centre),
+    c("pool", "size_factors"),
+    list(NULL, FALSE)
+  )
+  in_context(results, settings, function(types) pairs_from_summaries(study, types, request, threads))
+}
+
+# `between(types)` gives the distances among the types that have enough cells.
+in_context <- function(results, settings, between) {
+  types <- unique(results$cluster)
+  usable <- unique(results$cluster[results$n.cells >= max(settings$min_cells, 2)])
   if (length(usable) < 2) {
     fail("This needs two cell types with at least {settings$min_cells} cells each, and the data have {length(usable)}.")
   }
-  results <- estimate_distances(study, settings, threads)$results
-
   distances <- matrix(NA_real_, length(types), length(types), dimnames = list(types, types))
-  between <- if (settings$method == "calibrated") pairs_from_units else pairs_from_cells
-  distances[usable, usable] <- between(study, usable, settings, threads)
+  distances[usable, usable] <- between(usable)
   diag(distances) <- 0
   list(D = distances, results = results)
 }
 
 # The published method takes its components from each pair's own cells.
 pairs_from_cells <- function(study, types, settings, threads) {
-  settings$in_detail <- FALSE
+  design <- study$design
   distances <- matrix(0, length(types), length(types))
   for (at in seq_len(length(types) - 1)) {
-    meta <- list2DF(c(study$design$random, list(.type = as.double(study$design$types == types[at]))))
-    pairs <- replace(study, "design", list(new_design(meta, study$design$types, ".type", names(study$design$random))))
+    meta <- list2DF(c(design$random, list(.type = as.double(design$types == types[at]))))
+    pairs <- study
+    pairs$design <- new_design(meta, design$types, list(fixed.effects = ".type", random.effects = names(design$random)))
     pairs$members <- lapply(study$members[types[-seq_len(at)]], c, study$members[[types[at]]])
-    distances[-seq_len(at), at] <- estimate_distances(pairs, settings, threads)$results$Dist.
+    fits <- fit_components(pairs, settings, threads)$fits
+    distances[-seq_len(at), at] <- vapply(fits, function(fit) fit$contrasts[[1]]$posterior[1] %||% NA_real_, 0)
   }
   distances + t(distances)
 }
 
-# The calibrated method needs only each type's unit means. Two batches of them are held at a time.
-pairs_from_units <- function(study, types, settings, threads, batch_bytes = 2^29) {
-  models <- lapply(unname(study$members[types]), units_alone, study)
-  units <- vapply(models, function(model) length(model$units$samples), 0L)
-  check_unit_count(sum(sort(units, decreasing = TRUE)[1:2]), study$design)
-  batch <- (cumsum(units) * 8 * gene_count(study)) %/% batch_bytes
+# The calibrated method pools each replicate's cells of a type, and pairs the types within replicates.
+# Two batches of types are held as rates at a time.
+pairs_from_summaries <- function(study, types, request, threads, batch_bytes = 2^28) {
+  by_replicate <- replace(study$design, c("unit", "varying"), list(study$design$replicate, NULL))
+  pooled <- lapply(unname(study$types[types]), function(type) {
+    observations <- type_observations(by_replicate, type$members, type$weight, type$cells, type$sampling)
+    replace(type, c("observations", "slopes", "contrasts"), list(observations, NULL, NULL))
+  })
+  replicates <- lapply(pooled, function(type) by_replicate$unit[type$observations$first])
+  summaries <- lapply(pooled, describe_summary, holds_counts(study))
+  batch <- (cumsum(lengths(replicates)) * 8 * length(pooled[[1]]$squares)) %/% batch_bytes
 
   distances <- matrix(0, length(types), length(types))
   pairs <- which(lower.tri(distances), arr.ind = TRUE)
   for (rows in split(seq_len(nrow(pairs)), combine_codes(list(batch[pairs[, 1]], batch[pairs[, 2]])))) {
     own <- pairs[rows, , drop = FALSE]
     held <- unique(as.vector(own))
-    squared <- call_on_cells(
-      wrap__estimate_pairs,
-      study$cells,
-      models[held],
-      study$recipe,
-      Map(pair_design, match(own[, 1], held), match(own[, 2], held), MoreArgs = list(models = models[held])),
-      settings$weights,
+    of_pair <- function(a, b) list(types = match(c(a, b), held), rows = paired_rows(replicates[[a]], replicates[[b]]))
+    squared <- run_rust(
+      wrap__pair_distances,
+      summaries[held],
+      Map(of_pair, own[, 1], own[, 2]),
+      request,
       threads = threads,
       task = "Comparing cell types"
     )
@@ -54,32 +87,23 @@ pairs_from_units <- function(study, types, settings, threads, batch_bytes = 2^29
   distances + t(distances)
 }
 
-# A type's units, whatever it is paired with, and the level of each random term `by_unit`.
-units_alone <- function(members, study) {
-  random <- lapply(unname(study$design$random), `[`, members)
-  of_cell <- if (length(random) > 0) combine_codes(random) else pseudo_units(rep(1L, length(members)), 2)$of_cell
-  first <- match(seq_len(max(of_cell)), of_cell)
+# The rows that the rule for replicates gives when type is the condition, without the cost of a design
+# for each of thousands of pairs. `a` and `b` are the replicates that have each type.
+paired_rows <- function(a, b) {
+  replicate <- combine_codes(list(c(a, b)))
+  side <- rep(0:1, c(length(a), length(b)))
+  size <- tabulate(replicate)[replicate]
+  entries <- c(which(size == 2), if (any(size == 1)) seq_along(side))
+  is_change <- seq_along(entries) <= sum(size == 2)
+  row <- combine_codes(list(2L - is_change, replicate[entries]))
+  weights <- list(group = row, at = entries, weight = ifelse(is_change, 2 * side[entries] - 1, 1 / size[entries]))
+  design <- combine_rows(weights, cbind(1, side))
+  first <- !duplicated(row)
   list(
-    columns = study$columns[members],
-    fixed = matrix(1, length(members)),
-    tested = integer(),
-    random = list(),
-    units = list(of_cell = of_cell, groups = list(), possible_groups = list(), samples = seq_along(first)),
-    by_unit = lapply(random, `[`, first),
-    samples = study$design$samples[members[first]]
+    weights = weights,
+    design = if (all(is_change)) design[, 2, drop = FALSE] else design,
+    between = as.vector(rowsum(weights$weight^2, row)),
+    kind = 2L - is_change[first],
+    replicate = replicate[entries][first]
   )
-}
-
-# The random effects of two types, found by taking each unit for a cell and its type for the condition.
-pair_design <- function(first, second, models) {
-  a <- models[[first]]
-  b <- models[[second]]
-  units <- list(groups = list(), possible_groups = list())
-  if (length(a$by_unit) > 0) {
-    type <- rep(1:2, c(length(a$samples), length(b$samples)))
-    random <- unique(Map(function(a, b) combine_codes(list(c(a, b))), a$by_unit, b$by_unit))
-    is_redundant <- function(codes) max(codes) <= 2 && lies_within(type, codes)
-    units <- type_units(random, c(a$samples, b$samples), type, is_redundant)[names(units)]
-  }
-  c(list(types = c(first, second)), units)
 }

@@ -4,8 +4,7 @@
 #' jackknife leaves out one donor at a time from both types, to find how their errors are correlated.
 #' The two intervals are then combined under that correlation, which keeps their skew near zero.
 #'
-#' Donors are the coarsest random effect that holds whole samples and has at least five levels, and
-#' otherwise the samples. In a type with over 100 samples, the jackknife uses deletion formulas in
+#' The donors are the replicates of [scDist()]. In a type with over 100 of them, the jackknife uses deletion formulas in
 #' place of refitting, except for a donor of high leverage.
 #'
 #' @param scd.object A result of [scDist()] by the calibrated method.
@@ -44,9 +43,8 @@ leave_donors_out <- function(x, name, threads) {
   if (is.na(row$p.val)) {
     fail("{.val {name}} has no test of its own, so it cannot be compared: {row$note}.")
   }
-  model <- replace(row$units, "samples", list(row$units$donors))
-  donors <- unique(model$samples)
-  changes <- run_rust(wrap__changes_without, model, donors, threads = threads, task = "Leaving out donors")
+  donors <- setdiff(row$units$rows$replicate, 0L)
+  changes <- run_rust(wrap__changes_without, row$units, donors, threads = threads, task = "Leaving out donors")
   list(
     distance = row$Dist.,
     below = row$Dist. - row[["95% CI (low)"]],

@@ -59,44 +59,6 @@ print_analysis <- function(analysis, results) {
   cat("\n")
 }
 
-analysis_fields <- function(analysis, results) {
-  held <- paste0(", where `", names(analysis$held_at), "` is ", analysis$held_at, collapse = "", recycle0 = TRUE)
-  c(
-    Tested = paste0(quoted(analysis$tested), ": ", paste(unique(results$contrast), collapse = "; "), held),
-    "Adjusted for" = if (length(analysis$covariates) > 0) quoted(analysis$covariates),
-    Replicates = describe_replicates(analysis),
-    Values = paste0(analysis$origin, ", ", describe_values(analysis)),
-    "Cells dropped" = if (any(analysis$dropped > 0)) describe_dropped(analysis)
-  )
-}
-
-describe_dropped <- function(analysis) {
-  toString(paste(analysis$dropped, c("with missing metadata", "with no counts"))[analysis$dropped > 0])
-}
-
-describe_discoveries <- function(results) {
-  adjusted <- stats::na.omit(results$p.adj)
-  if (length(adjusted) == 0) {
-    return("No row has a test.")
-  }
-  sprintf("%d of %d tests have an adjusted p-value under 0.05.", sum(adjusted < 0.05), length(adjusted))
-}
-
-describe_replicates <- function(analysis) {
-  if (length(analysis$random) == 0) {
-    return("cells. The result describes these cells, and not a population")
-  }
-  terms <- toString(sprintf("`%s` (%d levels)", names(analysis$random), analysis$random))
-  if (length(analysis$paired_by) == 0) {
-    return(terms)
-  }
-  sprintf(
-    "%s. Samples were read as paired by %s, whose labels recur across conditions",
-    terms,
-    quoted(analysis$paired_by)
-  )
-}
-
 format_results <- function(results, in_full = FALSE) {
   p_value <- function(p) ifelse(is.na(p), "NA", sprintf("%.2g", p))
   interval <- paste(format_number(results[["95% CI (low)"]]), "to", format_number(results[["95% CI (upper)"]]))
@@ -140,7 +102,7 @@ result_of <- function(x, cluster, needs_components = FALSE) {
   if (needs_components && is.null(row$vals[["beta"]])) {
     fail("{.val {name}} has no components. Run {.fn scDist} with {.arg d} above zero.")
   }
-  row$units <- x$units[[name]]
+  row$units <- with_rows(x$units[[name]])
   row$direction <- x$analysis$directions[match(row$contrast, x$analysis$directions$label), ]
   row
 }

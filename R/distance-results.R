@@ -1,116 +1,195 @@
 # From Rust's fits to the object that scDist() returns.
 
-new_scdist <- function(study, models, fits, settings) {
-  genes <- study$genes
-  contrasts <- seq_len(nrow(study$design$contrasts))
-  by_type <- Map(
-    function(model, fit) {
-      detail <- type_detail(study, model, fit$published, genes)
-      lapply(contrasts, function(contrast) {
-        parts <- contrast_parts(model, fit, contrast)
-        list(
-          row = result_row(study, model, parts, settings$method),
-          vals = contrast_vals(parts, detail, genes, settings$truncate),
-          units = contrast_units(study, model, parts)
-        )
-      })
-    },
-    models,
-    fits
-  )
-  entries <- unlist(unname(by_type), recursive = FALSE)
+# `calibrated` has the summarised `study` and its `fits`. `components` is from fit_components(), or NULL.
+new_scdist <- function(calibrated, components, settings) {
+  study <- calibrated$study
+  design <- study$design
+  is_published <- settings$method == "published"
+  others <- if (!is_published) genes_of_others(study)
+  contrasts <- seq_len(nrow(design$contrasts))
+  of_type <- function(at) {
+    type <- study$types[[at]]
+    model <- if (is_published) components$models[[at]] else type$model
+    detail <- type_detail(study, components$models[[at]], components$fits[[at]], study$genes)
+    lapply(contrasts, function(contrast) {
+      fit <- calibrated$fits[[at]][[contrast]]
+      published <- published_contrast(components$models[[at]], components$fits[[at]], contrast)
+      of_genes <- if (!is_published) gene_detail(fit, others[[at]], study$genes, settings$weights)
+      list(
+        row = c(
+          result_row(model, contrast, fit$distance, published, is_published, design),
+          list(ambient = fit$ambient %||% NA_real_, of_others = of_genes$share %||% NA_real_)
+        ),
+        vals = if (model$estimable[contrast]) {
+          contrast_vals(published, detail, of_genes$vals, study$genes, settings$truncate)
+        },
+        units = contrast_units(design, type, contrast, fit$distance)
+      )
+    })
+  }
+  entries <- unlist(lapply(seq_along(study$members), of_type), recursive = FALSE)
   column <- function(name, type) vapply(entries, function(entry) entry$row[[name]], type)
 
-  types <- rep(names(models), each = length(contrasts))
-  labels <- if (length(contrasts) > 1) make.unique(paste0(types, ": ", study$design$contrasts$name)) else types
+  types <- rep(names(study$members), each = length(contrasts))
   results <- list2DF(list(
     "Dist." = column("distance", 0),
     "95% CI (low)" = column("low", 0),
     "95% CI (upper)" = column("high", 0),
     p.val = column("p", 0),
-    p.adj = stats::p.adjust(column("p", 0), "BH"),
+    p.adj = rep(NA_real_, length(types)),
     cluster = types,
-    contrast = rep(study$design$contrasts$label, length(models)),
+    contrast = rep(design$contrasts$label, length(study$members)),
     n.cells = column("n_cells", 0L),
     n.samples = column("n_samples", 0L),
     note = column("note", ""),
     relative.dist = column("relative", 0),
     influential.sample = column("influential", ""),
-    influence = column("influence", 0)
+    influence = column("influence", 0),
+    ambient = column("ambient", 0),
+    of.others = column("of_others", 0)
   ))
+  if (design$is_overall) {
+    results <- overall_rows(results, list(types))
+    entries <- entries[as.integer(rownames(results))]
+  }
+  results$p.adj <- stats::p.adjust(results$p.val, "BH")
+  has_several <- length(contrasts) > 1 && !design$is_overall
+  labels <- if (has_several) make.unique(paste0(types, ": ", design$contrasts$name)) else results$cluster
   rownames(results) <- labels
   by_row <- function(name) Filter(length, stats::setNames(lapply(entries, `[[`, name), labels))
+  analysis <- c(
+    list(method = settings$method, weighted = !is.null(settings$weights), min_cells = settings$min_cells),
+    describe_study(study)
+  )
+  # The published model is fitted as given, and not by the rule for replicates.
+  analysis[c("replicates", "cleaning")] <- if (is_published) {
+    list(NULL)
+  } else {
+    list(analysis$replicates, describe_cleaning(study, calibrated$fits))
+  }
   structure(
     list(
       results = results,
       vals = by_row("vals"),
-      design = design_formula(study$design),
-      gene.names = genes,
-      analysis = describe_analysis(study, settings),
+      design = design_formula(design),
+      gene.names = study$genes,
+      analysis = analysis,
       units = by_row("units")
     ),
     class = "scDist"
   )
 }
 
-# One contrast's share of a type's fit. A method that failed leaves its reason instead.
-contrast_parts <- function(model, fit, contrast) {
-  parts <- list(notes = model$notes[[contrast]], testable = model$testable[contrast])
-  if (!model$estimable[contrast]) {
-    return(parts)
+# One contrast's share of a type's components, or their failure.
+published_contrast <- function(model, fit, contrast) {
+  if (is_failure(fit) || !isTRUE(model$estimable[contrast])) {
+    return(if (is_failure(fit)) fit)
   }
-  at <- sum(model$estimable[seq_len(contrast)])
-  parts$failures <- lapply(Filter(is_failure, fit), `[[`, "message")
-  parts$published <- if (!is_failure(fit$published)) fit$published$contrasts[[at]]
-  parts$calibrated <- if (!is_failure(fit$calibrated)) fit$calibrated$contrasts[[at]]
-  if (!is.null(parts$calibrated)) {
-    parts$model <- replace(fit$calibrated$model, "tested", fit$calibrated$model$tested[at])
+  found <- fit$contrasts[[sum(model$estimable[seq_len(contrast)])]]
+  if (!model$testable[contrast]) {
+    found[c("p_sum", "p_max")] <- NA_real_
+    found$posterior[2:3] <- NA
   }
-  if (!parts$testable && !is.null(parts$published)) {
-    parts$published[c("p_sum", "p_max")] <- NA_real_
-    parts$published$posterior[2:3] <- NA
-  }
-  parts
+  found
 }
 
-result_row <- function(study, model, parts, method) {
-  units <- parts$calibrated
+result_row <- function(model, contrast, calibrated, published, is_published, design) {
   root <- function(squared) sqrt(max(squared, 0))
-  estimate <- if (is.null(parts[[method]])) {
+  chosen <- if (is_published) published else calibrated
+  estimate <- if (is.null(chosen) || is_failure(chosen)) {
     rep(NA_real_, 4)
-  } else if (method == "published") {
-    c(parts$published$posterior, parts$published$p_sum)
+  } else if (is_published) {
+    c(chosen$posterior, chosen$p_sum)
   } else {
-    c(root(units$squared), if (parts$testable) c(units$low, units$high, units$p) else rep(NA, 3))
+    c(root(chosen$squared), chosen$low, chosen$high, chosen$p)
   }
-  failure <- parts$failures[[method]] %||% sprintf("no components in vals: %s", parts$failures$published)
-  notes <- c(parts$notes, failure, if (isTRUE(parts$testable)) replicate_note(units, method))
+  note <- if (is_failure(chosen) && model$estimable[contrast]) {
+    chosen$message
+  } else if (!is.null(chosen) && is_failure(published) && model$estimable[contrast]) {
+    paste("no components in vals:", published$message)
+  }
+  is_silent <- model$testable[contrast] && is.na(estimate[4]) && !is.na(estimate[1])
   row <- list(
     distance = estimate[1],
     low = estimate[2],
     high = estimate[3],
     p = estimate[4],
-    n_cells = length(model$members),
+    n_cells = model$n_cells,
     n_samples = model$n_samples,
-    note = paste(notes, collapse = "; "),
+    note = paste(c(model$notes[[contrast]], note, if (is_silent) untested_note), collapse = "; "),
     relative = NA_real_,
     influential = NA_character_,
     influence = NA_real_
   )
-  if (!is.null(units) && !is.null(study$design$samples)) {
-    row$relative <- estimate[1] / units$spread
-    row$influential <- study$design$sample_names[units$influential]
-    row$influence <- root(units$squared_without) - root(units$squared)
+  if (!is.null(calibrated) && !is_failure(calibrated) && !is.null(design$replicate_term)) {
+    row$relative <- estimate[1] / calibrated$spread
+    row$influential <- design$replicate_names[calibrated$influential]
+    row$influence <- root(calibrated$squared_without) - root(calibrated$squared)
   }
   row
 }
 
-replicate_note <- function(units, method) {
-  if (isTRUE(units$single_sample)) {
-    paste0("one sample in a condition", if (method == "calibrated") ", so there is no test")
-  } else if (method == "calibrated" && isTRUE(is.na(units$p))) {
-    "too few samples, or too little variation between them, for a test"
+untested_note <- "too few counts, or too little variation between samples, for a test"
+
+# The calibrated effect on each gene as `vals`, and the `share` of its squared length that is in the genes of others.
+gene_detail <- function(fit, others, genes, weights) {
+  effects <- if (!is_failure(fit$distance)) fit$distance$gene_effects
+  if (is.null(effects)) {
+    return(NULL)
   }
+  vals <- list(beta.hat = matrix(effects, dimnames = list(genes, NULL)))
+  if (is.null(others)) {
+    return(list(vals = vals))
+  }
+  squares <- effects^2 * (weights %||% 1)
+  vals$left.out <- fit$doubtful_names
+  vals$of.others <- stats::setNames(others$source, genes[others$at])
+  list(vals = vals, share = sum(squares[others$at]) / max(sum(squares), 1e-300))
+}
+
+# The observations' profiles and the rows that compare them, with each unit's name, replicate and condition.
+contrast_units <- function(design, type, contrast, fit) {
+  if (is.null(fit) || is_failure(fit) || is.null(design$replicate_term)) {
+    return(NULL)
+  }
+  first <- type$observations$first
+  of_tested <- lapply(design$variables[design$tested], `[`, first)
+  list(
+    profiles = fit$profiles,
+    noise = fit$noise,
+    rows = type$contrasts[[sum(type$model$estimable[seq_len(contrast)])]][c(
+      "weights",
+      "design",
+      "between",
+      "kind",
+      "replicate"
+    )],
+    cells = type$observations$cells,
+    names = design$unit_names[design$unit[first]],
+    donors = design$replicate[first],
+    condition = if (length(of_tested) == 1) of_tested[[1]] else factor(do.call(paste, c(unname(of_tested), sep = ":")))
+  )
+}
+
+contrast_vals <- function(fit, detail, of_genes, genes, truncate) {
+  if (is.null(fit) || is_failure(fit)) {
+    return(of_genes)
+  }
+  c(
+    fit[c("beta", "beta_sd", "dfs")],
+    detail,
+    of_genes %||% list(beta.hat = matrix(fit$gene_effects, dimnames = list(genes, NULL))),
+    list(
+      D.hat = if (truncate) max(fit$squared, 0) else fit$squared,
+      D.se = fit$squared_se,
+      W = fit$wald_sum,
+      p.sum = fit$p_sum,
+      p.max = fit$p_max,
+      D.post.med = fit$posterior[1],
+      D.post.lb = fit$posterior[2],
+      D.post.ub = fit$posterior[3]
+    )
+  )
 }
 
 # What all of a type's contrasts share.
@@ -130,72 +209,5 @@ type_detail <- function(study, model, published, genes) {
     scores = `dimnames<-`(published$scores, list(cells, components)),
     loadings = `dimnames<-`(published$loadings, list(genes, components)),
     data = list2DF(lapply(columns, `[`, model$members))
-  )
-}
-
-# The units' model, with each unit's sample, donor and condition.
-contrast_units <- function(study, model, parts) {
-  if (is.null(parts$model) || is.null(study$design$samples)) {
-    return(NULL)
-  }
-  first <- model$members[model$units$first]
-  condition <- do.call(paste, c(unname(lapply(study$design$variables[study$design$tested], `[`, first)), sep = ":"))
-  values <- study$design$variables[[study$design$tested[1]]][first]
-  c(
-    parts$model,
-    list(
-      names = study$design$sample_names[study$design$samples[first]],
-      donors = study$design$donors[first],
-      condition = if (length(study$design$tested) == 1) values else factor(condition)
-    )
-  )
-}
-
-contrast_vals <- function(parts, detail, genes, truncate) {
-  fit <- parts$published
-  effects <- fit$gene_effects %||% parts$calibrated$gene_effects
-  if (length(effects) == 0) {
-    return(NULL)
-  }
-  of_genes <- list(beta.hat = matrix(effects, dimnames = list(genes, NULL)))
-  if (is.null(fit)) {
-    return(of_genes)
-  }
-  c(
-    fit[c("beta", "beta_sd", "dfs")],
-    detail,
-    of_genes,
-    list(
-      D.hat = if (truncate) max(fit$squared, 0) else fit$squared,
-      D.se = fit$squared_se,
-      W = fit$wald_sum,
-      p.sum = fit$p_sum,
-      p.max = fit$p_max,
-      D.post.med = fit$posterior[1],
-      D.post.lb = fit$posterior[2],
-      D.post.ub = fit$posterior[3]
-    )
-  )
-}
-
-describe_analysis <- function(study, settings) {
-  recipe <- study$recipe
-  list(
-    method = settings$method,
-    weighted = !is.null(settings$weights),
-    min_cells = settings$min_cells,
-    version = own_version(),
-    tested = term_label(study$design$tested),
-    covariates = vapply(study$design$fixed[-length(study$design$fixed)], term_label, ""),
-    held_at = held_at(study$design),
-    random = vapply(study$design$random, max, 0L),
-    paired_by = study$design$paired_by,
-    origin = private(study$cells)$origin,
-    normalize = recipe$method,
-    automatic = isTRUE(recipe$automatic),
-    transformation = if (!is.null(recipe$reason)) describe_cofactor(recipe$cofactor, recipe$reason),
-    dropped = study$dropped,
-    directions = study$design$contrasts,
-    asked = study$asked
   )
 }

@@ -111,21 +111,33 @@ scDist <- function(
   ref_level = NULL,
   assay = NULL,
   layer = NULL,
-  threads = NULL
+  threads = NULL,
+  contrasts = c("reference", "pairs", "overall"),
+  slope = FALSE,
+  ambient = TRUE,
+  mitochondrial = FALSE
 ) {
-  settings <- distance_settings(method, d, truncate, min.count.per.cell)
-  cells <- as_cell_set(normalized_counts, if (!missing(meta.data)) meta.data, assay, layer)
   asked <- c(
-    design_request(fixed.effects, random.effects, missing(random.effects), clusters, ref_level),
-    values_request(normalize, cofactor, features, assay, layer)
+    design_request(fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope, contrasts),
+    values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
   )
-  with_notices(
-    keep = keep_in_analysis,
-    with_study(cells, asked, settings$method, threads, function(study) {
-      settings$weights <- gene_weights(weights, cells, study$features)
-      estimate_distances(study, settings, threads)
-    })
+  # Components need the cells, and are fitted against one reference level.
+  has_components <- !is_pseudobulk(normalized_counts) && asked$contrasts == "reference"
+  if (!has_components && !missing(d) && check_count(d) > 0 && !identical(method, "published")) {
+    fail("With a pseudobulk, or with other {.arg contrasts}, there are no components, so leave {.arg d} out.")
+  }
+  settings <- distance_settings(
+    method,
+    if (has_components || identical(method, "published")) d else 0,
+    truncate,
+    min.count.per.cell
   )
+  meta.data <- if (!missing(meta.data)) meta.data
+  with_notices(keep = keep_in_analysis, {
+    study <- new_study(normalized_counts, meta.data, asked, settings$method, threads)
+    settings$weights <- gene_weights(weights, study$all_features, study$features)
+    estimate_distances(study, settings, threads)
+  })
 }
 
 keep_in_analysis <- function(result, notices) {
@@ -142,39 +154,8 @@ distance_settings <- function(method, d, truncate, min.count.per.cell) {
     method = method,
     components = as.integer(d),
     truncate = check_flag(truncate),
-    min_cells = check_count(min.count.per.cell),
-    within_components = method == "published",
-    in_detail = TRUE
+    min_cells = check_count(min.count.per.cell)
   )
-}
-
-estimate_distances <- function(
-  study,
-  settings,
-  threads,
-  models = study_models(study, settings$min_cells, settings$method)
-) {
-  require_room(distance_doubles(study, models, settings$components))
-  fits <- call_by_group(
-    wrap__estimate_distances,
-    study$cells,
-    models,
-    study$recipe,
-    settings,
-    sizes = lengths(study$members),
-    threads = threads,
-    task = "Estimating distances"
-  )
-  new_scdist(study, models, fits, settings)
-}
-
-# Roughly what the results take, in Rust and then in R, and the work on the most demanding type.
-distance_doubles <- function(study, models, d) {
-  genes <- as.double(gene_count(study))
-  cells <- vapply(models, function(model) length(model$members), 0)
-  units <- vapply(models, function(model) length(model$units$samples), 0)
-  components <- pmin(d, cells, genes) * (cells + genes)
-  2 * sum(components + units * pmin(units, genes)) + max(6 * components + 2 * units * genes, 0)
 }
 
 # For a function that gives the table of distances alone, which the calibrated method makes without components.

@@ -1,35 +1,32 @@
-# The table behind scDist_tree(). `study` is normalised across its types.
+# The table behind scDist_tree().
 tree_distances <- function(study, settings, threads) {
-  members <- Filter(length, study$members)
-  if (length(members) < 2) {
-    fail("A tree needs two cell types or more, but {.arg clusters} gives {length(members)}.")
-  }
-  scores <- embed_cells(study, unlist(members, use.names = FALSE), members, 50, threads)
-  nodes <- split_types(do.call(rbind, lapply(scores, colMeans)))
-
-  # Relative expression is taken within each node, as scDist() would take it. So a cell that has
-  # counts of dominant genes only is dropped node by node.
-  is_relative <- study$recipe$method == "relative"
-  usable <- if (is_relative) seq_along(study$design$types) else sort(unlist(members, use.names = FALSE))
-  type_of_cell <- as.integer(study$design$types)[usable]
-
-  # The nodes of one depth do not overlap, so each depth is one study.
-  at_depth <- function(depth) {
-    own <- Filter(function(node) node$depth == depth, nodes)
-    types <- lapply(own, `[[`, "types")
-    node_of_type <- rep(names(own), lengths(types))[match(levels(study$design$types), unlist(types))]
-    level <- study
-    level$members <- split(usable, factor(node_of_type, names(own))[type_of_cell])
-    if (is_relative) {
-      level$recipe$means <- NULL
-      level <- suppressMessages(with_normalization(level, FALSE, threads))
+  with_normalized(study, threads, across_types = TRUE, function(normalized) {
+    members <- Filter(length, normalized$members)
+    if (length(members) < 2) {
+      fail("A tree needs two cell types or more, but {.arg clusters} gives {length(members)}.")
     }
-    # A node whose effect is confounded gets its note, which is no reason to stop.
-    models <- located(lapply(level$members, type_model, level$design, settings$min_cells, settings$method), level)
-    estimate_distances(level, settings, threads, models)$results
-  }
-  results <- do.call(rbind, lapply(unique(vapply(nodes, `[[`, 0, "depth")), at_depth))
-  tree_table(nodes, results)
+    scores <- embed_cells(normalized, unlist(members, use.names = FALSE), members, 50, threads)
+    nodes <- split_types(do.call(rbind, lapply(scores, colMeans)))
+    # Counts are normalised within each node, as scDist() would do it.
+    study <- if (holds_counts(study)) replace(study, "cells", list(normalized$cells)) else normalized
+    if (holds_counts(study) && settings$method == "calibrated") {
+      whole <- list(columns = study$columns, samples = rep(1L, length(study$columns)))
+      study$pool <- sum_types(study$cells, study$recipe, list(whole), threads)[[1]]$totals
+    }
+
+    # The nodes of one depth do not overlap, so each depth is one study.
+    at_depth <- function(depth) {
+      own <- Filter(function(node) node$depth == depth, nodes)
+      level <- replace(
+        study,
+        "members",
+        list(lapply(own, function(node) sort(unlist(study$members[node$types], use.names = FALSE))))
+      )
+      # A node whose effect is confounded gets its note, which is no reason to stop.
+      suppressMessages(estimate_distances(level, settings, threads, refuse_confounded = FALSE))$results
+    }
+    tree_table(nodes, do.call(rbind, lapply(unique(vapply(nodes, `[[`, 0, "depth")), at_depth)))
+  })
 }
 
 # Nodes by name, parents first, each with its `types`, `parent` and `depth`.

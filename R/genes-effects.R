@@ -1,29 +1,45 @@
-#' The effect of the condition on every gene
+#' Which genes differ between conditions
 #'
-#' Fits the mixed model of [scDist()] to each gene of each cell type, by REML, with Satterthwaite
-#' degrees of freedom. Counts get the `"relative"` normalisation, so an effect of 1 is a change by
-#' about the gene's own mean.
+#' Tests every gene, or every marker, in each cell type. It takes any design that [scDist()] takes, and
+#' has the same replicates, size factors and allowance for ambient RNA.
 #'
-#' The model is fitted as given. For paired donors, name the samples too, as in
-#' `random.effects = c("donor", "sample")`.
+#' @section Methods:
+#' * `"moderated"` fits the samples' summed counts, and weighs each sample by its precision. A gene's
+#'   variance has two parts. The part that comes from sampling cells is measured on the cells. The part
+#'   between samples borrows information from the other genes. Each arm may be noisier than the other.
+#'   A gene is tested if it has about 16 counts in each arm.
+#' * `"published"` fits the mixed model of Nicol et al. (2024) to each gene, as lmerTest would. Counts get
+#'   the `"relative"` normalisation, so an effect of 1 is a change by about the gene's own mean. The model
+#'   is fitted as given: for paired donors, name the samples too, as in `c("donor", "sample")`.
 #'
-#' @param x Raw counts or normalised values, in anything that [as_cell_set()] takes.
-#' @param min_detected A gene whose value is non-zero in fewer of a type's cells gets no p-value.
-#'   So few cells are far from normal, and would give tiny p-values by chance.
+#' @param x Counts or other values, in anything that [as_cell_set()] takes, or a [pseudobulk()].
+#' @param min_detected A gene that is not zero in fewer of a type's cells gets no p-value. So few cells
+#'   are far from normal, and would give tiny p-values by chance.
+#' @param method `"moderated"` or `"published"`: see Methods.
 #' @inheritParams scDist
-#' @return A data frame with a row for each gene of each type and contrast that can be estimated:
-#' * `cluster`, `gene`, `estimate`, `se`, `df` and `p.val`. They are `NA` for a gene that is constant.
-#' * `p.adj`: Benjamini-Hochberg on `p.capped`, over the genes of that type and contrast.
-#' * `contrast` and `reference`: a positive estimate is higher than in the `reference` level.
-#' * `n.detected`: the type's cells in which the gene is not zero.
-#' * `p.capped`: the p-value with `df` capped at the type's samples less its coefficients. Rank genes
-#'   by this. Where the variance between samples is fitted as zero, `df` counts cells, as lmerTest's
-#'   does, and `p.val` is then too small.
-#' @seealso [score_signature()], [gene_set_distances()]
+#' @return A data frame with a row for each gene, in each type and contrast that can be estimated. The
+#'   figures are `NA` for a gene that was not tested, and `note` says why.
+#'
+#' | Column | Meaning |
+#' |---|---|
+#' | `cluster`, `gene`, `contrast`, `reference` | A positive estimate is higher than in the `reference` level |
+#' | `estimate`, `low`, `high` | The log2 fold change of counts, or the difference of other values, and its 95% interval |
+#' | `se`, `df` | The interval's standard error and degrees of freedom |
+#' | `p.val`, `p.adj` | `p.adj` is Benjamini and Hochberg's, over the genes of that type and contrast |
+#' | `mean` | Midway between the arms, in counts per 10,000 or on the scale of the values |
+#' | `higher.in` | A type that has over ten times as much of the gene, or `"blood"` for haemoglobin. A change in such a gene may be ambient RNA or doublets |
+#' | `n.detected` | The type's cells in which the gene is not zero |
+#' | `p.capped` | The same as `p.val`, except under the published method |
+#'
+#' The published method has no `low`, `high`, `mean`, `higher.in` or `note`. Where it fits the variance
+#' between samples as zero, its `df` counts cells and `p.val` is too small. Its `p.adj` therefore comes from
+#' `p.capped`, whose degrees of freedom are at most the samples less the coefficients.
+#' @seealso [gene_set_effects()], [plot_volcano()], [score_signature()]
 #' @examples
 #' sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 100, nn = 5)
 #' effects <- gene_effects(sim$Y, sim$meta.data, "response", "patient", "clusters")
-#' head(effects[order(effects$p.capped), ])
+#' effects
+#' head(effects[order(effects$p.val), 1:7])
 #' @export
 gene_effects <- function(
   x,
@@ -39,74 +55,109 @@ gene_effects <- function(
   ref_level = NULL,
   assay = NULL,
   layer = NULL,
-  threads = NULL
+  threads = NULL,
+  method = c("moderated", "published"),
+  contrasts = c("reference", "pairs", "overall"),
+  slope = FALSE,
+  ambient = TRUE,
+  mitochondrial = FALSE
 ) {
   check_count(min_detected)
-  cells <- as_cell_set(x, if (!missing(meta.data)) meta.data, assay, layer)
-  asked <- c(
-    design_request(fixed.effects, random.effects, missing(random.effects), clusters, ref_level),
-    values_request(normalize, cofactor, features, assay, layer)
-  )
   min_cells <- check_count(min.count.per.cell)
-  with_study(cells, asked, "genes", threads, function(study) fit_genes(study, min_cells, min_detected, threads))
-}
-
-fit_genes <- function(study, min_cells, min_detected, threads) {
-  models <- study_models(study, min_cells, "genes")
-  report_notes(models)
-  fits <- call_by_group(
-    wrap__fit_genes,
-    study$cells,
-    models,
-    study$recipe,
-    sizes = lengths(study$members),
-    threads = threads,
-    task = "Fitting genes"
+  asked <- c(
+    design_request(fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope, contrasts),
+    values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
   )
-  stack_types(models, fits, function(type, contrast, figure, fit) {
-    genes <- study$genes %||% as.character(study$recipe$features %||% seq_along(fit$detected))
-    values <- lapply(c(estimate = "estimate", se = "se", df = "df"), figure, length(genes))
-    model <- models[[type]]
-    is_tested <- fit$detected >= min_detected & model$testable[contrast]
-    p_value <- function(df) replace(2 * stats::pt(-abs(values$estimate / values$se), df), !is_tested, NA)
-    most_df <- if (is.null(study$design$samples)) Inf else max(1, model$n_samples - ncol(model$fixed))
-    capped <- p_value(pmin(values$df, most_df))
-    c(
-      list(cluster = type, gene = genes),
-      values,
-      list(p.val = p_value(values$df), p.adj = stats::p.adjust(capped, "BH")),
-      list(contrast = study$design$contrasts$label[contrast], reference = study$design$contrasts$reference[contrast]),
-      list(n.detected = fit$detected, p.capped = capped)
-    )
+  meta.data <- if (!missing(meta.data)) meta.data
+  if (check_choice(method, c("moderated", "published")) == "published") {
+    study <- new_study(x, meta.data, asked, "genes", threads)
+    return(with_normalized(study, threads, function(study) mixed_gene_effects(study, min_cells, min_detected, threads)))
+  }
+  with_notices({
+    study <- summarise_study(new_study(x, meta.data, asked, "calibrated", threads), min_cells, threads)
+    moderated_table(study, compare_summaries(study, threads, "Fitting genes", effects = TRUE), min_detected)
   })
 }
 
-# One table from the columns that `describe` gives for each type and estimable contrast.
-# Its `figure(name, count)` is that contrast's part of one of the fit's vectors.
-stack_types <- function(models, fits, describe) {
-  of_type <- function(type, model, fit) {
-    estimable <- which(model$estimable)
-    lapply(seq_along(estimable), function(at) {
-      figure <- function(name, count) fit[[name]][(at - 1) * count + seq_len(count)]
-      columns <- describe(type, estimable[at], figure, fit)
-      lapply(columns, rep_len, max(lengths(columns)))
-    })
-  }
-  parts <- unlist(unname(Map(of_type, names(models), models, fits)), recursive = FALSE)
-  if (length(parts) == 0) {
-    fail("No cell type has an estimate: {unique(unlist(lapply(models, `[[`, 'notes')))}.")
-  }
-  list2DF(sapply(names(parts[[1]]), function(name) unlist(lapply(parts, `[[`, name)), simplify = FALSE))
-}
+# `fits` is from compare_summaries(). The attribute "residuals" keeps what gene_set_effects() needs.
+moderated_table <- function(study, fits, min_detected) {
+  models <- lapply(study$types, `[[`, "model")
+  report_notes(models)
+  rows <- summary_rows(study)
+  genes <- study$genes %||% as.character(study$features %||% seq_along(rows))
+  contrasts <- study$design$contrasts
+  others <- genes_of_others(study)
+  aside <- if (holds_counts(study)) stats::na.omit(match(genes_set_aside(study), rows))
+  place_of_row <- replace(integer(max(rows)), rows, seq_along(rows))
+  parts <- which(do.call(cbind, lapply(unname(models), `[[`, "estimable")), arr.ind = TRUE)
+  table <- stack_types(models, function(type, contrast) {
+    list(
+      cluster = names(models)[type],
+      gene = genes,
+      contrast = contrasts$label[contrast],
+      reference = contrasts$reference[contrast]
+    )
+  })
 
-# For a table that has no row in which to say what a type lacks.
-report_notes <- function(models) {
-  notes <- vapply(models, function(model) paste(unique(unlist(model$notes)), collapse = "; "), "")
-  lines <- paste0(names(notes), ": ", notes)[nzchar(notes)]
-  if (length(lines) > 0) {
-    tell(c(
-      "Some cell types are left out or fitted otherwise.",
-      rlang::set_names(sprintf("{lines[%d]}", seq_along(lines)), "*")
-    ))
+  blank <- rep(NA_real_, nrow(table))
+  figures <- list(estimate = blank, low = blank, high = blank, se = blank, df = blank, p = blank, adjusted = blank)
+  mean <- blank
+  detected <- integer(nrow(table))
+  higher_in <- rep(NA_character_, nrow(table))
+  note <- rep(if (holds_counts(study)) "too few counts" else "constant, or seen in too few cells", nrow(table))
+  residuals <- vector("list", nrow(parts))
+  for (part in seq_len(nrow(parts))) {
+    type <- parts[part, 2]
+    fit <- fits[[type]][[parts[part, 1]]]
+    before <- (part - 1L) * length(genes)
+    own <- before + seq_along(genes)
+    detected[own] <- as.integer(study$types[[type]]$detected[rows])
+    mean[own] <- fit$means %||% NA_real_
+    higher_in[before + others[[type]]$at] <- others[[type]]$source %||% character()
+    note[before + aside] <- "mitochondrial"
+    note[before + place_of_row[fit$doubtful]] <- "ambient RNA differs too much between the arms"
+    if (is_failure(fit$effects)) {
+      note[own] <- fit$effects$message
+      next
+    }
+    at <- before + place_of_row[fit$effects$genes]
+    is_tested <- detected[at] >= min_detected
+    at <- at[is_tested]
+    tested <- lapply(fit$effects[c("estimate", "low", "high", "se", "df", "p")], `[`, is_tested)
+    tested$adjusted <- stats::p.adjust(tested$p, "BH")
+    for (name in names(figures)) {
+      figures[[name]][at] <- tested[[name]]
+    }
+    note[at] <- ""
+    axes <- if (all(is_tested)) fit$effects$residuals else fit$effects$residuals[is_tested, , drop = FALSE]
+    residuals[[part]] <- list(
+      cluster = names(models)[type],
+      contrast = contrasts$label[parts[part, 1]],
+      genes = genes[at - before],
+      axes = axes
+    )
   }
+
+  table <- list2DF(c(
+    table[c("cluster", "gene")],
+    figures[c("estimate", "se", "df")],
+    list(p.val = figures$p, p.adj = figures$adjusted),
+    table[c("contrast", "reference")],
+    list(
+      n.detected = detected,
+      p.capped = figures$p,
+      low = figures$low,
+      high = figures$high,
+      mean = mean,
+      higher.in = higher_in,
+      note = note
+    )
+  ))
+  if (study$design$is_overall) {
+    table <- `rownames<-`(overall_rows(table, list(table$cluster, rep_len(seq_along(genes), nrow(table)))), NULL)
+    table$p.capped <- table$p.val
+    table$p.adj <- stats::ave(table$p.val, table$cluster, FUN = function(p) stats::p.adjust(p, "BH"))
+  }
+  analysis <- c(describe_study(study), list(cleaning = describe_cleaning(study, fits)))
+  result_table(table, "cellshift_genes", analysis, residuals = if (!study$design$is_overall) Filter(length, residuals))
 }

@@ -1,6 +1,11 @@
 # Each gene's effect and its loading on one component, for the `row` of a distance's result.
 gene_importance <- function(cells, scd, row, component, threads) {
-  asked <- replace(scd$analysis$asked, "normalize", scd$analysis$normalize)
+  asked <- replace(scd$analysis$asked, c("normalize", "slope"), list(scd$analysis$normalize, TRUE))
+  asked$ref_level <- asked$ref_level %||%
+    if (!grepl(":", scd$analysis$tested) && row$direction$reference %in% cell_data(cells)[[scd$analysis$tested]]) {
+      row$direction$reference
+    }
+  asked[c("assay", "layer")] <- NULL
   fit <- function(study) {
     study$members <- study$members[row$cluster]
     own <- study$design$kept[study$members[[1]]]
@@ -8,10 +13,14 @@ gene_importance <- function(cells, scd, row, component, threads) {
     if (!identical(study$genes, scd$gene.names) || length(own) != row$n.cells || !same_names) {
       fail("{.arg expr} and {.arg meta.data} do not hold the genes and cells that {.arg scd} was computed from.")
     }
-    fit_genes(study, 0, 10, threads)
+    mixed_gene_effects(study, 0, 10, threads)
   }
   # Whatever there was to say of this study was said when `scd` was made.
-  effects <- suppressMessages(suppressWarnings(with_study(cells, asked, "published", threads, fit)))
+  effects <- suppressMessages(suppressWarnings(with_normalized(
+    new_study(cells, NULL, asked, "published", threads),
+    threads,
+    fit
+  )))
   effects <- effects[effects$contrast == row$contrast, ]
   effects$estimate[is.na(effects$estimate)] <- 0
   effects$loading <- unname(row$vals$loadings[, component])

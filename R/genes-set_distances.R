@@ -28,74 +28,48 @@ gene_set_distances <- function(
   ref_level = NULL,
   assay = NULL,
   layer = NULL,
-  threads = NULL
+  threads = NULL,
+  slope = FALSE,
+  ambient = TRUE,
+  mitochondrial = FALSE
 ) {
-  cells <- as_cell_set(x, if (!missing(meta.data)) meta.data, assay, layer)
-  genes <- rownames(cells)[panel_markers(cells) %||% TRUE]
-  sets <- find_sets(if (rlang::is_string(gene_sets)) read_gmt(gene_sets) else gene_sets, genes)
   asked <- c(
-    design_request(fixed.effects, random.effects, missing(random.effects), clusters, ref_level),
-    values_request(normalize, cofactor, NULL, assay, layer)
+    design_request(fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope),
+    values_request(normalize, cofactor, NULL, assay, layer, ambient, mitochondrial)
   )
-  min_cells <- check_count(min.count.per.cell)
-  with_study(cells, asked, "calibrated", threads, function(study) set_distances(study, sets, min_cells, threads))
+  study <- new_study(x, if (!missing(meta.data)) meta.data, asked, "calibrated", threads)
+  sets <- find_sets(gene_sets, study$genes)
+  set_distances(summarise_study(study, check_count(min.count.per.cell), threads), sets, threads)
 }
 
-set_distances <- function(study, sets, min_cells, threads) {
-  models <- study_models(study, min_cells, "calibrated")
+set_distances <- function(study, sets, threads) {
+  models <- lapply(study$types, `[[`, "model")
   report_notes(models)
-  fits <- call_by_group(
-    wrap__fit_gene_sets,
-    study$cells,
-    models,
-    study$recipe,
-    unname(sets),
-    sizes = lengths(study$members),
-    threads = threads,
-    task = "Estimating distances"
-  )
-  table <- stack_types(models, fits, function(type, contrast, figure, fit) {
-    value <- function(name) figure(name, length(sets))
-    tested <- function(name) if (models[[type]]$testable[contrast]) value(name) else NA_real_
+  fits <- compare_summaries(study, threads, "Estimating distances", sets = unname(sets))
+  table <- stack_types(models, function(type, contrast) {
+    value <- function(name) fits[[type]][[contrast]]$sets[[name]] %||% rep(NA_real_, length(sets))
     distance <- sqrt(pmax(value("squared"), 0))
-    note <- ifelse(is.na(tested("p")), "too few samples, or too little variation between them, for a test", "")
+    note <- ifelse(
+      is.na(value("p")),
+      if (models[[type]]$testable[contrast]) untested_note else "too few samples for a test",
+      ""
+    )
     note[is.na(distance)] <- "expression does not vary"
     note[lengths(sets) == 0] <- "none of its genes is in the data"
     list(
-      cluster = type,
+      cluster = names(models)[type],
       gene.set = names(sets),
       n.genes = unname(lengths(sets)),
       "Dist." = distance,
-      "95% CI (low)" = tested("low"),
-      "95% CI (upper)" = tested("high"),
-      p.val = tested("p"),
+      "95% CI (low)" = value("low"),
+      "95% CI (upper)" = value("high"),
+      p.val = value("p"),
       p.adj = NA_real_,
       contrast = study$design$contrasts$label[contrast],
-      relative.dist = if (is.null(study$design$samples)) NA_real_ else distance / value("spread"),
+      relative.dist = if (is.null(study$design$replicate_term)) NA_real_ else distance / value("spread"),
       note = note
     )
   })
   table$p.adj <- stats::p.adjust(table$p.val, "BH")
   table
-}
-
-# The positions of each set's genes. Every gene of a duplicated name counts.
-find_sets <- function(sets, genes) {
-  is_names <- function(set) is.character(set) || is.factor(set)
-  if (!is.list(sets) || is.data.frame(sets) || !rlang::is_named(sets) || !all(vapply(sets, is_names, TRUE))) {
-    fail("{.arg gene_sets} must be a named list of gene names, or the path of a GMT file.")
-  }
-  if (anyDuplicated(names(sets))) {
-    fail("More than one gene set is called {.val {names(sets)[anyDuplicated(names(sets))]}}.")
-  }
-  sets <- lapply(sets, function(set) unique(as.character(set)))
-  wanted <- unlist(sets, use.names = FALSE)
-  report_unknown(unique(wanted), genes, "gene_sets")
-  distinct <- unique(genes)
-  found <- split(seq_along(genes), match(genes, distinct))[match(wanted, distinct)]
-  set <- rep(rep(seq_along(sets), lengths(sets)), lengths(found))
-  stats::setNames(
-    split(unlist(found, use.names = FALSE), structure(set, levels = names(sets), class = "factor")),
-    names(sets)
-  )
 }

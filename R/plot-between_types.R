@@ -33,18 +33,19 @@ condition_v_celltype_distance <- function(
   ref_level = NULL,
   assay = NULL,
   layer = NULL,
-  threads = NULL
+  threads = NULL,
+  slope = FALSE,
+  ambient = TRUE,
+  mitochondrial = FALSE
 ) {
   settings <- table_settings(method, d, !missing(d), min.count.per.cell)
-  cells <- as_cell_set(normalized_counts, if (!missing(meta.data)) meta.data, assay, layer)
   asked <- c(
-    design_request(fixed.effects, random.effects, missing(random.effects), clusters, ref_level),
-    values_request(normalize, cofactor, features, assay, layer)
+    design_request(fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope),
+    values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
   )
-  found <- with_study(cells, asked, settings$method, threads, across_types = TRUE, function(study) {
-    settings$weights <- gene_weights(weights, cells, study$features)
-    distances_in_context(study, settings, threads)
-  })
+  study <- new_study(normalized_counts, if (!missing(meta.data)) meta.data, asked, settings$method, threads)
+  settings$weights <- gene_weights(weights, study$all_features, study$features)
+  found <- distances_in_context(study, settings, threads)
   list(D = found$D, plot = plot_in_context(found$D, found$results), results = found$results)
 }
 

@@ -78,7 +78,7 @@ plotBetas <- function(scd.object, cluster) {
 plot_sample_map <- function(scd.object, cluster, label = NULL) {
   row <- result_of(scd.object, cluster)
   units <- row$units %||% fail("The result has no samples, since {.arg random.effects} named none.")
-  axes <- svd(cbind(units$profiles, 0) * sqrt(units$within), nu = 2, nv = 0)
+  axes <- svd(cbind(units$profiles[seq_along(units$cells), , drop = FALSE], 0), nu = 2, nv = 0)
   shares <- sprintf("Component %d (%.0f%%)", 1:2, 100 * axes$d[1:2]^2 / sum(axes$d^2))
   is_continuous <- is.numeric(units$condition) && length(unique(units$condition)) > 6
   samples <- data.frame(

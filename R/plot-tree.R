@@ -37,18 +37,19 @@ scDist_tree <- function(
   ref_level = NULL,
   assay = NULL,
   layer = NULL,
-  threads = NULL
+  threads = NULL,
+  slope = FALSE,
+  ambient = TRUE,
+  mitochondrial = FALSE
 ) {
   settings <- table_settings(method, d, !missing(d), min.count.per.cell)
-  cells <- as_cell_set(sco, meta.data, assay, layer)
   asked <- c(
-    design_request(fixed.effects, random.effects, FALSE, clusters, ref_level),
-    values_request(normalize, cofactor, features, assay, layer)
+    design_request(fixed.effects, random.effects, FALSE, clusters, ref_level, slope),
+    values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
   )
-  with_study(cells, asked, settings$method, threads, across_types = TRUE, function(study) {
-    settings$weights <- gene_weights(weights, cells, study$features)
-    plot_tree(tree_distances(study, settings, threads))
-  })
+  study <- new_study(sco, meta.data, asked, settings$method, threads)
+  settings$weights <- gene_weights(weights, study$all_features, study$features)
+  plot_tree(tree_distances(study, settings, threads))
 }
 
 plot_tree <- function(table) {

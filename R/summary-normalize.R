@@ -1,18 +1,15 @@
-# Chooses a normalisation, and gathers the `recipe` with which Rust applies it.
+# Gathers what Rust needs in order to normalise each cell by itself.
 
-# Adds `recipe` to the study, and takes cells with no counts out of its types.
+# Completes the study's `recipe`, and takes cells with no counts out of its types.
 with_normalization <- function(study, across_types, threads) {
   normalize <- study$recipe$method
+  study$recipe$is_ready <- TRUE
   if (!normalize %in% count_normalizations) {
     return(study)
   }
 
   groups <- type_columns(study)
   found <- survey(study$cells, if (across_types) list(unlist(groups)) else groups, threads)
-  if (isTRUE(study$recipe$automatic) && !are_counts(found)) {
-    study$recipe$method <- "none"
-    return(study)
-  }
   check_counts(found, normalize)
   depth <- numeric(length(study$columns))
   depth[unlist(study$members, use.names = FALSE)] <-

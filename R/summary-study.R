@@ -1,50 +1,92 @@
-# A study is a design together with its cells, ready to be read:
-#   cells, design   a cell_set, and the design of its metadata
-#   columns         where each of the design's cells is stored
-#   members         the design's cells of each type, less those with no counts
-#   recipe          how Rust normalises them
-#   features, genes the positions and names of the features in use
-#   dropped, asked  how many cells were left out, and the user's arguments
+# A study is a design together with what it compares: cells, or a pseudobulk() of them.
+#   design, asked     the design, and the user's arguments
+#   members           the design's rows of each type
+#   all_features      a cell_set whose rows are the features that a summary holds
+#   features, genes   the positions of those to report, or NULL for all, and their names
+#   values            what the values are, for printouts
+#   dropped           how many cells were left out, and why
+# and either `pseudobulk`, or else `cells`, the `columns` at which the design's cells are stored, and
+# the `recipe` by which Rust normalises them.
 
 # What the user asked of the values.
-values_request <- function(normalize, cofactor, features, assay, layer) {
-  list(normalize = normalize, cofactor = cofactor, features = features, assay = assay, layer = layer)
+values_request <- function(normalize, cofactor, features, assay, layer, ambient = FALSE, mitochondrial = TRUE) {
+  list(
+    normalize = normalize,
+    cofactor = cofactor,
+    features = features,
+    assay = assay,
+    layer = layer,
+    ambient = check_flag(ambient),
+    mitochondrial = check_flag(mitochondrial)
+  )
 }
 
-# Calls `work(study)`. `asked` joins design_request() and values_request(). With `across_types`, all
-# types are normalised alike, so that they can be compared.
-with_study <- function(cells, asked, method, threads, work, across_types = FALSE) {
+# `asked` joins design_request() and values_request(). `method` is "calibrated", or for the mixed models
+# "published" (of components) or "genes". No cell is read, beyond the few that show what the values are.
+new_study <- function(x, meta.data, asked, method, threads) {
+  if (is_pseudobulk(x)) {
+    return(pseudobulk_study(x, meta.data, asked, method))
+  }
+  cells <- as_cell_set(x, meta.data, asked$assay, asked$layer)
   values <- choose_values(cells, asked, if (method == "published") "pearson" else "relative", threads)
   cells <- values$cells
-  features <- values$recipe$features
   design <- cells_design(cells, asked)
   check_replicates(design, cells, method, asked$random_left_out)
-  columns <- private(cells)$columns[design$kept]
-  with_regrouped(cells, unname(split(columns, design$types)), threads, function(cells) {
-    study <- list(
-      cells = cells,
-      design = design,
-      columns = columns,
-      members = split(seq_along(columns), design$types),
-      recipe = values$recipe,
-      features = features,
-      genes = rownames(cells)[features %||% TRUE],
-      dropped = c(missing = ncol(cells) - length(columns), empty = 0L),
-      asked = asked
-    )
-    work(with_normalization(study, across_types, threads))
+  list(
+    design = design,
+    asked = asked,
+    members = split(seq_along(design$kept), design$types),
+    all_features = cells,
+    features = values$recipe$features,
+    genes = rownames(cells)[values$recipe$features %||% TRUE],
+    values = values_record(cells, values$recipe),
+    dropped = c(missing = ncol(cells) - length(design$kept), empty = 0L),
+    cells = cells,
+    columns = private(cells)$columns[design$kept],
+    recipe = values$recipe
+  )
+}
+
+values_record <- function(cells, recipe) {
+  list(
+    origin = private(cells)$origin,
+    normalize = recipe$method,
+    automatic = isTRUE(recipe$automatic),
+    transformation = if (!is.null(recipe$reason)) describe_cofactor(recipe$cofactor, recipe$reason),
+    described = recipe$described
+  )
+}
+
+holds_counts <- function(study) {
+  study$values$normalize == "relative"
+}
+
+# Calls `work(study)` with the cells ready to be read type by type, and normalised one by one. With
+# `across_types`, all types are normalised alike, so that they can be compared.
+with_normalized <- function(study, threads, work, across_types = FALSE) {
+  if (is.null(study$cells)) {
+    fail("This needs the cells themselves, and a {.fn pseudobulk} has only their sums.")
+  }
+  with_regrouped(study$cells, type_columns(study), threads, function(cells) {
+    work(with_normalization(replace(study, "cells", list(cells)), across_types, threads))
   })
 }
 
 gene_count <- function(study) {
-  length(study$features %||% seq_len(nrow(study$cells)))
+  length(study$features %||% seq_len(nrow(study$all_features)))
 }
 
-# Each type's model, with where its cells are stored.
-study_models <- function(study, min_cells, method) {
-  located(type_models(study$members, study$design, min_cells, method), study)
+# Each type's mixed model, with where its cells are stored.
+mixed_models <- function(study, min_cells) {
+  of_type <- function(members) c(mixed_model(members, study$design, min_cells), list(columns = study$columns[members]))
+  lapply(study$members, of_type)
 }
 
-located <- function(models, study) {
-  lapply(models, function(model) c(model, list(columns = study$columns[model$members])))
+# What a result records of its design and values.
+describe_study <- function(study) {
+  c(
+    describe_design(study$design),
+    study$values,
+    list(dropped = study$dropped, asked = study$asked, version = own_version())
+  )
 }

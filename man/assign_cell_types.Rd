@@ -27,7 +27,7 @@ assign_cell_types(
 
 \item{condition}{The column of conditions.}
 
-\item{reference}{The condition that defines the types. The default is the first level.}
+\item{reference}{The condition that defines the types. The default is as for \code{ref_level} in \code{\link[=scDist]{scDist()}}.}
 
 \item{clusters}{Its cells' types: a column name, or one value per cell. Those of other conditions
 are ignored, and reference cells with \code{NA} are assigned like them.}

@@ -24,8 +24,7 @@ jackknife leaves out one donor at a time from both types, to find how their erro
 The two intervals are then combined under that correlation, which keeps their skew near zero.
 }
 \details{
-Donors are the coarsest random effect that holds whole samples and has at least five levels, and
-otherwise the samples. In a type with over 100 samples, the jackknife uses deletion formulas in
+The donors are the replicates of \code{\link[=scDist]{scDist()}}. In a type with over 100 of them, the jackknife uses deletion formulas in
 place of refitting, except for a donor of high leverage.
 }
 \examples{

@@ -20,7 +20,10 @@ condition_v_celltype_distance(
   ref_level = NULL,
   assay = NULL,
   layer = NULL,
-  threads = NULL
+  threads = NULL,
+  slope = FALSE,
+  ambient = TRUE,
+  mitochondrial = FALSE
 )
 }
 \arguments{

@@ -2,7 +2,7 @@
 % Please edit documentation in R/genes-effects.R
 \name{gene_effects}
 \alias{gene_effects}
-\title{The effect of the condition on every gene}
+\title{Which genes differ between conditions}
 \usage{
 gene_effects(
   x,
@@ -18,11 +18,16 @@ gene_effects(
   ref_level = NULL,
   assay = NULL,
   layer = NULL,
-  threads = NULL
+  threads = NULL,
+  method = c("moderated", "published"),
+  contrasts = c("reference", "pairs", "overall"),
+  slope = FALSE,
+  ambient = TRUE,
+  mitochondrial = FALSE
 )
 }
 \arguments{
-\item{x}{Raw counts or normalised values, in anything that \code{\link[=as_cell_set]{as_cell_set()}} takes.}
+\item{x}{Counts or other values, in anything that \code{\link[=as_cell_set]{as_cell_set()}} takes, or a \code{\link[=pseudobulk]{pseudobulk()}}.}
 
 \item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's.}
 
@@ -39,8 +44,8 @@ identities, else one type called \code{"all"}.}
 
 \item{min.count.per.cell}{The fewest cells that a type needs.}
 
-\item{min_detected}{A gene whose value is non-zero in fewer of a type's cells gets no p-value.
-So few cells are far from normal, and would give tiny p-values by chance.}
+\item{min_detected}{A gene that is not zero in fewer of a type's cells gets no p-value. So few cells
+are far from normal, and would give tiny p-values by chance.}
 
 \item{normalize}{See Normalisation.}
 
@@ -57,33 +62,51 @@ factors, name each level by its column. A numeric column given a reference is re
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
 core that R may use. Results do not depend on it.}
+
+\item{method}{\code{"moderated"} or \code{"published"}: see Methods.}
 }
 \value{
-A data frame with a row for each gene of each type and contrast that can be estimated:
-\itemize{
-\item \code{cluster}, \code{gene}, \code{estimate}, \code{se}, \code{df} and \code{p.val}. They are \code{NA} for a gene that is constant.
-\item \code{p.adj}: Benjamini-Hochberg on \code{p.capped}, over the genes of that type and contrast.
-\item \code{contrast} and \code{reference}: a positive estimate is higher than in the \code{reference} level.
-\item \code{n.detected}: the type's cells in which the gene is not zero.
-\item \code{p.capped}: the p-value with \code{df} capped at the type's samples less its coefficients. Rank genes
-by this. Where the variance between samples is fitted as zero, \code{df} counts cells, as lmerTest's
-does, and \code{p.val} is then too small.
+A data frame with a row for each gene, in each type and contrast that can be estimated. The
+figures are \code{NA} for a gene that was not tested, and \code{note} says why.\tabular{ll}{
+   Column \tab Meaning \cr
+   \code{cluster}, \code{gene}, \code{contrast}, \code{reference} \tab A positive estimate is higher than in the \code{reference} level \cr
+   \code{estimate}, \code{low}, \code{high} \tab The log2 fold change of counts, or the difference of other values, and its 95\% interval \cr
+   \code{se}, \code{df} \tab The interval's standard error and degrees of freedom \cr
+   \code{p.val}, \code{p.adj} \tab \code{p.adj} is Benjamini and Hochberg's, over the genes of that type and contrast \cr
+   \code{mean} \tab Midway between the arms, in counts per 10,000 or on the scale of the values \cr
+   \code{higher.in} \tab A type that has over ten times as much of the gene, or \code{"blood"} for haemoglobin. A change in such a gene may be ambient RNA or doublets \cr
+   \code{n.detected} \tab The type's cells in which the gene is not zero \cr
+   \code{p.capped} \tab The same as \code{p.val}, except under the published method \cr
 }
+
+
+The published method has no \code{low}, \code{high}, \code{mean}, \code{higher.in} or \code{note}. Where it fits the variance
+between samples as zero, its \code{df} counts cells and \code{p.val} is too small. Its \code{p.adj} therefore comes from
+\code{p.capped}, whose degrees of freedom are at most the samples less the coefficients.
 }
 \description{
-Fits the mixed model of \code{\link[=scDist]{scDist()}} to each gene of each cell type, by REML, with Satterthwaite
-degrees of freedom. Counts get the \code{"relative"} normalisation, so an effect of 1 is a change by
-about the gene's own mean.
+Tests every gene, or every marker, in each cell type. It takes any design that \code{\link[=scDist]{scDist()}} takes, and
+has the same replicates, size factors and allowance for ambient RNA.
 }
-\details{
-The model is fitted as given. For paired donors, name the samples too, as in
-\code{random.effects = c("donor", "sample")}.
+\section{Methods}{
+
+\itemize{
+\item \code{"moderated"} fits the samples' summed counts, and weighs each sample by its precision. A gene's
+variance has two parts. The part that comes from sampling cells is measured on the cells. The part
+between samples borrows information from the other genes. Each arm may be noisier than the other.
+A gene is tested if it has about 16 counts in each arm.
+\item \code{"published"} fits the mixed model of Nicol et al. (2024) to each gene, as lmerTest would. Counts get
+the \code{"relative"} normalisation, so an effect of 1 is a change by about the gene's own mean. The model
+is fitted as given: for paired donors, name the samples too, as in \code{c("donor", "sample")}.
 }
+}
+
 \examples{
 sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 100, nn = 5)
 effects <- gene_effects(sim$Y, sim$meta.data, "response", "patient", "clusters")
-head(effects[order(effects$p.capped), ])
+effects
+head(effects[order(effects$p.val), 1:7])
 }
 \seealso{
-\code{\link[=score_signature]{score_signature()}}, \code{\link[=gene_set_distances]{gene_set_distances()}}
+\code{\link[=gene_set_effects]{gene_set_effects()}}, \code{\link[=plot_volcano]{plot_volcano()}}, \code{\link[=score_signature]{score_signature()}}
 }

@@ -17,11 +17,14 @@ gene_set_distances(
   ref_level = NULL,
   assay = NULL,
   layer = NULL,
-  threads = NULL
+  threads = NULL,
+  slope = FALSE,
+  ambient = TRUE,
+  mitochondrial = FALSE
 )
 }
 \arguments{
-\item{x}{Raw counts or normalised values, in anything that \code{\link[=as_cell_set]{as_cell_set()}} takes.}
+\item{x}{Counts or other values, in anything that \code{\link[=as_cell_set]{as_cell_set()}} takes, or a \code{\link[=pseudobulk]{pseudobulk()}}.}
 
 \item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's.}
 

@@ -21,7 +21,11 @@ scDist(
   ref_level = NULL,
   assay = NULL,
   layer = NULL,
-  threads = NULL
+  threads = NULL,
+  contrasts = c("reference", "pairs", "overall"),
+  slope = FALSE,
+  ambient = TRUE,
+  mitochondrial = FALSE
 )
 }
 \arguments{

@@ -20,7 +20,10 @@ scDist_tree(
   ref_level = NULL,
   assay = NULL,
   layer = NULL,
-  threads = NULL
+  threads = NULL,
+  slope = FALSE,
+  ambient = TRUE,
+  mitochondrial = FALSE
 )
 }
 \arguments{

@@ -5,14 +5,17 @@
 
 pub mod cells;
 pub mod clusters;
+pub mod comparison;
 pub mod distance;
 mod error;
+pub mod genes;
 pub mod linear;
 pub mod memory;
 mod monitor;
 pub mod neighbours;
 pub mod network;
 pub mod numeric;
+pub mod summary;
 #[cfg(test)]
 mod testing;
 

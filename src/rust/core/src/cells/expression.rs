@@ -7,7 +7,7 @@ use super::lanes::{
     LANES, Lanes, TOGETHER, as_matrix, as_matrix_mut, dense_values, gather, scatter, to_lanes,
 };
 use super::{Cell, Group};
-use crate::numeric::dense::{add_product, contiguous, product, select_rows, times_vector};
+use crate::numeric::dense::{add_product, add_scaled, contiguous, product, select_rows, times_vector};
 use crate::numeric::vectorised;
 
 /// The genes × cells matrix `per_gene * per_cell'`.
@@ -26,6 +26,14 @@ impl LowRank {
 pub struct Expression<'a> {
     pub cells: Group<'a>,
     pub background: LowRank,
+}
+
+pub struct Moments {
+    /// Genes × groups.
+    pub means: Mat<f64>,
+    /// By gene, `Σ z²`, and the cells in which its stored value is not zero.
+    pub squares: Vec<f64>,
+    pub detected: Vec<f64>,
 }
 
 impl<'a> Expression<'a> {
@@ -104,12 +112,12 @@ impl<'a> Expression<'a> {
 
     /// The mean of each group of cells, genes × groups.
     pub fn group_means(&self, groups: &[Vec<usize>]) -> Mat<f64> {
-        self.means_and_stored_squares(groups).0
+        self.stored_moments(groups).means
     }
 
     /// The same, with each gene's `Σ z²`. The groups must hold every cell once.
-    pub fn group_moments(&self, groups: &[Vec<usize>]) -> (Mat<f64>, Vec<f64>) {
-        let (means, mut squares) = self.means_and_stored_squares(groups);
+    pub fn group_moments(&self, groups: &[Vec<usize>]) -> Moments {
+        let Moments { means, mut squares, detected } = self.stored_moments(groups);
         // To the squares of S, a background A B' adds the diagonal of (2 S B + A B'B) A'.
         let (left, right) = (self.background.per_gene.as_ref(), self.background.per_cell.as_ref());
         let mut crossed = self.combine(right) * faer::Scale(2.0);
@@ -117,24 +125,39 @@ impl<'a> Expression<'a> {
         for (crossed, left) in crossed.col_iter().zip(left.col_iter()) {
             squares.iter_mut().zip(crossed.iter().zip(left.iter())).for_each(|(sum, (a, b))| *sum += a * b);
         }
-        (means, squares)
+        Moments { means, squares, detected }
     }
 
-    fn means_and_stored_squares(&self, groups: &[Vec<usize>]) -> (Mat<f64>, Vec<f64>) {
+    /// Each gene's sum over some cells, each times its weight.
+    pub fn weighted_sum(&self, members: &[usize], weights: &[f64]) -> Vec<f64> {
+        let LowRank { per_gene, per_cell } = &self.background;
+        let factors = times_vector(select_rows(per_cell.as_ref(), members).transpose(), weights);
+        let (mut sums, mut weights) = (times_vector(per_gene.as_ref(), &factors), weights.iter());
+        self.cells.visit_members(members, |cells| {
+            cells.iter().zip(&mut weights).for_each(|(cell, &weight)| cell.add_to(&mut sums, weight));
+        });
+        sums
+    }
+
+    /// The squares leave out the background.
+    fn stored_moments(&self, groups: &[Vec<usize>]) -> Moments {
         let mut means = Mat::zeros(self.genes(), groups.len());
         let mut columns: Vec<_> = means.col_iter_mut().map(contiguous).collect();
-        let run = groups.len().div_ceil(8);
+        let run = groups.len().div_ceil(8).max(1);
         let runs = columns.par_chunks_mut(run).zip(groups.par_chunks(run));
         let partial = runs.map(|(means, groups)| {
-            let mut squares = vec![0.0; self.genes()];
+            let (mut squares, mut detected) = (vec![0.0; self.genes()], vec![0.0; self.genes()]);
             means
                 .iter_mut()
                 .zip(groups)
-                .for_each(|(mean, members)| self.add_stored(members, mean, &mut squares));
-            squares
+                .for_each(|(mean, members)| self.add_stored(members, mean, &mut squares, &mut detected));
+            (squares, detected)
         });
-        let mut squares = vec![0.0; self.genes()];
-        partial.collect::<Vec<_>>().into_iter().for_each(|part| Cell::dense(part).add_to(&mut squares, 1.0));
+        let (mut squares, mut detected) = (vec![0.0; self.genes()], vec![0.0; self.genes()]);
+        for part in partial.collect::<Vec<_>>() {
+            add_scaled(&mut squares, 1.0, &part.0);
+            add_scaled(&mut detected, 1.0, &part.1);
+        }
 
         let LowRank { per_gene, per_cell } = &self.background;
         let mean_factor = Mat::from_fn(per_cell.ncols(), groups.len(), |k, group| {
@@ -142,7 +165,7 @@ impl<'a> Expression<'a> {
             members.iter().map(|&cell| per_cell[(cell, k)]).sum::<f64>() / members.len() as f64
         });
         add_product(means.as_mut(), 1.0, per_gene.as_ref(), mean_factor.as_ref());
-        (means, squares)
+        Moments { means, squares, detected }
     }
 
     /// Writes a rectangle of `Z` into `out`, which must be column-major.
@@ -189,8 +212,8 @@ impl<'a> Expression<'a> {
         per_gene
     }
 
-    /// Adds the members' stored values to their mean, and their squares to `squares`.
-    fn add_stored(&self, members: &[usize], sums: &mut [f64], squares: &mut [f64]) {
+    /// Adds the members' stored values to their mean, and to the sums that `Moments` has.
+    fn add_stored(&self, members: &[usize], sums: &mut [f64], squares: &mut [f64], detected: &mut [f64]) {
         let share = 1.0 / members.len() as f64;
         self.cells.visit_members(members, |members| {
             vectorised(
@@ -199,13 +222,14 @@ impl<'a> Expression<'a> {
                     for members in members.chunks(TOGETHER) {
                         let cells = members.iter().copied();
                         if let Some(cells) = dense_values(cells.clone()) {
-                            add_dense(cells, share, sums, squares);
+                            add_dense(cells, share, sums, squares, detected);
                             continue;
                         }
                         for cell in cells {
                             cell.for_each(|gene, value| {
                                 sums[gene] += share * value;
                                 squares[gene] += value * value;
+                                detected[gene] += f64::from(value != 0.0);
                             });
                         }
                     }
@@ -216,14 +240,22 @@ impl<'a> Expression<'a> {
 }
 
 #[inline(always)]
-fn add_dense(cells: [&[f64]; TOGETHER], share: f64, sums: &mut [f64], squares: &mut [f64]) {
+fn add_dense(
+    cells: [&[f64]; TOGETHER],
+    share: f64,
+    sums: &mut [f64],
+    squares: &mut [f64],
+    detected: &mut [f64],
+) {
     let genes = sums.len();
-    let squares = &mut squares[..genes];
+    let (squares, detected) = (&mut squares[..genes], &mut detected[..genes]);
+    let seen = |value: f64| if value == 0.0 { 0.0 } else { 1.0 };
     let [a, b, c, d] = cells;
     let (a, b, c, d) = (&a[..genes], &b[..genes], &c[..genes], &d[..genes]);
     for g in 0..genes {
         sums[g] += share * ((a[g] + b[g]) + (c[g] + d[g]));
         squares[g] += (a[g] * a[g] + b[g] * b[g]) + (c[g] * c[g] + d[g] * d[g]);
+        detected[g] += (seen(a[g]) + seen(b[g])) + (seen(c[g]) + seen(d[g]));
     }
 }
 
@@ -282,7 +314,10 @@ mod tests {
         assert!((corner - formed.get(7..27, 3..8)).norm_max() < 1e-14);
 
         let groups = [vec![4], (0..cells).filter(|&cell| cell != 4).collect()];
-        let (means, squares) = expression.group_moments(&groups);
+        let weighted = expression.weighted_sum(&[3, 8], &[2.0, -1.0]);
+        assert_close(weighted[6], 2.0 * formed[(6, 3)] - formed[(6, 8)], 1e-12);
+        let Moments { means, squares, detected } = expression.group_moments(&groups);
+        assert_eq!(detected[5] as usize, stored.row(5).iter().filter(|&&value| value != 0.0).count());
         assert!((means.col(0) - formed.col(4)).norm_max() < 1e-14);
         assert_close(squares[5], formed.row(5).squared_norm_l2(), 1e-12);
     }

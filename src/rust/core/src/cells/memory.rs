@@ -44,6 +44,16 @@ impl<'a> Values<'a> {
         }
     }
 
+    /// Adds `scale` times these values, of which none is missing, to `sums`.
+    pub fn add_to(self, sums: &mut [f64], scale: f64) {
+        match self {
+            Self::Real(values) => sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += scale * value),
+            Self::Integer(values) => {
+                sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += scale * f64::from(value))
+            }
+        }
+    }
+
     pub fn slice(self, range: Range<usize>) -> Cow<'a, [f64]> {
         match self {
             Self::Real(values) => values[range].into(),

@@ -13,12 +13,12 @@ mod source;
 mod survey;
 
 pub use by_marker::ByMarker;
-pub use expression::{Expression, LowRank};
+pub use expression::{Expression, LowRank, Moments};
 pub use group::{Group, cells_in_budget, for_each_sparse, map_groups, read_groups};
 pub use joined::{Joined, Part};
 pub use lanes::{LANES, Lanes, as_matrix, as_matrix_mut, to_lanes};
 pub use memory::{InMemory, Values};
-pub use normalise::{Normalisation, Recipe, form_matrix, relative_means};
+pub use normalise::{DAMPING, Normalisation, Recipe, form_matrix, relative_means};
 pub use panel::{Panel, Scaling};
 pub use source::{Cell, CellSource, is_run};
 pub use survey::{Survey, survey};

@@ -10,7 +10,7 @@ use crate::{Monitor, Result};
 
 const COUNTS_PER: f64 = 1e4;
 /// Added to a gene's mean counts per 10,000, so that rare genes do not dominate.
-const DAMPING: f64 = 5.0;
+pub const DAMPING: f64 = 5.0;
 
 pub enum Normalisation {
     None,

@@ -4,12 +4,8 @@ use rayon::prelude::*;
 
 use super::{Cell, CellSource, Group, map_groups};
 use crate::numeric::vectorised;
+use crate::summary::{DOMINANT_MULTIPLE, DOMINANT_SHARE};
 use crate::{Monitor, Result};
-
-/// A gene with more than this share of a type's counts is left out of its depths...
-const DOMINANT_SHARE: f64 = 0.02;
-/// ...unless that is under this many times the mean share, as on a small panel.
-const DOMINANT_MULTIPLE: f64 = 20.0;
 
 /// What one group of cells holds.
 pub struct Survey {

@@ -1,167 +1,96 @@
-//! The distance over all genes, estimated from the independent units.
+//! The distance over all genes, estimated from the independent replicates.
 
-use faer::{Mat, MatRef};
+use faer::Mat;
 
-use super::debias::{Regression, Residuals};
-use super::inference::{Uncertainty, rotation_test, spikiness};
+use super::inference::{Uncertainty, concentration};
 use super::influence::most_influential;
-use super::units::Units;
-use super::whitener::Whitener;
-use crate::linear::Factor;
-use crate::numeric::dense::{column, scale_rows, times_vector};
+use super::profiles::Profiles;
+use super::replicates::{ReplicateFit, Replicates};
+use crate::summary::{Contrast, Rates, Rows};
 use crate::{Monitor, Result};
 
 const LEVEL: f64 = 0.95;
-/// A likelihood ratio statistic that a variance of zero exceeds about once in a hundred times.
-const EVIDENT: f64 = 5.4;
 
 pub struct Calibrated {
     /// Unbiased, so it can be negative.
     pub squared_distance: f64,
-    /// `None` when the units say too little about the noise.
-    pub test: Option<Test>,
-    /// Whether one side of the contrast rests on a single sample.
-    pub single_sample: bool,
+    /// `None` when the replicates say too little about the noise.
+    pub interval: Option<[f64; 2]>,
     /// The standard deviation between samples, over all genes, without the sampling of cells.
     pub spread: Option<f64>,
-    /// The most influential sample, and the squared distance without it.
+    /// The most influential replicate, and the squared distance without it.
     pub influence: Option<(usize, f64)>,
-    pub gene_effects: Vec<f64>,
+    /// The effect is this weighted sum of the observations.
+    pub weights: Vec<f64>,
+    /// By observation, as `Replicates::new` takes them.
+    pub profiles: Mat<f64>,
+    pub noise: Vec<f64>,
 }
 
-pub struct Test {
-    pub low: f64,
-    pub high: f64,
-    pub p: f64,
+/// The genes of a distance, and the scale on which they count.
+#[derive(Clone, Copy)]
+pub struct Metric<'a> {
+    /// Each gene, and what its squared difference is multiplied by.
+    pub genes: &'a [(usize, f64)],
+    /// By gene of the data, its mean.
+    pub centre: &'a [f64],
 }
 
-pub(super) struct UnitFit {
-    variances: Vec<f64>,
-    criterion: f64,
-    whitener: Whitener,
-    pub residuals: Residuals,
-}
-
-impl Units {
-    pub(super) fn fit(&self, monitor: &Monitor) -> Result<UnitFit> {
-        let (variances, criterion) = self.variances(self.fixed.as_ref(), monitor)?;
-        let whitener = self.whitener(&variances)?;
-        monitor.check()?;
-        let residuals =
-            Residuals::new(whitener.apply(self.profiles.as_ref()), whitener.apply(self.fixed.as_ref()))?;
-        Ok(UnitFit { variances, criterion, whitener, residuals })
-    }
-
-    /// The estimate alone, without its test.
-    pub(super) fn squared_distance(&self, tested: usize, monitor: &Monitor) -> Result<f64> {
-        Ok(self.within * self.fit(monitor)?.residuals.debias(tested).squared_distance())
-    }
-
-    /// Adds the groups if a likelihood ratio test, over the noise's effective dimensions, needs them.
-    pub(super) fn with_evident(self, groups: &[Factor], monitor: &Monitor) -> Result<Self> {
-        if groups.is_empty() {
-            return Ok(self);
+impl Metric<'_> {
+    /// By observation, the variance that counting and the sampling of cells give it, summed over genes.
+    pub fn noise(&self, rates: &Rates) -> Vec<f64> {
+        let (mut counting, mut sampling) = (0.0, 0.0);
+        for &(gene, weight) in self.genes {
+            let level = if rates.are_counts { self.centre[gene].max(0.0) } else { 1.0 };
+            counting += weight * level;
+            sampling += weight * level * level * rates.within[gene];
         }
-        let wider = Self { groups: [&self.groups, groups].concat(), ..self.clone() };
-        let fit = wider.fit(monitor)?;
-        let gain = self.variances(self.fixed.as_ref(), monitor)?.1 - fit.criterion;
-        Ok(if gain > EVIDENT * spikiness(&fit.residuals).0 { wider } else { self })
+        rates.counting.iter().zip(&rates.sampling).map(|(a, b)| counting * a + sampling * b).collect()
     }
 }
 
-/// With `means`, also finds each contrast's effect on the genes and its most influential sample.
-pub(super) fn estimate(
-    units: &Units,
-    tested: &[usize],
-    means: Option<&Mat<f64>>,
+/// `samples` has a row for each unit. It is needed only where the contrast's rows are something else.
+pub fn calibrated_distance(
+    rates: &Rates,
+    (contrast, samples): (&Contrast, Option<&Rows>),
+    metric: Metric,
+    with_influence: bool,
     monitor: &Monitor,
-) -> Result<Vec<Calibrated>> {
-    let within = units.within;
-    let UnitFit { variances, whitener, residuals: fit, .. } = units.fit(monitor)?;
-    let unweighted = Regression::new(units.fixed.clone())?;
-    monitor.check()?;
-    let noise_shape = spikiness(&fit);
+) -> Result<Calibrated> {
+    let values: Vec<&[f64]> = (0..rates.values.ncols()).map(|at| rates.values.col_as_slice(at)).collect();
+    let Profiles { profiles, noise } =
+        Profiles::new(&values, rates.units(), metric.genes, metric.noise(rates), monitor)?;
+    let replicates = Replicates::new(profiles.as_ref(), &noise, &contrast.rows);
+    let ReplicateFit { variances, roots, residuals: fit } = replicates.fit(monitor)?;
+    let estimate = fit.debias(replicates.tested());
+    let noise_shape = concentration(&fit);
+
     let has_noise = fit.squares.iter().sum::<f64>() > 1e-12 * fit.profiles.squared_norm_l2();
-    let fewest_df = if units.groups.is_empty() { 2 } else { 3 };
+    let interval = (contrast.is_testable && has_noise)
+        .then(|| Uncertainty::new(&fit, &estimate, noise_shape).interval(LEVEL).map(f64::sqrt))
+        .filter(|[low, high]| (low + high).is_finite());
 
+    let samples = samples.map(|rows| Replicates::new(profiles.as_ref(), &noise, rows));
+    let between = samples.as_ref().map_or(Ok(variances), |samples| samples.variances(monitor))?[0];
     // A variance is never taken to be smaller than the sampling of cells lets us resolve.
-    let sampling = units.cells.iter().map(|cells| 1.0 / cells).sum::<f64>() / units.count() as f64;
-    let resolution = sampling * (2.0 * noise_shape.0 / fit.df).sqrt();
-    let spread = (fit.df > 0.0).then(|| (within * variances.iter().sum::<f64>().max(resolution)).sqrt());
+    let resolution =
+        samples.as_ref().unwrap_or(&replicates).typical_noise() * (2.0 * noise_shape.0 / fit.df).sqrt();
 
-    let contrast = |&tested: &usize| {
-        monitor.check()?;
-        let estimate = fit.debias(tested);
-        let sides = sides(&unweighted.weights_of(tested));
-        let single_sample = (0..sides.len()).any(|i| sides[i] != 0 && unweighted.leverage(i) > 1.0 - 1e-8)
-            || units.groups.iter().any(|group| is_one_side(group, &sides));
-        let mut test = None;
-        if has_noise && !single_sample && units.residual_df() >= fewest_df {
-            let uncertainty = Uncertainty::new(&fit, &estimate, noise_shape);
-            let p = uncertainty
-                .studentised_test()
-                .max(balanced_rotation(units, tested, &sides, &fit.sizes, monitor)?);
-            let [low, high] = uncertainty.interval(LEVEL).map(|squared| (within * squared).sqrt());
-            let low = if p >= 1.0 - LEVEL { 0.0 } else { low };
-            test = (p + low + high).is_finite().then_some(Test { low, high, p });
-        }
-        let squared_distance = within * estimate.squared_distance();
-        let mut found = Calibrated {
-            squared_distance,
-            test,
-            single_sample,
-            spread,
-            influence: None,
-            gene_effects: Vec::new(),
-        };
-        if let Some(means) = means {
-            found.influence = most_influential(units, tested, (&fit, &estimate), monitor)?;
-            found.gene_effects =
-                times_vector(means.as_ref(), whitener.apply(column(&estimate.weights)).col_as_slice(0));
-        }
-        Ok(found)
-    };
-    tested.iter().map(contrast).collect()
-}
-
-/// Which side of the contrast each unit is on: -1, 0 or 1.
-fn sides(weights: &[f64]) -> Vec<i8> {
-    let negligible = 5e-8 * weights.iter().fold(0.0, |most: f64, w| most.max(w.abs()));
-    weights.iter().map(|&w| i8::from(w > negligible) - i8::from(w < -negligible)).collect()
-}
-
-/// Whether one level of `group`, such as one donor, is the whole of one side and no more.
-fn is_one_side(group: &Factor, sides: &[i8]) -> bool {
-    let levels = |side: i8| (0..sides.len()).filter(move |&i| sides[i] == side).map(|i| group.codes[i]);
-    [-1, 1].into_iter().any(|side| {
-        levels(side).next().is_some_and(|only| {
-            levels(side).all(|level| level == only) && levels(-side).all(|level| level != only)
-        })
+    let mut weights = vec![0.0; values.len()];
+    for ((row, weight), root) in contrast.rows.weights.iter().zip(&estimate.weights).zip(roots) {
+        row.iter().for_each(|&(at, share)| weights[at] += share * weight * root);
+    }
+    Ok(Calibrated {
+        squared_distance: estimate.squared_distance(),
+        interval,
+        spread: (fit.df > 0.0).then(|| between.max(resolution).sqrt()),
+        influence: if with_influence {
+            most_influential(&replicates, (&fit, &estimate), monitor)?
+        } else {
+            None
+        },
+        weights,
+        profiles,
+        noise,
     })
-}
-
-/// The rotation test, with both sides brought to the same noise. Otherwise a large, noisy arm
-/// would hide any signal.
-fn balanced_rotation(
-    units: &Units,
-    tested: usize,
-    sides: &[i8],
-    sizes: &[f64],
-    monitor: &Monitor,
-) -> Result<f64> {
-    let fixed = &units.fixed;
-    let null_fixed =
-        Mat::from_fn(fixed.nrows(), fixed.ncols() - 1, |i, j| fixed[(i, j + usize::from(j >= tested))]);
-    let whitener = units.whitener(&units.variances(null_fixed.as_ref(), monitor)?.0)?;
-    let by_side = Factor::new(sides.iter().map(|side| (side + 1) as usize));
-    let (side_sizes, _) = by_side.split(column(sizes));
-    let scale: Vec<f64> = by_side.codes.iter().map(|&side| 1.0 / side_sizes[(side, 0)].sqrt()).collect();
-    let balanced = |matrix: MatRef<f64>| scale_rows(whitener.apply(matrix).as_ref(), &scale);
-    monitor.check()?;
-    rotation_test(
-        balanced(units.profiles.as_ref()),
-        balanced(fixed.as_ref()),
-        balanced(null_fixed.as_ref()),
-        tested,
-    )
 }

@@ -1,8 +1,8 @@
-//! `‖β̂‖²` less an unbiased estimate of its noise, in which every unit has its own variance.
+//! `‖β̂‖²` less an unbiased estimate of its noise, in which every row has its own variance.
 
 use faer::{Mat, MatRef};
 
-use super::unmixer::Unmixer;
+use super::row_variances::RowVariances;
 use crate::Result;
 use crate::numeric::dense::{
     Cholesky, add_product, inner, product, scale_rows, side_by_side, squared_row_norms, times_vector,
@@ -11,9 +11,9 @@ use crate::numeric::sum_to;
 
 /// Least squares on a design of full rank.
 pub struct Regression {
-    /// Coefficients × units: each coefficient as a weighted sum of the units.
+    /// Coefficients × rows: each coefficient as a weighted sum of the rows.
     pub weights: Mat<f64>,
-    /// Coefficients × units: orthonormal rows that span the design.
+    /// Coefficients × rows: an orthonormal basis of the design.
     pub basis: Mat<f64>,
     design: Mat<f64>,
 }
@@ -29,8 +29,8 @@ impl Regression {
         self.weights.row(coefficient).iter().copied().collect()
     }
 
-    pub fn leverage(&self, unit: usize) -> f64 {
-        sum_to(self.design.ncols(), |k| self.design[(unit, k)] * self.weights[(k, unit)])
+    pub fn leverage(&self, row: usize) -> f64 {
+        sum_to(self.design.ncols(), |k| self.design[(row, k)] * self.weights[(k, row)])
     }
 
     /// The residual-maker `R`.
@@ -46,9 +46,16 @@ impl Regression {
         add_product(responses.as_mut(), -1.0, self.design.as_ref(), coefficients.as_ref());
         responses
     }
+
+    /// The same, for a matrix that has a row for each response.
+    pub fn residuals_by_row(&self, mut responses: Mat<f64>) -> Mat<f64> {
+        let coefficients = product(responses.as_ref(), self.weights.transpose());
+        add_product(responses.as_mut(), -1.0, coefficients.as_ref(), self.design.transpose());
+        responses
+    }
 }
 
-/// Whitened units regressed on their design: what all contrasts share.
+/// Whitened rows regressed on their design: what all contrasts share.
 pub struct Residuals {
     pub regression: Regression,
     pub profiles: Mat<f64>,
@@ -57,9 +64,9 @@ pub struct Residuals {
     pub residuals: Mat<f64>,
     pub squares: Vec<f64>,
     pub df: f64,
-    /// Each unit's estimated variance.
+    /// Each row's estimated variance.
     pub sizes: Vec<f64>,
-    pub unmixer: Unmixer,
+    pub row_variances: RowVariances,
 }
 
 /// One contrast's squared distance.
@@ -67,7 +74,7 @@ pub struct Debiased {
     pub weights: Vec<f64>,
     /// `β̂`, in the profiles' coordinates.
     pub effect: Vec<f64>,
-    /// What each unit's squared residual contributes to `noise`.
+    /// What each row's squared residual contributes to `noise`.
     pub shares: Vec<f64>,
     pub raw: f64,
     pub noise: f64,
@@ -84,14 +91,14 @@ impl Residuals {
         let count = design.nrows();
         let df = (count - design.ncols()) as f64;
         let regression = Regression::new(design)?;
-        let retained: Vec<f64> = (0..count).map(|unit| 1.0 - regression.leverage(unit)).collect();
+        let retained: Vec<f64> = (0..count).map(|row| 1.0 - regression.leverage(row)).collect();
         let residuals = regression.residuals(profiles.clone());
         let squares = squared_row_norms(residuals.as_ref());
         let typical = squares.iter().sum::<f64>() / df;
-        let size = |unit: usize| (squares[unit] + 1e-3 * typical) / (retained[unit] + 1e-3);
+        let size = |row: usize| (squares[row] + 1e-3 * typical) / (retained[row] + 1e-3);
         Ok(Self {
             sizes: (0..count).map(size).collect(),
-            unmixer: Unmixer::new(&regression)?,
+            row_variances: RowVariances::new(&regression)?,
             regression,
             profiles,
             retained,
@@ -115,16 +122,16 @@ impl Residuals {
         // Start from equal variances, and depart from them only where the design can tell.
         let equal = total / self.df;
         let shortfall: Vec<f64> = (0..count).map(|i| weights[i].powi(2) - equal * self.retained[i]).collect();
-        let mut shares = self.unmixer.apply(&shortfall);
+        let mut shares = self.row_variances.apply(&shortfall);
         let unbiased = total / sum_to(count, |i| (equal + shares[i]) * self.retained[i]);
         shares.iter_mut().for_each(|share| *share = (equal + *share) * unbiased);
         let noise = sum_to(count, |i| shares[i] * self.squares[i]);
         Debiased { weights, effect, shares, raw, noise }
     }
 
-    /// Unit variances that explain the squared residuals.
-    pub fn unmixed_variances(&self) -> Vec<f64> {
-        self.unmixer.apply(&self.squares)
+    /// Row variances that explain the squared residuals.
+    pub fn explaining_variances(&self) -> Vec<f64> {
+        self.row_variances.apply(&self.squares)
     }
 
     /// `Σ (a a' - R diag(d) R)ᵢⱼ² scaleᵢ scaleⱼ`

@@ -1,11 +1,8 @@
-//! Tests and intervals for a debiased squared distance.
+//! The interval for a debiased squared distance.
 
-use faer::Mat;
-
-use super::debias::{Debiased, Regression, Residuals};
-use crate::Result;
-use crate::numeric::dense::{column, eigenvalues, outer, times_vector};
-use crate::numeric::tails::{f_tail, t_tail, weighted_chi_square_tail};
+use super::debias::{Debiased, Residuals};
+use crate::numeric::dense::{column, times_vector};
+use crate::numeric::tails::t_tail;
 use crate::numeric::{find_root, sum_to};
 
 /// How much the estimate varies: across the directions of noise, and along the effect.
@@ -13,29 +10,26 @@ pub struct Uncertainty {
     squared_distance: f64,
     raw: f64,
     noise: f64,
-    df: f64,
-    /// One over the effective number of dimensions of the noise.
-    spikiness: f64,
     null_variance: f64,
     null_df: f64,
     along_variance: f64,
     along_df: f64,
 }
 
-/// Spikiness and its degrees of freedom, from what unit variances leave unexplained in the
-/// residuals' Gram matrix.
-pub fn spikiness(fit: &Residuals) -> (f64, f64) {
-    let df = fit.df * (fit.df + 1.0) / 2.0 - fit.unmixer.identified as f64;
+/// One over the effective number of dimensions of the noise, and the degrees of freedom of that.
+/// It comes from what the rows' variances leave unexplained in the residuals' Gram matrix.
+pub fn concentration(fit: &Residuals) -> (f64, f64) {
+    let df = fit.df * (fit.df + 1.0) / 2.0 - fit.row_variances.identified as f64;
     if df <= 0.0 {
         return (1.0, 1.0);
     }
     let precisions: Vec<f64> = fit.sizes.iter().map(|size| 1.0 / size).collect();
-    let misfit = fit.squared_misfit(fit.residuals.as_ref(), &fit.unmixed_variances(), &precisions);
+    let misfit = fit.squared_misfit(fit.residuals.as_ref(), &fit.explaining_variances(), &precisions);
     ((misfit / (2.0 * df)).min(1.0), df)
 }
 
 impl Uncertainty {
-    pub fn new(fit: &Residuals, estimate: &Debiased, (spikiness, null_df): (f64, f64)) -> Self {
+    pub fn new(fit: &Residuals, estimate: &Debiased, (concentration, null_df): (f64, f64)) -> Self {
         let Debiased { weights, effect, shares, raw, noise } = estimate;
         let count = weights.len();
         let along = times_vector(fit.residuals.as_ref(), effect);
@@ -43,31 +37,21 @@ impl Uncertainty {
         let along_df =
             sum_to(count, part).powi(2) / sum_to(count, |i| part(i).powi(2) / fit.retained[i].max(1e-3));
         Self {
-            squared_distance: estimate.squared_distance(),
+            // An estimate far below zero would leave no distance at all in the interval.
+            squared_distance: estimate.squared_distance().max(0.0),
             raw: *raw,
             noise: *noise,
-            df: fit.df,
-            spikiness,
-            null_variance: 2.0 * spikiness * fit.squared_misfit(column(weights), shares, &fit.sizes),
+            null_variance: 2.0 * concentration * fit.squared_misfit(column(weights), shares, &fit.sizes),
             null_df,
             along_variance: (sum_to(count, |i| shares[i] * along[i].powi(2)) / raw).max(0.0),
             along_df: along_df.min(fit.df).max(1.0),
         }
     }
 
-    /// Guards against unequal variances, and is a little liberal when noise has few directions.
-    pub fn studentised_test(&self) -> f64 {
-        let df1 = 1.0 / self.spikiness;
-        let noise_variance = self.null_variance / self.noise.powi(2) - 2.0 / df1;
-        let df2 = 2.0 / noise_variance.max(2.0 / (df1 * self.df));
-        let as_difference = t_tail(self.squared_distance / self.null_variance.sqrt(), self.null_df);
-        f_tail(self.raw / self.noise, df1, df2).max(as_difference)
-    }
-
     /// The least and greatest squared distances that a Satterthwaite t test would not reject.
     pub fn interval(&self, level: f64) -> [f64; 2] {
         let tail = (1.0 - level) / 2.0;
-        let estimate = self.squared_distance.max(0.0);
+        let estimate = self.squared_distance;
         let crossing =
             |low, high, chance: f64| find_root(low, high, 1e-10, |trial| self.tail_at(trial) - chance);
         let mut ceiling = estimate + self.noise.abs().max(self.null_variance.sqrt());
@@ -88,28 +72,4 @@ impl Uncertainty {
             variance.powi(2) / (self.null_variance.powi(2) / self.null_df + along.powi(2) / self.along_df);
         t_tail((self.squared_distance - trial) / variance.sqrt(), df)
     }
-}
-
-/// How often a random direction among the null model's residuals is as long as the contrast.
-///
-/// Exact for any covariance of genes when the units are equally noisy, which makes it the
-/// complement of the studentised test.
-pub fn rotation_test(
-    profiles: Mat<f64>,
-    design: Mat<f64>,
-    null_design: Mat<f64>,
-    tested: usize,
-) -> Result<f64> {
-    let dimensions = null_design.nrows() - null_design.ncols();
-    let direction = Regression::new(design)?.weights_of(tested);
-    let residuals = Regression::new(null_design)?.residuals(profiles);
-    let squared = |values: &[f64]| values.iter().map(|value| value * value).sum::<f64>();
-    let observed = squared(&times_vector(residuals.transpose(), &direction)) / squared(&direction);
-
-    let narrow =
-        if residuals.ncols() < residuals.nrows() { residuals.transpose() } else { residuals.as_ref() };
-    let mut values = eigenvalues(outer(narrow).as_ref())?;
-    values.resize(dimensions, 0.0);
-    values.iter_mut().for_each(|value| *value -= observed);
-    Ok(weighted_chi_square_tail(&values))
 }

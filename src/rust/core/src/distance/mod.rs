@@ -1,74 +1,47 @@
-//! The distance between conditions within one cell type.
+//! The distance between conditions within one cell type: calibrated from summaries, or as published from cells.
 
 mod calibrated;
 mod debias;
-mod genes;
 mod inference;
 mod influence;
-mod pairs;
+mod mixed_genes;
 mod posterior;
 mod profiles;
 mod published;
+mod replicates;
+mod row_variances;
 mod shrinkage;
-mod units;
-mod unmixer;
 mod wald;
-mod whitener;
 
-pub use calibrated::Calibrated;
-pub use genes::{GeneEffects, SetDistances, gene_effects, gene_set_distances};
+pub use calibrated::{Calibrated, Metric, calibrated_distance};
+pub use debias::Regression;
 pub use influence::jackknife;
-pub use pairs::{Pair, pair_distances};
+pub use mixed_genes::{MixedGenes, mixed_genes};
 pub use posterior::posterior_distance;
+pub use profiles::Profiles;
 pub use published::{Published, PublishedContrast};
-pub use units::{UnitDesign, Units};
+pub use replicates::Replicates;
 pub use wald::sum_of_wald_tail;
 
 use faer::Mat;
 
-use crate::cells::{CellSource, Expression, Group, Recipe, map_groups};
+use crate::cells::{CellSource, Group, Recipe, map_groups};
 use crate::linear::Factor;
-use crate::{Error, Monitor, Result};
-use units::UnitMeans;
+use crate::{Monitor, Result};
 
-/// The model of one cell type, with a row per cell.
+/// The mixed model of one cell type, with a row per cell.
 pub struct Design {
     /// Of full rank, with the intercept first.
     pub fixed: Mat<f64>,
     pub random: Vec<Factor>,
     /// The columns of `fixed` whose distances are wanted.
     pub tested: Vec<usize>,
-    /// `None` when the cells fall into no independent units.
-    pub units: Option<UnitDesign>,
 }
 
 pub struct CellType {
     pub cells: Vec<usize>,
     /// Without a design, the cells are only checked for missing values.
     pub design: Option<Design>,
-}
-
-pub struct Options {
-    pub components: usize,
-    /// One per gene.
-    pub weights: Option<Vec<f64>>,
-    /// Take the calibrated estimates within the components, as the published distance is.
-    pub within_components: bool,
-    /// Also find their effects on the genes, and their most influential samples.
-    pub in_detail: bool,
-}
-
-/// Each part is absent when it was not asked for, and an error when this type cannot have it.
-pub struct Distances {
-    pub published: Option<Result<Published>>,
-    pub calibrated: Option<Result<FromUnits>>,
-}
-
-pub struct FromUnits {
-    pub contrasts: Vec<Calibrated>,
-    /// The model behind them, and its column for each.
-    pub units: Units,
-    pub tested: Vec<usize>,
 }
 
 /// Calls `work` on each type that has a design, with its stored cells and their columns.
@@ -85,74 +58,21 @@ fn map_types<'a, T: Send>(
     })
 }
 
-pub fn distances(
+/// The published method on so many components, with a weight for each gene. An inner error is its type's own.
+pub fn published_distances(
     source: &dyn CellSource,
     types: &[CellType],
     recipe: &Recipe,
-    options: &Options,
+    (components, weights): (usize, Option<&[f64]>),
     monitor: &Monitor,
-) -> Result<Vec<Option<Distances>>> {
+) -> Result<Vec<Option<Result<Published>>>> {
     map_types(source, types, monitor, |design, cells, positions| {
         let expression = recipe.apply(source.genes(), cells, positions);
-        let weights = options.weights.as_deref();
-        let published = (options.components > 0)
-            .then(|| published::estimate(&expression, design, options.components, weights, monitor));
-        let calibrated = match &published {
-            _ if !options.within_components => {
-                from_units(&expression, design, weights, options.in_detail, monitor)
-            }
-            Some(Ok(published)) => from_units(
-                &Expression::of_matrix(&published.pca.scores.transpose().to_owned()),
-                design,
-                None,
-                options.in_detail,
-                monitor,
-            ),
-            _ => None,
-        };
-        // Either method's sums would have shown a missing value, so success saves a pass to look.
-        if !matches!((&calibrated, &published), (Some(Ok(_)), _) | (_, Some(Ok(_)))) {
+        let published = published::estimate(&expression, design, components, weights, monitor);
+        // The method's sums would have shown a missing value, so success saves a pass to look.
+        if published.is_err() {
             expression.cells.require_finite(positions)?;
         }
-        Ok(Distances { published, calibrated })
+        Ok(published)
     })
 }
-
-fn from_units(
-    expression: &Expression,
-    design: &Design,
-    weights: Option<&[f64]>,
-    in_detail: bool,
-    monitor: &Monitor,
-) -> Option<Result<FromUnits>> {
-    let genes = weighted_genes(expression.genes(), weights);
-    design.units.as_ref().map(|unit_design| {
-        let means = UnitMeans::new(expression, design, unit_design)?;
-        let units = means.units(&genes, monitor)?;
-        let contrasts =
-            calibrated::estimate(&units, &means.tested, in_detail.then_some(&means.means), monitor)?;
-        Ok(FromUnits { contrasts, units, tested: means.tested })
-    })
-}
-
-/// The genes of positive weight, with it.
-fn weighted_genes(genes: usize, weights: Option<&[f64]>) -> Vec<(usize, f64)> {
-    let weight = |gene: usize| (gene, weights.map_or(1.0, |weights| weights[gene]));
-    (0..genes).map(weight).filter(|&(_, weight)| weight > 0.0).collect()
-}
-
-/// The inner error is the type's own. A missing value is an error of the whole call.
-fn unit_means<'a>(
-    expression: &Expression,
-    design: &'a Design,
-    positions: &[usize],
-) -> Result<Result<UnitMeans<'a>>> {
-    let means =
-        UnitMeans::new(expression, design, design.units.as_ref().expect("the calibrated method has units"));
-    if means.is_err() {
-        expression.cells.require_finite(positions)?;
-    }
-    Ok(means)
-}
-
-const NO_VARIATION: Error = Error::Degenerate("expression does not vary");

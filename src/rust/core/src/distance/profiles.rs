@@ -1,82 +1,81 @@
-//! The units' weighted and centred means, reduced to no more columns than there are units.
+//! The observations' weighted and centred values, reduced to no more columns than there are observations.
 
 use faer::{Mat, MatMut};
 
-use crate::numeric::dense::{
-    Cholesky, Eigen, add_outer_lower, centre_columns, contiguous, mirror_lower, squared_norm,
-};
-use crate::{Monitor, Result};
+use crate::numeric::dense::{Cholesky, Eigen, add_outer_lower, contiguous, mirror_lower, squared_norm};
+use crate::{Error, Monitor, Result};
 
-/// Genes weighted and centred at a time, so that the means are never copied whole.
+/// Genes weighted and centred at a time, so that the values are never copied whole.
 const PANEL: usize = 256;
 
-pub enum Profiles {
-    /// Genes × units, when there are no more genes than units.
-    Whole(Mat<f64>),
-    Gram(Mat<f64>),
+pub struct Profiles {
+    /// Observations × columns, with the Gram matrix of the weighted genes.
+    pub profiles: Mat<f64>,
+    pub noise: Vec<f64>,
 }
 
 impl Profiles {
-    /// `means` has each unit's values over all genes.
-    pub fn new(means: &[&[f64]], genes: &[(usize, f64)], monitor: &Monitor) -> Result<Self> {
-        let count = means.len();
-        if genes.len() <= count {
-            let mut whole = Mat::zeros(genes.len(), count);
-            fill(whole.as_mut(), means, genes);
-            return Ok(Self::Whole(whole));
-        }
-        let (mut panel, mut gram) = (Mat::zeros(PANEL.min(genes.len()), count), Mat::zeros(count, count));
-        for genes in genes.chunks(PANEL) {
-            monitor.check()?;
-            fill(panel.subrows_mut(0, genes.len()), means, genes);
-            add_outer_lower(gram.as_mut(), panel.subrows(0, genes.len()).transpose());
-        }
-        mirror_lower(&mut gram);
-        Ok(Self::Gram(gram))
-    }
-
-    pub fn squared_norm(&self) -> f64 {
-        match self {
-            Self::Whole(whole) => squared_norm(whole.as_ref()),
-            Self::Gram(gram) => gram.diagonal().column_vector().sum(),
-        }
-    }
-
-    /// Units × at most as many columns, with the same Gram matrix.
-    pub fn compress(&self) -> Result<Mat<f64>> {
-        let gram = match self {
-            Self::Whole(whole) => return Ok(whole.transpose().to_owned()),
-            Self::Gram(gram) => gram,
+    /// `values` has each observation's values over all genes. The first `units` of them are centred.
+    pub fn new(
+        values: &[&[f64]],
+        units: usize,
+        genes: &[(usize, f64)],
+        noise: Vec<f64>,
+        monitor: &Monitor,
+    ) -> Result<Self> {
+        let count = values.len();
+        let mut panel = Mat::zeros(genes.len().min(PANEL.max(count)), count);
+        let profiles = if genes.len() <= count {
+            fill(panel.as_mut(), values, units, genes);
+            panel.transpose().to_owned()
+        } else {
+            let mut gram = Mat::zeros(count, count);
+            for genes in genes.chunks(panel.nrows()) {
+                monitor.check()?;
+                fill(panel.subrows_mut(0, genes.len()), values, units, genes);
+                add_outer_lower(gram.as_mut(), panel.subrows(0, genes.len()).transpose());
+            }
+            mirror_lower(&mut gram);
+            square_root(gram)?
         };
-        // Cholesky is far quicker, once a constant has made up the rank that centring took away.
-        // Centring the factor takes the constant out again.
-        let count = gram.nrows();
-        let lift = self.squared_norm() / count.pow(2) as f64;
-        if let Ok(factor) = Cholesky::new((gram + Mat::full(count, count, lift)).as_ref()) {
-            let mut factor = factor.into_factor();
-            centre_columns(&mut factor);
-            return Ok(factor);
+        let between = squared_norm(profiles.as_ref()) / count as f64;
+        let size: f64 = genes.iter().map(|&(gene, weight)| weight * values[0][gene].powi(2)).sum();
+        if between <= 1e-22 * size {
+            return Err(Error::Degenerate("expression does not vary"));
         }
-        let eigen = Eigen::new(gram.as_ref())?;
-        let roots: Vec<f64> = eigen.values.iter().map(|value| value.max(0.0).sqrt()).collect();
-        Ok(Mat::from_fn(count, count, |i, k| eigen.vectors[(i, k)] * roots[k]))
+        // With one cell in each unit nothing is known of the noise within them, and any small variance will do.
+        Ok(Self { profiles, noise: noise.into_iter().map(|noise| noise.max(1e-10 * between)).collect() })
     }
 }
 
-/// Writes genes × units.
-fn fill(mut out: MatMut<f64>, means: &[&[f64]], genes: &[(usize, f64)]) {
+/// A matrix whose product with its transpose is `gram`.
+fn square_root(mut gram: Mat<f64>) -> Result<Mat<f64>> {
+    // Centring took away one dimension. Cholesky's method is far quicker, once a trace of it is put back.
+    let count = gram.nrows();
+    let trace = 1e-14 * gram.diagonal().column_vector().sum();
+    (0..count).for_each(|at| gram[(at, at)] += trace);
+    if let Ok(factor) = Cholesky::new(gram.as_ref()) {
+        return Ok(factor.into_factor());
+    }
+    let eigen = Eigen::new(gram.as_ref())?;
+    Ok(Mat::from_fn(count, count, |i, k| eigen.vectors[(i, k)] * eigen.values[k].max(0.0).sqrt()))
+}
+
+/// Writes genes × observations.
+fn fill(mut out: MatMut<f64>, values: &[&[f64]], units: usize, genes: &[(usize, f64)]) {
     let mut centres = vec![0.0; genes.len()];
-    for (column, means) in out.as_mut().col_iter_mut().zip(means) {
+    for (at, (column, values)) in out.as_mut().col_iter_mut().zip(values).enumerate() {
+        let share = f64::from(at < units) / units as f64;
         for ((out, centre), &(gene, _)) in contiguous(column).iter_mut().zip(&mut centres).zip(genes) {
-            *out = means[gene];
-            *centre += *out;
+            *out = values[gene];
+            *centre += share * *out;
         }
     }
-    centres.iter_mut().for_each(|centre| *centre /= means.len() as f64);
     let roots: Vec<f64> = genes.iter().map(|(_, weight)| weight.sqrt()).collect();
-    for column in out.col_iter_mut() {
+    for (at, column) in out.col_iter_mut().enumerate() {
+        let centred = f64::from(at < units);
         for ((out, centre), root) in contiguous(column).iter_mut().zip(&centres).zip(&roots) {
-            *out = (*out - centre) * root;
+            *out = (*out - centred * centre) * root;
         }
     }
 }

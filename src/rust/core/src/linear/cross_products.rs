@@ -8,7 +8,7 @@ use std::ops::Range;
 use faer::{Mat, MatRef};
 
 use super::Factor;
-use crate::cells::Expression;
+use crate::cells::{Expression, Moments};
 use crate::numeric::dense::{add_product, centre_columns, column, product, scale_rows};
 use crate::numeric::sum_to;
 
@@ -126,7 +126,7 @@ impl MixedModel {
     pub fn reduce(&self, expression: &Expression) -> Responses {
         let CrossProducts { sizes, means: column_means, terms, .. } = &self.design;
         let (genes, indicators) = (expression.genes(), self.design.indicators());
-        let (mut means, squares) = expression.group_moments(&self.leading.members());
+        let Moments { mut means, squares, .. } = expression.group_moments(&self.leading.members());
 
         let mut within_cross = Mat::zeros(genes, column_means.ncols());
         for (term, columns) in self.others.iter().zip(terms) {

@@ -48,6 +48,13 @@ impl Factor {
         sizes
     }
 
+    /// The sum of `values` at each level.
+    pub fn totals(&self, values: &[f64]) -> Vec<f64> {
+        let mut totals = vec![0.0; self.levels];
+        self.codes.iter().zip(values).for_each(|(&code, value)| totals[code] += value);
+        totals
+    }
+
     /// The factor over the given observations only.
     pub fn select(&self, observations: &[usize]) -> Self {
         Self::new(observations.iter().map(|&at| self.codes[at]))

@@ -153,25 +153,6 @@ fn fit_mixed(
     Ok(MixedFit { coefficients: effects.iter().map(coefficient).collect(), criterion: criterion.value })
 }
 
-/// The variance ratios shared by many responses whose residual variances are known to sum to one,
-/// and the criterion there. `levels` are those of each term, and each ratio begins at `start`.
-pub(super) fn minimise_pooled(
-    observations: f64,
-    levels: impl Iterator<Item = usize>,
-    start: f64,
-    parts: impl Fn(&[f64]) -> Result<Parts>,
-    monitor: &Monitor,
-) -> Result<(Vec<f64>, f64)> {
-    let coordinates = Coordinates::new(observations, levels);
-    let objective = |point: &[f64]| {
-        monitor.check()?;
-        let parts = parts(&coordinates.ratios(point))?;
-        Ok(coordinates.criterion(point, &parts, [parts.squares.value, 1.0, 0.0]))
-    };
-    let (point, criterion) = minimise(objective, coordinates.at_ratio(start), LARGEST_COORDINATE)?;
-    Ok((coordinates.ratios(&point), criterion))
-}
-
 /// The pseudo-inverse of the given rows and columns.
 fn inverse_among(matrix: &Mat<f64>, kept: &[usize]) -> Result<Mat<f64>> {
     let block = Mat::from_fn(kept.len(), kept.len(), |i, j| matrix[(kept[i], kept[j])]);

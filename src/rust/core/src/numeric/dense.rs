@@ -113,7 +113,7 @@ pub fn inner(a: MatRef<f64>, b: MatRef<f64>) -> f64 {
 }
 
 /// In several running sums, so that no addition waits for the one before it.
-fn dot(a: &[f64], b: &[f64]) -> f64 {
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
     let mut sums = [0.0; 4];
     a.iter().zip(b).for_each(|(a, b)| (0..4).for_each(|k| sums[k] += a[k] * b[k]));
@@ -159,6 +159,29 @@ pub fn side_by_side(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
 
 pub fn select_rows(a: MatRef<f64>, rows: &[usize]) -> Mat<f64> {
     Mat::from_fn(rows.len(), a.ncols(), |i, j| a[(rows[i], j)])
+}
+
+/// `sums += scale * values`
+#[inline(always)]
+pub fn add_scaled(sums: &mut [f64], scale: f64, values: &[f64]) {
+    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += scale * value);
+}
+
+/// The columns that are no combination of those before them.
+pub fn independent_columns(a: MatRef<f64>) -> Vec<usize> {
+    let mut basis: Vec<Vec<f64>> = Vec::new();
+    let is_new = |&at: &usize| {
+        let mut rest: Vec<f64> = a.col(at).iter().copied().collect();
+        let whole = dot(&rest, &rest);
+        for earlier in &basis {
+            let along = dot(&rest, earlier) / dot(earlier, earlier);
+            add_scaled(&mut rest, -along, earlier);
+        }
+        let is_new = dot(&rest, &rest) > 1e-12 * whole;
+        basis.extend(is_new.then_some(rest));
+        is_new
+    };
+    (0..a.ncols()).filter(is_new).collect()
 }
 
 /// Cuts a matrix into runs of `length` rows.

@@ -39,6 +39,12 @@ pub fn find_root(mut low: f64, mut high: f64, tolerance: f64, rising: impl Fn(f6
     root
 }
 
+/// The smallest of `values` that has at least that share of them at or below it.
+pub fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
+    let rank = ((share * values.len() as f64 - 1e-9).ceil() as usize).max(1);
+    *values.select_nth_unstable_by(rank - 1, f64::total_cmp).1
+}
+
 pub fn sum_to(count: usize, term: impl Fn(usize) -> f64) -> f64 {
     (0..count).map(term).sum()
 }

@@ -1,11 +1,25 @@
 //! Upper tail probabilities.
 
-use statrs::function::{beta::beta_reg, erf::erfc};
+use statrs::function::{
+    beta::beta_reg,
+    erf::{erfc, erfc_inv},
+};
 
 use super::find_root;
 
 pub fn normal_tail(z: f64) -> f64 {
     0.5 * erfc(z / std::f64::consts::SQRT_2)
+}
+
+/// The value that a standard normal variable exceeds with this chance.
+pub fn normal_quantile_above(chance: f64) -> f64 {
+    std::f64::consts::SQRT_2 * erfc_inv(2.0 * chance)
+}
+
+/// The 97.5% quantile of Student's t, by Fisher's expansion. It is good to four digits from four degrees of freedom.
+pub fn t_upper_quantile(df: f64) -> f64 {
+    let terms = [1.959_963_985, 2.372_271_230, 2.822_498_616, 2.555_849_680, 1.589_534_053];
+    terms.iter().rev().fold(0.0, |sum, term| term + sum / df)
 }
 
 pub fn f_tail(statistic: f64, df1: f64, df2: f64) -> f64 {
@@ -60,6 +74,14 @@ mod tests {
         assert_close(t_tail(3.0, 1.0), 0.5 - 3f64.atan() / std::f64::consts::PI, 1e-10);
         assert_close(t_tail(1.959964, 1e7), 0.025, 1e-5);
         assert_close(t_tail(-1.959964, 1e7), 0.975, 1e-6);
+    }
+
+    #[test]
+    fn quantiles_invert_the_tails() {
+        assert_close(normal_tail(normal_quantile_above(1e-40)), 1e-40, 1e-6);
+        for df in [4.0, 7.5, 30.0, 1e4] {
+            assert_close(t_tail(t_upper_quantile(df), df), 0.025, 1e-3);
+        }
     }
 
     #[test]

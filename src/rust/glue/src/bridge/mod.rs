@@ -9,6 +9,7 @@ pub mod files;
 pub mod matrices;
 pub mod models;
 pub mod recipe;
+pub mod summaries;
 
 pub mod session;
 

@@ -2,14 +2,15 @@
 
 mod cells;
 mod clusters;
+mod comparison;
 mod distance;
 mod fcs;
-mod genes;
 mod hdf5;
 mod model_file;
 mod neighbours;
 mod network;
 mod scratch;
+mod summary;
 
 use extendr_api::prelude::*;
 
@@ -17,12 +18,13 @@ extendr_module! {
     mod entry;
     use cells;
     use clusters;
+    use comparison;
     use distance;
     use fcs;
-    use genes;
     use hdf5;
     use model_file;
     use neighbours;
     use network;
     use scratch;
+    use summary;
 }

@@ -1,4 +1,4 @@
-//! From squared residuals to unit variances: the inverse of `R ∘ R`, for the residual-maker `R`,
+//! From squared residuals to row variances: the inverse of `R ∘ R`, for the residual-maker `R`,
 //! in the directions that the design identifies.
 
 use faer::Mat;
@@ -10,7 +10,7 @@ use crate::numeric::dense::{Cholesky, Eigen, column, product, scale_rows, times_
 /// A direction is identified when its eigenvalue is above this share of the largest.
 const IDENTIFIED: f64 = 0.1;
 
-pub struct Unmixer {
+pub struct RowVariances {
     /// The inverse is `diag(diagonal) + factor' diag(scales) factor`.
     diagonal: Vec<f64>,
     factor: Mat<f64>,
@@ -18,21 +18,21 @@ pub struct Unmixer {
     pub identified: usize,
 }
 
-impl Unmixer {
+impl RowVariances {
     /// With hat matrix `H`, `R ∘ R` is `diag(1 - 2h) + H ∘ H`, whose eigenvalues lie between the
     /// least `1 - 2h` and one. So low leverages prove every direction identified, and Woodbury's
     /// identity then takes linear time.
     pub fn new(regression: &Regression) -> Result<Self> {
         let basis = regression.basis.as_ref();
         let (width, count) = basis.shape();
-        let own: Vec<f64> = (0..count).map(|unit| 1.0 - 2.0 * regression.leverage(unit)).collect();
+        let own: Vec<f64> = (0..count).map(|row| 1.0 - 2.0 * regression.leverage(row)).collect();
         if width * (width + 1) / 2 > count || own.iter().any(|&value| value <= IDENTIFIED) {
             return Self::by_eigenvectors(regression);
         }
         let pairs: Vec<(usize, usize)> = (0..width).flat_map(|a| (0..=a).map(move |b| (a, b))).collect();
-        let products = Mat::from_fn(count, pairs.len(), |unit, at| {
+        let products = Mat::from_fn(count, pairs.len(), |row, at| {
             let (a, b) = pairs[at];
-            basis[(a, unit)] * basis[(b, unit)] * if a == b { 1.0 } else { std::f64::consts::SQRT_2 }
+            basis[(a, row)] * basis[(b, row)] * if a == b { 1.0 } else { std::f64::consts::SQRT_2 }
         });
         let diagonal: Vec<f64> = own.iter().map(|value| 1.0 / value).collect();
         let scaled = scale_rows(products.as_ref(), &diagonal);
@@ -72,10 +72,10 @@ mod tests {
     fn woodbury_agrees_with_the_eigenvectors() {
         let regression = Regression::new(uniform(40, 3, 1)).unwrap();
         let (quick, plain) =
-            (Unmixer::new(&regression).unwrap(), Unmixer::by_eigenvectors(&regression).unwrap());
+            (RowVariances::new(&regression).unwrap(), RowVariances::by_eigenvectors(&regression).unwrap());
         assert_eq!((quick.factor.nrows(), quick.identified), (6, plain.identified));
         let values = uniform(40, 1, 2);
-        let [found, exact] = [quick, plain].map(|unmixer| unmixer.apply(values.col_as_slice(0)));
+        let [found, exact] = [quick, plain].map(|own| own.apply(values.col_as_slice(0)));
         found.into_iter().zip(exact).for_each(|(found, exact)| assert_close(found, exact, 1e-10));
     }
 }

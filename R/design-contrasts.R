@@ -1,0 +1,65 @@
+# The contrasts of the tested term.
+
+# As describe_contrasts(), with the `coding` (the position of the reference level) and the `coefficient`
+# under it that give each. `wanted` is "reference", or "pairs" or "overall" for every pair of levels.
+wanted_contrasts <- function(tested, variables, wanted) {
+  levels <- levels(variables[[tested[1]]])
+  if (wanted != "reference" && (length(tested) > 1 || is.null(levels))) {
+    fail("{.code contrasts = \"{wanted}\"} needs one column of groups to test, and {.val {term_label(tested)}} is not.")
+  }
+  if (wanted != "reference" && length(levels) > 30) {
+    fail("{.val {tested}} has {length(levels)} levels, and all pairs can be compared for up to 30.")
+  }
+  against <- function(reference) {
+    if (reference > 1) {
+      variables[[tested]] <- stats::relevel(variables[[tested]], reference)
+    }
+    table <- describe_contrasts(term_levels(tested, variables), variables)
+    table[c("coding", "coefficient")] <- list(reference, seq_len(nrow(table)))
+    if (wanted == "reference") table else replace(table, "name", table["label"])[table$coefficient >= reference, ]
+  }
+  if (wanted == "reference") {
+    against(1L)
+  } else {
+    `rownames<-`(do.call(rbind, lapply(seq_along(levels)[-1] - 1L, against)), NULL)
+  }
+}
+
+# One row for each of `keys`, from a table with a row for each pair of levels: that of the pair with the
+# smallest p-value, whose `p.val` becomes Simes's combination of them all. It tests whether any levels differ.
+overall_rows <- function(table, keys) {
+  group <- combine_codes(keys)
+  order <- order(group, table$p.val)
+  tests <- tabulate(group[!is.na(table$p.val)], max(group))
+  adjusted <- table$p.val[order] * tests[group[order]] / sequence(tabulate(group))
+  best <- order[!duplicated(group[order])]
+  table <- table[best, , drop = FALSE]
+  table$p.val <- adjusted[order(group[order], adjusted)][cumsum(c(1, tabulate(group)))[seq_along(best)]]
+  table
+}
+
+# A row per contrast: its short `name`, a `label` that gives its direction, its `reference` level,
+# and what a `positive` and a `negative` effect mean.
+describe_contrasts <- function(levels, variables) {
+  parts <- lapply(colnames(levels), function(column) {
+    all <- levels(variables[[column]])
+    level <- all[levels[, column]]
+    if (is.null(all)) {
+      c(
+        list(name = column, label = paste("per unit of", column), reference = paste("lower", column)),
+        list(positive = paste("Rises with", column), negative = paste("Falls with", column))
+      )
+    } else {
+      c(
+        list(name = level, label = paste(level, "vs", all[1]), reference = all[1]),
+        list(positive = paste("Higher in", level), negative = paste("Higher in", all[1]))
+      )
+    }
+  })
+  join <- function(field, sep) do.call(paste, c(lapply(parts, `[[`, field), sep = sep))
+  ends <- parts[[1]][c("positive", "negative")]
+  if (length(parts) > 1) {
+    ends <- list(positive = "Positive interaction", negative = "Negative interaction")
+  }
+  data.frame(name = join("name", ":"), label = join("label", ", by "), reference = join("reference", ":"), ends)
+}

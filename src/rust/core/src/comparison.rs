@@ -1,0 +1,195 @@
+//! Compares the conditions within one cell type, from its summary: the distance, the genes, and
+//! the distances within gene sets, all on the same rates and the same fits.
+
+use faer::Mat;
+use rayon::prelude::*;
+
+use crate::cells::DAMPING;
+use crate::distance::{Calibrated, Metric, Profiles, Replicates, calibrated_distance};
+use crate::genes::{GeneEffect, GeneFits};
+use crate::summary::{Background, Contrast, Observations, Rates, Rows, Summary};
+use crate::{Error, Monitor, Result};
+
+/// So many residual axes of each gene are kept, for tests of gene sets.
+const KEPT_AXES: usize = 32;
+
+pub struct SummarisedType<'a> {
+    pub summary: Summary<'a>,
+    pub observations: Observations,
+    /// Each with a row for every unit, if its own rows are something else.
+    pub contrasts: Vec<(Contrast, Option<Rows>)>,
+}
+
+pub struct Request<'a> {
+    pub background: Background<'a>,
+    /// The genes to report, with their weights.
+    pub genes: Vec<(usize, f64)>,
+    /// By gene, the mean counts per 10,000 that set its scale, in place of those between the arms.
+    pub centre: Option<&'a [f64]>,
+    pub distance: bool,
+    pub effects: bool,
+    /// Places in `genes`.
+    pub sets: Vec<Vec<usize>>,
+}
+
+pub struct Comparison {
+    /// The share of counts by which the arms' ambient RNA differed, if it was removed.
+    pub ambient: Option<f64>,
+    /// The requested genes for which that correction is too large to trust.
+    pub doubtful: Vec<usize>,
+    /// By requested gene, its mean between the arms.
+    pub means: Vec<f64>,
+    /// With the effect on each requested gene, on the scale of the distance.
+    pub distance: Option<Result<(Distance, Vec<f64>)>>,
+    /// With their residuals, as axes × genes.
+    pub effects: Option<Result<(Vec<GeneEffect>, Mat<f64>)>>,
+    pub sets: Vec<Result<Distance>>,
+}
+
+pub struct Distance {
+    pub estimate: Calibrated,
+    pub p: Option<f64>,
+}
+
+/// By type, and then by contrast. An inner error is its type's own.
+pub fn compare_types(
+    types: &[SummarisedType],
+    request: &Request,
+    monitor: &Monitor,
+) -> Result<Vec<Result<Vec<Comparison>>>> {
+    monitor.expect(types.len());
+    let of_type = |own: &SummarisedType| {
+        monitor.check()?;
+        let rates = Rates::new(&own.summary, &own.observations, request.background)?;
+        let compare = |(contrast, samples): &(Contrast, Option<Rows>)| {
+            compare(&rates, (contrast, samples.as_ref()), request, monitor)
+        };
+        let found = own.contrasts.iter().map(compare).collect();
+        monitor.advance(1);
+        Ok(found)
+    };
+    // A thread that waits within one type may start another, so the types go in batches to bound memory.
+    let batches = types.chunks(4 * rayon::current_num_threads());
+    let found =
+        batches.flat_map(|batch| batch.par_iter().with_max_len(1).map(of_type).collect::<Vec<_>>()).collect();
+    monitor.check().map(|()| found)
+}
+
+impl Request<'_> {
+    /// What a gene's difference is divided by on the scale of the distance.
+    fn unit(&self, rates: &Rates, centre: &[f64], gene: usize) -> f64 {
+        if rates.are_counts { self.centre.unwrap_or(centre)[gene].max(0.0) + DAMPING } else { 1.0 }
+    }
+}
+
+fn compare(
+    rates: &Rates,
+    (contrast, samples): (&Contrast, Option<&Rows>),
+    request: &Request,
+    monitor: &Monitor,
+) -> Comparison {
+    let centre = rates.centre(contrast);
+    let (ambient, doubtful) = rates.ambient(contrast, &centre).unzip();
+    let mut is_used: Vec<bool> =
+        rates.detected.iter().map(|&share| share > 0.0 || !rates.are_counts).collect();
+    request.background.set_aside.iter().for_each(|&gene| is_used[gene] = false);
+    let was_used = is_used.clone();
+    doubtful.iter().flatten().for_each(|&gene| is_used[gene] = false);
+
+    // Counts lend each other their variances whichever are reported. Other values need not be alike.
+    let used: Vec<usize> = match rates.are_counts {
+        true => (0..rates.genes()).filter(|&gene| is_used[gene]).collect(),
+        false => request.genes.iter().filter(|own| own.1 > 0.0).map(|own| own.0).collect(),
+    };
+    let fits = match contrast.is_testable {
+        true => GeneFits::new(rates, contrast, &centre, &used, monitor),
+        false => Err(Error::Degenerate("too few samples for a test")),
+    };
+    let distance = |places: &mut dyn Iterator<Item = usize>, with_influence: bool| {
+        monitor.check()?;
+        let chosen =
+            places.map(|place| request.genes[place]).filter(|&(gene, weight)| is_used[gene] && weight > 0.0);
+        let genes: Vec<(usize, f64)> = chosen
+            .map(|(gene, weight)| (gene, weight / request.unit(rates, &centre, gene).powi(2)))
+            .collect();
+        let metric = Metric { genes: &genes, centre: &centre };
+        let mut estimate = calibrated_distance(rates, (contrast, samples), metric, with_influence, monitor)?;
+        let p = match (&fits, estimate.interval) {
+            (Ok(fits), Some(_)) => fits.overall_test(genes.iter().map(|own| own.0))?,
+            _ => None,
+        };
+        estimate.interval =
+            estimate.interval.zip(p).map(|([low, high], p)| [if p < 0.05 { low } else { 0.0 }, high]);
+        Ok(Distance { estimate, p })
+    };
+    let with_effects = |found: Distance| {
+        let effects = rates.combine(found.estimate.weights.iter().copied().enumerate());
+        let scaled = |&(gene, _): &(usize, f64)| {
+            if is_used[gene] { effects[gene] / request.unit(rates, &centre, gene) } else { 0.0 }
+        };
+        (found, request.genes.iter().map(scaled).collect())
+    };
+    let requested = || request.genes.iter().map(|own| own.0);
+    let effects = |fits: &GeneFits| {
+        let effects = fits.effects(&requested().collect::<Vec<_>>(), rates.are_counts);
+        let residuals =
+            fits.residuals(&effects.iter().map(|effect| effect.gene).collect::<Vec<_>>(), KEPT_AXES);
+        (effects, residuals)
+    };
+    Comparison {
+        ambient,
+        doubtful: requested().filter(|&gene| was_used[gene] && !is_used[gene]).collect(),
+        means: if request.effects { requested().map(|gene| centre[gene]).collect() } else { Vec::new() },
+        distance: request.distance.then(|| distance(&mut (0..request.genes.len()), true).map(with_effects)),
+        effects: request.effects.then(|| fits.as_ref().map(effects).map_err(Clone::clone)),
+        sets: request
+            .sets
+            .par_iter()
+            .with_max_len(64)
+            .map(|set| distance(&mut set.iter().copied(), false))
+            .collect(),
+    }
+}
+
+/// Two types, and the rows that compare them. Its observations are the first type's units and then the second's.
+pub struct Pair {
+    pub types: [usize; 2],
+    pub rows: Rows,
+}
+
+/// Each pair's squared distance, or `None` if it has none. For counts, the request must give a centre.
+pub fn pair_distances(
+    types: &[SummarisedType],
+    pairs: &[Pair],
+    request: &Request,
+    monitor: &Monitor,
+) -> Result<Vec<Option<f64>>> {
+    monitor.expect(pairs.len());
+    let rates: Vec<Result<Rates>> =
+        types.par_iter().map(|own| Rates::new(&own.summary, &own.observations, request.background)).collect();
+    let Some(any) = rates.iter().flatten().next() else { return Ok(vec![None; pairs.len()]) };
+    let chosen =
+        request.genes.iter().filter(|own| own.1 > 0.0 && !request.background.set_aside.contains(&own.0));
+    let genes: Vec<(usize, f64)> =
+        chosen.map(|&(gene, weight)| (gene, weight / request.unit(any, &[], gene).powi(2))).collect();
+    let noise_of = |rates: &Rates| {
+        Metric { genes: &genes, centre: &rates.combine(rates.unit_weights().into_iter().enumerate()) }
+            .noise(rates)
+    };
+    let noises: Vec<Vec<f64>> =
+        rates.par_iter().map(|rates| rates.as_ref().map(noise_of).unwrap_or_default()).collect();
+    let of_pair = |pair: &Pair| {
+        monitor.advance(1);
+        let [first, second] = pair.types.map(|at| rates[at].as_ref().ok());
+        let values: Vec<&[f64]> = [first?, second?]
+            .into_iter()
+            .flat_map(|rates| (0..rates.units()).map(|unit| rates.values.col_as_slice(unit)))
+            .collect();
+        let noise = pair.types.iter().flat_map(|&at| noises[at].iter().copied()).collect();
+        let Profiles { profiles, noise } =
+            Profiles::new(&values, values.len(), &genes, noise, monitor).ok()?;
+        Replicates::new(profiles.as_ref(), &noise, &pair.rows).squared_distance(monitor).ok()
+    };
+    let found = pairs.par_iter().with_max_len(16).map(of_pair).collect();
+    monitor.check().map(|()| found)
+}

@@ -1,0 +1,259 @@
+//! Weighted least squares for genes that are alike in their noise.
+
+use faer::Mat;
+
+use super::prior::Evidence;
+use super::scale::{Gene, Scale};
+use crate::distance::Regression;
+use crate::numeric::dense::{
+    add_product, add_scaled, column, dot, independent_columns, scale_rows, select_rows, times_vector,
+};
+use crate::numeric::sum_to;
+use crate::summary::Contrast;
+use crate::{Error, Result};
+
+/// A gene whose residuals are over this many times the bin's counts for no more in the bin's variances.
+const OUTLYING: f64 = 4.0;
+/// Rows of a family with less than this share of the effect's variance say nothing of that variance.
+const TELLING_SHARE: f64 = 0.1;
+
+pub(super) struct Bin {
+    genes: Vec<BinGene>,
+    /// Genes × rows, each row divided by its standard deviation.
+    whitened: Mat<f64>,
+    precision_roots: Vec<f64>,
+    /// By family, its share of the effect's variance.
+    family_shares: Vec<f64>,
+}
+
+pub(super) struct BinGene {
+    pub effect: f64,
+    /// The effect's standard error, for a gene whose variance is the bin's.
+    pub unscaled: f64,
+    /// Midway between the two sides of the contrast, and how far apart they are for an effect of one.
+    pub middle: f64,
+    pub span: f64,
+    /// What one count adds to a typical row, in counts per 10,000.
+    pub count: f64,
+    pub evidence: Evidence,
+}
+
+impl BinGene {
+    pub fn expected(&self) -> f64 {
+        self.evidence.sampling + self.evidence.between
+    }
+}
+
+/// The rows whose residuals tell of the effect's variance, and their design.
+pub(super) struct ResidualDesign {
+    rows: Vec<usize>,
+    design: Mat<f64>,
+}
+
+/// The regression at given variances between samples.
+struct Fit {
+    variances: Vec<f64>,
+    roots: Vec<f64>,
+    regression: Regression,
+    /// One less each row's leverage.
+    retained: Vec<f64>,
+    whitened: Mat<f64>,
+    /// Genes × rows: the squared residuals.
+    squares: Mat<f64>,
+}
+
+impl Bin {
+    pub fn new(scale: &Scale, genes: &[Gene]) -> Result<Self> {
+        let Contrast { rows, class, family, .. } = scale.contrast;
+        let observations = scale.observations(genes);
+        let mut values = Mat::zeros(genes.len(), rows.count());
+        for (row, weights) in rows.weights.iter().enumerate() {
+            weights.iter().for_each(|&(at, weight)| {
+                add_scaled(values.col_as_slice_mut(row), weight, observations.col_as_slice(at))
+            });
+        }
+        let average = |read: &dyn Fn(&Gene) -> f64| genes.iter().map(read).sum::<f64>() / genes.len() as f64;
+        let (counting, sampling) = (average(&|gene| gene.counting), average(&|gene| gene.sampling));
+        let noise: Vec<f64> = (0..rows.count())
+            .map(|row| counting * scale.counting[row] + sampling * scale.sampling[row])
+            .collect();
+
+        let mut dispersions = vec![0.02; class.levels];
+        let fit_at = |dispersions: &[f64]| {
+            let variance = |row: usize| noise[row] + dispersions[class.codes[row]] * rows.between[row];
+            Fit::new(&values, &rows.design, (0..rows.count()).map(variance).collect())
+        };
+        for round in 0..3 {
+            fit_at(&dispersions)?.improve(&mut dispersions, scale.contrast, round > 0);
+        }
+        let fit = fit_at(&dispersions)?;
+
+        let weights = fit.regression.weights_of(rows.design.ncols() - 1);
+        let unscaled = dot(&weights, &weights).sqrt();
+        let shares: Vec<f64> = weights.iter().map(|weight| (weight / unscaled).powi(2)).collect();
+        let (row_weights, df) = fit.residual_weights(scale.contrast, &shares)?;
+        let of_rows = |part: &[f64]| {
+            sum_to(rows.count(), |row| row_weights[row] * fit.retained[row] * part[row] / fit.variances[row])
+        };
+        let (of_counting, of_sampling) = (of_rows(&scale.counting), of_rows(&scale.sampling));
+        // Even where the bin shows no variance between samples, some of its genes have one.
+        let between = (1.0 - of_rows(&noise)).max(0.1);
+        // Genes that vary more between cells vary more between samples too.
+        let burstiness =
+            |gene: &Gene| if scale.rates.are_counts { 0.7 * (gene.sampling + 0.3).ln() } else { 0.0 };
+        let typical_burstiness = average(&burstiness);
+
+        let mut of_units = vec![0.0; observations.ncols()];
+        for ((own, weight), root) in rows.weights.iter().zip(&weights).zip(&fit.roots) {
+            own.iter().for_each(|&(at, share)| of_units[at] += share * weight * root);
+        }
+        of_units[scale.rates.units()..].fill(0.0);
+        let reach: f64 = of_units.iter().map(|weight| weight.abs()).sum();
+        of_units.iter_mut().for_each(|weight| *weight = weight.abs() / reach.max(f64::MIN_POSITIVE));
+        let (middles, count) =
+            (times_vector(observations.as_ref(), &of_units), dot(&of_units, &scale.rates.counting));
+
+        let effects = times_vector(fit.whitened.as_ref(), &weights);
+        let variances = times_vector(fit.squares.as_ref(), &row_weights);
+        let finish = |(g, gene): (usize, &Gene)| BinGene {
+            effect: effects[g],
+            unscaled,
+            middle: middles[g],
+            span: if scale.contrast.is_interaction || reach == 0.0 { 0.0 } else { 2.0 / reach },
+            count,
+            evidence: Evidence {
+                observed: variances[g],
+                df,
+                sampling: gene.counting * of_counting + gene.sampling * of_sampling,
+                between: between * (burstiness(gene) - typical_burstiness).exp(),
+            },
+        };
+        Ok(Self {
+            genes: genes.iter().enumerate().map(finish).collect(),
+            family_shares: family.totals(&shares),
+            whitened: fit.whitened,
+            precision_roots: fit.roots,
+        })
+    }
+
+    pub fn residual_design(&self, contrast: &Contrast) -> Result<ResidualDesign> {
+        let is_telling = |&row: &usize| self.family_shares[contrast.family.codes[row]] >= TELLING_SHARE;
+        let all = || 0..contrast.rows.count();
+        let of_rows = |rows: Vec<usize>| {
+            let design = select_rows(contrast.rows.design.as_ref(), &rows);
+            let kept = independent_columns(design.as_ref());
+            let design = select_rows(design.transpose(), &kept).transpose().to_owned();
+            (rows.len() > kept.len()).then_some(ResidualDesign { rows, design })
+        };
+        of_rows(all().filter(is_telling).collect()).or_else(|| of_rows(all().collect())).ok_or(NO_RESIDUALS)
+    }
+
+    /// The genes, and genes × axes: the standardised effect, and then independent residuals.
+    ///
+    /// Householder reflections move the design into the first rows. They change smoothly with the
+    /// weights, so that an axis means much the same in every bin.
+    pub fn into_axes(self, ResidualDesign { rows, design }: &ResidualDesign) -> (Vec<BinGene>, Mat<f64>) {
+        let roots: Vec<f64> = rows.iter().map(|&row| self.precision_roots[row]).collect();
+        let mut design = scale_rows(design.as_ref(), &roots).transpose().to_owned();
+        let mut axes = Mat::from_fn(self.genes.len(), rows.len(), |g, at| self.whitened[(g, rows[at])]);
+        let width = design.nrows();
+        for first in 0..width {
+            let mut mirror: Vec<f64> = (first..rows.len()).map(|row| design[(first, row)]).collect();
+            mirror[0] += dot(&mirror, &mirror).sqrt().copysign(mirror[0]);
+            let factor = -2.0 / dot(&mirror, &mirror);
+            for matrix in [&mut design, &mut axes] {
+                let along = times_vector(matrix.subcols(first, mirror.len()), &mirror);
+                add_product(
+                    matrix.subcols_mut(first, mirror.len()),
+                    factor,
+                    column(&along),
+                    column(&mirror).transpose(),
+                );
+            }
+        }
+        let axis = |g: usize, at: usize| {
+            if at == 0 { self.genes[g].effect / self.genes[g].unscaled } else { axes[(g, width + at - 1)] }
+        };
+        let axes = Mat::from_fn(self.genes.len(), 1 + rows.len() - width, axis);
+        (self.genes, axes)
+    }
+}
+
+const NO_RESIDUALS: Error = Error::Degenerate("too few samples for a test");
+
+impl Fit {
+    fn new(values: &Mat<f64>, design: &Mat<f64>, variances: Vec<f64>) -> Result<Self> {
+        let roots: Vec<f64> = variances.iter().map(|variance| 1.0 / variance.sqrt()).collect();
+        let regression = Regression::new(scale_rows(design.as_ref(), &roots))?;
+        let mut whitened = values.clone();
+        for (row, root) in roots.iter().enumerate() {
+            whitened.col_as_slice_mut(row).iter_mut().for_each(|value| *value *= root);
+        }
+        let mut squares = regression.residuals_by_row(whitened.clone());
+        (0..roots.len())
+            .for_each(|row| squares.col_as_slice_mut(row).iter_mut().for_each(|value| *value *= *value));
+        let retained = (0..roots.len()).map(|row| (1.0 - regression.leverage(row)).max(0.0)).collect();
+        Ok(Self { variances, roots, regression, retained, whitened, squares })
+    }
+
+    /// One step of Fisher scoring for each class's variance between samples.
+    fn improve(&self, dispersions: &mut [f64], Contrast { rows, class, .. }: &Contrast, is_robust: bool) {
+        let (genes, df) = (self.squares.nrows() as f64, self.retained.iter().sum::<f64>());
+        let sizes = times_vector(self.squares.as_ref(), &vec![1.0 / df; rows.count()]);
+        let weight = |size: &f64| if is_robust { (OUTLYING / size).min(1.0) / genes } else { 1.0 / genes };
+        let squares = times_vector(self.squares.transpose(), &sizes.iter().map(weight).collect::<Vec<_>>());
+        let total = |part: &dyn Fn(usize, f64) -> f64| {
+            class.totals(
+                &(0..rows.count())
+                    .map(|row| part(row, rows.between[row] / self.variances[row]))
+                    .collect::<Vec<_>>(),
+            )
+        };
+        let scores = total(&|row, slope| slope * (squares[row] - self.retained[row]));
+        let information = total(&|row, slope| slope * slope * self.retained[row]);
+        let dfs = class.totals(&self.retained);
+        // A class with next to no residuals of its own follows the others.
+        let is_known = |at: usize| dfs[at] > 0.5 && information[at] > 0.0;
+        (0..class.levels)
+            .filter(|&at| is_known(at))
+            .for_each(|at| dispersions[at] = (dispersions[at] + scores[at] / information[at]).max(0.0));
+        let known = |part: &dyn Fn(usize) -> f64| {
+            sum_to(class.levels, |at| if is_known(at) { dfs[at] * part(at) } else { 0.0 })
+        };
+        let pooled = known(&|at| dispersions[at]) / known(&|_| 1.0).max(f64::MIN_POSITIVE);
+        (0..class.levels).filter(|&at| !is_known(at)).for_each(|at| dispersions[at] = pooled);
+    }
+
+    /// What each row's squared residual counts for in a gene's variance, and the degrees of freedom of that.
+    ///
+    /// Classes that are equally noisy are pooled. The more they differ, the more each counts by its share
+    /// of the effect's variance, as in Welch's test.
+    fn residual_weights(
+        &self,
+        Contrast { class, family, .. }: &Contrast,
+        shares: &[f64],
+    ) -> Result<(Vec<f64>, f64)> {
+        let (dfs, shares, sizes) = (class.totals(&self.retained), class.totals(shares), class.sizes());
+        let logs = class.totals(&self.variances.iter().map(|variance| variance.ln()).collect::<Vec<_>>());
+        let mut family_of = vec![0; class.levels];
+        class.codes.iter().zip(&family.codes).for_each(|(&class, &family)| family_of[class] = family);
+        let mut weights = vec![0.0; class.levels];
+        for own in 0..family.levels {
+            let members = || (0..class.levels).filter(|&at| family_of[at] == own && dfs[at] > 0.2);
+            let levels = || members().map(|at| logs[at] / sizes[at]);
+            let alike = (levels().fold(f64::MAX, f64::min) - levels().fold(f64::MIN, f64::max)).exp();
+            let (share, df): (f64, f64) =
+                (members().map(|at| shares[at]).sum(), members().map(|at| dfs[at]).sum());
+            members().for_each(|at| {
+                weights[at] = alike * (share + 1e-9) * dfs[at] / df + (1.0 - alike) * shares[at]
+            });
+        }
+        let total: f64 = weights.iter().sum();
+        if total == 0.0 {
+            return Err(NO_RESIDUALS);
+        }
+        let per_df = |at: usize| if weights[at] > 0.0 { weights[at] / total / dfs[at] } else { 0.0 };
+        let df = 1.0 / sum_to(class.levels, |at| per_df(at) * weights[at] / total);
+        Ok((class.codes.iter().map(|&at| per_df(at)).collect(), df))
+    }
+}

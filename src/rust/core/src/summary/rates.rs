@@ -1,0 +1,224 @@
+//! From a type's sums to its expression in each observation.
+
+use faer::Mat;
+
+use super::ambient::Ambient;
+use super::size_factors::size_factors;
+use super::{Contrast, Summary};
+use crate::numeric::dense::{add_scaled, dot};
+use crate::numeric::sum_to;
+use crate::{Error, Result};
+
+const COUNTS_PER: f64 = 1e4;
+/// A gene with more than this share of a type's counts is left out of its depths...
+pub(crate) const DOMINANT_SHARE: f64 = 0.02;
+/// ...unless that is under this many times the mean share, as on a small panel.
+pub(crate) const DOMINANT_MULTIPLE: f64 = 20.0;
+
+/// How the samples of a summary make up observations. Units come first, and then slopes.
+pub struct Observations {
+    /// The samples of each unit.
+    pub samples: Vec<Vec<usize>>,
+    /// By unit.
+    pub cells: Vec<f64>,
+    /// By observation, the number of counts (or of cells, for other values) that its precision equals.
+    pub size: Vec<f64>,
+    /// By observation, the share of the variance between cells that it has: for a mean, about one over its cells.
+    pub sampling: Vec<f64>,
+}
+
+/// What the whole study says about counts.
+#[derive(Clone, Copy, Default)]
+pub struct Background<'a> {
+    /// Genes that count towards no depth, such as the mitochondrial ones.
+    pub set_aside: &'a [usize],
+    /// Each gene's counts in the whole study, if ambient RNA is to be removed.
+    pub pool: Option<&'a [f64]>,
+    /// Whether to scale the units so that most genes agree between them.
+    pub with_size_factors: bool,
+}
+
+/// The sampling of cells gives gene `g` the variance `within[g] * sampling[o]` in observation `o`.
+/// For counts, `within` is relative to the squared mean, and counting adds `mean * counting[o]`.
+pub struct Rates {
+    pub are_counts: bool,
+    /// Genes × observations: counts per 10,000, or mean values.
+    pub values: Mat<f64>,
+    pub cells: Vec<f64>,
+    pub counting: Vec<f64>,
+    pub sampling: Vec<f64>,
+    pub within: Vec<f64>,
+    /// By gene, the share of cells in which it is not zero.
+    pub detected: Vec<f64>,
+    pub(super) ambient: Option<Ambient>,
+}
+
+impl Rates {
+    pub fn new(summary: &Summary, observations: &Observations, background: Background) -> Result<Self> {
+        let (genes, units) = (summary.genes(), observations.cells.len());
+        if !summary.squares.iter().sum::<f64>().is_finite() {
+            return Err(Error::Degenerate("expression is too large to square"));
+        }
+        let mut values = Mat::zeros(genes, observations.size.len());
+        for (unit, samples) in observations.samples.iter().enumerate() {
+            for &sample in samples {
+                let sums = summary.sums.part(sample * genes..(sample + 1) * genes);
+                sums.add_to(values.col_as_slice_mut(unit), 1.0 / observations.size[unit]);
+            }
+        }
+        for (at, slope) in summary.slopes.chunks(genes).enumerate() {
+            values.col_as_slice_mut(units + at).copy_from_slice(slope);
+        }
+        let cells: f64 = observations.cells.iter().sum();
+        let mut rates = Self {
+            are_counts: summary.are_counts,
+            values,
+            cells: observations.cells.clone(),
+            counting: vec![0.0; observations.size.len()],
+            sampling: observations.sampling.clone(),
+            within: summary.squares.to_vec(),
+            detected: summary.detected.iter().map(|detected| detected / cells).collect(),
+            ambient: None,
+        };
+        // What the observations explain leaves the variation between cells.
+        for (at, &size) in observations.size.iter().enumerate() {
+            let explained = rates.values.col_as_slice(at);
+            rates.within.iter_mut().zip(explained).for_each(|(left, value)| *left -= size * value * value);
+        }
+        if summary.are_counts {
+            rates.remove_counting_noise(&observations.size);
+            rates.normalise(&observations.size, background)?;
+        } else {
+            let df = (cells - observations.size.len() as f64).max(1.0);
+            let rounding = summary.squares.iter().map(|squares| 1e-13 * squares);
+            rates
+                .within
+                .iter_mut()
+                .zip(rounding)
+                .for_each(|(left, least)| *left = if *left > least { *left / df } else { 0.0 });
+        }
+        Ok(rates)
+    }
+
+    pub fn genes(&self) -> usize {
+        self.values.nrows()
+    }
+
+    pub fn units(&self) -> usize {
+        self.cells.len()
+    }
+
+    /// A weighted sum of observations.
+    pub fn combine(&self, weights: impl Iterator<Item = (usize, f64)>) -> Vec<f64> {
+        let mut sums = vec![0.0; self.genes()];
+        weights.for_each(|(at, weight)| add_scaled(&mut sums, weight, self.values.col_as_slice(at)));
+        sums
+    }
+
+    /// Each gene's mean, midway between the arms, so that neither their cells nor their samples count in it.
+    pub fn centre(&self, contrast: &Contrast) -> Vec<f64> {
+        let arms = contrast.arms.len() as f64;
+        self.combine(contrast.arms.iter().flatten().map(|&(unit, weight)| (unit, weight / arms)))
+    }
+
+    /// The share of counts by which the arms' ambient RNA differed, and the genes for which that
+    /// correction is too large to trust. `None` if it was not removed.
+    pub fn ambient(&self, contrast: &Contrast, centre: &[f64]) -> Option<(f64, Vec<usize>)> {
+        self.ambient.as_ref().map(|ambient| ambient.between_arms(&contrast.arms, centre))
+    }
+
+    /// Each unit's excess of ambient RNA over the average unit's, as a share of its counts.
+    pub fn ambient_excess(&self) -> Option<&[f64]> {
+        self.ambient.as_ref().map(|ambient| &ambient.excess[..])
+    }
+
+    /// Weights that add up to one, and are nearly equal for units of more than a few cells.
+    pub fn unit_weights(&self) -> Vec<f64> {
+        let weight = |unit: usize| self.cells[unit] / (self.cells[unit] + 10.0);
+        let total = sum_to(self.units(), weight);
+        (0..self.units()).map(|unit| weight(unit) / total).collect()
+    }
+
+    fn remove_counting_noise(&mut self, depths: &[f64]) {
+        let total = sum_to(self.units(), |unit| depths[unit]);
+        let shares = self.combine((0..self.units()).map(|unit| (unit, depths[unit] / total)));
+        let poisson = self.combine(self.cells.iter().map(|cells| cells - 1.0).enumerate());
+        for ((within, share), poisson) in self.within.iter_mut().zip(shares).zip(poisson) {
+            *within = if share > 0.0 { (*within - poisson).max(0.0) / (share * share * total) } else { 0.0 };
+        }
+    }
+
+    /// From shares of all counts to counts per 10,000 of the ordinary genes.
+    fn normalise(&mut self, depths: &[f64], background: Background) -> Result<()> {
+        let (units, weights) = (self.units(), self.unit_weights());
+        let mut ordinary = self.combine(weights.iter().copied().enumerate());
+        background.set_aside.iter().for_each(|&gene| ordinary[gene] = 0.0);
+        let limit =
+            ordinary.iter().sum::<f64>() * DOMINANT_SHARE.max(DOMINANT_MULTIPLE / self.genes() as f64);
+        ordinary.iter_mut().for_each(|share| *share = f64::from(*share <= limit));
+        background.set_aside.iter().for_each(|&gene| ordinary[gene] = 0.0);
+
+        let shares: Vec<f64> =
+            (0..depths.len()).map(|at| dot(self.values.col_as_slice(at), &ordinary)).collect();
+        let typical = sum_to(units, |unit| weights[unit] * shares[unit]);
+        if typical <= 0.0 {
+            return Err(Error::Degenerate("only mitochondrial or dominant genes have counts"));
+        }
+        for (at, &depth) in depths.iter().enumerate() {
+            // A unit with no ordinary counts is given one, which leaves it next to no weight.
+            let share = if at < units { shares[at].max(typical.min(1.0 / depth)) } else { typical };
+            self.counting[at] = 1.0 / depth;
+            self.rescale(at, COUNTS_PER / share);
+        }
+        let mean = self.combine(weights.iter().copied().enumerate());
+        for (slope, share) in shares.iter().enumerate().skip(units) {
+            add_scaled(self.values.col_as_slice_mut(slope), -share / typical, &mean);
+        }
+
+        self.ambient = background.pool.and_then(|pool| Ambient::estimate(self, &mean, pool, &ordinary));
+        if let Some(ambient) = self.ambient.take() {
+            for (unit, excess) in ambient.excess.iter().enumerate() {
+                add_scaled(self.values.col_as_slice_mut(unit), -excess, &ambient.pool);
+                self.rescale(unit, 1.0 / (1.0 - excess));
+            }
+            self.ambient = Some(ambient);
+        }
+        if background.with_size_factors {
+            for (unit, factor) in size_factors(self, &mean, &ordinary).into_iter().enumerate() {
+                self.rescale(unit, 1.0 / factor);
+            }
+        }
+        Ok(())
+    }
+
+    fn rescale(&mut self, observation: usize, factor: f64) {
+        self.values.col_as_slice_mut(observation).iter_mut().for_each(|value| *value *= factor);
+        self.counting[observation] *= factor;
+    }
+
+    /// How far each of `genes` lies from `expected(gene, unit)`: its squared distances over the units,
+    /// each in units of its counting noise, on average.
+    pub(super) fn misfits(&self, genes: &[usize], expected: impl Fn(usize, usize) -> f64) -> Vec<f64> {
+        let mut misfits = vec![0.0; genes.len()];
+        for unit in 0..self.units() {
+            let (values, weight) =
+                (self.values.col_as_slice(unit), 1.0 / self.counting[unit] / self.units() as f64);
+            for (misfit, &gene) in misfits.iter_mut().zip(genes) {
+                *misfit += weight * (values[gene] - expected(gene, unit)).powi(2);
+            }
+        }
+        misfits
+    }
+
+    /// The counts per 10,000 that one count makes in a typical unit.
+    pub(super) fn typical_count(&self) -> f64 {
+        self.units() as f64 / sum_to(self.units(), |unit| 1.0 / self.counting[unit])
+    }
+
+    /// For each unit, the weighted sum of its values of `genes`.
+    pub(super) fn weigh_genes(&self, genes: &[usize], weights: &[f64]) -> Vec<f64> {
+        let of_unit =
+            |values: &[f64]| genes.iter().zip(weights).map(|(&gene, weight)| weight * values[gene]).sum();
+        (0..self.units()).map(|unit| of_unit(self.values.col_as_slice(unit))).collect()
+    }
+}

@@ -1,0 +1,53 @@
+//! Keeps a few induced genes from making all the others look repressed.
+
+use super::Rates;
+use crate::numeric::{quantile, sum_to};
+
+const MOST_GENES: usize = 1000;
+/// With fewer genes than this, those that stand still cannot be told from the rest.
+const FEWEST_GENES: usize = 20;
+/// The variance of a typical gene between samples, relative to its squared mean.
+pub(super) const TYPICAL_DISPERSION: f64 = 0.02;
+const KEPT_SHARE: f64 = 0.8;
+
+/// Each unit's trimmed, weighted mean ratio to `mean`, over the more abundant half of the genes.
+/// A median would not do, since that of sparse counts depends on depth.
+pub(super) fn size_factors(rates: &Rates, mean: &[f64], ordinary: &[f64]) -> Vec<f64> {
+    let mut genes: Vec<usize> = (0..mean.len()).filter(|&gene| mean[gene] * ordinary[gene] > 0.0).collect();
+    let wanted = MOST_GENES.min(genes.len() / 2);
+    let mut factors = vec![1.0; rates.units()];
+    if wanted < FEWEST_GENES {
+        return factors;
+    }
+    genes.select_nth_unstable_by(wanted, |&a, &b| mean[b].total_cmp(&mean[a]).then(a.cmp(&b)));
+    genes.truncate(wanted);
+    genes.sort_unstable();
+
+    let count = rates.typical_count();
+    let variances: Vec<f64> =
+        genes.iter().map(|&gene| mean[gene] * (count + TYPICAL_DISPERSION * mean[gene])).collect();
+    for _ in 0..3 {
+        let misfits = rates.misfits(&genes, |gene, unit| mean[gene] * factors[unit]);
+        let weights = trimmed_weights(&misfits, &variances, KEPT_SHARE, |at| mean[genes[at]]);
+        factors =
+            rates.weigh_genes(&genes, &weights).into_iter().map(|factor| factor.clamp(0.1, 10.0)).collect();
+    }
+    factors
+}
+
+/// The weights of a regression through the origin on `predictor`, for the `share` of genes whose
+/// misfits are smallest for their variances. The other genes get zero.
+pub(super) fn trimmed_weights(
+    misfits: &[f64],
+    variances: &[f64],
+    share: f64,
+    predictor: impl Fn(usize) -> f64,
+) -> Vec<f64> {
+    let relative: Vec<f64> =
+        misfits.iter().zip(variances).map(|(misfit, variance)| misfit / variance).collect();
+    // The margin keeps genes that tie together, whatever the rounding.
+    let limit = quantile(relative.clone(), share) * (1.0 + 1e-9);
+    let weight = |at: usize| f64::from(relative[at] <= limit) * predictor(at) / variances[at];
+    let total = sum_to(relative.len(), |at| weight(at) * predictor(at));
+    (0..relative.len()).map(|at| weight(at) / total).collect()
+}

@@ -1,0 +1,69 @@
+//! R's summaries of cell types, and its description of the contrasts between their units.
+
+use cellshift_core::comparison::SummarisedType;
+use cellshift_core::summary::{Contrast, Observations, Rows, Summary};
+use extendr_api::prelude::Robj;
+
+use super::convert::{
+    Element, count, elements, factor, field, flag, integers, matrix, optional, positions, reals,
+};
+use super::matrices::values;
+
+/// From the `group`, position `at` and `weight` of each entry.
+fn weighted_groups(entries: &Element) -> Vec<Vec<(usize, f64)>> {
+    let [groups, members] = ["group", "at"].map(|name| positions(&field(entries, name)));
+    let mut found = vec![Vec::new(); groups.iter().max().map_or(0, |last| last + 1)];
+    for ((group, at), &weight) in groups.into_iter().zip(members).zip(reals(&field(entries, "weight"))) {
+        found[group].push((at, weight));
+    }
+    found
+}
+
+pub fn rows(rows: &Robj) -> Rows {
+    let replicate = |&code: &i32| (code > 0).then(|| code as usize - 1);
+    Rows {
+        weights: weighted_groups(&field(rows, "weights")),
+        design: matrix(&field(rows, "design")).to_owned(),
+        between: reals(&field(rows, "between")).to_vec(),
+        kind: factor(&field(rows, "kind")),
+        replicate: integers(&field(rows, "replicate")).iter().map(replicate).collect(),
+    }
+}
+
+fn contrast(contrast: &Element) -> (Contrast, Option<Rows>) {
+    let own = Contrast {
+        rows: rows(contrast),
+        class: factor(&field(contrast, "class")),
+        family: factor(&field(contrast, "family")),
+        arms: weighted_groups(&field(contrast, "arms")),
+        is_interaction: flag(&field(contrast, "is_interaction")),
+        is_testable: flag(&field(contrast, "is_testable")),
+    };
+    (own, optional(field(contrast, "samples")).map(|samples| rows(&samples)))
+}
+
+pub fn summarised_types(types: &Robj) -> Vec<SummarisedType<'_>> {
+    elements(types).iter().map(summarised_type).collect()
+}
+
+fn summarised_type<'a>(own: &Element<'a>) -> SummarisedType<'a> {
+    let numbers = |name: &str| reals(&field(own, name));
+    // A sample that is in no unit has the code zero.
+    let mut samples = vec![Vec::new(); count(&field(own, "units"))];
+    for (sample, &unit) in integers(&field(own, "unit_of_sample")).iter().enumerate().filter(|own| *own.1 > 0)
+    {
+        samples[unit as usize - 1].push(sample);
+    }
+    let [cells, size, sampling] = ["cells", "size", "sampling"].map(|name| numbers(name).to_vec());
+    SummarisedType {
+        summary: Summary {
+            are_counts: flag(&field(own, "are_counts")),
+            sums: values(&field(own, "sums")),
+            squares: numbers("squares"),
+            detected: numbers("detected"),
+            slopes: numbers("slopes"),
+        },
+        observations: Observations { samples, cells, size, sampling },
+        contrasts: elements(&field(own, "contrasts")).iter().map(contrast).collect(),
+    }
+}

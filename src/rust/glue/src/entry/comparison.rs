@@ -1,0 +1,131 @@
+//! The entry points that compare conditions from summaries: calibrated distances and moderated genes.
+
+use cellshift_core::comparison::{self, Comparison, Distance, Pair, Request};
+use cellshift_core::distance::{Replicates, jackknife};
+use cellshift_core::genes::GeneEffect;
+use cellshift_core::summary::Background;
+use extendr_api::prelude::*;
+use faer::Mat;
+
+use crate::bridge::convert::{
+    Element, elements, field, flag, matrix, optional, outcome, positions, reals, to_list, to_matrix,
+    to_positions, to_reals,
+};
+use crate::bridge::session::Session;
+use crate::bridge::summaries::{rows, summarised_types};
+
+fn request<'a>(request: &'a Robj, set_aside: &'a [usize]) -> Request<'a> {
+    let numbers = |name: &str| optional(field(request, name)).map(|values| reals(&values));
+    let weights = reals(&field(request, "weights")).iter().copied();
+    Request {
+        background: Background {
+            set_aside,
+            pool: numbers("pool"),
+            with_size_factors: flag(&field(request, "size_factors")),
+        },
+        genes: positions(&field(request, "genes")).into_iter().zip(weights).collect(),
+        centre: numbers("centre"),
+        distance: flag(&field(request, "distance")),
+        effects: flag(&field(request, "effects")),
+        sets: elements(&field(request, "sets")).iter().map(positions).collect(),
+    }
+}
+
+#[extendr]
+fn compare_types(types: Robj, wanted: Robj, control: Robj) -> Robj {
+    let set_aside = positions(&field(&wanted, "set_aside"));
+    let (types, request) = (summarised_types(&types), request(&wanted, &set_aside));
+    let found = Session::new(&control).run(|monitor| comparison::compare_types(&types, &request, monitor));
+    let of_type = |contrasts: Vec<Comparison>| to_list(contrasts.into_iter().map(from_comparison));
+    outcome(found, |found| to_list(found.into_iter().map(|own| outcome(own, of_type))))
+}
+
+/// The squared distance between each pair of `types`.
+#[extendr]
+fn pair_distances(types: Robj, pairs: Robj, wanted: Robj, control: Robj) -> Robj {
+    let set_aside = positions(&field(&wanted, "set_aside"));
+    let (types, request) = (summarised_types(&types), request(&wanted, &set_aside));
+    let pair = |pair: &Element| Pair {
+        types: positions(&field(pair, "types")).try_into().expect("two types"),
+        rows: rows(&field(pair, "rows")),
+    };
+    let pairs: Vec<Pair> = elements(&pairs).iter().map(pair).collect();
+    outcome(
+        Session::new(&control).run(|monitor| comparison::pair_distances(&types, &pairs, &request, monitor)),
+        or_missing,
+    )
+}
+
+/// The change in the squared distance without each of `replicates` in turn.
+#[extendr]
+fn changes_without(units: Robj, replicates: Robj, control: Robj) -> Robj {
+    let part = |name: &str| field(&units, name);
+    let all = Replicates::new(matrix(&part("profiles")), reals(&part("noise")), &rows(&part("rows")));
+    let replicates = positions(&replicates);
+    outcome(Session::new(&control).run(|monitor| jackknife(&all, &replicates, monitor)), or_missing)
+}
+
+fn or_missing(values: Vec<Option<f64>>) -> Robj {
+    to_reals(values.into_iter().map(|value| value.unwrap_or(f64::na())))
+}
+
+fn from_comparison(found: Comparison) -> Robj {
+    let of_sets = |read: fn(&Distance) -> Option<f64>| {
+        or_missing(found.sets.iter().map(|set| set.as_ref().ok().and_then(read)).collect())
+    };
+    let sets = list!(
+        squared = of_sets(|own| Some(own.estimate.squared_distance)),
+        low = of_sets(|own| Some(own.estimate.interval?[0])),
+        high = of_sets(|own| Some(own.estimate.interval?[1])),
+        p = of_sets(|own| own.p),
+        spread = of_sets(|own| own.estimate.spread)
+    );
+    list!(
+        ambient = found.ambient,
+        doubtful = to_positions(&found.doubtful),
+        means = found.means,
+        distance = found.distance.map_or(r!(NULL), |own| outcome(own, from_distance)),
+        effects = found.effects.map_or(r!(NULL), |own| outcome(own, from_effects)),
+        sets = sets
+    )
+    .into()
+}
+
+fn from_distance((Distance { estimate, p }, gene_effects): (Distance, Vec<f64>)) -> Robj {
+    list!(
+        squared = estimate.squared_distance,
+        low = estimate.interval.map(|bounds| bounds[0]),
+        high = estimate.interval.map(|bounds| bounds[1]),
+        p = p,
+        spread = estimate.spread,
+        influential = estimate.influence.map(|(replicate, _)| replicate as i32 + 1),
+        squared_without = estimate.influence.map(|(_, squared)| squared),
+        gene_effects = gene_effects,
+        profiles = to_matrix(estimate.profiles.as_ref()),
+        noise = estimate.noise
+    )
+    .into()
+}
+
+fn from_effects((effects, residuals): (Vec<GeneEffect>, Mat<f64>)) -> Robj {
+    let each = |read: fn(&GeneEffect) -> f64| to_reals(effects.iter().map(read));
+    list!(
+        genes = effects.iter().map(|effect| effect.gene as i32 + 1).collect_robj(),
+        estimate = each(|effect| effect.estimate),
+        low = each(|effect| effect.low),
+        high = each(|effect| effect.high),
+        se = each(|effect| effect.standard_error),
+        statistic = each(|effect| effect.statistic),
+        df = each(|effect| effect.df),
+        p = each(|effect| effect.p),
+        residuals = to_matrix(residuals.transpose())
+    )
+    .into()
+}
+
+extendr_module! {
+    mod comparison;
+    fn compare_types;
+    fn pair_distances;
+    fn changes_without;
+}
