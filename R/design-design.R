@@ -94,30 +94,6 @@ cell_types <- function(cells, clusters) {
   )
 }
 
-# What the user asked of a design. `random_left_out` tells a missing argument from NULL.
-design_request <- function(
-  fixed.effects,
-  random.effects,
-  random_left_out,
-  clusters,
-  ref_level,
-  slope = FALSE,
-  contrasts = "reference"
-) {
-  if (missing(fixed.effects)) {
-    fail("Name the column of conditions, as in {.code fixed.effects = \"condition\"}.")
-  }
-  list(
-    fixed.effects = fixed.effects,
-    random.effects = random.effects,
-    random_left_out = random_left_out,
-    clusters = clusters,
-    ref_level = ref_level,
-    slope = slope,
-    contrasts = check_choice(contrasts, c("reference", "pairs", "overall"))
-  )
-}
-
 # The random term with most levels holds the samples. A term that spans conditions pairs them.
 describe_samples <- function(random, random_terms, labels, condition) {
   if (length(random) == 0) {
@@ -207,8 +183,8 @@ describe_design <- function(design) {
   )
 }
 
-# Every column that the effects could name, before the metadata is at hand to say how they split.
-effect_columns <- function(asked) {
-  terms <- as.character(c(asked$fixed.effects, asked$random.effects))
-  unique(c(terms, trimws(unlist(strsplit(terms, "[:*/]")))))
+# Each cell's value of the tested term, as one column.
+tested_values <- function(design, rows = TRUE) {
+  columns <- lapply(design$variables[design$tested], `[`, rows)
+  if (length(columns) == 1) columns[[1]] else droplevels(interaction(columns, sep = ":", lex.order = TRUE))
 }

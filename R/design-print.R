@@ -38,11 +38,15 @@ describe_random_terms <- function(analysis) {
 }
 
 describe_discoveries <- function(results) {
-  adjusted <- stats::na.omit(results$p.adj)
+  adjusted <- results$p.adj[!is.na(results$p.adj)]
   if (length(adjusted) == 0) {
     return("No row has a test.")
   }
-  sprintf("%d of %d tests have an adjusted p-value under 0.05.", sum(adjusted < 0.05), length(adjusted))
+  sprintf(
+    "%s of %s tests have an adjusted p-value under 0.05.",
+    with_commas(sum(adjusted < 0.05)),
+    with_commas(length(adjusted))
+  )
 }
 
 # A result that is a table. `...` are further attributes.
@@ -63,4 +67,49 @@ is_whole_result <- function(x, columns) {
 #' @export
 as.data.frame.cellshift_table <- function(x, row.names = NULL, optional = FALSE, ...) {
   `attributes<-`(x, list(names = names(x), row.names = .row_names_info(x, 0L), class = "data.frame"))
+}
+
+# Prints a whole result table as its design and its `n` clearest rows, and a part of one as any data frame.
+print_effects <- function(x, title, columns, n, ...) {
+  if (!is_whole_result(x, c(columns, "p.val", "p.adj"))) {
+    print(as.data.frame(x), ...)
+    return(invisible(x))
+  }
+  cat(title, "\n", sep = "")
+  print_fields(analysis_fields(attr(x, "analysis"), x))
+  cat("\n")
+  shown <- utils::head(order(x$p.val), n)
+  print(format_effects(x, shown, columns), row.names = FALSE)
+  cat(
+    if (nrow(x) > n) sprintf("... and %s\n", count_of(nrow(x) - n, "more row")),
+    "\n",
+    describe_discoveries(x),
+    "\n",
+    sep = ""
+  )
+  noted <- shown[nzchar(x[["note"]][shown])]
+  notes <- split(as.character(x[[1]][noted]), x[["note"]][noted])
+  cat(sprintf("  %s: %s\n", vapply(notes, function(own) toString(unique(own)), ""), names(notes)), sep = "")
+  invisible(x)
+}
+
+# Some rows and columns of a result as text, without a contrast that they all share.
+format_effects <- function(x, rows, columns) {
+  columns <- setdiff(columns, if (length(unique(x$contrast)) == 1) "contrast")
+  as_text <- function(name) {
+    values <- x[[name]][rows]
+    if (name %in% c("p.val", "p.adj")) {
+      sprintf("%.2g", values)
+    } else if (is.double(values)) {
+      format_number(values)
+    } else {
+      values
+    }
+  }
+  list2DF(sapply(columns, as_text, simplify = FALSE))
+}
+
+# A table that has no design of its own to print, but that tidy() knows.
+as_result <- function(table) {
+  `class<-`(table, c("cellshift_table", "data.frame"))
 }

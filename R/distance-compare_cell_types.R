@@ -30,12 +30,12 @@ compare_cell_types <- function(scd.object, a, b = NULL, threads = NULL) {
   first <- leave_donors_out(scd.object, a, threads)
   rows <- lapply(b, function(name) compare_two(first, leave_donors_out(scd.object, name, threads)))
   table <- data.frame(a = as.character(a), b, do.call(rbind, rows), check.names = FALSE)
-  cbind(
+  as_result(cbind(
     table[1:6],
     p.adj = stats::p.adjust(table$p.val, "BH"),
     table["correlation"],
     n.donors = as.integer(table$n.donors)
-  )
+  ))
 }
 
 leave_donors_out <- function(x, name, threads) {

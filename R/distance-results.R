@@ -153,7 +153,6 @@ contrast_units <- function(design, type, contrast, fit) {
     return(NULL)
   }
   first <- type$observations$first
-  of_tested <- lapply(design$variables[design$tested], `[`, first)
   list(
     profiles = fit$profiles,
     noise = fit$noise,
@@ -167,7 +166,7 @@ contrast_units <- function(design, type, contrast, fit) {
     cells = type$observations$cells,
     names = design$unit_names[design$unit[first]],
     donors = design$replicate[first],
-    condition = if (length(of_tested) == 1) of_tested[[1]] else factor(do.call(paste, c(unname(of_tested), sep = ":")))
+    condition = tested_values(design, first)
   )
 }
 

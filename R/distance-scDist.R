@@ -118,7 +118,16 @@ scDist <- function(
   mitochondrial = FALSE
 ) {
   asked <- c(
-    design_request(fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope, contrasts),
+    design_request(
+      meta.data,
+      fixed.effects,
+      random.effects,
+      missing(random.effects),
+      clusters,
+      ref_level,
+      slope,
+      contrasts
+    ),
     values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
   )
   # Components need the cells, and are fitted against one reference level.
@@ -132,7 +141,7 @@ scDist <- function(
     truncate,
     min.count.per.cell
   )
-  meta.data <- if (!missing(meta.data)) meta.data
+  meta.data <- given_table(meta.data)
   with_notices(keep = keep_in_analysis, {
     study <- new_study(normalized_counts, meta.data, asked, settings$method, threads)
     settings$weights <- gene_weights(weights, study$all_features, study$features)

@@ -1,5 +1,5 @@
 # The table behind scDist_tree().
-tree_distances <- function(study, settings, threads) {
+tree_distances <- function(study, settings, fdr, threads) {
   with_normalized(study, threads, across_types = TRUE, function(normalized) {
     members <- Filter(length, normalized$members)
     if (length(members) < 2) {
@@ -25,7 +25,7 @@ tree_distances <- function(study, settings, threads) {
       # A node whose effect is confounded gets its note, which is no reason to stop.
       suppressMessages(estimate_distances(level, settings, threads, refuse_confounded = FALSE))$results
     }
-    tree_table(nodes, do.call(rbind, lapply(unique(vapply(nodes, `[[`, 0, "depth")), at_depth)))
+    tree_table(nodes, do.call(rbind, lapply(unique(vapply(nodes, `[[`, 0, "depth")), at_depth)), fdr)
   })
 }
 
@@ -63,7 +63,7 @@ two_means <- function(points) {
   best != best[1]
 }
 
-tree_table <- function(nodes, results) {
+tree_table <- function(nodes, results, fdr) {
   results <- results[order(match(results$cluster, names(nodes))), ]
   own <- unname(nodes[results$cluster])
   leaves <- names(Filter(function(node) length(node$types) == 1, nodes))
@@ -80,7 +80,7 @@ tree_table <- function(nodes, results) {
   hides_effect <- function(row) {
     children <- table$Dist.[table$parent %in% table$node[row] & table$contrast == table$contrast[row]]
     limit <- min(0.75 * table$Dist.[row], table[["95% CI (low)"]][row])
-    length(children) > 0 && isTRUE(table$p.adj[row] < 0.05) && all(children < limit, na.rm = TRUE)
+    length(children) > 0 && isTRUE(table$p.adj[row] < fdr) && all(children < limit, na.rm = TRUE)
   }
   table$flagged <- vapply(seq_len(nrow(table)), hides_effect, TRUE)
   # Leaves line up at zero, and each node stands one step left of its deepest child.

@@ -65,13 +65,24 @@ gene_effects <- function(
   check_count(min_detected)
   min_cells <- check_count(min.count.per.cell)
   asked <- c(
-    design_request(fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope, contrasts),
+    design_request(
+      meta.data,
+      fixed.effects,
+      random.effects,
+      missing(random.effects),
+      clusters,
+      ref_level,
+      slope,
+      contrasts
+    ),
     values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
   )
-  meta.data <- if (!missing(meta.data)) meta.data
+  meta.data <- given_table(meta.data)
   if (check_choice(method, c("moderated", "published")) == "published") {
     study <- new_study(x, meta.data, asked, "genes", threads)
-    return(with_normalized(study, threads, function(study) mixed_gene_effects(study, min_cells, min_detected, threads)))
+    return(with_normalized(study, threads, function(study) {
+      as_result(mixed_gene_effects(study, min_cells, min_detected, threads))
+    }))
   }
   with_notices({
     study <- summarise_study(new_study(x, meta.data, asked, "calibrated", threads), min_cells, threads)
@@ -79,7 +90,8 @@ gene_effects <- function(
   })
 }
 
-# `fits` is from compare_summaries(). The attribute "residuals" keeps what gene_set_effects() needs.
+# `fits` is from compare_summaries(). The attribute "residuals" keeps what gene_set_effects() needs, and
+# "samples" what the plots do.
 moderated_table <- function(study, fits, min_detected) {
   models <- lapply(study$types, `[[`, "model")
   report_notes(models)
@@ -133,7 +145,9 @@ moderated_table <- function(study, fits, min_detected) {
     residuals[[part]] <- list(
       cluster = names(models)[type],
       contrast = contrasts$label[parts[part, 1]],
-      genes = genes[at - before],
+      genes = at - before,
+      estimate = tested$estimate,
+      p = tested$p,
       axes = axes
     )
   }
@@ -159,5 +173,34 @@ moderated_table <- function(study, fits, min_detected) {
     table$p.adj <- stats::ave(table$p.val, table$cluster, FUN = function(p) stats::p.adjust(p, "BH"))
   }
   analysis <- c(describe_study(study), list(cleaning = describe_cleaning(study, fits)))
-  result_table(table, "cellshift_genes", analysis, residuals = if (!study$design$is_overall) Filter(length, residuals))
+  result_table(
+    table,
+    "cellshift_genes",
+    analysis,
+    residuals = if (!study$design$is_overall) Filter(length, residuals),
+    samples = kept_samples(study, genes)
+  )
+}
+
+# The number of genes under `fdr` in each type that has a test, the most first.
+discoveries_by_type <- function(effects, fdr = 0.05) {
+  tested <- which(!is.na(effects$p.adj))
+  types <- factor(effects$cluster[tested], unique(effects$cluster[tested]))
+  sort(stats::setNames(tabulate(types[effects$p.adj[tested] < fdr], nlevels(types)), levels(types)), decreasing = TRUE)
+}
+
+#' @export
+print.cellshift_genes <- function(x, n = 15, ...) {
+  title <- if (identical(attr(x, "analysis")$normalize, "relative")) {
+    "Log2 fold changes of genes"
+  } else {
+    "Differences in genes or markers"
+  }
+  columns <- c("cluster", "gene", "contrast", "estimate", "low", "high", "p.val", "p.adj", "mean")
+  print_effects(x, title, columns, n, ...)
+  if (is_whole_result(x, columns)) {
+    found <- discoveries_by_type(x)
+    writeLines(strwrap(paste("By type:", toString(paste(names(found), with_commas(found)))), exdent = 2))
+  }
+  invisible(x)
 }

@@ -34,10 +34,10 @@ gene_set_distances <- function(
   mitochondrial = FALSE
 ) {
   asked <- c(
-    design_request(fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope),
+    design_request(meta.data, fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope),
     values_request(normalize, cofactor, NULL, assay, layer, ambient, mitochondrial)
   )
-  study <- new_study(x, if (!missing(meta.data)) meta.data, asked, "calibrated", threads)
+  study <- new_study(x, given_table(meta.data), asked, "calibrated", threads)
   sets <- find_sets(gene_sets, study$genes)
   set_distances(summarise_study(study, check_count(min.count.per.cell), threads), sets, threads)
 }
@@ -71,5 +71,5 @@ set_distances <- function(study, sets, threads) {
     )
   })
   table$p.adj <- stats::p.adjust(table$p.val, "BH")
-  table
+  as_result(table)
 }

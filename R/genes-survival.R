@@ -106,3 +106,12 @@ print.cellshift_survival <- function(x, ...) {
   }
   invisible(x)
 }
+
+# Each patient has one score, and scores are correlations, so ranks suit them.
+response_test <- function(points) {
+  if (nlevels(points$group) == 2) {
+    stats::wilcox.test(score ~ group, points, exact = if (anyDuplicated(points$score)) FALSE)
+  } else {
+    stats::kruskal.test(score ~ group, points)
+  }
+}

@@ -7,6 +7,11 @@ stack_types <- function(models, describe) {
   if (length(parts) == 0) {
     fail("No cell type has an estimate: {unique(unlist(lapply(models, `[[`, 'notes')))}.")
   }
+  stack_columns(parts)
+}
+
+# One table from several lists of the same columns. A column of length one is repeated.
+stack_columns <- function(parts) {
   rows <- vapply(parts, function(part) max(lengths(part)), 0L)
   stack <- function(name) {
     own <- lapply(unname(parts), `[[`, name)

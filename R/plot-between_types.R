@@ -40,10 +40,10 @@ condition_v_celltype_distance <- function(
 ) {
   settings <- table_settings(method, d, !missing(d), min.count.per.cell)
   asked <- c(
-    design_request(fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope),
+    design_request(meta.data, fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope),
     values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
   )
-  study <- new_study(normalized_counts, if (!missing(meta.data)) meta.data, asked, settings$method, threads)
+  study <- new_study(normalized_counts, given_table(meta.data), asked, settings$method, threads)
   settings$weights <- gene_weights(weights, study$all_features, study$features)
   found <- distances_in_context(study, settings, threads)
   list(D = found$D, plot = plot_in_context(found$D, found$results), results = found$results)

@@ -1,13 +1,14 @@
 #' Plot each cell type's distance with its interval
 #'
 #' @param scd.object,x A result of [scDist()].
-#' @param ... Not used.
+#' @param fdr The false discovery rate under which a result is drawn as significant. Every plot has this default.
+#' @param ... Passed on to the function that draws the plot.
 #' @return A ggplot, with the largest distance at the top and a panel for each contrast.
 #' @examples
 #' sim <- simData(nct = 5, N1 = 4, N2 = 4, G = 100, nn = 10)
 #' DistPlot(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))
 #' @export
-DistPlot <- function(scd.object) {
+DistPlot <- function(scd.object, fdr = 0.05) {
   check_scdist(scd.object)
   results <- scd.object$results
   data <- data.frame(
@@ -16,7 +17,7 @@ DistPlot <- function(scd.object) {
     distance = results$Dist.,
     low = results[["95% CI (low)"]],
     high = results[["95% CI (upper)"]],
-    verdict = verdicts(results$p.adj)
+    verdict = verdicts(results$p.adj, fdr)
   )
   where <- function(column, present) function(data) data[is.na(data[[column]]) != present, ]
 
@@ -38,7 +39,7 @@ DistPlot <- function(scd.object) {
       size = 3,
       colour = "grey45"
     ) +
-    (if (!all(is.na(data$distance))) verdict_scales()) +
+    (if (!all(is.na(data$distance))) verdict_scales(fdr)) +
     ggplot2::scale_y_discrete(limits = levels(data$cluster)) +
     ggplot2::expand_limits(x = c(0, if (!any(c(data$distance, data$high) > 0, na.rm = TRUE)) 1)) +
     ggplot2::facet_wrap("contrast", ncol = contrast_grid(nlevels(data$contrast))[2]) +
@@ -55,22 +56,23 @@ contrast_grid <- function(contrasts) {
 #' @rdname DistPlot
 #' @export
 plot.scDist <- function(x, ...) {
-  DistPlot(x)
+  DistPlot(x, ...)
 }
 
 #' Plot distance against significance
 #'
 #' @param scd.object A result of [scDist()].
-#' @param sig_color,nonsig_color The colours of types with an adjusted p-value under 0.1, and of
+#' @param sig_color,nonsig_color The colours of types with an adjusted p-value under `fdr`, and of
 #'   the rest.
-#' @param sig_line_color The colour of the line at 0.1.
+#' @param sig_line_color The colour of the line at `fdr`.
+#' @inheritParams DistPlot
 #' @return A ggplot. The significant types are named, up to the 12 largest in a panel, or all types
 #'   when there are 15 or fewer. Rows with no test are counted in the caption.
 #' @examples
 #' sim <- simData(nct = 6, N1 = 4, N2 = 4, G = 100, nn = 10)
 #' FDRDistPlot(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))
 #' @export
-FDRDistPlot <- function(scd.object, sig_color = "orange", nonsig_color = "grey", sig_line_color = "blue") {
+FDRDistPlot <- function(scd.object, sig_color = "orange", nonsig_color = "grey", sig_line_color = "blue", fdr = 0.05) {
   check_scdist(scd.object)
   untested <- sum(is.na(scd.object$results$p.adj))
   results <- by_distance(scd.object$results[!is.na(scd.object$results$p.adj), ])
@@ -82,11 +84,11 @@ FDRDistPlot <- function(scd.object, sig_color = "orange", nonsig_color = "grey",
     contrast = factor(results$contrast, unique(scd.object$results$contrast)),
     distance = results$Dist.,
     evidence = -log10(pmax(results$p.adj, 1e-300)),
-    significant = results$p.adj < 0.1
+    significant = results$p.adj < check_number(fdr, most = 1)
   )
   to_name <- function(panel) if (nrow(panel) <= 15) panel else utils::head(panel[panel$significant, ], 12)
   ggplot2::ggplot(data, ggplot2::aes(.data$distance, .data$evidence)) +
-    ggplot2::geom_hline(yintercept = 1, colour = sig_line_color, linetype = "dashed") +
+    ggplot2::geom_hline(yintercept = -log10(fdr), colour = sig_line_color, linetype = "dashed") +
     ggplot2::geom_point(ggplot2::aes(colour = .data$significant), size = 2, show.legend = FALSE) +
     point_labels("cluster", do.call(rbind, lapply(split(data, data$contrast), to_name))) +
     ggplot2::scale_colour_manual(values = c("TRUE" = sig_color, "FALSE" = nonsig_color)) +
@@ -94,7 +96,7 @@ FDRDistPlot <- function(scd.object, sig_color = "orange", nonsig_color = "grey",
     ggplot2::scale_y_continuous("-log10 FDR", expand = ggplot2::expansion(0.1)) +
     ggplot2::facet_wrap("contrast", ncol = contrast_grid(length(unique(data$contrast)))[2]) +
     ggplot2::labs(
-      caption = paste0("The line is at FDR 0.1.", if (untested > 0) sprintf(" Rows with no test: %d.", untested))
+      caption = paste0("The line is at FDR ", fdr, ".", if (untested > 0) sprintf(" Rows with no test: %d.", untested))
     ) +
     plot_theme()
 }

@@ -1,13 +1,14 @@
 #' The genes behind one component
 #'
 #' A gene's importance is the size of its loading on the component, times its own effect from
-#' [gene_effects()]. The model and the normalisation are those of `scd`.
+#' [gene_effects()] by the published method. The model and the normalisation are those of `scd`.
 #'
 #' @param expr,meta.data What `scd` was computed from.
 #' @param scd A result of [scDist()].
 #' @param cluster The name of a row of its `results`.
 #' @param component The number of the component.
 #' @inheritParams scDist
+#' @inheritParams DistPlot
 #' @return A list of `FI`, each gene's importance; `plot`, a ggplot of loading against effect; and
 #'   `pval`, each gene's p-value, which is `NA` for a gene seen in fewer than ten cells.
 #' @examples
@@ -17,7 +18,7 @@
 #' head(sort(abs(importance$FI), decreasing = TRUE))
 #' importance$plot
 #' @export
-featureImportance <- function(expr, meta.data, scd, cluster, component, threads = NULL) {
+featureImportance <- function(expr, meta.data, scd, cluster, component, threads = NULL, fdr = 0.05) {
   row <- result_of(scd, cluster, needs_components = TRUE)
   check_number(check_count(component), 1, ncol(row$vals$loadings), "component")
   asked <- scd$analysis$asked
@@ -25,19 +26,19 @@ featureImportance <- function(expr, meta.data, scd, cluster, component, threads 
   effects <- gene_importance(cells, scd, row, component, threads)
   list(
     FI = stats::setNames(effects$importance, effects$gene),
-    plot = plot_importance(effects, row, component),
+    plot = plot_importance(effects, row, component, fdr),
     pval = stats::setNames(effects$p.val, effects$gene)
   )
 }
 
-plot_importance <- function(effects, row, component) {
-  effects$verdict <- verdicts(effects$p.adj)
+plot_importance <- function(effects, row, component, fdr) {
+  effects$verdict <- verdicts(effects$p.adj, fdr)
   top <- effects[utils::head(order(-abs(effects$importance)), 10), ]
   ggplot2::ggplot(effects, ggplot2::aes(.data$loading, .data$estimate)) +
     ggplot2::geom_hline(yintercept = 0, colour = "grey75") +
     ggplot2::geom_point(ggplot2::aes(colour = .data$verdict, shape = .data$verdict), size = 1.2, alpha = 0.7) +
     point_labels("gene", top) +
-    verdict_scales() +
+    verdict_scales(fdr) +
     ggplot2::scale_x_continuous(paste("Loading on component", component), expand = ggplot2::expansion(0.15)) +
     ggplot2::scale_y_continuous("Effect", expand = ggplot2::expansion(0.15)) +
     ggplot2::labs(title = row$cluster, subtitle = row$contrast) +

@@ -22,16 +22,21 @@ long_form <- function(values, names) {
   stats::setNames(as.data.frame(as.table(values)), names)
 }
 
-verdict_levels <- c("FDR < 0.05", "not significant", "no test")
-
-verdicts <- function(adjusted) {
-  factor(ifelse(is.na(adjusted), 3, 2 - (adjusted < 0.05)), 1:3, verdict_levels)
+verdict_levels <- function(fdr) {
+  c(paste("FDR <", format(check_number(fdr, most = 1))), "not significant", "no test")
 }
 
-verdict_scales <- function() {
+verdicts <- function(adjusted, fdr) {
+  factor(ifelse(is.na(adjusted), 3, 2 - (adjusted < fdr)), 1:3, verdict_levels(fdr))
+}
+
+verdict_scales <- function(fdr) {
   list(
-    ggplot2::scale_colour_manual(NULL, values = stats::setNames(c(rev(group_colours(2)), "grey45"), verdict_levels)),
-    ggplot2::scale_shape_manual(NULL, values = stats::setNames(c(16, 1, 4), verdict_levels))
+    ggplot2::scale_colour_manual(
+      NULL,
+      values = stats::setNames(c(rev(group_colours(2)), "grey45"), verdict_levels(fdr))
+    ),
+    ggplot2::scale_shape_manual(NULL, values = stats::setNames(c(16, 1, 4), verdict_levels(fdr)))
   )
 }
 

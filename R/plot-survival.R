@@ -25,7 +25,9 @@ signature_survival <- function(scores, time, event, response = NULL, data = NULL
   patients <- patient_table(scores, list(time = time, event = event, response = response), data)
   out <- survival_by_half(patients)
   out$plot <- plot_survival(out, if (rlang::is_string(time)) time else "Time")
-  out$response_plot <- if (nlevels(as_labels(patients[["response"]] %||% NA)) > 1) plot_scores(patients, "response")
+  if (nlevels(as_labels(patients[["response"]] %||% NA)) > 1) {
+    out$response_plot <- plot_responses(patients)
+  }
   structure(out, class = "cellshift_survival")
 }
 
@@ -66,4 +68,17 @@ plot_survival <- function(x, time_name) {
 #' @export
 plot.cellshift_survival <- function(x, ...) {
   x$plot
+}
+
+# The attribute "test" of the plot is its rank test.
+plot_responses <- function(patients) {
+  known <- which(!is.na(patients$score) & !is.na(as_labels(patients$response)))
+  points <- data.frame(
+    panel = "all",
+    score = patients$score[known],
+    group = as_labels(patients$response[known]),
+    replicate = known
+  )
+  test <- response_test(points)
+  structure(plot_by_group(points, "score", c(all = sprintf("%s: p = %.2g", test$method, test$p.value))), test = test)
 }

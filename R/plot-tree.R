@@ -5,13 +5,14 @@
 #'
 #' Pooling cells averages their effects, so a parent is normally no further than its furthest child.
 #' When a clustering separates the conditions, the parent holds a difference that its children lack.
-#' So a node is flagged when its adjusted p-value is under 0.05, and each child's distance is missing
+#' So a node is flagged when its adjusted p-value is under `fdr`, and each child's distance is missing
 #' or is below both the node's interval and three quarters of its distance. A change in the
 #' proportions of two truly different types looks the same, so judge a flagged node by its markers.
 #'
 #' @param sco Anything that [as_cell_set()] takes.
 #' @param d The number of principal components, for the published method.
 #' @inheritParams scDist
+#' @inheritParams DistPlot
 #' @return A ggplot of the tree. Its `data` has a row for each node and contrast: `node`, `parent`,
 #'   `types`, `is.leaf`, the columns of [scDist()]'s `results`, and `flagged`. A leaf is named by its
 #'   type. `p.adj` is over all rows.
@@ -40,19 +41,28 @@ scDist_tree <- function(
   threads = NULL,
   slope = FALSE,
   ambient = TRUE,
-  mitochondrial = FALSE
+  mitochondrial = FALSE,
+  fdr = 0.05
 ) {
   settings <- table_settings(method, d, !missing(d), min.count.per.cell)
   asked <- c(
-    design_request(fixed.effects, random.effects, FALSE, clusters, ref_level, slope),
+    design_request(
+      NULL,
+      fixed.effects,
+      random.effects,
+      inherits(fixed.effects, "formula") && missing(random.effects),
+      clusters,
+      ref_level,
+      slope
+    ),
     values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
   )
   study <- new_study(sco, meta.data, asked, settings$method, threads)
   settings$weights <- gene_weights(weights, study$all_features, study$features)
-  plot_tree(tree_distances(study, settings, threads))
+  plot_tree(tree_distances(study, settings, check_number(fdr, most = 1), threads), fdr)
 }
 
-plot_tree <- function(table) {
+plot_tree <- function(table, fdr) {
   branches <- merge(
     table,
     table[c("node", "contrast", "x", "y")],
@@ -60,7 +70,7 @@ plot_tree <- function(table) {
     by.y = c("node", "contrast")
   )
   leaves <- unique(table[table$is.leaf, c("node", "y")])
-  marks <- c("FDR < 0.05" = "#F7D9C4", "not significant" = "white", "no test" = "grey85", "over-clustered?" = "#56B4E9")
+  marks <- stats::setNames(c("#F7D9C4", "white", "grey85", "#56B4E9"), c(verdict_levels(fdr), "over-clustered?"))
   ggplot2::ggplot(table, ggplot2::aes(.data$x, .data$y)) +
     ggplot2::geom_segment(
       ggplot2::aes(.data$x.y, .data$y.y, xend = .data$x.y, yend = .data$y.x),
@@ -76,7 +86,7 @@ plot_tree <- function(table) {
       ggplot2::aes(
         label = format_number(.data$Dist.),
         fontface = ifelse(.data$flagged, "bold", "plain"),
-        fill = ifelse(.data$flagged, names(marks)[4], as.character(verdicts(.data$p.adj)))
+        fill = ifelse(.data$flagged, names(marks)[4], as.character(verdicts(.data$p.adj, fdr)))
       ),
       size = if (nrow(leaves) > 30) 2.2 else 3,
       label.padding = ggplot2::unit(0.12, "lines"),

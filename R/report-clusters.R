@@ -38,38 +38,23 @@ report_section.cellshift_clusters <- function(x, options) {
   )
 }
 
-is_abundance_table <- function(x) {
-  is.data.frame(x) && identical(names(x)[-1], c("cell_type", "proportion", "n.cells")) && nrow(x) > 0
-}
-
 abundance_section <- function(abundance, groups, data) {
   types <- length(unique(abundance$cell_type))
-  samples <- length(unique(abundance[[1]]))
-  plot <- if (!is.null(groups)) plot_scores(abundance, groups, data, by = "cell_type")
-  across <- ceiling(sqrt(types))
+  test <- if (!is.null(groups)) test_groups(as.data.frame(abundance), groups, data, NULL, "cell_type", NULL)
   list(
-    heeds = "groups",
     heading = "Abundance",
-    design = c(Samples = samples, "Cell types" = types, Cells = with_commas(sum(abundance$n.cells))),
-    body = list(
-      # With more types the panels are too small to read, and the table of tests says the same.
-      if (!is.null(plot) && types <= 36) {
-        size <- c(1 + across * max(2.2, 0.9 * nlevels(plot$data$group)), 1 + 2 * ceiling(types / across))
-        html_figures(html_figure(plot, "Each type's share of a sample's cells, by group.", size[1], size[2]))
-      },
-      if (!is.null(plot)) html_table(attr(plot, "test")),
-      html_table(abundance)
+    is_aside = TRUE,
+    heeds = "groups",
+    design = c(
+      Samples = length(unique(abundance[[1]])),
+      "Cell types" = types,
+      Cells = with_commas(sum(abundance$n.cells))
     ),
+    body = list(if (!is.null(test)) abundance_tags(test), html_table(abundance)),
     notes = attr(abundance, "notices"),
     methods = c(
       sprintf("We took each of %s as a proportion of each sample's labelled cells.", count_of(types, "cell type")),
-      if (!is.null(plot)) {
-        sprintf(
-          "The groups %s were compared by the %s, with Benjamini-Hochberg adjustment over the types.",
-          sized_groups(table(plot$data$group[!duplicated(plot$data$sample)])),
-          if (nlevels(plot$data$group) == 2) "two-sided Wilcoxon rank sum test" else "Kruskal-Wallis rank sum test"
-        )
-      }
+      if (!is.null(test)) c(abundance_methods(test), replicate_methods(attr(test, "analysis")))
     )
   )
 }
@@ -78,6 +63,7 @@ abundance_section <- function(abundance, groups, data) {
 report_section.cellshift_batches <- function(x, options) {
   given <- if (length(x$given) > 0) paste(", alone and after", in_words(x$given)) else ""
   list(
+    is_aside = TRUE,
     heading = "Batches",
     design = c(
       Scores = toString(x$table$score),

@@ -77,8 +77,7 @@ distance_figures <- function(x) {
     ),
     if (sum(!is.na(x$results$p.adj)) > 1) {
       html_figure(
-        # One colour, since its own threshold is not the table's.
-        FDRDistPlot(x, "grey25", "grey25", "grey60"),
+        FDRDistPlot(x, group_colours(2)[2], group_colours(1), "grey60"),
         "Distance against the adjusted p-value.",
         width = max(5, panels + 0.5),
         height = 1 + 3 * grid[1]
@@ -104,7 +103,8 @@ distance_table <- function(results) {
 
 type_figures <- function(cluster, x) {
   row <- result_of(x, cluster)
-  source <- if (is.null(row$vals[["beta"]])) "the means" else count_of(length(row$vals$beta), "principal component")
+  is_direct <- is.null(row$vals[["beta"]]) || !is.null(x$analysis$replicates)
+  source <- if (is_direct) "the means" else count_of(length(row$vals$beta), "principal component")
   list(
     htmltools::h3(cluster),
     html_figures(

@@ -21,13 +21,24 @@ distance_methods <- function(x) {
       features,
       if (is.null(analysis$asked$features)) "" else " selected after normalisation"
     ),
-    design_methods(x),
+    if (!is.null(analysis$cleaning)) "Each gene's difference was divided by its mean between the arms plus 5.",
+    design_methods(analysis, results$contrast),
+    sprintf("Samples numbered %s.", samples_by_condition(x)),
+    if (any(grepl("dropped: ", results$note, fixed = TRUE))) {
+      "A covariate that was constant or redundant within a cell type was dropped from that type's model."
+    },
     if (analysis$method == "published") published_methods(x) else calibrated_methods(x),
     testing_methods(analysis, results)
   )
 }
 
 normalisation_methods <- function(analysis) {
+  if (!is.null(analysis$cleaning)) {
+    return(c(
+      "Counts were summed in each sample and cell type, and scaled to 10,000 with trimmed-mean size factors.",
+      analysis$cleaning
+    ))
+  }
   switch(
     analysis$normalize,
     relative = paste(
@@ -44,27 +55,35 @@ normalisation_methods <- function(analysis) {
   )
 }
 
-design_methods <- function(x) {
-  analysis <- x$analysis
+design_methods <- function(analysis, contrasts) {
   held <- sprintf("%s was %s", in_quotes(names(analysis$held_at)), analysis$held_at)
   terms <- sprintf("%s (%s)", in_quotes(names(analysis$random)), count_of(analysis$random, "level"))
+  is_mixed <- is.null(analysis$replicates)
+  is_overall <- identical(analysis$asked$contrasts, "overall")
   c(
     paste0(
-      sprintf("We tested %s (%s)", in_quotes(analysis$tested), paste(unique(x$results$contrast), collapse = "; ")),
+      sprintf(
+        "We tested %s (%s)",
+        in_quotes(analysis$tested),
+        if (is_overall) "all pairs of levels, combined by Simes's method" else paste(unique(contrasts), collapse = "; ")
+      ),
       if (length(held) > 0) paste(" where", in_words(held)),
       if (length(analysis$covariates) > 0) paste(", adjusting for", in_words(in_quotes(analysis$covariates))),
-      if (length(terms) > 0) paste(", with random intercepts for", in_words(terms)),
+      if (is_mixed && length(terms) > 0) paste(", with random intercepts for", in_words(terms)),
       "."
     ),
-    sprintf("Samples numbered %s.", samples_by_condition(x)),
-    if (length(terms) == 0) "Cells were the replicates, so the results describe these cells and not a population.",
-    if (length(analysis$paired_by) > 0) {
+    if (length(terms) == 0) {
+      "Cells were the replicates, so the results describe these cells and not a population."
+    } else if (!is_mixed) {
+      replicate_methods(analysis)
+    } else if (length(analysis$paired_by) > 0) {
       sprintf("Levels of %s were shared between conditions.", in_words(in_quotes(analysis$paired_by)))
-    },
-    if (any(grepl("dropped: ", x$results$note, fixed = TRUE))) {
-      "A covariate that was constant or redundant within a cell type was dropped from that type's model."
     }
   )
+}
+
+replicate_methods <- function(analysis) {
+  sprintf("The replicates were the levels of %s.", gsub("`([^`]*)`", "\u201c\\1\u201d", analysis$replicates))
 }
 
 calibrated_methods <- function(x) {
@@ -78,7 +97,13 @@ calibrated_methods <- function(x) {
     ),
     if (any(!is.na(x$results$p.val))) {
       paste(
-        "Each p-value was the larger of those of a studentised test and a rotation test. The 95% confidence",
+        # A result of release 0.2.0 does not record its replicates, and had another test.
+        if (is.null(x$analysis$replicates)) {
+          "Each p-value was the larger of those of a studentised test and a rotation test."
+        } else {
+          "Each p-value combined a rotation test of all features with Simes's test of single ones, by Bonferroni's method."
+        },
+        "The 95% confidence",
         "intervals inverted a t test with Satterthwaite degrees of freedom, and reached zero when p was 0.05 or more."
       )
     }

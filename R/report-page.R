@@ -7,9 +7,8 @@
 #' The methods say what cellshift did. Add what came before it, such as quality control and
 #' how the labels were made. The page names the samples, so check that before you share it.
 #'
-#' @param x A result of [scDist()], [fit_classifier()], [fit_abnormality()], [abnormality_scores()],
-#'   [individuality()], [cluster_cells()], [cell_abundance()] or [check_batches()], or a list of any of
-#'   them. The list's names become headings.
+#' @param x A result of any analysis, such as [compare_conditions()], [scDist()], [gene_effects()] or
+#'   [fit_classifier()], or a list of them. The list's names become headings.
 #' @param path The file to write.
 #' @param groups,data Clinical groups to compare scores and abundances between, as in
 #'   [plot_scores()]. Without `data`, a column is looked for in the abnormality scores.
@@ -34,7 +33,7 @@
 #' }
 #' @export
 report <- function(x, path, groups = NULL, data = NULL, clusters = NULL, title = NULL, overwrite = FALSE) {
-  results <- if (is.list(x) && !is.object(x)) x else list(x)
+  results <- report_parts(x)
   if (length(results) == 0) {
     fail("{.arg x} is an empty list, so there is nothing to report.")
   }
@@ -106,6 +105,19 @@ report_notices <- function(sections) {
 }
 
 report_methods <- function(sections) {
+  # A sentence that several results share, such as that on the design, is said once.
+  sentences <- lapply(sections, `[[`, "methods")
+  is_new <- split(
+    !duplicated(unlist(sentences)),
+    factor(rep(seq_along(sections), lengths(sentences)), seq_along(sections))
+  )
+  is_repeat <- duplicated(vapply(sections, function(section) c(section$methods, "")[1], ""))
+  sections <- Map(
+    function(section, is_new, is_repeat) replace(section, "methods", list(section$methods[is_new | is_repeat])),
+    sections,
+    is_new,
+    is_repeat
+  )
   paragraph <- function(section) {
     list(
       htmltools::p(class = "methods", paste(section$methods, collapse = " ")),

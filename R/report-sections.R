@@ -5,6 +5,7 @@
 #   notes                   warnings and messages, named by kind
 #   methods, papers         sentences for a paper, and the keys in inst/CITATION of what they cite
 #   topic                   the page's title, if all sections agree on it
+#   is_aside                whether it fits under any topic
 #   heeds                   the names of the options that it used
 #   unrecorded              any settings that the result does not record
 report_section <- function(x, options) {
@@ -31,6 +32,20 @@ report_section.data.frame <- function(x, options) {
   }
 }
 
+# The results that `x` holds, as a list. Most hold only themselves.
+report_parts <- function(x) {
+  UseMethod("report_parts")
+}
+
+#' @export
+report_parts.default <- function(x) {
+  if (is.list(x) && !is.object(x)) {
+    do.call(c, lapply(x, function(own) if (is.object(own)) report_parts(own) else list(own)))
+  } else {
+    list(x)
+  }
+}
+
 report_sections <- function(results, options) {
   of_result <- function(result, name) {
     # Drawing can have things to say too, such as which samples have no group.
@@ -51,5 +66,9 @@ report_sections <- function(results, options) {
 
 report_title <- function(sections) {
   topics <- unique(unlist(lapply(sections, `[[`, "topic")))
-  if (length(topics) == 1) topics else "Comparison of samples"
+  is_shared <- length(topics) == 1 &&
+    all(
+      lengths(lapply(sections, `[[`, "topic")) == 1 | vapply(sections, function(section) isTRUE(section$is_aside), TRUE)
+    )
+  if (is_shared) topics else "Comparison of conditions"
 }

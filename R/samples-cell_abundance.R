@@ -46,6 +46,10 @@ cell_abundance <- function(x, types, samples = "sample") {
       n.cells = c(counts)
     )
     names(table)[1] <- column
-    structure(table, version = own_version())
+    structure(as_result(table), version = own_version())
   })
+}
+
+is_abundance_table <- function(x) {
+  is.data.frame(x) && identical(names(x)[-1], c("cell_type", "proportion", "n.cells")) && nrow(x) > 0
 }

@@ -41,7 +41,9 @@ check_batches <- function(scores, batches = "batch", groups = NULL, donors = NUL
       scores <- list(scores)
     }
     designs <- lapply(scores, batch_design, list(batches = batches, groups = groups, donors = donors), data)
-    overlap <- if (!is.null(groups)) max(vapply(designs, group_overlap, 0))
+    overlap <- if (!is.null(groups)) {
+      max(vapply(designs, function(design) canonical_overlap(design["batches"], design["groups"]), 0))
+    }
     if (isTRUE(overlap > 0.8)) {
       warn_of_overlap(overlap)
     }
@@ -85,21 +87,6 @@ batch_design <- function(result, factors, data) {
   structure(design, name = name)
 }
 
-# An intercept, and a column for each level but the first of each factor.
-indicators <- function(factors) {
-  columns <- lapply(factors, function(factor) outer(as.integer(factor), seq_len(nlevels(factor))[-1], "=="))
-  do.call(cbind, c(list(rep(1, nrow(factors))), unname(columns)))
-}
-
-# The largest squared canonical correlation.
-group_overlap <- function(design) {
-  if (nlevels(design$groups) < 2) {
-    return(0)
-  }
-  columns <- function(name) indicators(design[name])[, -1]
-  round(stats::cancor(columns("batches"), columns("groups"))$cor[1]^2, 10)
-}
-
 warn_of_overlap <- function(overlap) {
   caution(
     c(
@@ -118,26 +105,17 @@ batch_effect <- function(design, result) {
   is_logged <- all(design$score > 0)
   score <- if (is_logged) log(design$score) else design$score
   given <- intersect(c("groups", "donors"), names(design))
-  fit <- function(factors) stats::lm.fit(indicators(design[factors]), score)
-  fits <- list(alone = fit("batches"), before = fit(given), after = fit(c(given, "batches")))
-  unexplained <- vapply(fits, function(fit) sum(fit$residuals^2), 0)
-  total <- if (all(score == score[1])) NA else sum((score - mean(score))^2)
-
-  added <- fits$after$rank - fits$before$rank
-  gain <- if (added > 0) max(0, unexplained[["before"]] - unexplained[["after"]]) else NA
-  spare <- fits$after$df.residual
-  statistic <- if (spare > 0 && isTRUE(unexplained[["before"]] > 1e-12 * total)) {
-    gain / added / (unexplained[["after"]] / spare)
-  }
-  effects <- c(0, utils::tail(unname(fits$after$coefficients), nlevels(design$batches) - 1))
+  beyond <- variance_added(score, design[given], design["batches"])
+  coefficients <- stats::lm.fit(indicators(design[c(given, "batches")]), score)$coefficients
+  effects <- c(0, utils::tail(unname(coefficients), nlevels(design$batches) - 1))
   batch_at <- function(place) if (anyNA(effects)) NA_character_ else levels(design$batches)[place]
   data.frame(
     score = attr(design, "name"),
     n.samples = nrow(design),
-    share = 1 - unexplained[["alone"]] / total,
+    share = variance_added(score, design[0], design["batches"])$share,
     chance = (nlevels(design$batches) - 1) / (nrow(design) - 1),
-    share.beyond = gain / total,
-    p.val = if (is.null(statistic)) NA_real_ else stats::pf(statistic, added, spare, lower.tail = FALSE),
+    share.beyond = beyond$share,
+    p.val = beyond$p.val,
     ratio = if (is_logged) exp(diff(range(effects))) else NA_real_,
     highest = batch_at(which.max(effects)),
     lowest = batch_at(which.min(effects)),

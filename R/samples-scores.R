@@ -36,10 +36,47 @@ sample_groups <- function(scores, groups, data, argument = "groups", noun = "gro
   groups[distinct][match(as.character(scores[[1]]), samples)]
 }
 
-rank_test <- function(points) {
-  if (nlevels(points$group) == 2) {
-    stats::wilcox.test(score ~ group, points, exact = if (anyDuplicated(points$score)) FALSE)
-  } else {
-    stats::kruskal.test(score ~ group, points)
+# The test that plot_scores() draws.
+test_groups <- function(scores, groups, data, score, by, donors) {
+  by <- by %||% if ("cell_type" %in% names(scores)[-1] && anyDuplicated(scores[[1]])) "cell_type"
+  numeric <- setdiff(names(Filter(is.numeric, scores[-1])), by)
+  score <- check_choice(score %||% numeric[1], numeric)
+  panel <- if (!is.null(by)) scores[[check_choice(by, names(scores)[-1])]]
+  table <- data.frame(sample = sample_names(scores, panel), group = as_labels(sample_groups(scores, groups, data)))
+  if (is.null(donors)) {
+    column <- function(name) {
+      sample_groups(scores, name, if (!name %in% names(scores)) data, "donors", "donor")[!duplicated(table$sample)]
+    }
+    available <- union(names(scores), table_columns(data))
+    donors <- setdiff(
+      implied_random_effects(names(scores)[1], available, column, if (rlang::is_string(groups)) groups),
+      names(scores)[1]
+    )
   }
+  if (length(donors) > 0) {
+    table$donor <- sample_groups(scores, donors, if (!isTRUE(donors[1] %in% names(scores))) data, "donors", "donor")
+  }
+  random <- setdiff(names(table), "group")
+  lacking <- !stats::complete.cases(table) | is.na(scores[[score]])
+  lost <- unique(table$sample[lacking])
+  if (length(lost) > 0) {
+    tell("Left out {length(lost)} sample{?s} with no group or no score: {.val {lost}}.")
+  }
+  arms <- length(unique(table$group[!lacking]))
+  if (arms < 2) {
+    fail("The samples fall in {arms} group{?s}, and a comparison needs two.")
+  }
+  contrasts <- if (arms > 2) "overall" else "reference"
+  if (is_abundance_table(scores) && identical(by, "cell_type") && score == "proportion") {
+    samples <- unique(table[!lacking, ])
+    counts <- tapply(
+      scores$n.cells[!lacking],
+      list(as_labels(scores$cell_type)[!lacking], factor(table$sample[!lacking], samples$sample)),
+      sum,
+      default = 0L
+    )
+    return(abundance_effects(counts, samples, "group", random, contrasts = contrasts))
+  }
+  table <- cbind(table, scores[setdiff(c(by, score), names(table))])
+  score_effects(table[!lacking, ], "group", random, score = score, by = by %||% character(), contrasts = contrasts)
 }

@@ -67,12 +67,7 @@ summarise_cells <- function(study, threads) {
 
 # `type` has sums, and for each of its `members` the `sample` that it is in, with what type_observations() needs.
 with_model <- function(type, design, codings, min_cells) {
-  used <- type$weight > 0
-  of_used <- function(values) rep_len(values, length(used))[used]
-  type[c("members", "sample", "weight", "cells", "sampling")] <- lapply(
-    type[c("members", "sample", "weight", "cells", "sampling")],
-    of_used
-  )
+  type <- with_cells_only(type)
   cells <- as.integer(sum(type$cells))
   units <- length(unique(design$unit[type$members]))
   check_unit_count(units)
@@ -124,4 +119,11 @@ with_slopes <- function(types, study, threads) {
     match(names(sloped), names(types)),
     Map(function(type, own) c(type, list(slopes = own)), sloped, slopes)
   )
+}
+
+# Without the members that have no counts.
+with_cells_only <- function(type) {
+  used <- type$weight > 0
+  fields <- c("members", "sample", "weight", "cells", "sampling")
+  replace(type, fields, lapply(type[fields], function(values) rep_len(values, length(used))[used]))
 }

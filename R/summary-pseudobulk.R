@@ -38,7 +38,7 @@ pseudobulk <- function(
   if (missing(samples)) {
     fail("Name the column of samples, as in {.code samples = \"sample\"}.")
   }
-  cells <- as_cell_set(x, if (!missing(meta.data)) meta.data, assay, layer)
+  cells <- study_cells(x, if (!missing(meta.data)) meta.data, list(assay = assay, layer = layer))
   values <- choose_values(cells, list(normalize = normalize, cofactor = cofactor), "relative", threads)
   if (values$recipe$method %in% c("pearson", "log")) {
     fail("A pseudobulk holds the counts themselves, so {.arg normalize} cannot be {.val {normalize}}.")
@@ -222,4 +222,44 @@ print.cellshift_pseudobulk <- function(x, ...) {
     "Sample data" = toString(names(x$samples))
   ))
   invisible(x)
+}
+
+# The `sums` of `x` by every column of the design, and what is then `asked` of them.
+design_pseudobulk <- function(x, meta.data, asked, threads) {
+  if (is_pseudobulk(x)) {
+    pseudobulk_design(x, meta.data, asked)
+    return(list(sums = x, asked = asked))
+  }
+  cells <- study_cells(x, meta.data, asked)
+  if (length(asked$random.effects) == 0) {
+    fail(
+      "Samples are compared here, so name the samples or donors in {.arg random.effects}.",
+      "cellshift_ignored_samples"
+    )
+  }
+  design <- suppressMessages(cells_design(cells, asked))
+  samples <- combine_codes(c(design$random, list(design$unit)))
+  varying <- names(Filter(function(values) varies_within(values, samples), design$variables))
+  if (length(varying) > 0) {
+    fail(c(
+      "{.val {varying}} differ{?s/} from cell to cell, and this function compares whole samples.",
+      i = "Leave that out here. {.fn scDist} and {.fn gene_effects} can take it."
+    ))
+  }
+  sums <- pseudobulk(
+    cells,
+    samples = union(names(design$labels), names(design$variables)),
+    clusters = asked$clusters,
+    normalize = asked$normalize,
+    cofactor = asked$cofactor,
+    threads = threads
+  )
+  list(
+    sums = sums,
+    asked = replace(
+      asked,
+      c("clusters", "assay", "layer", "normalize", "cofactor"),
+      list(NULL, NULL, NULL, "auto", "auto")
+    )
+  )
 }

@@ -27,7 +27,7 @@ new_study <- function(x, meta.data, asked, method, threads) {
   if (is_pseudobulk(x)) {
     return(pseudobulk_study(x, meta.data, asked, method))
   }
-  cells <- as_cell_set(x, meta.data, asked$assay, asked$layer)
+  cells <- study_cells(x, meta.data, asked)
   values <- choose_values(cells, asked, if (method == "published") "pearson" else "relative", threads)
   cells <- values$cells
   design <- cells_design(cells, asked)
@@ -45,6 +45,20 @@ new_study <- function(x, meta.data, asked, method, threads) {
     columns = private(cells)$columns[design$kept],
     recipe = values$recipe
   )
+}
+
+# A data frame that has labels beside its numbers is a table of cells, as cytometry has them.
+study_cells <- function(x, meta.data, asked) {
+  if (is.data.frame(x) && is.null(meta.data) && !all(vapply(x, is.numeric, TRUE))) {
+    cells <- as_marker_set(x, asked$assay, asked$layer)
+    markers <- choose_markers(
+      cells,
+      NULL,
+      as.list(c(effect_columns(asked), if (rlang::is_string(asked$clusters)) asked$clusters))
+    )
+    return(cells[markers$positions, ])
+  }
+  as_cell_set(x, meta.data, asked$assay, asked$layer)
 }
 
 values_record <- function(cells, recipe) {

@@ -1,19 +1,14 @@
 # False positives, coverage, power and error of both methods, on simulated and real cohorts.
 
-source("bench/common.R")
-
-calibrated_distance <- reference("calibrated_distance")$calibrated_distance
-relative_expression <- reference("relative_expression")$relative_expression
-
-replicates <- c(calibrated = 4000, published = 400)
+source("bench/splits.R")
 
 score <- function(results, truth) {
   results <- results[!is.na(results[[4]]), ]
   c(
     rejected = mean(results[[4]] < 0.05),
+    far_tail = mean(results[[4]] < 0.001),
     covered = mean(results[[2]] <= truth & results[[3]] >= truth),
-    rmse = sqrt(mean((results[[1]] - truth)^2)),
-    width = mean(results[[3]] - results[[2]])
+    rmse = sqrt(mean((results[[1]] - truth)^2))
   )
 }
 
@@ -45,7 +40,8 @@ design <- function(
   genes = 100,
   cells = function(n) rep(8, n),
   factors = 0,
-  covariate = FALSE
+  covariate = FALSE,
+  drift = FALSE
 ) {
   as.list(environment())
 }
@@ -99,7 +95,26 @@ designs <- list(
     transform(arms(6, 6), genotype = c("ko", "wt"), along = along * 0:1),
     "condition:genotype"
   ),
-  "5 + 5, cell-level covariate" = design(arms(5, 5), c("condition", "cycle"), covariate = TRUE)
+  "5 + 5, cell-level covariate" = design(arms(5, 5), c("condition", "cycle"), covariate = TRUE),
+  "4 pairs and 3 + 3 unpaired" = design(
+    transform(arms(7, 7), donor = c(1:7, 1:4, 8:10)),
+    random = "donor",
+    group = "donor"
+  ),
+  "3 pairs and 6 unpaired controls" = design(arms(9, 3), random = "donor", group = "donor"),
+  "7 pairs and one lone sample" = design(arms(8, 7), random = "donor", group = "donor"),
+  "two sites of 2 + 6 and 6 + 2" = design(
+    transform(arms(8, 8), site = rep(c(1, 2, 1, 2), c(2, 6, 6, 2)), donor = sample),
+    random = "site/donor",
+    group = "site"
+  ),
+  "6 donors who drift over 5 times" = design(
+    transform(arms(6, 6, 6, 6, 6), along = rep(0:4 / 4, each = 6)),
+    "along",
+    c("donor", "sample"),
+    "donor",
+    drift = TRUE
+  )
 )
 
 # Each replicate is one cell type. Noise is N(0, 1) in cells and N(0, 0.5^2) in samples and groups.
@@ -118,6 +133,7 @@ simulate <- function(design, count) {
   if (!is.null(design$group)) {
     level <- as.integer(interaction(meta$type, meta[[design$group]]))
     x <- x + 0.5 * draw(max(level))[, level]
+    x <- x + design$drift * draw(max(level))[, level] * rep(meta$along, each = design$genes)
   }
   if (design$covariate) {
     meta$cycle <- rnorm(nrow(meta), meta$along)
@@ -132,127 +148,175 @@ fit_replicates <- function(design, x, meta, method) {
   results[results$contrast == results$contrast[1], 1:4]
 }
 
-reference_replicates <- function(design, x, meta) {
-  fit <- function(cells) {
-    unit <- meta$sample[cells]
-    first <- cells[!duplicated(unit)]
-    means <- rowsum(t(x[, cells]), unit) / tabulate(unit)
-    within <- sum((t(x[, cells]) - means[unit, ])^2) / (length(cells) - max(unit))
-    model <- model.matrix(reformulate(sub(":", "*", design$fixed)), meta[first, ])
-    tested <- seq_len(ncol(model)) == if (grepl(":", design$fixed)) ncol(model) else 2
-    groups <- as.list(meta[first, setdiff(c(strsplit(design$random, "/")[[1]], design$group), "sample"), drop = FALSE])
-    calibrated_distance(means, tabulate(unit), model, as.numeric(tested), within, groups)
-  }
-  as.data.frame(t(vapply(split(seq_len(ncol(x)), meta$type), fit, numeric(5))))
-}
-
 calibrate <- function(name) {
   design <- designs[[name]]
   # A distance at which power is neither 0 nor 1.
   model <- model.matrix(reformulate(sub(":", "*", design$fixed[1])), design$samples)
   variance <- max(diag(solve(crossprod(model)))[-1]) * mean(design$samples$noise^2) * (0.25 + 1 / 8)
   distance <- signif(sqrt(variance * 5 * sqrt(design$genes)), 2)
-  batch <- function(methods) {
-    data <- simulate(design, 400)
-    shifts <- replicate(400, random_shift(design$genes, distance))
+  row <- function(method, count) {
+    data <- simulate(design, count)
+    shifts <- replicate(count, random_shift(design$genes, distance))
     shifted <- data$x + shifts[, data$meta$type] * rep(data$meta$along, each = design$genes)
-    fits <- sapply(methods, simplify = FALSE, function(method) {
-      lapply(list(null = data$x, shifted = shifted), fit_replicates, design = design, meta = data$meta, method = method)
-    })
-    if ("published" %in% methods && !design$covariate) {
-      cells <- data$meta$type <= min(400, 6000 / nrow(design$samples))
-      fits$reference <- reference_replicates(design, shifted[, cells], data$meta[cells, ])
-    }
-    fits
-  }
-  first <- batch(names(replicates))
-  batches <- c(list(first), replicate(replicates[["calibrated"]] / 400 - 1, batch("calibrated"), simplify = FALSE))
-  row <- function(method) {
-    pooled <- function(case) do.call(rbind, lapply(batches, function(fits) fits[[method]][[case]]))
-    shifted <- score(pooled("shifted"), distance)
-    null <- score(pooled("null"), 0)
-    versus <- c(rejected = NA, width = NA)
-    if (method == "calibrated" && !is.null(first$reference)) {
-      ours <- score(first$calibrated$shifted[seq_len(nrow(first$reference)), ], distance)
-      theirs <- score(first$reference, distance)
-      versus <- c(rejected = ours[["rejected"]] - theirs[["rejected"]], width = ours[["width"]] / theirs[["width"]])
-    }
+    null <- score(fit_replicates(design, data$x, data$meta, method), 0)
+    shifted <- score(fit_replicates(design, shifted, data$meta, method), distance)
     data.frame(
       design = name,
       method,
       distance,
-      false_positives = null[["rejected"]],
-      null_coverage = null[["covered"]],
+      false = null[["rejected"]],
+      far_tail = null[["far_tail"]],
       coverage = shifted[["covered"]],
-      power = shifted[["rejected"]],
-      rmse = shifted[["rmse"]],
-      power_vs_reference = versus[["rejected"]],
-      width_vs_reference = versus[["width"]]
+      power = shifted[["rejected"]]
     )
   }
-  do.call(rbind, lapply(names(replicates), row))
+  rbind(row("calibrated", runs(2000)), if (runs(200) >= 100) row("published", runs(200)))
 }
 
 # Real cohorts, split at random ------------------------------------------------------------------
 
-halve <- function(counts, cells) {
-  counts@x <- as.double(rbinom(length(counts@x), counts@x, rep(ifelse(cells, 0.5, 1), diff(counts@p))))
-  counts
+distances <- function(study, random = "donor", fixed = "treated", d = 0, ...) {
+  quietly(scDist(study$x, study$meta, fixed, random, "cell_type", d = d, ...))$results
 }
 
-# A shift is planted after normalising, where its size is known exactly.
-split_donors <- function(name, per_arm, splits) {
-  data <- real_data(name)
-  types <- split(seq_len(ncol(data$x)), data$meta$cell_type)
-  relative <- matrix(0, nrow(data$x), ncol(data$x))
-  for (cells in types) {
-    relative[, cells] <- relative_expression(as.matrix(data$x[, cells]))
+with_meta <- function(study, ...) replace(study, "meta", list(cbind(study$meta, ...)))
+
+# Each gives the results of one study in which nothing differs.
+null_cases <- c(
+  lapply(nuisances, function(spoil) function(study) distances(spoil(study))),
+  "10% ambient RNA" = function(study) {
+    distances(with_counts(study, with_ambient(study$x, study$meta$sample, study$meta$treated, 0.1)))
+  },
+  "twice the mitochondria" = function(study) {
+    distances(with_counts(study, with_mitochondria(study$x, study$meta$sample, 0.05 * (1 + study$meta$treated))))
+  },
+  "the largest type sorted out" = function(study) {
+    distances(cells_of(
+      study,
+      !study$meta$treated | study$meta$cell_type != names(which.max(table(study$meta$cell_type)))
+    ))
+  },
+  "lanes crossed with donors" = function(study) {
+    distances(with_meta(study, lane = sample(4, ncol(study$x), TRUE)), c("donor", "lane"))
+  },
+  "libraries within donors" = function(study) {
+    distances(
+      with_meta(study, library = paste(study$meta$donor, sample(4, ncol(study$x), TRUE))),
+      c("donor", "library")
+    )
+  },
+  "pseudotime" = function(study) distances(with_meta(study, time = runif(ncol(study$x))), fixed = "time"),
+  "two sites" = function(study) {
+    site <- ave(study$meta$donor, study$meta$treated, FUN = function(own) match(own, sample(unique(own))) %% 2)
+    study$x <- planted(study$x, site == 1, changes_in(study$x, 200, c(-0.5, 0.5)))
+    distances(with_meta(study, site = site), "site/donor")
+  },
+  "partly paired" = function(study) {
+    number <- as.integer(ave(study$meta$donor, study$meta$treated, FUN = function(own) match(own, sample(unique(own)))))
+    study$meta$donor <- ifelse(number <= 0.75 * max(number[study$meta$treated]), number, study$meta$donor)
+    distances(study)
   }
-  donor_means <- lapply(types, function(cells) {
-    donors <- data$meta$donor[cells]
-    scale(rowsum(t(relative[, cells]), donors) / as.vector(table(donors)), scale = FALSE)
-  })
-  like_donors <- function(means, distance) {
-    direction <- drop(rnorm(nrow(means)) %*% means)
-    direction * distance / sqrt(sum(direction^2))
+)
+
+real_nulls <- function(name, treated, controls, count, cases = names(null_cases)) {
+  of_case <- function(case) {
+    results <- do.call(
+      rbind,
+      replicate(
+        runs(count),
+        null_cases[[case]](split_donors(real_data(name), treated, controls, 200)),
+        simplify = FALSE
+      )
+    )
+    data.frame(
+      data = sprintf("%s, %d + %d", name, treated, controls),
+      case,
+      tests = sum(!is.na(results$p.val)),
+      t(score(results, 0))
+    )
   }
-  anywhere <- function(means, distance) random_shift(ncol(means), distance)
-  cases <- data.frame(
-    case = c("null", "null, one arm thinned", rep("random direction", 3), rep("donors' direction", 2)),
-    distance = c(0, 0, 1, 2, 4, 2, 4)
-  )
-  one_split <- function(split) {
-    donors <- sample(unique(data$meta$donor), 2 * per_arm)
-    cells <- data$meta$donor %in% donors
-    meta <- transform(data$meta[cells, ], condition = donor %in% donors[seq_len(per_arm)])
-    type <- match(meta$cell_type, names(types))[meta$condition]
-    lapply(seq_len(nrow(cases)), function(case) {
-      if (case <= 2) {
-        x <- halve(data$x[, cells], meta$condition & case == 2)
+  do.call(rbind, lapply(grep(Sys.getenv("CASE"), cases, value = TRUE), of_case))
+}
+
+# The distance that `change` makes in the average donor, by the definition in docs/distances.md.
+true_distance <- function(study, change) {
+  shares <- prop.table(as.matrix(study$x %*% t(fac2sparse(study$meta$donor))), 2)
+  level <- rowMeans(shares)
+  arms <- cbind(level * 2^-pmax(change, 0), level * 2^pmin(change, 0))
+  is_ordinary <- rowMeans(arms) <= sum(rowMeans(arms)) * max(0.02, 20 / length(level))
+  arms <- 1e4 * arms / sum(rowMeans(arms)[is_ordinary])
+  sqrt(sum(((arms[, 2] - arms[, 1]) / (rowMeans(arms) + 5))^2))
+}
+
+power_grid <- list(
+  "kang_ctrl8, CD4 T, 4 + 4" = list("kang_ctrl8", "CD4 T cells", 4, 100, c(1.2, 0.55, 0.2, 4)),
+  "kang16, CD14 monocytes, 4 + 4" = list("kang16", "CD14 Mono", 4, 60, c(2.5, 1.2, 0.45, 6)),
+  "onek1k, cd4nc, 4 + 4" = list("onek1k", "cd4nc", 4, 100, c(1.6, 0.6, 0.28, 6)),
+  "onek1k, cd4nc, 20 + 20" = list("onek1k", "cd4nc", 20, 50, c(0.7, 0.25, 0.11, 1.2))
+)
+
+power_row <- function(name, kind) {
+  row <- stats::setNames(power_grid[[name]], c("data", "type", "donors", "most", "sizes"))
+  whole <- real_data(row$data)
+  whole <- cells_of(whole, whole$meta$cell_type == row$type & whole$meta$condition != "stim")
+  size <- row$sizes[kind]
+  one_run <- function(run) {
+    study <- split_donors(whole, row$donors, row$donors, row$most)
+    change <- changes_in(study$x, c(10, 100, 1000, 200)[kind], if (kind == 3) rnorm(1000, 0, size) else c(-size, size))
+    study$x <- planted(study$x, study$meta$treated, change, if (kind == 4) runif(ncol(study$x)) < 0.2 else TRUE)
+    ours <- distances(study)
+    # In a fifth of the cells, a change moves the mean as this one does in all of them.
+    truth <- true_distance(whole, if (kind == 4) -sign(change) * log2(0.8 + 0.2 * 2^-size) else change)
+    is_shown <- run <= runs(40)
+    c(
+      calibrated = ours$p.val < 0.05,
+      voom = if (has_peers && is_shown) {
+        min(p.adjust(run_peer("voom", aggregate_types(study)[[1]])$p.val, "BH")) < 0.05
       } else {
-        draw <- if (cases$case[case] == "random direction") anywhere else like_donors
-        x <- relative[, cells]
-        x[, meta$condition] <- x[, meta$condition] + sapply(donor_means, draw, cases$distance[case])[, type]
-      }
-      fit <- function(...) quietly(scDist(x, meta, "condition", "donor", "cell_type", ...))$results[1:4]
-      list(calibrated = fit(d = 0), published = if (split <= splits / 10) fit(method = "published"))
-    })
+        NA
+      },
+      published = if (is_shown) distances(study, method = "published", d = 20)$p.val < 0.05 else NA,
+      distance = truth,
+      coverage = ours[[2]] <= truth && ours[[3]] >= truth
+    )
   }
-  fits <- lapply(seq_len(splits), one_split)
-  rows <- merge(data.frame(method = names(replicates)), data.frame(at = seq_len(nrow(cases))))
-  scores <- t(mapply(
-    function(method, at) {
-      score(do.call(rbind, lapply(fits, function(fit) fit[[at]][[method]])), cases$distance[at])
-    },
-    rows$method,
-    rows$at,
-    USE.NAMES = FALSE
-  ))
-  data.frame(data = sprintf("%s, %d + %d", name, per_arm, per_arm), cases[rows$at, ], method = rows$method, scores)
+  data.frame(
+    cells = name,
+    change = c("10 genes", "100 genes", "1,000 genes", "a fifth of the cells")[kind],
+    t(rowMeans(sapply(seq_len(runs(100)), one_run), na.rm = TRUE))
+  )
+}
+
+# How far the distances of kang16's larger types move, on average, when the stimulated arm loses something.
+invariance <- function() {
+  whole <- real_data("kang16")
+  whole$meta$treated <- whole$meta$condition == "stim"
+  types <- c("CD14 Mono", "CD16 Mono", "CD4 Memory T", "CD4 Naive T")
+  losses <- c(
+    nuisances[c("a tenth of the cells", "a quarter of the depth", "5% ambient RNA")],
+    "half of the samples" = function(study) {
+      cells_of(study, !study$meta$treated | study$meta$donor %in% sample(unique(study$meta$donor), 4))
+    }
+  )
+  before <- distances(whole)[types, 1]
+  of_loss <- function(lose) rowMeans(replicate(runs(40), distances(lose(whole))[types, 1]), na.rm = TRUE) / before - 1
+  data.frame(type = types, before, lapply(losses, of_loss), check.names = FALSE)
 }
 
 run_cases(list(
   simulated = function() do.call(rbind, lapply(grep(Sys.getenv("DESIGN"), names(designs), value = TRUE), calibrate)),
-  kang_ctrl8 = function() split_donors("kang_ctrl8", 4, 200),
-  onek1k = function() rbind(split_donors("onek1k", 4, 1000), split_donors("onek1k", 20, 400))
+  kang_ctrl8 = function() real_nulls("kang_ctrl8", 4, 4, 100),
+  onek1k = function() {
+    rbind(
+      real_nulls("onek1k", 4, 4, 200),
+      real_nulls("onek1k", 3, 12, 200, names(nuisances)),
+      real_nulls("onek1k", 10, 10, 200, "none"),
+      real_nulls("onek1k", 20, 20, 100)
+    )
+  },
+  power = function() {
+    table <- do.call(rbind, Map(power_row, rep(names(power_grid), each = 4), 1:4))
+    rbind(table, data.frame(cells = "mean", change = "", t(colMeans(table[-(1:2)]))))
+  },
+  invariance = invariance
 ))

@@ -9,6 +9,7 @@ suppressPackageStartupMessages({
 Sys.setenv(CI = "true", CELLSHIFT_DATA = Sys.getenv("CELLSHIFT_DATA", "../shared/data"))
 source("tests/testthat/helper-shared.R")
 source("tests/testthat/helper-peers.R")
+reference <- function(name) reference_in(file.path("tests", "testthat", "reference"), name)
 
 # Runs the cases named on the command line, or all of them, each in a process of its own.
 run_cases <- function(cases) {

@@ -42,11 +42,6 @@ counts_for <- function(meta, genes = 120) {
   rates
 }
 
-thinned <- function(counts, cells, share = 0.5) {
-  counts@x <- as.double(rbinom(length(counts@x), counts@x, rep(ifelse(cells, share, 1), diff(counts@p))))
-  Matrix::drop0(counts)
-}
-
 estimates <- function(out) {
   unname(as.matrix(out$results[1:4]))
 }

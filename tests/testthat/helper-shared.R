@@ -15,8 +15,12 @@ shared_path <- function(...) {
 
 # The functions of one file of reference/, which states a method plainly in R.
 reference <- function(name) {
+  reference_in(testthat::test_path("reference"), name)
+}
+
+reference_in <- function(folder, name) {
   functions <- new.env(parent = asNamespace("Matrix"))
-  sys.source(testthat::test_path("reference", paste0(name, ".R")), functions)
+  sys.source(file.path(folder, paste0(name, ".R")), functions)
   functions
 }
 

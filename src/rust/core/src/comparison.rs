@@ -57,16 +57,46 @@ pub fn compare_types(
     request: &Request,
     monitor: &Monitor,
 ) -> Result<Vec<Result<Vec<Comparison>>>> {
+    with_rates(types, request, monitor, |own, rates| {
+        let compare = |(contrast, samples): &(Contrast, Option<Rows>)| {
+            compare(rates, (contrast, samples.as_ref()), request, monitor)
+        };
+        Ok(own.contrasts.iter().map(compare).collect())
+    })
+}
+
+/// Where one type's units lie, on the scale of a distance from their mean.
+pub struct UnitProfiles {
+    pub profiles: Profiles,
+    pub ambient: Option<Vec<f64>>,
+}
+
+pub fn unit_profiles(
+    types: &[SummarisedType],
+    request: &Request,
+    monitor: &Monitor,
+) -> Result<Vec<Result<UnitProfiles>>> {
+    with_rates(types, request, monitor, |_, rates| {
+        let centre = rates.mean();
+        let genes = request.weighted_genes(rates, &centre);
+        let noise = Metric { genes: &genes, centre: &centre }.noise(rates);
+        let profiles = Profiles::new(&rates.columns(), rates.units(), &genes, noise, monitor)?;
+        Ok(UnitProfiles { profiles, ambient: rates.ambient_excess().map(<[f64]>::to_vec) })
+    })
+}
+
+fn with_rates<T: Send>(
+    types: &[SummarisedType],
+    request: &Request,
+    monitor: &Monitor,
+    work: impl Fn(&SummarisedType, &Rates) -> Result<T> + Sync,
+) -> Result<Vec<Result<T>>> {
     monitor.expect(types.len());
     let of_type = |own: &SummarisedType| {
         monitor.check()?;
-        let rates = Rates::new(&own.summary, &own.observations, request.background)?;
-        let compare = |(contrast, samples): &(Contrast, Option<Rows>)| {
-            compare(&rates, (contrast, samples.as_ref()), request, monitor)
-        };
-        let found = own.contrasts.iter().map(compare).collect();
+        let found = work(own, &Rates::new(&own.summary, &own.observations, request.background)?);
         monitor.advance(1);
-        Ok(found)
+        found
     };
     // A thread that waits within one type may start another, so the types go in batches to bound memory.
     let batches = types.chunks(4 * rayon::current_num_threads());
@@ -76,6 +106,13 @@ pub fn compare_types(
 }
 
 impl Request<'_> {
+    /// The genes that count in a distance, each with what its squared difference is multiplied by.
+    fn weighted_genes(&self, rates: &Rates, centre: &[f64]) -> Vec<(usize, f64)> {
+        let chosen =
+            self.genes.iter().filter(|own| own.1 > 0.0 && !self.background.set_aside.contains(&own.0));
+        chosen.map(|&(gene, weight)| (gene, weight / self.unit(rates, centre, gene).powi(2))).collect()
+    }
+
     /// What a gene's difference is divided by on the scale of the distance.
     fn unit(&self, rates: &Rates, centre: &[f64], gene: usize) -> f64 {
         if rates.are_counts { self.centre.unwrap_or(centre)[gene].max(0.0) + DAMPING } else { 1.0 }
@@ -168,23 +205,14 @@ pub fn pair_distances(
     let rates: Vec<Result<Rates>> =
         types.par_iter().map(|own| Rates::new(&own.summary, &own.observations, request.background)).collect();
     let Some(any) = rates.iter().flatten().next() else { return Ok(vec![None; pairs.len()]) };
-    let chosen =
-        request.genes.iter().filter(|own| own.1 > 0.0 && !request.background.set_aside.contains(&own.0));
-    let genes: Vec<(usize, f64)> =
-        chosen.map(|&(gene, weight)| (gene, weight / request.unit(any, &[], gene).powi(2))).collect();
-    let noise_of = |rates: &Rates| {
-        Metric { genes: &genes, centre: &rates.combine(rates.unit_weights().into_iter().enumerate()) }
-            .noise(rates)
-    };
+    let genes = request.weighted_genes(any, &[]);
+    let noise_of = |rates: &Rates| Metric { genes: &genes, centre: &rates.mean() }.noise(rates);
     let noises: Vec<Vec<f64>> =
         rates.par_iter().map(|rates| rates.as_ref().map(noise_of).unwrap_or_default()).collect();
     let of_pair = |pair: &Pair| {
         monitor.advance(1);
         let [first, second] = pair.types.map(|at| rates[at].as_ref().ok());
-        let values: Vec<&[f64]> = [first?, second?]
-            .into_iter()
-            .flat_map(|rates| (0..rates.units()).map(|unit| rates.values.col_as_slice(unit)))
-            .collect();
+        let values: Vec<&[f64]> = [first?, second?].into_iter().flat_map(Rates::columns).collect();
         let noise = pair.types.iter().flat_map(|&at| noises[at].iter().copied()).collect();
         let Profiles { profiles, noise } =
             Profiles::new(&values, values.len(), &genes, noise, monitor).ok()?;

@@ -57,7 +57,7 @@ pub fn calibrated_distance(
     with_influence: bool,
     monitor: &Monitor,
 ) -> Result<Calibrated> {
-    let values: Vec<&[f64]> = (0..rates.values.ncols()).map(|at| rates.values.col_as_slice(at)).collect();
+    let values = rates.columns();
     let Profiles { profiles, noise } =
         Profiles::new(&values, rates.units(), metric.genes, metric.noise(rates), monitor)?;
     let replicates = Replicates::new(profiles.as_ref(), &noise, &contrast.rows);

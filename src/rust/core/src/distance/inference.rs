@@ -19,12 +19,18 @@ pub struct Uncertainty {
 /// One over the effective number of dimensions of the noise, and the degrees of freedom of that.
 /// It comes from what the rows' variances leave unexplained in the residuals' Gram matrix.
 pub fn concentration(fit: &Residuals) -> (f64, f64) {
-    let df = fit.df * (fit.df + 1.0) / 2.0 - fit.row_variances.identified as f64;
-    if df <= 0.0 {
+    let entries = fit.df * (fit.df + 1.0) / 2.0;
+    let (df, variances, sizes) = if entries > fit.row_variances.identified as f64 {
+        (entries - fit.row_variances.identified as f64, fit.explaining_variances(), fit.sizes.clone())
+    } else if entries > 1.0 {
+        // The variances of three pairs would explain every entry, so they are taken to be equal.
+        let common = vec![fit.squares.iter().sum::<f64>() / fit.df; fit.sizes.len()];
+        (entries - 1.0, common.clone(), common)
+    } else {
         return (1.0, 1.0);
-    }
-    let precisions: Vec<f64> = fit.sizes.iter().map(|size| 1.0 / size).collect();
-    let misfit = fit.squared_misfit(fit.residuals.as_ref(), &fit.explaining_variances(), &precisions);
+    };
+    let precisions: Vec<f64> = sizes.iter().map(|size| 1.0 / size).collect();
+    let misfit = fit.squared_misfit(fit.residuals.as_ref(), &variances, &precisions);
     ((misfit / (2.0 * df)).min(1.0), df)
 }
 

@@ -6,7 +6,8 @@ use super::prior::Evidence;
 use super::scale::{Gene, Scale};
 use crate::distance::Regression;
 use crate::numeric::dense::{
-    add_product, add_scaled, column, dot, independent_columns, scale_rows, select_rows, times_vector,
+    add_product, add_scaled, column, dot, independent_columns, outer, scale_rows, select_rows, side_by_side,
+    squared_row_norms, times_vector,
 };
 use crate::numeric::sum_to;
 use crate::summary::Contrast;
@@ -22,8 +23,8 @@ pub(super) struct Bin {
     /// Genes × rows, each row divided by its standard deviation.
     whitened: Mat<f64>,
     precision_roots: Vec<f64>,
-    /// By family, its share of the effect's variance.
-    family_shares: Vec<f64>,
+    /// By row, its share of the effect's variance.
+    shares: Vec<f64>,
 }
 
 pub(super) struct BinGene {
@@ -64,7 +65,7 @@ struct Fit {
 
 impl Bin {
     pub fn new(scale: &Scale, genes: &[Gene]) -> Result<Self> {
-        let Contrast { rows, class, family, .. } = scale.contrast;
+        let Contrast { rows, class, .. } = scale.contrast;
         let observations = scale.observations(genes);
         let mut values = Mat::zeros(genes.len(), rows.count());
         for (row, weights) in rows.weights.iter().enumerate() {
@@ -113,10 +114,15 @@ impl Bin {
         let (middles, count) =
             (times_vector(observations.as_ref(), &of_units), dot(&of_units, &scale.rates.counting));
 
+        // Noise between samples lowers the mean of a logarithm too, and more so in the noisier arm.
+        let is_one_mean = |row: usize| matches!(rows.weights[row][..], [(at, _)] if at < scale.rates.units());
+        let excess = sum_to(rows.count(), |row| {
+            f64::from(is_one_mean(row)) * weights[row] * fit.roots[row] * dispersions[class.codes[row]]
+        });
         let effects = times_vector(fit.whitened.as_ref(), &weights);
         let variances = times_vector(fit.squares.as_ref(), &row_weights);
         let finish = |(g, gene): (usize, &Gene)| BinGene {
-            effect: effects[g],
+            effect: effects[g] + excess * gene.curvature(),
             unscaled,
             middle: middles[g],
             span: if scale.contrast.is_interaction || reach == 0.0 { 0.0 } else { 2.0 / reach },
@@ -130,14 +136,15 @@ impl Bin {
         };
         Ok(Self {
             genes: genes.iter().enumerate().map(finish).collect(),
-            family_shares: family.totals(&shares),
+            shares,
             whitened: fit.whitened,
             precision_roots: fit.roots,
         })
     }
 
     pub fn residual_design(&self, contrast: &Contrast) -> Result<ResidualDesign> {
-        let is_telling = |&row: &usize| self.family_shares[contrast.family.codes[row]] >= TELLING_SHARE;
+        let family_shares = contrast.family.totals(&self.shares);
+        let is_telling = |&row: &usize| family_shares[contrast.family.codes[row]] >= TELLING_SHARE;
         let all = || 0..contrast.rows.count();
         let of_rows = |rows: Vec<usize>| {
             let design = select_rows(contrast.rows.design.as_ref(), &rows);
@@ -149,19 +156,45 @@ impl Bin {
     }
 
     /// The genes, and genes × axes: the standardised effect, and then independent residuals.
+    pub fn into_axes(self, residual: &ResidualDesign) -> (Vec<BinGene>, Mat<f64>) {
+        let own = Mat::from_fn(self.genes.len(), residual.rows.len(), |g, at| {
+            self.whitened[(g, residual.rows[at])]
+        });
+        let effects = Mat::from_fn(self.genes.len(), 1, |g, _| self.genes[g].effect / self.genes[g].unscaled);
+        let axes = side_by_side(effects.as_ref(), self.residual_axes(own, residual).as_ref());
+        (self.genes, axes)
+    }
+
+    /// A matrix over the residual axes, with a trace of one, that weighs each row's squared residual by
+    /// the row's share of the effect's variance.
+    pub fn effect_weighting(&self, residual: &ResidualDesign) -> Mat<f64> {
+        let count = residual.rows.len();
+        let axes = self.residual_axes(Mat::identity(count, count), residual);
+        let retained = squared_row_norms(axes.as_ref());
+        let share =
+            |at: usize| if retained[at] > 0.05 { self.shares[residual.rows[at]] + 1e-12 } else { 0.0 };
+        let total = sum_to(count, share);
+        let roots: Vec<f64> =
+            (0..count).map(|at| (share(at) / total / retained[at].max(0.05)).sqrt()).collect();
+        outer(scale_rows(axes.as_ref(), &roots).transpose())
+    }
+
+    /// Turns a column for each whitened row into a column for each residual degree of freedom.
     ///
-    /// Householder reflections move the design into the first rows. They change smoothly with the
+    /// Householder reflections move the design into the first columns. They change smoothly with the
     /// weights, so that an axis means much the same in every bin.
-    pub fn into_axes(self, ResidualDesign { rows, design }: &ResidualDesign) -> (Vec<BinGene>, Mat<f64>) {
+    fn residual_axes(
+        &self,
+        mut values: Mat<f64>,
+        ResidualDesign { rows, design }: &ResidualDesign,
+    ) -> Mat<f64> {
         let roots: Vec<f64> = rows.iter().map(|&row| self.precision_roots[row]).collect();
         let mut design = scale_rows(design.as_ref(), &roots).transpose().to_owned();
-        let mut axes = Mat::from_fn(self.genes.len(), rows.len(), |g, at| self.whitened[(g, rows[at])]);
-        let width = design.nrows();
-        for first in 0..width {
+        for first in 0..design.nrows() {
             let mut mirror: Vec<f64> = (first..rows.len()).map(|row| design[(first, row)]).collect();
             mirror[0] += dot(&mirror, &mirror).sqrt().copysign(mirror[0]);
             let factor = -2.0 / dot(&mirror, &mirror);
-            for matrix in [&mut design, &mut axes] {
+            for matrix in [&mut design, &mut values] {
                 let along = times_vector(matrix.subcols(first, mirror.len()), &mirror);
                 add_product(
                     matrix.subcols_mut(first, mirror.len()),
@@ -171,11 +204,7 @@ impl Bin {
                 );
             }
         }
-        let axis = |g: usize, at: usize| {
-            if at == 0 { self.genes[g].effect / self.genes[g].unscaled } else { axes[(g, width + at - 1)] }
-        };
-        let axes = Mat::from_fn(self.genes.len(), 1 + rows.len() - width, axis);
-        (self.genes, axes)
+        values.get(.., design.nrows()..).to_owned()
     }
 }
 

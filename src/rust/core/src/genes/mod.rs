@@ -35,6 +35,8 @@ pub struct GeneFits {
     /// Axes × genes: each gene's effect, and then its independent residuals, all of equal variance if
     /// it does not differ.
     axes: Mat<f64>,
+    /// See `Bin::effect_weighting`.
+    effect_weighting: Mat<f64>,
     /// The change that most genes share, which is one of composition and not of theirs.
     shift: f64,
 }
@@ -72,6 +74,7 @@ impl GeneFits {
         };
         let bins: Vec<Bin> = genes.par_chunks_mut(size).map(fit_bin).collect::<Result<_>>()?;
         let residual_design = bins[bins.len() / 2].residual_design(contrast)?;
+        let effect_weighting = bins[bins.len() / 2].effect_weighting(&residual_design);
         let parts: Vec<(Vec<BinGene>, Mat<f64>)> =
             bins.into_par_iter().map(|bin| bin.into_axes(&residual_design)).collect();
 
@@ -79,6 +82,7 @@ impl GeneFits {
             genes: Vec::with_capacity(genes.len()),
             places: vec![None; rates.genes()],
             axes: Mat::zeros(parts[0].1.ncols(), genes.len()),
+            effect_weighting,
             shift: 0.0,
         };
         for ((own, axes), genes) in parts.into_iter().zip(genes.chunks(size)) {

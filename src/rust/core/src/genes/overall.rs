@@ -5,14 +5,19 @@ use faer::Mat;
 
 use super::{GeneFits, WELL_COUNTED};
 use crate::Result;
-use crate::numeric::dense::{Eigen, outer, times_vector};
-use crate::numeric::sum_to;
+use crate::numeric::dense::{Eigen, inner, outer, product, squared_norm};
 use crate::numeric::tails::{normal_quantile_above, t_tail, weighted_chi_square_tail};
 
 /// How far a gene's own variance is drawn towards its bin's, in degrees of freedom.
 const PRIOR_DF: f64 = 4.0;
-/// Real donors are not quite normal, so the far tail of the dense test is read as that of a t distribution.
-const TAIL_DF: f64 = 40.0;
+/// Real donors are not quite normal, so each test's normal score is read as a t statistic with this many
+/// degrees of freedom. On random splits of real donors, that is what holds the level at 0.001.
+const TAIL_DF: f64 = 20.0;
+
+/// Shrinks the normal score of a p-value by `doubt`, and gives it a heavier tail.
+fn tempered(p: f64, doubt: f64) -> f64 {
+    if p < 0.5 { t_tail(doubt * normal_quantile_above(p.max(1e-300)), TAIL_DF) } else { p }
+}
 
 impl GeneFits {
     /// `None` if none of `genes` was fitted.
@@ -35,7 +40,7 @@ impl GeneFits {
         let mut p: Vec<f64> = large.map(|&(statistic, df)| 2.0 * t_tail(statistic.abs(), df)).collect();
         p.sort_unstable_by(f64::total_cmp);
         let adjusted = p.iter().zip(1..).map(|(p, rank)| p * statistics.len() as f64 / f64::from(rank));
-        (!statistics.is_empty()).then(|| adjusted.fold(1.0, f64::min))
+        (!statistics.is_empty()).then(|| tempered(adjusted.fold(1.0, f64::min), 1.0))
     }
 
     /// How often a random direction among the axes is as long as the effect's.
@@ -45,7 +50,6 @@ impl GeneFits {
     fn dense_test(&self, places: &[usize]) -> Result<f64> {
         let count = self.axes.nrows();
         let mut weighted = Mat::zeros(count, places.len());
-        let (mut trust, mut df) = (0.0, 0.0);
         for (at, &place) in places.iter().enumerate() {
             let own = &self.genes[place];
             let counted = 1.0 / (1.0 + WELL_COUNTED / own.gene.information);
@@ -53,8 +57,6 @@ impl GeneFits {
             let scale = if variance > 0.0 { (counted / variance).sqrt() } else { 0.0 };
             let axes = self.axes.col_as_slice(place);
             weighted.col_as_slice_mut(at).iter_mut().zip(axes).for_each(|(out, value)| *out = scale * value);
-            trust += counted;
-            df += counted * own.fit.evidence.df;
         }
 
         let is_wide = places.len() >= count;
@@ -65,19 +67,20 @@ impl GeneFits {
             return Ok(f64::NAN);
         }
         let damping = 0.25 * (values[(rank - 1) / 2] + values[rank / 2]);
-        // The effect's squared length along each principal direction.
-        let lengths: Vec<f64> = if is_wide {
-            (0..rank).map(|k| values[k] * vectors[(0, k)].powi(2)).collect()
-        } else {
-            let effects: Vec<f64> = weighted.row(0).iter().copied().collect();
-            times_vector(vectors.transpose(), &effects).iter().map(|along| along * along).collect()
-        };
-        let observed = sum_to(rank, |k| lengths[k] / (values[k] + damping));
         let damped = |k: usize| if k < rank { values[k] / (values[k] + damping) } else { 0.0 };
-        let p = weighted_chi_square_tail(&(0..count).map(|k| damped(k) - observed).collect::<Vec<_>>());
+        // Axes × principal directions, such that a row's squared length is its axis's damped length.
+        let along = if is_wide { vectors } else { product(weighted.as_ref(), vectors.as_ref()) };
+        let scale = |k: usize| if is_wide { damped(k) } else { 1.0 / (values[k] + damping) }.sqrt();
+        let along = Mat::from_fn(count, rank, |axis, k| along[(axis, k)] * scale(k));
 
-        // A small, noisy arm's variance rests on fewer degrees of freedom than there are residual axes.
-        let doubt = ((1.0 + 1.0 / (count - 1) as f64) / (1.0 + trust / df)).sqrt().min(1.0);
-        Ok(if p < 0.5 { t_tail(doubt * normal_quantile_above(p.max(1e-300)), TAIL_DF) } else { p })
+        // The rows that decide the effect may be noisier than the rest, as a small arm can be. Their own
+        // residuals then set what to expect of it, on fewer degrees of freedom, as in Welch's test.
+        let (residuals, df) = (along.subrows(1, count - 1), (count - 1) as f64);
+        let expected = inner(residuals, product(self.effect_weighting.as_ref(), residuals).as_ref());
+        let observed = along.row(0).squared_norm_l2() * squared_norm(residuals) / df / expected;
+        let doubt = ((1.0 + 1.0 / df) / (1.0 + squared_norm(self.effect_weighting.as_ref()))).sqrt().min(1.0);
+
+        let p = weighted_chi_square_tail(&(0..count).map(|k| damped(k) - observed).collect::<Vec<_>>());
+        Ok(tempered(p, doubt))
     }
 }

@@ -174,6 +174,11 @@ impl<'a> Scale<'a> {
 }
 
 impl Gene {
+    /// How far a variance of one lowers the mean on the fitted scale.
+    pub fn curvature(&self) -> f64 {
+        if self.offset > 0.0 { 0.5 * self.mean / (self.mean + self.offset) } else { 0.0 }
+    }
+
     /// The counts per 10,000 at a point of the fitted scale.
     pub fn restore(&self, fitted: f64) -> f64 {
         let middle = self.mean + self.offset;

@@ -108,6 +108,16 @@ impl Rates {
         self.cells.len()
     }
 
+    /// Each observation's values.
+    pub fn columns(&self) -> Vec<&[f64]> {
+        (0..self.values.ncols()).map(|at| self.values.col_as_slice(at)).collect()
+    }
+
+    /// Each gene's mean over the units.
+    pub fn mean(&self) -> Vec<f64> {
+        self.combine(self.unit_weights().into_iter().enumerate())
+    }
+
     /// A weighted sum of observations.
     pub fn combine(&self, weights: impl Iterator<Item = (usize, f64)>) -> Vec<f64> {
         let mut sums = vec![0.0; self.genes()];
@@ -133,7 +143,7 @@ impl Rates {
     }
 
     /// Weights that add up to one, and are nearly equal for units of more than a few cells.
-    pub fn unit_weights(&self) -> Vec<f64> {
+    pub(super) fn unit_weights(&self) -> Vec<f64> {
         let weight = |unit: usize| self.cells[unit] / (self.cells[unit] + 10.0);
         let total = sum_to(self.units(), weight);
         (0..self.units()).map(|unit| weight(unit) / total).collect()
@@ -151,7 +161,7 @@ impl Rates {
     /// From shares of all counts to counts per 10,000 of the ordinary genes.
     fn normalise(&mut self, depths: &[f64], background: Background) -> Result<()> {
         let (units, weights) = (self.units(), self.unit_weights());
-        let mut ordinary = self.combine(weights.iter().copied().enumerate());
+        let mut ordinary = self.mean();
         background.set_aside.iter().for_each(|&gene| ordinary[gene] = 0.0);
         let limit =
             ordinary.iter().sum::<f64>() * DOMINANT_SHARE.max(DOMINANT_MULTIPLE / self.genes() as f64);
@@ -170,7 +180,7 @@ impl Rates {
             self.counting[at] = 1.0 / depth;
             self.rescale(at, COUNTS_PER / share);
         }
-        let mean = self.combine(weights.iter().copied().enumerate());
+        let mean = self.mean();
         for (slope, share) in shares.iter().enumerate().skip(units) {
             add_scaled(self.values.col_as_slice_mut(slope), -share / typical, &mean);
         }

@@ -1,6 +1,6 @@
 //! The entry points that compare conditions from summaries: calibrated distances and moderated genes.
 
-use cellshift_core::comparison::{self, Comparison, Distance, Pair, Request};
+use cellshift_core::comparison::{self, Comparison, Distance, Pair, Request, UnitProfiles};
 use cellshift_core::distance::{Replicates, jackknife};
 use cellshift_core::genes::GeneEffect;
 use cellshift_core::summary::Background;
@@ -37,6 +37,19 @@ fn compare_types(types: Robj, wanted: Robj, control: Robj) -> Robj {
     let (types, request) = (summarised_types(&types), request(&wanted, &set_aside));
     let found = Session::new(&control).run(|monitor| comparison::compare_types(&types, &request, monitor));
     let of_type = |contrasts: Vec<Comparison>| to_list(contrasts.into_iter().map(from_comparison));
+    outcome(found, |found| to_list(found.into_iter().map(|own| outcome(own, of_type))))
+}
+
+#[extendr]
+fn profile_samples(types: Robj, wanted: Robj, control: Robj) -> Robj {
+    let set_aside = positions(&field(&wanted, "set_aside"));
+    let (types, request) = (summarised_types(&types), request(&wanted, &set_aside));
+    let found = Session::new(&control).run(|monitor| comparison::unit_profiles(&types, &request, monitor));
+    let of_type = |UnitProfiles { profiles, ambient }| {
+        let ambient = ambient.map_or(r!(NULL), Robj::from);
+        list!(profiles = to_matrix(profiles.profiles.as_ref()), noise = profiles.noise, ambient = ambient)
+            .into()
+    };
     outcome(found, |found| to_list(found.into_iter().map(|own| outcome(own, of_type))))
 }
 
@@ -126,6 +139,7 @@ fn from_effects((effects, residuals): (Vec<GeneEffect>, Mat<f64>)) -> Robj {
 extendr_module! {
     mod comparison;
     fn compare_types;
+    fn profile_samples;
     fn pair_distances;
     fn changes_without;
 }

@@ -1,0 +1,27 @@
+# Each sample's expression, which a result of gene_effects() keeps for its plots.
+
+# The sums of each type, by reference, and how they make up its units.
+kept_samples <- function(study, genes) {
+  design <- study$design
+  of_type <- function(type) {
+    first <- type$observations$first
+    list(
+      sums = type$sums,
+      unit = describe_summary(type, NA)$unit_of_sample,
+      size = type$observations$size[seq_along(first)],
+      names = design$unit_names[design$unit[first]] %||% paste("batch", seq_along(first)),
+      group = tested_values(design, first),
+      replicate = design$replicate[first]
+    )
+  }
+  types <- Filter(function(type) length(type$contrasts) > 0, study$types)
+  list(genes = genes, rows = summary_rows(study), are_counts = holds_counts(study), types = lapply(types, of_type))
+}
+
+# The `values` of some genes in one type, as units × genes, with each unit's name, `group` and `replicate`.
+sample_expression <- function(samples, cluster, genes) {
+  type <- samples$types[[cluster]]
+  sums <- t(type$sums[samples$rows[match(genes, samples$genes)], type$unit > 0, drop = FALSE])
+  values <- rowsum(sums + 0, type$unit[type$unit > 0]) * (if (samples$are_counts) 1e4 else 1) / type$size
+  c(list(values = `colnames<-`(values, genes), are_counts = samples$are_counts), type[c("names", "group", "replicate")])
+}

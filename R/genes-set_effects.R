@@ -1,0 +1,127 @@
+#' Which pathways changed more than other genes
+#'
+#' Tests whether the genes of each set moved further up or down than the other tested genes of their cell
+#' type. That is a competitive test, so a set is not found merely because most genes changed.
+#'
+#' Genes of one pathway rise and fall together between donors, which makes a set's mean far more variable than
+#' its size suggests. The test measures that for each set, from the residuals that [gene_effects()] keeps.
+#'
+#' @param effects A result of [gene_effects()] by the moderated method. It may be a subset of the rows, such
+#'   as one cell type, but keep all the genes of each.
+#' @param min_genes The fewest tested genes that a set needs.
+#' @inheritParams gene_set_distances
+#' @return A data frame with a row for each set, in each type and contrast.
+#'
+#' | Column | Meaning |
+#' |---|---|
+#' | `cluster`, `gene.set`, `contrast` | What is tested |
+#' | `n.genes` | The set's genes that were tested in this type |
+#' | `estimate` | Their mean effect, less that of the other genes |
+#' | `statistic` | The signed t statistic, by which to rank sets |
+#' | `p.val`, `p.adj` | `p.adj` is Benjamini and Hochberg's, over the sets of that type and contrast |
+#' | `leading` | Up to ten genes that moved furthest in the set's direction, each with p under 0.05 |
+#' @seealso [plot_gene_sets()], [gene_set_distances()]
+#' @examples
+#' set.seed(1)
+#' sim <- simData(N1 = 5, N2 = 5, G = 200, nn = 20, D = c(0, 0))
+#' sim$Y[1:20, ] <- sim$Y[1:20, ] + rep(sim$meta.data$response, each = 20)
+#' effects <- gene_effects(sim$Y, sim$meta.data, "response", "patient", "clusters")
+#' gene_set_effects(effects, list(raised = paste0("gene", 1:20), other = paste0("gene", 41:70)))
+#' @export
+gene_set_effects <- function(effects, gene_sets, min_genes = 5) {
+  check_count(min_genes, least = 2)
+  parts <- attr(effects, "residuals")
+  if (!inherits(effects, "cellshift_genes") || is.null(parts) || !all(c("cluster", "contrast") %in% names(effects))) {
+    fail(c(
+      "{.arg effects} must be a result of {.fn gene_effects} by the moderated method, for contrasts between two levels.",
+      i = "A table that was read from a file, or had columns chosen, has lost the residuals that this test needs."
+    ))
+  }
+  if (!is_whole_result(effects, character())) {
+    parts <- Filter(function(part) is_still_in(part, effects), parts)
+  }
+  if (length(parts) == 0) {
+    fail("{.arg effects} has no tested gene.")
+  }
+  with_notices({
+    genes <- attr(effects, "samples")$genes
+    sets <- find_sets(gene_sets, genes)
+    members <- list(set = rep(seq_along(sets), lengths(sets)), gene = unlist(sets, use.names = FALSE))
+    of_part <- function(part) {
+      c(
+        list(cluster = part$cluster, gene.set = names(sets)),
+        test_sets(part, members, genes, length(sets), min_genes),
+        list(contrast = part$contrast)
+      )
+    }
+    table <- stack_columns(lapply(parts, of_part))
+    analysis <- attr(effects, "analysis")
+    result_table(table, "cellshift_gene_sets", analysis[names(analysis) != "rows"])
+  })
+}
+
+# A competitive test needs the genes that did not change too.
+is_still_in <- function(part, effects) {
+  rows <- sum(effects$cluster == part$cluster & effects$contrast == part$contrast, na.rm = TRUE)
+  if (rows > 0 && rows < length(part$genes)) {
+    fail("{.arg effects} has lost genes of {.val {part$cluster}}, and a set is compared with all the others.")
+  }
+  rows > 0
+}
+
+# With few residuals, a set's own correlation is drawn towards this one, by `set_prior_df` degrees of freedom.
+typical_correlation <- 0.02
+set_prior_df <- 2
+
+# `part` has the positions of one type's tested `genes`, with their `estimate`, `p` and residual `axes`.
+test_sets <- function(part, members, genes, count, min_genes) {
+  at <- replace(integer(length(genes)), part$genes, seq_along(part$genes))[members$gene]
+  set <- members$set[at > 0]
+  at <- at[at > 0]
+  total <- length(part$genes)
+  sizes <- tabulate(set, count)
+  scores <- sign(part$estimate) * stats::qnorm(part$p / 2, lower.tail = FALSE)
+  scores <- pmin(pmax(scores, -38), 38)
+  values <- cbind(part$estimate, scores, part$axes)
+
+  # The mean of each column in the set, less its mean in the other genes.
+  sums <- matrix(0, count, ncol(values))
+  sums[sizes > 0, ] <- rowsum(values[at, , drop = FALSE], set)
+  differences <- sums / sizes - (rep(colSums(values), each = count) - sums) / (total - sizes)
+  differences[sizes < min_genes | total - sizes < min_genes, ] <- NA
+
+  # A random set varies by the spread of the genes' scores. Correlation adds to the part of that which is noise.
+  independent <- 1 / sizes + 1 / (total - sizes)
+  axes <- ncol(part$axes)
+  own <- rowMeans(differences[, -(1:2), drop = FALSE]^2) / mean(part$axes^2)
+  noise <- pmax((axes * own + set_prior_df * (independent + typical_correlation)) / (axes + set_prior_df), independent)
+  variance <- noise + max(stats::var(scores) - 1, 0, na.rm = TRUE) * independent
+  statistic <- differences[, 2] / sqrt(variance)
+  df <- 1 / ((1 - (variance - noise + independent) / variance)^2 / axes + 1 / max(total - 2, 1))
+  p <- 2 * stats::pt(-abs(statistic), df)
+
+  toward <- scores[at] * sign(statistic[set])
+  leads <- which(toward > 1.96)
+  leads <- leads[order(set[leads], -toward[leads])]
+  leads <- leads[sequence(tabulate(set[leads], count)) <= 10]
+  leading <- split(genes[part$genes[at[leads]]], factor(set[leads], seq_len(count)))
+  list(
+    n.genes = sizes,
+    estimate = differences[, 1],
+    statistic = statistic,
+    p.val = p,
+    p.adj = stats::p.adjust(p, "BH"),
+    leading = vapply(leading, paste, "", collapse = ", ", USE.NAMES = FALSE)
+  )
+}
+
+#' @export
+print.cellshift_gene_sets <- function(x, n = 15, ...) {
+  print_effects(
+    x,
+    "Gene sets, against the other genes",
+    c("cluster", "gene.set", "contrast", "n.genes", "estimate", "p.val", "p.adj"),
+    n,
+    ...
+  )
+}

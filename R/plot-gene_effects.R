@@ -1,0 +1,189 @@
+#' Plot genes and pathways
+#'
+#' * `plot_volcano()`, which is also `plot()`, draws each gene's effect against its p-value.
+#' * `plot_genes()` draws chosen genes or markers in each sample, with a line between the samples of one donor.
+#' * `plot_gene_heatmap()` draws the top genes by sample, each centred and scaled.
+#' * `plot_gene_sets()` draws the top pathways by cell type.
+#'
+#' A sample's value is its counts per 10,000, before any correction, or its mean for other values.
+#'
+#' @param x A result of [gene_effects()] by the moderated method, or for `plot_gene_sets()` one of
+#'   [gene_set_effects()].
+#' @param cluster The cell type. The default is the one with most genes under `fdr`. A volcano takes several,
+#'   and by default draws up to 12.
+#' @param genes The genes to draw. The default is the `n` with the smallest p-values.
+#' @param n How many genes to name or draw, or how many gene sets to draw.
+#' @inheritParams DistPlot
+#' @return A ggplot.
+#' @examples
+#' sim <- simData(N1 = 5, N2 = 5, G = 200, nn = 20, D = c(6, 1), sparse = TRUE)
+#' effects <- gene_effects(sim$Y, sim$meta.data, "response", "patient", "clusters")
+#' plot_volcano(effects)
+#' plot_genes(effects, "a", c("gene1", "gene2"))
+#' plot_gene_heatmap(effects, "a")
+#' plot_gene_sets(gene_set_effects(effects, split(paste0("gene", 1:200), rep(LETTERS[1:10], each = 20))))
+#' @export
+plot_volcano <- function(x, cluster = NULL, n = 8, fdr = 0.05) {
+  analysis <- result_part(x, "cellshift_genes", "analysis", "gene_effects")
+  clusters <- chosen_clusters(x, cluster, 12, fdr)
+  data <- as.data.frame(x)[
+    x$cluster %in% clusters & !is.na(x$p.val),
+    c("cluster", "contrast", "gene", "estimate", "p.val", "p.adj")
+  ]
+  data <- data[order(data$p.val, decreasing = TRUE), ]
+  data$evidence <- -log10(pmax(data$p.val, 1e-300))
+  data$verdict <- verdicts(data$p.adj, fdr)
+  data$cluster <- factor(data$cluster, clusters)
+  panels <- split(data, data[c("cluster", "contrast")], drop = TRUE)
+  most <- if (missing(n) && length(panels) > 4) 4 else check_count(n)
+  named <- do.call(rbind, lapply(panels, function(panel) utils::tail(panel[panel$p.adj < fdr, ], most)))
+  ggplot2::ggplot(data, ggplot2::aes(.data$estimate, .data$evidence)) +
+    ggplot2::geom_vline(xintercept = 0, colour = "grey85") +
+    ggplot2::geom_point(ggplot2::aes(colour = .data$verdict), size = 0.7, alpha = 0.6) +
+    point_labels("gene", named) +
+    ggplot2::scale_colour_manual(
+      NULL,
+      values = stats::setNames(c(group_colours(2)[2], "grey60"), levels(data$verdict)[1:2]),
+      guide = ggplot2::guide_legend(override.aes = list(size = 2))
+    ) +
+    ggplot2::scale_y_continuous("-log10 p", expand = ggplot2::expansion(c(0.02, 0.15))) +
+    ggplot2::facet_wrap(c("cluster", if (length(unique(data$contrast)) > 1) "contrast"), scales = "free_y") +
+    ggplot2::labs(
+      x = paste0(effect_name(analysis), if (length(unique(data$contrast)) == 1) paste(",", data$contrast[1]))
+    ) +
+    plot_theme()
+}
+
+#' @rdname plot_volcano
+#' @export
+plot.cellshift_genes <- function(x, ...) {
+  plot_volcano(x, ...)
+}
+
+effect_name <- function(analysis) {
+  if (analysis$normalize == "relative") "Log2 fold change" else "Difference"
+}
+
+# The user's types, or up to `most` of those with most genes under `fdr`.
+chosen_clusters <- function(x, cluster, most, fdr = 0.05) {
+  found <- discoveries_by_type(x, fdr)
+  if (length(found) == 0) {
+    fail("No gene was tested.")
+  }
+  if (most == 1 && length(cluster) > 1) {
+    fail("{.arg cluster} must be one cell type, not {length(cluster)}.")
+  }
+  vapply(
+    as.character(cluster %||% utils::head(names(found), most)),
+    check_choice,
+    "",
+    unique(x$cluster),
+    "cluster",
+    USE.NAMES = FALSE
+  )
+}
+
+# The `tests` of the chosen genes in one type, and their `values` by sample as sample_expression() gives them.
+chosen_genes <- function(x, cluster, genes, n) {
+  samples <- result_part(x, "cellshift_genes", "samples", "gene_effects")
+  cluster <- chosen_clusters(x, cluster, 1)
+  tests <- as.data.frame(x)[x$cluster == cluster, ]
+  genes <- unique(genes %||% utils::head(unique(tests$gene[order(tests$p.val, na.last = NA)]), check_count(n, 1)))
+  unknown <- setdiff(genes, samples$genes)
+  if (length(unknown) > 0) {
+    near <- near_matches(unknown, samples$genes)
+    fail(c("There is no gene {.val {unknown}}.", i = if (length(near) > 0) "Did you mean {.val {utils::head(near)}}?"))
+  }
+  c(
+    list(cluster = cluster, genes = genes, tests = tests[tests$gene %in% genes, ]),
+    sample_expression(samples, cluster, genes)
+  )
+}
+
+#' @rdname plot_volcano
+#' @export
+plot_genes <- function(x, cluster = NULL, genes = NULL, n = 6) {
+  chosen <- chosen_genes(x, cluster, genes, n)
+  data <- data.frame(
+    panel = factor(rep(chosen$genes, each = nrow(chosen$values)), chosen$genes),
+    score = c(chosen$values),
+    group = chosen$group,
+    replicate = chosen$replicate
+  )
+  plot_by_group(
+    data,
+    if (chosen$are_counts) "Counts per 10,000" else "Mean",
+    test_titles(chosen$tests, chosen$tests$gene, chosen$genes)
+  ) +
+    ggplot2::labs(title = chosen$cluster)
+}
+
+#' @rdname plot_volcano
+#' @export
+plot_gene_heatmap <- function(x, cluster = NULL, genes = NULL, n = 30) {
+  chosen <- chosen_genes(x, cluster, genes, n)
+  values <- scale(if (chosen$are_counts) log1p(chosen$values) else chosen$values)
+  rownames(values) <- make.unique(chosen$names)
+  values <- values[
+    order(chosen$group),
+    order(chosen$tests$estimate[match(chosen$genes, chosen$tests$gene)]),
+    drop = FALSE
+  ]
+  data <- long_form(pmin(pmax(values, -2.5), 2.5), c("sample", "gene", "value"))
+  is_grouped <- !is.numeric(chosen$group) || length(unique(chosen$group)) <= 6
+  data$group <- if (is_grouped) as_labels(sort(chosen$group)) else "In order of the condition"
+  ggplot2::ggplot(data, ggplot2::aes(.data$sample, .data$gene, fill = .data$value)) +
+    ggplot2::geom_tile() +
+    signed_fill("Standard\ndeviations", 2.5) +
+    ggplot2::scale_x_discrete(NULL, guide = ggplot2::guide_axis(angle = 90, check.overlap = TRUE), expand = c(0, 0)) +
+    ggplot2::scale_y_discrete(NULL, expand = c(0, 0)) +
+    ggplot2::facet_grid(cols = ggplot2::vars(.data$group), scales = "free_x", space = "free_x") +
+    ggplot2::labs(title = chosen$cluster) +
+    plot_theme() +
+    ggplot2::theme(legend.position = "right")
+}
+
+signed_fill <- function(title, reach) {
+  ggplot2::scale_fill_gradientn(
+    title,
+    colours = grDevices::hcl.colors(9, "Blue-Red 3"),
+    limits = c(-reach, reach),
+    na.value = "grey90"
+  )
+}
+
+#' @rdname plot_volcano
+#' @export
+plot_gene_sets <- function(x, n = 15, fdr = 0.05) {
+  result_part(x, "cellshift_gene_sets", "analysis", "gene_set_effects")
+  data <- as.data.frame(x)[!is.na(x$p.val), ]
+  if (nrow(data) == 0) {
+    fail("No gene set was tested.")
+  }
+  top <- utils::head(unique(data$gene.set[order(data$p.val)]), check_count(n, 1))
+  data <- data[data$gene.set %in% top, ]
+  data$gene.set <- factor(data$gene.set, rev(top))
+  data$verdict <- verdicts(data$p.adj, fdr)
+  ggplot2::ggplot(data, ggplot2::aes(.data$cluster, .data$gene.set)) +
+    ggplot2::geom_tile(ggplot2::aes(fill = .data$statistic), colour = "white") +
+    ggplot2::geom_point(
+      ggplot2::aes(shape = .data$verdict),
+      data = data[data$p.adj < fdr, ],
+      fill = "white",
+      size = 1.6
+    ) +
+    signed_fill("Statistic", max(abs(data$statistic))) +
+    (if (any(data$p.adj < fdr)) ggplot2::scale_shape_manual(NULL, values = 21)) +
+    ggplot2::scale_y_discrete(NULL, labels = function(names) wrapped(chartr("_", " ", names), 45)) +
+    ggplot2::facet_wrap("contrast") +
+    ggplot2::labs(x = NULL) +
+    plot_theme() +
+    slanted_labels() +
+    ggplot2::theme(legend.position = "right", panel.grid = ggplot2::element_blank())
+}
+
+#' @rdname plot_volcano
+#' @export
+plot.cellshift_gene_sets <- function(x, ...) {
+  plot_gene_sets(x, ...)
+}

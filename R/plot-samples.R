@@ -1,0 +1,98 @@
+#' Map the samples over all cell types
+#'
+#' Places each sample by its expression in every type and by its composition together. A sample with few cells
+#' is drawn towards the middle, since little is known of it. A line joins the samples of one donor, and flagged
+#' samples are named.
+#'
+#' @param x A result of [check_samples()].
+#' @param colour Any column of the samples' metadata, or of `x$samples`.
+#' @param label Whether to name every sample. The default does when there are 24 or fewer.
+#' @param ... Passed on to `plot_samples()`.
+#' @return A ggplot.
+#' @examples
+#' sim <- simData(nct = 3, N1 = 5, N2 = 5, G = 100, nn = 20)
+#' checked <- check_samples(sim$Y, sim$meta.data, "response", "patient", "clusters")
+#' plot_samples(checked, colour = "distance")
+#' @export
+plot_samples <- function(x, colour = "condition", label = NULL) {
+  if (!inherits(x, "cellshift_sample_check")) {
+    fail("{.arg x} must be a result of {.fn check_samples}, not {describe(x)}.")
+  }
+  map <- x$map
+  values <- map[[check_choice(colour, setdiff(names(map), c("x", "y", "replicate")))]]
+  is_flagged <- nzchar(map$flag)
+  points <- data.frame(
+    map[c("x", "y")],
+    donor = map$replicate,
+    cells = map$n.cells,
+    condition = values,
+    sample = ifelse(is_flagged, paste0(map$sample, ": ", map$flag), map$sample)
+  )
+  named <- if (check_flag(label %||% (nrow(points) <= 24))) points else utils::head(points[is_flagged, ], 20)
+  draw_samples(points, named, if (colour == "condition") x$analysis$tested else colour, attr(map, "shares")) +
+    ggplot2::geom_point(data = points[is_flagged, ], shape = 1, size = 6)
+}
+
+#' @rdname plot_samples
+#' @export
+plot.cellshift_sample_check <- function(x, ...) {
+  plot_samples(x, ...)
+}
+
+# `samples` has each one's `x`, `y`, `donor`, `cells`, `sample` and the `condition` that colours it. `named` are
+# the rows to label, and `shares` are the two axes' shares of the variance.
+draw_samples <- function(samples, named, title, shares) {
+  is_continuous <- is.numeric(samples$condition) && length(unique(samples$condition)) > 6
+  samples$condition <- if (is_continuous) samples$condition else as_labels(samples$condition)
+  axes <- sprintf("Component %d (%.0f%%)", 1:2, 100 * shares[1:2])
+  ggplot2::ggplot(samples, ggplot2::aes(.data$x, .data$y)) +
+    ggplot2::geom_line(
+      ggplot2::aes(group = .data$donor),
+      data = samples[samples$donor %in% samples$donor[duplicated(samples$donor)], ],
+      colour = "grey80"
+    ) +
+    ggplot2::geom_point(ggplot2::aes(colour = .data$condition, size = .data$cells)) +
+    (if (nrow(named) > 0) point_labels("sample", named, point.size = 4)) +
+    (if (is_continuous) {
+      ggplot2::scale_colour_gradientn(title, colours = grDevices::hcl.colors(9))
+    } else {
+      ggplot2::scale_colour_manual(title, values = group_colours(nlevels(samples$condition)))
+    }) +
+    ggplot2::scale_x_continuous(expand = ggplot2::expansion(0.15)) +
+    ggplot2::scale_y_continuous(expand = ggplot2::expansion(0.15)) +
+    ggplot2::scale_size_area("Cells", max_size = 4, breaks = function(limits) unique(round(pretty(limits, 3)))) +
+    ggplot2::guides(size = ggplot2::guide_legend(order = 1)) +
+    ggplot2::labs(x = axes[1], y = axes[2]) +
+    plot_theme() +
+    ggplot2::theme(legend.position = "right")
+}
+
+#' Map the samples of one cell type
+#'
+#' Shows the samples' mean expression on its first two principal components.
+#' A line joins the samples of a paired donor. Look here for a sample that
+#' stands apart, or for groups that are not the conditions.
+#'
+#' @inheritParams distGenes
+#' @param label Whether to name the samples. The default does when there are 40 or fewer.
+#' @return A ggplot.
+#' @examples
+#' sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 200, nn = 10)
+#' plot_sample_map(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"), "a")
+#' @export
+plot_sample_map <- function(scd.object, cluster, label = NULL) {
+  row <- result_of(scd.object, cluster)
+  units <- row$units %||% fail("The result has no samples, since {.arg random.effects} named none.")
+  axes <- svd(cbind(units$profiles[seq_along(units$cells), , drop = FALSE], 0), nu = 2, nv = 0)
+  samples <- data.frame(
+    sample = units$names,
+    donor = units$donors,
+    cells = units$cells,
+    x = axes$u[, 1] * axes$d[1],
+    y = axes$u[, 2] * axes$d[2],
+    condition = units$condition
+  )
+  named <- samples[rep(check_flag(label %||% (nrow(samples) <= 40)), nrow(samples)), ]
+  draw_samples(samples, named, scd.object$analysis$tested, axes$d^2 / sum(axes$d^2)) +
+    ggplot2::labs(title = row$cluster)
+}

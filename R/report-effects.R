@@ -1,0 +1,204 @@
+# The report's sections on samples, abundances, scores, genes and gene sets.
+
+#' @export
+report_section.cellshift_sample_check <- function(x, options) {
+  findings <- sample_findings(x)
+  present <- function(table) Filter(function(values) !all(is.na(values)), table)
+  list(
+    heading = "Samples",
+    design = c(analysis_fields(x$analysis, list(contrast = x$analysis$directions$label)), Samples = nrow(x$samples)),
+    body = list(
+      htmltools::p(if (length(findings) == 0) "Nothing is flagged." else "These are flagged:"),
+      if (length(findings) > 0) htmltools::tags$ul(each_tag(htmltools::tags$li, findings)),
+      html_figures(html_figure(plot_samples(x), "The samples, by expression and composition over all types.", 7, 5)),
+      html_table(present(x$samples)),
+      html_aside("Distance and composition say how far a sample lies from its group. A typical sample has 1."),
+      if (!is.null(x$covariates)) html_table(present(x$covariates))
+    ),
+    notes = x$notices,
+    methods = sprintf(
+      "We checked %s for outliers, for swapped conditions and for covariates that follow the condition with %s. %s",
+      count_of(nrow(x$samples), "sample"),
+      software(x$analysis$version),
+      sprintf("The check flagged %s, and removed none.", count_of(sum(nzchar(x$samples$flag)), "sample"))
+    )
+  )
+}
+
+# The parts that the sections of result tables share. `body` and `methods` are the result's own.
+effects_section <- function(x, heading, body, methods) {
+  analysis <- attr(x, "analysis") %||% report_section.default(x)
+  list(
+    heading = heading,
+    design = analysis_fields(analysis, x),
+    body = list(htmltools::p(describe_discoveries(x)), body),
+    notes = attr(x, "notices"),
+    methods = c(methods, design_methods(analysis, x$contrast))
+  )
+}
+
+# Up to `most` of a result's rows, the smallest p-values first.
+html_effects <- function(x, columns = names(x), most = 200) {
+  rows <- utils::head(order(x$p.val), most)
+  columns <- Filter(function(name) any(nzchar(x[[name]][rows]) & !is.na(x[[name]][rows])), columns)
+  table <- format_effects(x, rows, columns)
+  table[] <- lapply(table, function(values) replace(values, is.na(values), ""))
+  list(
+    html_table(table, vapply(names(table), function(name) is.numeric(x[[name]]), TRUE)),
+    if (nrow(x) > most) html_aside(sprintf("These are the %d clearest of %s rows.", most, with_commas(nrow(x))))
+  )
+}
+
+# The inches that so many panels of plot_by_group() need.
+panels_size <- function(panels, groups) {
+  across <- ceiling(sqrt(panels))
+  c(max(5, 1 + across * max(1.8, 0.7 * groups)), max(4, 1 + 1.9 * ceiling(panels / across)))
+}
+
+#' @export
+report_section.cellshift_abundance <- function(x, options) {
+  effects_section(x, "Abundance", abundance_tags(x), abundance_methods(x))
+}
+
+abundance_tags <- function(x) {
+  types <- unique(x$cluster)
+  grid <- contrast_grid(length(unique(x$contrast)))
+  size <- panels_size(min(length(types), 24), length(attr(x, "analysis")$arms))
+  list(
+    html_figures(
+      if (!all(is.na(x$estimate))) {
+        html_figure(
+          plot(x),
+          "Each type's change, with its 95% interval.",
+          max(5, label_room(types) + 2.5 * grid[2]),
+          1.2 + grid[1] * (0.5 + 0.18 * length(types))
+        )
+      },
+      html_figure(plot_abundance(x), "Each sample's percentages. Any line joins a donor's samples.", size[1], size[2])
+    ),
+    html_effects(x)
+  )
+}
+
+abundance_methods <- function(x) {
+  analysis <- attr(x, "analysis")
+  c(
+    sprintf(
+      "We compared the abundance of %s (%s) with %s.",
+      count_of(length(unique(x$cluster)), "cell type"),
+      count_of(analysis$cells, "cell"),
+      software(analysis$version)
+    ),
+    paste(
+      "Log counts were taken relative to",
+      if ("parent" %in% names(x)) {
+        "each type's parent population,"
+      } else {
+        "a robustly weighted reference of the types that did not change,"
+      },
+      "and tested by a moderated t test, with Benjamini-Hochberg adjustment over the types."
+    )
+  )
+}
+
+#' @export
+report_section.cellshift_score_effects <- function(x, options) {
+  effects_section(x, "Scores", list(html_figures(score_figure(x)), html_effects(x)), score_methods(x))
+}
+
+score_figure <- function(x) {
+  size <- panels_size(min(36, nrow(x) / length(unique(x$contrast))), length(attr(x, "analysis")$arms))
+  html_figure(plot(x), "Each sample's score. Any line joins a donor's samples.", size[1], size[2])
+}
+
+score_methods <- function(x) {
+  arms <- attr(x, "analysis")$arms
+  sprintf(
+    "Scores were compared%s by a t test on the replicates, with a variance for each arm%s.",
+    if (length(arms) <= 8) paste(" between", sized_groups(arms)) else "",
+    if (nrow(x) == 1) sprintf(" (p = %.2g)", x$p.val) else ", and Benjamini-Hochberg adjustment"
+  )
+}
+
+#' @export
+report_section.cellshift_genes <- function(x, options) {
+  analysis <- attr(x, "analysis")
+  found <- discoveries_by_type(x)
+  noun <- if (is.null(analysis$transformation)) "Genes" else "Markers"
+  panels <- min(length(found), 12) * length(unique(x$contrast))
+  of_type <- function(cluster) {
+    list(
+      htmltools::h3(cluster),
+      html_figures(
+        html_figure(plot_gene_heatmap(x, cluster), "The top features in each sample, each centred and scaled.", 6, 6),
+        html_figure(plot_genes(x, cluster), "The top features. Any line joins a donor's samples.", 6, 5)
+      )
+    )
+  }
+  body <- if (length(found) > 0) {
+    list(
+      html_table(data.frame("Cell type" = names(found), "Adjusted p under 0.05" = unname(found), check.names = FALSE)),
+      html_figures(html_figure(
+        plot_volcano(x),
+        "Effect against p-value.",
+        2 + 2.4 * ceiling(sqrt(panels)),
+        1.5 + 2.2 * round(sqrt(panels))
+      )),
+      html_effects(
+        x,
+        c("cluster", "gene", "contrast", "estimate", "low", "high", "p.val", "p.adj", "mean", "higher.in")
+      ),
+      lapply(utils::head(names(found), 2), of_type)
+    )
+  }
+  effects_section(
+    x,
+    noun,
+    body,
+    c(
+      sprintf(
+        "We tested %s in %s with %s.",
+        tolower(noun),
+        count_of(length(found), "cell type"),
+        software(analysis$version)
+      ),
+      normalisation_methods(analysis),
+      paste(
+        "Each was fitted by weighted least squares on the samples' values, with variances moderated by an empirical",
+        "Bayes prior, and with Benjamini-Hochberg adjustment within each cell type and contrast."
+      )
+    )
+  )
+}
+
+#' @export
+report_section.cellshift_gene_sets <- function(x, options) {
+  types <- length(unique(x$cluster)) * length(unique(x$contrast))
+  body <- list(
+    if (!all(is.na(x$p.val))) {
+      html_figures(html_figure(
+        plot_gene_sets(x),
+        "The clearest gene sets. A dot marks an adjusted p-value under 0.05.",
+        5.5 + 0.3 * types,
+        5.5
+      ))
+    },
+    html_effects(x, most = 100)
+  )
+  effects_section(
+    x,
+    "Gene sets",
+    body,
+    sprintf(
+      "We tested %s against the other genes by a competitive test of the genes' normal scores, which allowed for %s",
+      count_of(length(unique(x$gene.set)), "gene set"),
+      "each set's correlation between replicates, with Benjamini-Hochberg adjustment within each cell type and contrast."
+    )
+  )
+}
+
+# A whole study has a section for each of its results.
+#' @export
+report_parts.cellshift_comparison <- function(x) {
+  Filter(Negate(is.null), unname(unclass(x)[c("samples", "abundance", "distances", "genes", "gene_sets")]))
+}

@@ -1,0 +1,333 @@
+#' Can these samples be trusted?
+#'
+#' The first call of an analysis. It describes each sample, and flags what could mislead a comparison. It
+#' removes nothing: look at a flagged sample, and decide.
+#'
+#' @details
+#' A sample is flagged if:
+#' * **it is an outlier**: its cells lie more than twice as far from their group's as a typical sample's do,
+#'   given how many there are, or its composition lies four times as far;
+#' * **it looks like another condition**, where the conditions are clearly apart in the other samples;
+#' * **its stated sex is contradicted** by XIST and the genes of the Y chromosome. The sex is read from a
+#'   column called `sex` or `gender`.
+#'
+#' Every column of the metadata that has one value in each sample is compared with the condition, as are the
+#' depth, the mitochondrial share and the ambient RNA. One that follows the condition cannot be told from it.
+#'
+#' @inheritParams gene_effects
+#' @inheritParams scDist
+#' @return A `cellshift_sample_check`, which [plot()] draws as a map. Its `samples` has a row for each sample:
+#'
+#' | Column | Meaning |
+#' |---|---|
+#' | `sample`, `condition`, `n.cells` | |
+#' | `depth`, `mitochondrial` | The mean counts of a cell, and the mitochondrial share of them |
+#' | `ambient` | The share of its counts that is ambient RNA, beyond the median sample's |
+#' | `distance`, `composition` | How far its expression and its proportions lie from its group's. A typical sample has 1 |
+#' | `flag` | What is wrong, or `""` |
+#'
+#' `covariates` has a row for each column of the samples: its `overlap` with the condition, from 0 to 1, and a
+#' `flag` if that is large. `state` and `composition` are the shares of the variance between samples that it
+#' adds to the condition's, with their p-values, as in [check_batches()]. `map` has the samples' places and
+#' metadata.
+#' @seealso [plot_samples()], [check_batches()]
+#' @examples
+#' set.seed(1)
+#' sim <- simData(N1 = 6, N2 = 6, G = 100, nn = 20, D = c(8, 8), tau = 0.2)
+#' cells <- sim$meta.data
+#' cells$response[cells$patient == cells$patient[1]] <- 1 - cells$response[1]
+#' checked <- check_samples(sim$Y, cells, "response", "patient", "clusters")
+#' checked
+#' plot(checked)
+#' @export
+check_samples <- function(
+  x,
+  meta.data,
+  fixed.effects,
+  random.effects = c(),
+  clusters = NULL,
+  normalize = "auto",
+  cofactor = "auto",
+  ref_level = NULL,
+  assay = NULL,
+  layer = NULL,
+  threads = NULL,
+  slope = FALSE
+) {
+  asked <- c(
+    design_request(meta.data, fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope),
+    values_request(normalize, cofactor, NULL, assay, layer, ambient = TRUE, mitochondrial = FALSE)
+  )
+  meta.data <- given_table(meta.data)
+  with_notices({
+    summed <- design_pseudobulk(x, meta.data, asked, threads)
+    checked_samples(summed$sums, summed$asked, threads)
+  })
+}
+
+checked_samples <- function(sums, asked, threads) {
+  study <- pseudobulk_study(sums, NULL, asked, "calibrated")
+  design <- study$design
+  of_row <- unlist(lapply(sums$types, `[[`, "of_sample"), use.names = FALSE)[design$kept]
+  used <- sort(unique(of_row))
+  if (length(used) < 3) {
+    fail("There {?is/are} {length(used)} sample{?s}, and a check needs three.")
+  }
+  sample <- match(of_row, used)
+  first <- first_of_each(sample)
+  condition <- tested_values(design)[first]
+  # A number with many values, such as age, makes no groups.
+  group <- if (length(unique(condition)) <= max(2, length(used) / 3)) {
+    as_labels(condition)
+  } else {
+    factor(rep("all", length(used)))
+  }
+  names <- sample_labels(sums, design, first, used)
+
+  profiles <- sample_profiles(study, sample, threads)
+  counts <- matrix(0, length(used), length(sums$types))
+  counts[cbind(sample, as.integer(design$types))] <- unlist(lapply(sums$types, `[[`, "all_cells"), use.names = FALSE)[
+    design$kept
+  ]
+  composition <- composition_profiles(counts)
+  quality <- sample_quality(study, sample, profiles)
+  state <- judge_samples(profiles, group, limit = 2)
+  shares <- judge_samples(composition, group, limit = 4, may_swap = FALSE)
+  meta <- sums$samples[used, , drop = FALSE]
+  flags <- cbind(state$flag, sub("outlier", "unusual composition", shares$flag), sex_flags(study, sample, meta))
+  samples <- data.frame(
+    sample = names,
+    condition,
+    n.cells = as.integer(rowSums(counts)),
+    quality,
+    distance = state$distance,
+    composition = shares$distance,
+    flag = apply(flags, 1, function(own) paste(own[nzchar(own)], collapse = "; ")),
+    row.names = NULL
+  )
+  places <- list(
+    state = shrunken_places(profiles, length(used)),
+    composition = shrunken_places(composition, length(used))
+  )
+  map <- sample_map(places)
+  others <- meta[setdiff(names(meta), design$tested)]
+  structure(
+    class = "cellshift_sample_check",
+    list(
+      samples = samples,
+      covariates = covariate_table(
+        c(others, Filter(function(values) !anyNA(values), quality)),
+        condition,
+        design$replicate[first],
+        places
+      ),
+      map = structure(
+        list2DF(c(
+          list(x = map$x, y = map$y, replicate = design$replicate[first]),
+          samples,
+          meta[setdiff(names(meta), c(names(samples), "x", "y", "replicate"))]
+        )),
+        shares = map$shares
+      ),
+      analysis = c(describe_study(study), list(types = length(sums$types)))
+    )
+  )
+}
+
+# The names that the design has for its samples, where those are the pseudobulk's.
+sample_labels <- function(sums, design, first, used) {
+  candidates <- list(
+    design$sample_names[design$samples[first]],
+    design$unit_names[design$unit[first]],
+    sums$sample_names[used]
+  )
+  Find(Negate(anyDuplicated), candidates)
+}
+
+# For each type with three samples or more: its `samples`, their `profiles` and `noise`, and any excess of `ambient` RNA.
+sample_profiles <- function(study, sample, threads) {
+  by_sample <- replace(study$design, c("unit", "varying"), list(sample, NULL))
+  study$types <- lapply(study$pseudobulk, function(type) {
+    type <- with_cells_only(type)
+    c(
+      type,
+      list(
+        observations = if (length(type$members) >= 3) {
+          type_observations(by_sample, type$members, type$weight, type$cells, type$sampling)
+        }
+      )
+    )
+  })
+  types <- Filter(function(type) !is.null(type$observations), unname(study$types))
+  check_unit_count(max(0, lengths(lapply(types, `[[`, "members"))))
+  found <- run_rust(
+    wrap__profile_samples,
+    lapply(types, describe_summary, holds_counts(study)),
+    comparison_request(study),
+    threads = threads,
+    task = "Comparing samples"
+  )
+  found <- Map(
+    function(own, type) {
+      if (!is_failure(own)) c(own, list(samples = sample[type$observations$first], cells = type$observations$cells))
+    },
+    found,
+    types
+  )
+  Filter(length, found)
+}
+
+# The samples' centred logarithms of abundance, each type in units of its own spread, in the form of sample_profiles().
+composition_profiles <- function(counts) {
+  counts <- counts[, colSums(counts) >= fewest_cells, drop = FALSE]
+  if (ncol(counts) < 2) {
+    return(list())
+  }
+  logs <- log_abundance(counts, pmax(rowSums(counts), 1))
+  values <- sweep(logs$values, 2, apply(logs$values, 2, stats::median))
+  values <- values - apply(values, 1, stats::median)
+  spreads <- sqrt(apply(values, 2, stats::mad)^2 + stats::median(logs$by_unit) * logs$by_type + 0.05)
+  list(list(
+    profiles = sweep(values, 2, spreads, "/"),
+    noise = logs$by_unit * sum(logs$by_type / spreads^2),
+    samples = seq_len(nrow(counts)),
+    cells = rowSums(counts)
+  ))
+}
+
+# Each sample's sums of some rows of the counts, over all types.
+sample_sums <- function(study, sample, rows) {
+  totals <- numeric(max(sample))
+  for (type in study$pseudobulk) {
+    own <- sample[type$members]
+    totals[own] <- totals[own] + if (is.null(rows)) type$weight else colSums(type$sums[rows, type$sample, drop = FALSE])
+  }
+  totals
+}
+
+sample_quality <- function(study, sample, profiles) {
+  blank <- rep(NA_real_, max(sample))
+  if (!holds_counts(study)) {
+    return(list(depth = blank, mitochondrial = blank, ambient = blank))
+  }
+  total <- sample_sums(study, sample, NULL)
+  cells <- drop(rowsum(unlist(lapply(study$pseudobulk, `[[`, "cells")), sample[unlist(study$members)]))
+  mitochondrial <- which(is_mitochondrial(rownames(study$all_features)))
+  ambient <- weights <- numeric(max(sample))
+  for (type in Filter(function(type) !is.null(type$ambient), profiles)) {
+    ambient[type$samples] <- ambient[type$samples] + type$cells * type$ambient
+    weights[type$samples] <- weights[type$samples] + type$cells
+  }
+  ambient <- ifelse(weights > 0, ambient / weights, NA_real_)
+  list(
+    depth = unname(total / cells),
+    mitochondrial = if (length(mitochondrial) > 0) sample_sums(study, sample, mitochondrial) / total else blank,
+    ambient = ambient - stats::median(ambient, na.rm = TRUE)
+  )
+}
+
+# The genes that only each sex expresses, in humans and mice.
+sex_genes <- list(female = "XIST", male = c("RPS4Y1", "DDX3Y", "EIF1AY", "KDM5D", "UTY", "EIF2S3Y"))
+
+sex_flags <- function(study, sample, meta) {
+  column <- grep("^(sex|gender)$", names(meta), ignore.case = TRUE)[1]
+  if (is.na(column) || !holds_counts(study)) {
+    return(character(nrow(meta)))
+  }
+  words <- c(f = "female", female = "female", woman = "female", m = "male", male = "male", man = "male")
+  stated <- unname(words[tolower(trimws(as.character(meta[[column]])))])
+  total <- sample_sums(study, sample, NULL)
+  # By sample, 1 if the genes of this sex agree with what is stated, -1 if they contradict it, and 0 if they are silent.
+  verdict <- function(sex) {
+    counts <- sample_sums(study, sample, which(toupper(rownames(study$all_features)) %in% sex_genes[[sex]]))
+    expected <- total * stats::quantile((counts / total)[stated %in% sex], 0.75, na.rm = TRUE, names = FALSE)
+    seen <- ifelse(counts > expected / 3, 1, ifelse(counts < expected / 10, -1, 0))
+    ifelse(!is.na(expected) & !is.na(stated) & expected >= 15, seen * ifelse(stated == sex, 1, -1), 0)
+  }
+  verdicts <- cbind(verdict("female"), verdict("male"))
+  ifelse(
+    rowSums(verdicts < 0) > 0 & rowSums(verdicts > 0) == 0,
+    sprintf("stated %s, but its genes say otherwise", stated),
+    ""
+  )
+}
+
+# A row for each of `columns` that is neither constant nor only a name of the samples or replicates.
+covariate_table <- function(columns, condition, replicate, places) {
+  describe_column <- function(values, name) {
+    known <- !is.na(values)
+    is_number <- is.numeric(values) && !is_batch_name(name) && !is_donor_name(name)
+    values <- if (is_number) as.double(values[known]) else as_labels(values[known])
+    distinct <- length(unique(values))
+    if (
+      distinct < 2 ||
+        anyNA(values) ||
+        sum(known) < 4 ||
+        !is_number && lies_within(combine_codes(list(values)), replicate[known])
+    ) {
+      return(NULL)
+    }
+    frame <- data.frame(values, condition = condition[known])
+    # Each replicate counts once in each condition.
+    once <- frame[
+      !duplicated(combine_codes(list(
+        replicate[known],
+        frame$condition,
+        if (is_number) rep(1L, nrow(frame)) else values
+      ))),
+    ]
+    overlap <- canonical_overlap(once["values"], once["condition"])
+    chance <- variance_added(indicators(once["condition"])[, -1, drop = FALSE], once[0], once["values"])$p.val
+    added <- lapply(places, function(own) {
+      variance_added(own[known, , drop = FALSE], frame["condition"], frame["values"])
+    })
+    data.frame(
+      column = name,
+      overlap,
+      state = added$state$share,
+      state.p.val = added$state$p.val,
+      composition = added$composition$share,
+      composition.p.val = added$composition$p.val,
+      flag = if (overlap == 1 || overlap > 0.5 && isTRUE(chance < 0.01)) "follows the condition" else ""
+    )
+  }
+  do.call(rbind, unname(Map(describe_column, columns, names(columns))))
+}
+
+#' @export
+as.data.frame.cellshift_sample_check <- function(x, row.names = NULL, optional = FALSE, ...) {
+  x$samples
+}
+
+# What was flagged, as a line for each sample or column.
+sample_findings <- function(x) {
+  samples <- x$samples[nzchar(x$samples$flag), ]
+  columns <- x$covariates[nzchar(x$covariates$flag), ]
+  c(
+    sprintf("%s: %s", samples$sample, samples$flag),
+    sprintf("`%s` %s (overlap %s)", columns$column, columns$flag, percent(columns$overlap))
+  )
+}
+
+#' @export
+print.cellshift_sample_check <- function(x, ...) {
+  samples <- x$samples
+  cat(sprintf("A check of %s, over %s\n", count_of(nrow(samples), "sample"), count_of(x$analysis$types, "cell type")))
+  ranged <- function(values, format) {
+    if (!all(is.na(values))) paste(format(range(values, na.rm = TRUE)), collapse = " to ")
+  }
+  print_fields(c(
+    analysis_fields(x$analysis, list(contrast = x$analysis$directions$label)),
+    Cells = span(samples$n.cells),
+    "Counts a cell" = ranged(samples$depth, function(ends) with_commas(round(ends))),
+    Mitochondrial = ranged(samples$mitochondrial, percent),
+    "Extra ambient RNA" = ranged(samples$ambient, percent)
+  ))
+  findings <- sample_findings(x)
+  cat(
+    "\n",
+    if (length(findings) == 0) "Nothing is flagged.\n" else c("Flagged:\n", sprintf("  %s\n", findings)),
+    sep = ""
+  )
+  invisible(x)
+}

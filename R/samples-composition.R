@@ -1,0 +1,152 @@
+# The test behind abundance_effects(). docs/samples.md gives its equations.
+
+# A type with fewer cells than this in all is not tested.
+fewest_cells <- 10
+# A type's variance is drawn towards the other types' by this many degrees of freedom.
+abundance_prior_df <- 3
+# A type that is more standard errors than this from a shift does not agree with it.
+agreement_limit <- 1.5
+
+# For each column of `counts`, which has a row for each unit: t_columns(), `is_reference` and a `note`.
+abundance_test <- function(rows, counts, needs_reference) {
+  blank <- rep(NA_real_, ncol(counts))
+  found <- c(
+    t_columns(blank, blank, 1),
+    list(
+      is_reference = rep(if (needs_reference) FALSE else NA, ncol(counts)),
+      note = rep(paste(rows$notes, collapse = "; "), ncol(counts))
+    )
+  )
+  if (is.null(rows$design)) {
+    return(found)
+  }
+  is_counted <- colSums(counts[rows$arms$at, , drop = FALSE]) >= fewest_cells
+  found$note[!is_counted] <- sprintf("fewer than %d cells", fewest_cells)
+  if (ncol(counts) < 2 || sum(is_counted) < 1 + needs_reference) {
+    found$note[is_counted] <- "no other type to compare it with"
+    return(found)
+  }
+  totals <- rowSums(counts)
+  counts <- counts[, is_counted, drop = FALSE]
+  fit <- fit_composition(rows, counts, totals)
+  tested <- if (needs_reference) against_reference(rows, counts, fit) else with_error(fit, fit$effect, fit$residuals)
+  if (!rows$is_testable) {
+    tested[c("low", "high", "p.val")] <- NA_real_
+  }
+  for (name in names(tested)) {
+    found[[name]][is_counted] <- tested[[name]]
+  }
+  found
+}
+
+# The logarithm of each count over its unit's `size`, and the variance that counting gives it.
+#
+# Counts are scaled to the size of the shallower arm, and one is added. The logarithm is then corrected
+# for its bias, so that rare types do not seem to change when one arm has fewer cells.
+log_abundance <- function(counts, sizes, typical = exp(mean(log(sizes)))) {
+  scale <- typical / sizes
+  scaled <- counts * scale
+  mean <- colMeans(scaled)
+  shifted <- scaled + 1
+  list(
+    values = (log(shifted) + scale * scaled / (2 * shifted^2)) *
+      rep((mean + 1) / pmax(mean, 1e-3), each = nrow(counts)),
+    # Counting gives a type the variance `by_unit * by_type` in a unit.
+    by_unit = scale,
+    by_type = 1 / pmax(mean, 1e-3)
+  )
+}
+
+fit_composition <- function(rows, counts, sizes) {
+  typical <- exp(min(tapply(log(sizes[rows$arms$at]), rows$arms$group, mean)))
+  logs <- log_abundance(counts, sizes, typical)
+  fit <- fit_rows(rows, logs$values, logs$by_unit * stats::median(logs$by_type))
+  squares <- fit$residuals^2
+  fit$weighting <- residual_weights(rows, fit, drop(squares %*% (1 / pmax(colSums(squares), 1e-300))))
+  by_row <- drop(rowsum(rows$weights$weight^2 * logs$by_unit[rows$weights$at], rows$weights$group))
+  fit$counting <- sum(fit$weighting$weights * fit$retained * fit$roots^2 * by_row) * logs$by_type
+  fit
+}
+
+# Each column's variance, drawn towards its counting noise plus the variance between samples that is typical.
+moderated_variances <- function(fit, residuals) {
+  df <- fit$weighting$df
+  if (!isTRUE(df > 0)) {
+    return(fit$counting)
+  }
+  own <- drop(crossprod(residuals^2, fit$weighting$weights))
+  between <- max(stats::median(own * df / stats::qchisq(0.5, df) - fit$counting), 0.01)
+  (abundance_prior_df * (fit$counting + between) + df * own) / (abundance_prior_df + df)
+}
+
+with_error <- function(fit, effect, residuals) {
+  se <- fit$unscaled * sqrt(moderated_variances(fit, residuals))
+  t_columns(effect / log(2), se / log(2), fit$weighting$df + abundance_prior_df)
+}
+
+against_reference <- function(rows, counts, fit) {
+  # A large type that grows shrinks the others, which a rare type's logarithm follows only in part. So the
+  # counts are scaled again by the types that stood still.
+  steady <- drop(counts %*% (find_reference(fit)$weights > 0))
+  fit <- fit_composition(rows, counts, pmax(steady, 0.5))
+  reference <- find_reference(fit)
+  relative_to <- function(weights) {
+    # No type is part of its own reference.
+    others <- pmax(sum(weights) - weights, 1e-12 * sum(weights))
+    less_others <- function(values) {
+      values -
+        (drop(values %*% weights) - values * rep(weights, each = nrow(values))) / rep(others, each = nrow(values))
+    }
+    found <- with_error(fit, drop(less_others(rbind(fit$effect))), less_others(fit$residuals))
+    # A type that is the whole reference has not changed, by definition.
+    is_alone <- sum(weights) - weights <= 1e-9 * sum(weights)
+    Map(replace, found, list(is_alone), c(0, 0, 0, 1))
+  }
+  found <- c(relative_to(reference$weights), list(is_reference = reference$weights > 0))
+  if (!rows$is_testable || is.null(reference$rival) && mean(found$is_reference) > 0.5) {
+    return(found)
+  }
+  if (!is.null(reference$rival)) {
+    rival <- relative_to(reference$rival)
+    found[c("low", "high", "p.val")] <- list(
+      pmin(found$low, rival$low),
+      pmax(found$high, rival$high),
+      pmax(found$p.val, rival$p.val)
+    )
+  }
+  caution(
+    c(
+      "The data cannot say which types stood still, since no clear majority of them moved together.",
+      i = "The estimates are relative to {.val {colnames(counts)[found$is_reference]}}.",
+      i = if (!is.null(reference$rival)) {
+        "The intervals and p-values allow for {.val {colnames(counts)[reference$rival > 0]}} as the reference too."
+      },
+      i = "To test plain shares instead, name all the types in {.arg parent}."
+    ),
+    "cellshift_unclear_reference"
+  )
+  c(found, list(note = "it is unclear which types stood still"))
+}
+
+# The `weights` of the types in the reference, and those of a `rival` one if the data fit it as well.
+find_reference <- function(fit) {
+  residuals <- fit$residuals
+  precision <- 1 / moderated_variances(fit, residuals - rowMeans(residuals))
+  share <- precision / sum(precision)
+  precision <- 1 /
+    moderated_variances(fit, (residuals - drop(residuals %*% share)) / rep(sqrt(1 - share), each = nrow(residuals)))
+  distance <- function(centre) (fit$effect - centre) * sqrt(precision) / fit$unscaled
+  # Steady types count most, and those far from the shift not at all.
+  weights_near <- function(centre) {
+    for (round in 1:10) {
+      weights <- precision * pmax(1 - (distance(centre) / (2 * agreement_limit))^2, 0)^2
+      centre <- sum(weights * fit$effect) / sum(weights)
+    }
+    weights
+  }
+  costs <- vapply(fit$effect, function(centre) sum(pmin(distance(centre)^2, agreement_limit^2)), 0)
+  weights <- weights_near(fit$effect[which.min(costs)])
+  rivals <- which(weights == 0 & costs <= min(costs) + 1)
+  rival <- if (length(rivals) > 0) weights_near(fit$effect[rivals[which.min(costs[rivals])]])
+  list(weights = weights, rival = if (any(rival > 0) && !any(rival > 0 & weights > 0)) rival)
+}

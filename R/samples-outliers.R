@@ -1,0 +1,142 @@
+# Where each sample lies among the others, over all cell types together.
+#
+# `types` has for each type the `samples` that have it, their `profiles` (rows whose distances are those of
+# their expression), and the `noise` that the sampling of cells adds to each squared distance.
+
+# Each sample's `distance` from its group, in which a typical sample has 1, and its `flag`. A flagged sample
+# is left out of its group before the rest are judged, so that it cannot make them look odd.
+judge_samples <- function(types, group, limit, may_swap = TRUE) {
+  flag <- character(length(group))
+  if (length(types) == 0) {
+    return(list(distance = rep(NA_real_, length(group)), flag = flag))
+  }
+  repeat {
+    is_clean <- !nzchar(flag)
+    seen <- compare_with_groups(types, as.integer(group), is_clean)
+    distance <- sqrt(seen$ratio / stats::median(seen$ratio[is_clean], na.rm = TRUE))
+    swapped <- if (may_swap) swapped_to(seen$positions, is_clean, as.integer(group)) else rep(NA, length(group))
+    # Where few cells decide it, a distance is itself noisy.
+    is_far <- distance > limit * (1 + 2 * seen$noise_share / sqrt(seen$cells))
+    suspects <- which(is_clean & (is_far | !is.na(swapped)))
+    if (length(suspects) == 0 || sum(is_clean) <= 0.6 * length(group)) {
+      return(list(
+        distance = distance,
+        flag = ifelse(is_clean, "", ifelse(is.na(swapped), "outlier", paste("looks like", levels(group)[swapped])))
+      ))
+    }
+    worst <- suspects[distance[suspects] >= 0.8 * max(distance[suspects])]
+    flag[worst] <- "flagged"
+  }
+}
+
+# For each sample, its squared distance from the clean samples of its group as a `ratio` to what is expected,
+# and its `positions` on the way to each group, from 0 at its own to 1 at that one.
+compare_with_groups <- function(types, group, is_clean) {
+  count <- length(group)
+  groups <- max(group)
+  observed <- expected <- from_noise <- cells <- numeric(count)
+  along <- length_of_way <- matrix(0, count, groups)
+  for (type in types) {
+    own <- group[type$samples]
+    centre <- function(between) {
+      weights <- outer(own, seq_len(groups), "==") * is_clean[type$samples] / (type$noise + between)
+      precision <- colSums(weights)
+      means <- crossprod(weights, type$profiles) / pmax(precision, 1e-300)
+      # Each sample is compared with the mean of the others.
+      others <- precision[own] - rowSums(weights)
+      has_others <- others > 1e-9 * precision[own]
+      residuals <- (type$profiles - means[own, , drop = FALSE]) * ifelse(has_others, precision[own] / others, 0)
+      list(
+        means = means,
+        precision = precision,
+        residuals = residuals,
+        has_others = has_others,
+        of_mean = ifelse(has_others, 1 / others, 0),
+        squares = rowSums(residuals^2)
+      )
+    }
+    between <- stats::median(type$noise)
+    for (round in 1:3) {
+      fit <- centre(between)
+      is_telling <- fit$has_others & is_clean[type$samples]
+      excess <- (fit$squares - type$noise - fit$of_mean)[is_telling]
+      between <- max(
+        (between + weighted_median(excess, 1 / (type$noise[is_telling] + between))) / 2,
+        0.05 * stats::median(type$noise)
+      )
+    }
+    fit <- centre(between)
+    variance <- type$noise + between + fit$of_mean
+    # A type counts by how well the sample's cells show it.
+    weight <- fit$has_others * sqrt(type$cells) * (between / variance + 0.1)
+    at <- type$samples
+    observed[at] <- observed[at] + weight * fit$squares / variance
+    expected[at] <- expected[at] + weight
+    from_noise[at] <- from_noise[at] + weight * type$noise / variance
+    cells[at] <- cells[at] + type$cells
+    for (other in which(fit$precision > 0)) {
+      way <- rep(fit$means[other, ], each = length(at)) - (type$profiles - fit$residuals)
+      counts <- fit$has_others * (own != other) / variance
+      along[at, other] <- along[at, other] + counts * (rowSums(fit$residuals * way) - fit$of_mean)
+      length_of_way[at, other] <- length_of_way[at, other] +
+        counts * (rowSums(way^2) - fit$of_mean - 1 / fit$precision[other])
+    }
+  }
+  list(
+    ratio = ifelse(expected > 0, observed / expected, NA),
+    positions = ifelse(length_of_way > 0, along / length_of_way, NA),
+    noise_share = from_noise / expected,
+    cells = cells
+  )
+}
+
+weighted_median <- function(values, weights) {
+  order <- order(values)
+  c(values[order][cumsum(weights[order]) >= sum(weights) / 2], 0)[1]
+}
+
+# The group that each sample looks like, or NA. It must be most of the way there, and the way must be clear:
+# the other samples of the two groups stay close to their own ends of it.
+swapped_to <- function(positions, is_clean, group) {
+  swapped <- rep(NA_integer_, length(group))
+  for (at in which(rowSums(positions > 0.6, na.rm = TRUE) > 0)) {
+    other <- which.min(abs(positions[at, ] - 1))
+    peers <- setdiff(which(is_clean), at)
+    others <- c(positions[peers[group[peers] == group[at]], other], positions[peers[group[peers] == other], group[at]])
+    is_clear <- length(others) >= 5 && !anyNA(others) && stats::quantile(abs(others), 0.75) < 0.25
+    if (is_clear && abs(positions[at, other] - 1) < 0.5) {
+      swapped[at] <- other
+    }
+  }
+  swapped
+}
+
+# Samples × coordinates, with a total variance of one. Each sample's profile of a type is drawn towards the
+# type's mean by as much as it is noise, so that a sample of a few cells lies near the middle and not far out.
+shrunken_places <- function(types, count) {
+  gram <- matrix(0, count, count)
+  for (type in types) {
+    between <- stats::median(type$noise)
+    for (round in 1:5) {
+      weights <- 1 / (type$noise + between)
+      centred <- sweep(type$profiles, 2, colSums(type$profiles * weights) / sum(weights))
+      between <- max(stats::weighted.mean(rowSums(centred^2) - type$noise, weights^2), 0.05 * stats::median(type$noise))
+    }
+    shrunken <- centred * sqrt(between) / (type$noise + between)
+    gram[type$samples, type$samples] <- gram[type$samples, type$samples] + sum(type$cells)^0.25 * tcrossprod(shrunken)
+  }
+  gram <- gram - rowMeans(gram) - rep(colMeans(gram), each = count) + mean(gram)
+  axes <- eigen(gram / max(sum(diag(gram)), 1e-300), symmetric = TRUE)
+  kept <- axes$values > 1e-9
+  axes$vectors[, kept, drop = FALSE] * rep(sqrt(axes$values[kept]), each = count)
+}
+
+# The first two principal components of state and composition together, and their `shares` of the variance.
+# Composition has few dimensions and would fill the map, so it counts for a third as much as state.
+sample_map <- function(places) {
+  leading <- function(own) own[, seq_len(min(ncol(own), 30)), drop = FALSE]
+  joined <- cbind(leading(places$state), leading(places$composition) / sqrt(3), 0, 0)
+  axes <- svd(joined, nu = 2, nv = 0)
+  total <- sum(places$state^2) + sum(places$composition^2) / 3
+  list(x = axes$u[, 1] * axes$d[1], y = axes$u[, 2] * axes$d[2], shares = axes$d[1:2]^2 / total)
+}

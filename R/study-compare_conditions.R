@@ -1,0 +1,174 @@
+#' Compare conditions in every way, in one call
+#'
+#' Checks the samples, and then tests the abundance, the distance and the genes of every cell type, and any
+#' gene sets. For cytometry it tests markers in place of genes. The cells are read once, and all the results
+#' have the same replicates. [report()] makes one page of it, with a methods paragraph.
+#'
+#' Each part equals the result of its own function, which has more options: [check_samples()],
+#' [abundance_effects()], [scDist()] with `d = 0`, [gene_effects()] and [gene_set_effects()]. Every column of
+#' the design must have one value in each sample.
+#'
+#' @inheritParams gene_effects
+#' @inheritParams gene_set_distances
+#' @inheritParams scDist
+#' @return A `cellshift_comparison`: a list of `samples`, `abundance`, `distances`, `genes` and `gene_sets`.
+#'   `abundance` is `NULL` with one cell type, and `gene_sets` is `NULL` unless sets are given.
+#'   `as.data.frame()` has a row for each type and contrast, with its main findings.
+#' @examples
+#' set.seed(1)
+#' sim <- simData(nct = 5, N1 = 5, N2 = 5, G = 200, nn = 20, tau = 0.1, counts = TRUE)
+#' study <- compare_conditions(sim$Y, sim$meta.data, ~ response + (1 | patient), clusters = "clusters")
+#' study
+#' plot(study$genes)
+#' @export
+compare_conditions <- function(
+  x,
+  meta.data,
+  fixed.effects,
+  random.effects = c(),
+  clusters = NULL,
+  gene_sets = NULL,
+  min.count.per.cell = 20,
+  normalize = "auto",
+  cofactor = "auto",
+  ref_level = NULL,
+  assay = NULL,
+  layer = NULL,
+  threads = NULL,
+  contrasts = c("reference", "pairs"),
+  slope = FALSE,
+  ambient = TRUE,
+  mitochondrial = FALSE
+) {
+  asked <- c(
+    design_request(
+      meta.data,
+      fixed.effects,
+      random.effects,
+      missing(random.effects),
+      clusters,
+      ref_level,
+      slope,
+      check_choice(contrasts, c("reference", "pairs"))
+    ),
+    values_request(normalize, cofactor, NULL, assay, layer, ambient, mitochondrial)
+  )
+  settings <- distance_settings("calibrated", 0, FALSE, min.count.per.cell)
+  if (rlang::is_string(gene_sets)) {
+    gene_sets <- read_gmt(gene_sets)
+  }
+  meta.data <- given_table(meta.data)
+  summed <- with_notices(design_pseudobulk(x, meta.data, asked, threads))
+  asked <- summed$asked
+  found <- with_notices(list(
+    study = summarise_study(new_study(summed$sums, NULL, asked, "calibrated", threads), settings$min_cells, threads)
+  ))
+  study <- found$study
+  fits <- compare_summaries(study, threads, "Comparing conditions", distance = TRUE, effects = TRUE)
+  # What there is to say of the design and of each type is said once, with the distances.
+  genes <- suppressMessages(moderated_table(study, fits, 10))
+  abundance_of <- function() {
+    abundance_table(suppressMessages(counts_of_pseudobulk(summed$sums, NULL, asked, NULL)), asked)
+  }
+  structure(
+    class = "cellshift_comparison",
+    list(
+      samples = if (nrow(summed$sums$samples) >= 3) suppressMessages(checked_samples(summed$sums, asked, threads)),
+      abundance = if (length(study$types) > 1) with_notices(abundance_of()),
+      distances = keep_in_analysis(
+        new_scdist(list(study = study, fits = fits), NULL, settings),
+        c(summed$notices, found$notices)
+      ),
+      genes = genes,
+      gene_sets = if (!is.null(gene_sets)) gene_set_effects(genes, gene_sets)
+    )
+  )
+}
+
+#' @export
+as.data.frame.cellshift_comparison <- function(x, row.names = NULL, optional = FALSE, ...) {
+  results <- x$distances$results
+  row_of <- function(table, rows = TRUE) {
+    match(paste(table$cluster[rows], table$contrast[rows]), paste(results$cluster, results$contrast))
+  }
+  # The significant `names` of each row, the clearest first.
+  discoveries <- function(table, names) {
+    found <- which(table$p.adj < 0.05)
+    found <- found[order(table$p.val[found])]
+    unname(split(names[found], factor(row_of(table, found), seq_len(nrow(results)))))
+  }
+  abundance <- match(seq_len(nrow(results)), row_of(x$abundance))
+  genes <- discoveries(x$genes, x$genes$gene)
+  columns <- list(
+    cluster = results$cluster,
+    contrast = results$contrast,
+    n.cells = results$n.cells,
+    abundance = x$abundance$estimate[abundance],
+    abundance.p.adj = x$abundance$p.adj[abundance],
+    distance = results$Dist.,
+    distance.p.adj = results$p.adj,
+    n.genes = lengths(genes),
+    top.genes = vapply(genes, function(own) toString(utils::head(own, 3)), ""),
+    top.gene.set = if (!is.null(x$gene_sets)) {
+      vapply(discoveries(x$gene_sets, x$gene_sets$gene.set), function(own) c(own, "")[1], "")
+    }
+  )
+  list2DF(Filter(Negate(is.null), columns))
+}
+
+#' @export
+print.cellshift_comparison <- function(x, n = 10, ...) {
+  table <- as.data.frame(x)
+  analysis <- x$distances$analysis
+  noun <- if (is.null(analysis$transformation)) "genes" else "markers"
+  types <- function(is_found) {
+    sprintf("%d of %d cell types", length(unique(table$cluster[which(is_found)])), length(unique(table$cluster)))
+  }
+  findings <- if (!is.null(x$samples)) sample_findings(x$samples)
+  sets <- x$gene_sets$gene.set[order(x$gene_sets$p.val %||% integer())][seq_len(sum(
+    x$gene_sets$p.adj < 0.05,
+    na.rm = TRUE
+  ))]
+  cat(sprintf("%s, at a false discovery rate of 5%%\n", toString(unique(table$contrast), 70)))
+  print_fields(c(
+    "Changed in state" = types(table$distance.p.adj < 0.05),
+    "Changed in number" = if (!is.null(x$abundance)) types(table$abundance.p.adj < 0.05),
+    stats::setNames(
+      sprintf("%s, in %s", with_commas(sum(table$n.genes)), types(table$n.genes > 0)),
+      paste("Changed", noun)
+    ),
+    "Leading gene sets" = if (!is.null(x$gene_sets)) {
+      toString(c(utils::head(unique(sets), 2), if (length(sets) == 0) "none"))
+    },
+    "Samples to check" = if (length(findings) == 0) {
+      "none"
+    } else {
+      paste(c(utils::head(findings, 3), if (length(findings) > 3) "and more in $samples"), collapse = "; ")
+    }
+  ))
+  cat("\n")
+  rows <- utils::head(order(-table$distance), n)
+  starred <- function(values, adjusted) {
+    if (!is.null(values)) {
+      paste0(
+        ifelse(is.na(values), "NA", sprintf("%.2f", values)),
+        ifelse(adjusted < 0.05 & !is.na(adjusted), "*", " ")
+      )[rows]
+    }
+  }
+  shown <- list(
+    distance = starred(table$distance, table$distance.p.adj),
+    "log2 abundance" = starred(table$abundance, table$abundance.p.adj),
+    found = table$n.genes[rows],
+    top = table$top.genes[rows]
+  )
+  names(shown)[3:4] <- c(noun, paste("top", noun))
+  print(`rownames<-`(list2DF(Filter(Negate(is.null), shown)), rownames(x$distances$results)[rows]))
+  cat(
+    if (nrow(table) > n) sprintf("... and %d more in as.data.frame(). ", nrow(table) - n),
+    "A star marks a significant change.\n\n",
+    sep = ""
+  )
+  print_fields(analysis_fields(analysis, table)[-1])
+  invisible(x)
+}

@@ -1,0 +1,85 @@
+#' Results as plain tables
+#'
+#' `tidy()` gives any result as a plain data frame, whose column names survive a CSV file. A cell type is
+#' `cluster`, an effect is `estimate` with `low` and `high`, and a test is `p.val` and `p.adj`.
+#'
+#' @param x A result of this package.
+#' @param ... Not used.
+#' @return A data frame. For [compare_conditions()] it stacks the tests of all parts, with a column `analysis`
+#'   that says which each row is from, and a column `feature` for its gene or gene set.
+#' @examples
+#' sim <- simData(nct = 3, N1 = 4, N2 = 4, G = 100, nn = 10)
+#' tidy(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))
+#' @export
+tidy.scDist <- function(x, ...) {
+  table <- x$results
+  names(table)[1:3] <- c("estimate", "low", "high")
+  `rownames<-`(table[union(c("cluster", "contrast"), names(table))], NULL)
+}
+
+#' @importFrom generics tidy
+#' @export
+generics::tidy
+
+#' @export
+tidy.cellshift_comparison <- function(x, ...) {
+  of_part <- function(part, name) {
+    table <- tidy(part)
+    own <- lapply(c(low = "low", high = "high"), function(column) table[[column]] %||% NA_real_)
+    c(
+      list(analysis = name),
+      table[c("cluster", "contrast")],
+      list(feature = table[["gene"]] %||% table[["gene.set"]] %||% NA_character_),
+      table["estimate"],
+      own,
+      table[c("p.val", "p.adj")]
+    )
+  }
+  parts <- Filter(Negate(is.null), unclass(x)[c("abundance", "distances", "genes", "gene_sets")])
+  stack_columns(Map(of_part, parts, names(parts)))
+}
+
+# The tables of release 0.2.0 keep their own names, which tidy() replaces.
+#' @export
+tidy.cellshift_table <- function(x, ...) {
+  table <- as.data.frame(x)
+  released <- c(
+    "Dist." = "estimate",
+    difference = "estimate",
+    "95% CI (low)" = "low",
+    "95% CI (upper)" = "high",
+    cell_type = "cluster"
+  )
+  is_released <- names(table) %in% names(released) & !released[names(table)] %in% names(table)
+  names(table)[is_released] <- released[names(table)[is_released]]
+  `rownames<-`(stats::setNames(table, make.names(names(table), unique = TRUE)), NULL)
+}
+
+#' @export
+tidy.cellshift_sample_check <- tidy.cellshift_table
+
+#' @export
+tidy.cellshift_pseudobulk <- tidy.cellshift_table
+
+#' @export
+tidy.cellshift_individuality <- tidy.cellshift_table
+
+#' @export
+tidy.cellshift_batches <- tidy.cellshift_table
+
+#' @export
+tidy.cellshift_robustness <- tidy.cellshift_table
+
+#' @export
+tidy.cellshift_model <- tidy.cellshift_table
+
+#' @export
+tidy.cellshift_clusters <- function(x, ...) {
+  table <- as.data.frame(x)
+  stats::setNames(table, make.names(names(table), unique = TRUE))
+}
+
+#' @export
+tidy.cellshift_survival <- function(x, ...) {
+  data.frame(as.list(x$hazard_ratio), p.val = x$p.val, n.patients = nrow(x$patients))
+}
