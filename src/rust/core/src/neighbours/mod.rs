@@ -1,6 +1,7 @@
 //! Nearest neighbours, exact and approximate, and the individuality of samples.
 
 mod approximate;
+mod centres;
 mod individuality;
 mod nearest;
 mod points;
@@ -9,6 +10,7 @@ mod regions;
 mod search;
 mod tree;
 
+pub use centres::Centres;
 pub use individuality::{Posteriors, Samples};
 pub use nearest::Nearest;
 pub use points::Points;
