@@ -45,6 +45,12 @@ reference:
       - score_signature
       - signature_survival
 
+  - title: Look at cytometry cells
+    contents:
+      - plot_histograms
+      - subset.cell_set
+      - marker_states
+
   - title: Cluster and name cytometry cells
     contents:
       - downsample_cells

@@ -133,7 +133,7 @@ feature_data <- function(x) {
 #' @rdname cell_data
 #' @export
 `$.cell_set` <- function(x, name) {
-  if (has_column(x, name)) cell_column(x, name, "name")
+  if (has_column(x, name)) cell_column(x, name, "name") else feature_column(x, name)
 }
 
 #' @export

@@ -71,6 +71,7 @@ cluster_cells <- function(
         graph = if (!is.null(found$graph)) as_graph(found$graph, input),
         preprocessing = input$preprocessing,
         of_cells = which_cells(input$cells),
+        places = places_in_files(input$cells),
         version = own_version()
       )
     )

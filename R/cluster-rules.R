@@ -56,21 +56,36 @@ check_rule_markers <- function(wanted, markers, where) {
 
 # One for each column of `medians`.
 choose_thresholds <- function(given, medians, clusters) {
-  if (!is.null(given) && !(is.numeric(given) && rlang::is_dictionaryish(given) && !anyNA(given))) {
-    fail("{.arg thresholds} must be numbers named by marker, not {describe(given)}.")
-  }
+  check_thresholds(given)
   check_rule_markers(names(given), colnames(clusters$medians), "`thresholds`")
   automatic <- setdiff(colnames(medians), names(given))
-  # The default takes values near zero for background, which scaled or centred ones are not.
-  is_asinh <- !is.null(clusters$preprocessing$cofactor) || max(clusters$medians) > 1 && min(clusters$medians) > -0.5
-  if (length(automatic) > 0 && !is_asinh) {
+  if (length(automatic) > 0 && !looks_like_asinh(clusters$medians, clusters$preprocessing)) {
     fail(c(
       "The values do not look like asinh intensities, so there is no default for what is positive.",
       i = "Give {.arg thresholds} for {.val {automatic}}."
     ))
   }
-  halfway <- function(marker) if (min(marker) > 2) 2 else max(1, mean(range(marker)))
-  c(given, apply(medians, 2, halfway))[colnames(medians)]
+  c(given, apply(medians, 2, default_threshold))[colnames(medians)]
+}
+
+check_thresholds <- function(given) {
+  if (!is.null(given) && !(is.numeric(given) && rlang::is_dictionaryish(given) && !anyNA(given))) {
+    fail("{.arg thresholds} must be numbers named by marker, not {describe(given)}.")
+  }
+}
+
+# The default threshold takes values near zero for background, which scaled or centred ones are not.
+looks_like_asinh <- function(medians, preprocessing) {
+  !is.null(preprocessing$cofactor) || any(medians > 1, na.rm = TRUE) && all(medians > -0.5, na.rm = TRUE)
+}
+
+# From one marker's median in each population.
+default_threshold <- function(medians) {
+  medians <- medians[!is.na(medians)]
+  if (length(medians) == 0) {
+    return(NA_real_)
+  }
+  if (min(medians) > 2) 2 else max(1, mean(range(medians)))
 }
 
 # Clusters × rules.

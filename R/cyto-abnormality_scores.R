@@ -1,29 +1,54 @@
 #' How far cells and samples are from the reference
 #'
-#' `predict()` scores each cell, and `abnormality_scores()` sums them up by sample or tissue.
+#' `abnormality_scores()` compares each sample with the healthy reference, and tests whether it could
+#' be one more healthy donor. `predict()` scores single cells.
+#'
+#' @details
+#' A sample can be abnormal in three ways, and each has a column. Its cells may be of the usual kinds
+#' in unusual numbers (`shift`). A few may be of a kind that healthy samples lack (`outlying`). Or most
+#' may be unlike any healthy cell (`abnormality`, the score of scQUEST).
+#'
+#' The p-value draws on the first two. It needs at least three reference samples, each from a donor of
+#' its own, and it gains much power up to about ten. Gate `newdata` as the reference was gated. A row
+#' that is only a part of a sample, or that pools several, gets no p-value.
 #'
 #' Residuals are input minus reconstruction, on the scale where the reference runs from 0 to 1. They
-#' and the reconstructions are means over the networks. A score is the mean of the networks' scores,
-#' so with several networks it is a little more than the mean square of the residuals.
+#' and the reconstructions are means over the networks. A cell's score is the mean of the networks'
+#' scores, so with several networks it is a little more than the mean square of the residuals.
 #'
 #' @param model,object A result of [fit_abnormality()].
 #' @param newdata Cells in any form that [fit_abnormality()] takes, on the scale that it was given.
 #' @param by One or more column names, or one value per cell.
-#' @param samples A column name, or one value per cell, so that a reference sample is scored by the
-#'   networks that did not see it. The default is the column named when fitting, else `by`.
-#' @param type `"score"`, `"residual"` or `"reconstruction"`.
+#' @param samples A column name, or one value per cell, so that a reference sample is compared with
+#'   the other reference samples alone. The default is the column named when fitting, else `by`.
+#' @param type `"score"`, `"residual"`, `"reconstruction"` or `"novelty"`. A novelty of 3 means that
+#'   healthy cells are a thousand times sparser around this cell than around a typical one.
 #' @param ... Not used.
 #' @inheritParams scDist
-#' @return `predict()` gives a score for each cell, or a matrix of cells × markers. A cell with a
+#' @return `predict()` gives a number for each cell, or a matrix of cells × markers. A cell with a
 #'   missing intensity gets `NA`.
 #'
-#' `abnormality_scores()` gives a data frame with a row for each group:
+#' `abnormality_scores()` gives a data frame with a row for each group, which `plot()` draws:
+#' * `shift`: how far the distribution of its cells lies from the reference samples'. It is 0 when
+#'   they are alike, and 1 when they do not overlap.
+#' * `p.val`: the chance that a new healthy donor would look as abnormal. It is not adjusted for the
+#'   number of samples.
+#' * `outlying`: the share of its cells whose novelty is above the reference's 99.9th percentile.
+#'   A healthy sample has about 0.001.
+#' * `detectable`: the limit of detection. It is the smallest share of plainly foreign cells that
+#'   gives `p.val < 0.05` nine times in ten, in a sample of this size.
 #' * `abnormality`: the median score of its cells.
-#' * `outlying`: the share of them above the reference's 99th percentile, which shows a sick
-#'   minority that the median hides.
-#' * `n.cells`: how many have a score.
-#' * `drivers`: the three markers with most of its squared error, their shares, and whether they are
-#'   on average higher (+) or lower (-) than reconstructed. The attribute `"markers"` has all shares.
+#' * `n.cells`: how many cells have a score.
+#' * `drivers`: the three markers that set it furthest apart, each with its mean minus the healthy
+#'   mean, on the transformed scale. The attribute `"differences"` has this for all markers.
+#' * `populations`: the population that grew most and the one that shrank most, each with its share
+#'   here and in healthy samples, and any excess of outlying cells. A population is named by the
+#'   markers in which it is furthest from the mean healthy cell.
+#'
+#' The attribute `"markers"` has each marker's share of the squared residuals.
+#'
+#' A model from cellshift 0.2.0 gives the table that it gave then. That has no shift and no test, its
+#' `outlying` cells score above the 99th percentile, and its `drivers` are shares of the residuals.
 #' @seealso [plot_scores()]
 #' @examples
 #' set.seed(1)
@@ -40,9 +65,9 @@ abnormality_scores <- function(model, newdata, by, samples = NULL, assay = NULL,
     keys <- groups$keys
     of_cell <- function(key) structure(as.integer(key)[groups$codes], levels = levels(key), class = "factor")
     stand_in <- Find(function(key) any(levels(key) %in% names(model$left_out)), keys)
-    samples <- known_samples(model, cells, samples, if (!is.null(stand_in)) of_cell(stand_in))
+    unseen <- known_samples(model, cells, samples, if (!is.null(stand_in)) of_cell(stand_in))
     request <- list(type = "score", groups = groups$codes, group_count = length(keys[[1]]))
-    found <- score_cells(model, cells, samples, request, threads)
+    found <- score_cells(model, cells, unseen, request, threads)
     figures <- run_rust(
       wrap__summarise_scores,
       found$values,
@@ -53,16 +78,112 @@ abnormality_scores <- function(model, newdata, by, samples = NULL, assay = NULL,
       task = "Summing up"
     )
     figures <- stats::setNames(figures, c("abnormality", "outlying", "n.cells"))
-    table <- list2DF(c(lapply(keys, as.character), figures))
-    shares <- found$squares / ifelse(table$n.cells > 0, rowSums(found$squares), NA)
-    dimnames(shares) <- list(do.call(paste, c(unname(table[names(keys)]), sep = ":")), model$preprocessing$markers)
-    table$drivers <- vapply(
-      seq_len(nrow(table)),
-      function(row) describe_drivers(shares[row, ], found$residuals[row, ]),
-      ""
-    )
+    labels <- lapply(keys, as.character)
+    shares <- found$sums$squares / ifelse(figures$n.cells > 0, rowSums(found$sums$squares), NA)
+    dimnames(shares) <- list(do.call(paste, c(unname(labels), sep = ":")), model$preprocessing$markers)
+    if (is.null(model$reference)) {
+      table <- list2DF(c(labels, figures, list(drivers = describe_errors(shares, found$sums$residuals))))
+    } else {
+      rows <- samples_of_rows(cells, groups, samples %||% fitted_column(model, cells), stand_in)
+      table <- compare_with_reference(model, found$sums, labels, figures, rows)
+      rownames(attr(table, "differences")) <- rownames(shares)
+    }
     structure(table, markers = shares, version = own_version())
   })
+}
+
+compare_with_reference <- function(model, sums, labels, figures, rows) {
+  references <- length(model$reference$n.cells)
+  own <- match(rows$sample, names(model$left_out))
+  tests <- lapply(test_samples(model$reference, sums, own), function(values) {
+    ifelse(figures$n.cells > 0, values, NA_real_)
+  })
+  if (references < fewest_references) {
+    tell(c(
+      "There are no p-values: they need {fewest_references} reference samples, and the model has {references}.",
+      i = if (is.null(model$left_out)) "Give {.arg samples} to {.fn fit_abnormality}."
+    ))
+  } else if (!all(rows$is_whole)) {
+    tell(c(
+      "{sum(!rows$is_whole)} row{?s} {?has/have} no p-value, for holding a part of a sample or several samples.",
+      i = "The shift of such a row is its distance from whole reference samples."
+    ))
+  }
+  words <- describe_differences(model, sums, own)
+  columns <- list(
+    shift = tests$shift,
+    p.val = replace(tests$p.val, !rows$is_whole, NA),
+    outlying = ifelse(figures$n.cells > 0, sums$beyond[, 1] / figures$n.cells, NA_real_),
+    detectable = replace(tests$detectable, !rows$is_whole, NA)
+  )
+  structure(
+    list2DF(c(labels, columns, figures[c("abnormality", "n.cells")], words[c("drivers", "populations")])),
+    class = c("cellshift_abnormality_scores", "data.frame"),
+    differences = replace(words$differences, is.nan(words$differences), NA),
+    references = references
+  )
+}
+
+# For each row of the table, the `sample` that its cells are from, and whether it `is_whole`: all of one sample.
+# Without `samples`, they are the key that names reference samples, or else the first key.
+samples_of_rows <- function(cells, groups, samples, stand_in) {
+  if (is.null(samples) || rlang::is_string(samples) && samples %in% names(groups$keys)) {
+    sample <- if (is.null(samples)) stand_in %||% groups$keys[[1]] else groups$keys[[samples]]
+    pairs <- list(row = seq_along(sample), sample = as.character(sample))
+  } else {
+    samples <- cell_labels(cells, samples, "samples")
+    first <- which(!duplicated(combine_codes(list(groups$codes, samples))) & !is.na(groups$codes))
+    pairs <- list(row = as.integer(groups$codes[first]), sample = as.character(samples[first]))
+  }
+  is_single <- tabulate(pairs$row, length(groups$keys[[1]])) == 1
+  sample <- replace(pairs$sample[match(seq_along(is_single), pairs$row)], !is_single, NA)
+  # A row of whole files is not a part, even if their donor has other files.
+  is_part <- !groups$are_files & sample %in% pairs$sample[duplicated(pairs$sample, incomparables = NA)]
+  list(sample = sample, is_whole = is_single & !is_part)
+}
+
+#' @export
+print.cellshift_abnormality_scores <- function(x, ...) {
+  table <- structure(x, class = "data.frame")
+  if (!is_abnormality_table(x) || !all(c("p.val", "detectable", "drivers", "populations") %in% names(x))) {
+    print(table, ...)
+    return(invisible(x))
+  }
+  flagged <- which(x$p.val < 0.05)
+  if (!is.null(attr(x, "references")) && !all(is.na(x$p.val))) {
+    cat(sprintf(
+      "%d of %d differ from the %d reference samples, at p < 0.05\n\n",
+      length(flagged),
+      sum(!is.na(x$p.val)),
+      attr(x, "references")
+    ))
+  }
+  table$p.val <- formatC(x$p.val, digits = 2, format = "g")
+  table[c("outlying", "detectable")] <- lapply(table[c("outlying", "detectable")], fine_percent)
+  print(table[setdiff(names(table), "populations")], digits = 3, row.names = FALSE)
+  shown <- utils::head(if (all(is.na(x$p.val))) order(-x$shift) else flagged[order(x$p.val[flagged])], 10)
+  if (length(shown) > 0) {
+    cat("\nPopulations of the most abnormal, against healthy samples:\n")
+    print_fields(stats::setNames(x$populations[shown], row_labels(x)[shown]))
+  }
+  invisible(x)
+}
+
+fine_percent <- function(share) {
+  ifelse(is.na(share), "NA", paste0(trimws(formatC(100 * share, digits = 2, format = "fg")), "%"))
+}
+
+is_abnormality_table <- function(x) {
+  is.data.frame(x) && all(c("abnormality", "outlying", "n.cells") %in% names(x)[-1]) && nrow(x) > 0
+}
+
+# The columns that `by` made come before the figures.
+key_columns <- function(scores) {
+  names(scores)[seq_len(max(1, min(match(c("shift", "abnormality"), names(scores)), na.rm = TRUE) - 1))]
+}
+
+row_labels <- function(scores, keys = key_columns(scores)) {
+  do.call(paste, c(unname(as.list(scores)[keys]), sep = ": "))
 }
 
 # Each cell's group as `codes`, and each group's labels as `keys`, by which the groups are sorted.
@@ -83,77 +204,5 @@ group_cells <- function(cells, by) {
   if (length(used) < nlevels(groups)) {
     codes <- match(seq_len(nlevels(groups)), used)[codes]
   }
-  list(codes = codes, keys = lapply(keys, `[`, match(used, unclass(groups))))
-}
-
-#' @rdname abnormality_scores
-#' @export
-predict.cellshift_abnormality <- function(
-  object,
-  newdata,
-  type = c("score", "residual", "reconstruction"),
-  samples = NULL,
-  assay = NULL,
-  layer = NULL,
-  threads = NULL,
-  ...
-) {
-  rlang::check_dots_empty()
-  request <- list(type = check_choice(type, c("score", "residual", "reconstruction")))
-  cells <- as_marker_set(newdata, assay, layer, list(samples, object$sample_column))
-  score_cells(object, cells, known_samples(object, cells, samples), request, threads)$values
-}
-
-# Each cell's sample, as far as it matters and can be told.
-known_samples <- function(model, cells, samples, stand_in = NULL) {
-  if (is.null(model$left_out) || length(model$networks) == 1) {
-    return(NULL)
-  }
-  samples <- samples %||% if (has_column(cells, model$sample_column)) model$sample_column
-  if (is.null(samples) && is.null(stand_in)) {
-    tell("Without {.arg samples}, any reference cells here are scored by networks that saw them.")
-  }
-  if (is.null(samples)) stand_in else cell_labels(cells, samples, "samples")
-}
-
-score_cells <- function(model, cells, samples, request, threads) {
-  positions <- model_panel(model, cells)$markers
-  request$allowed <- allowed_networks(model, length(model$networks), cells, NULL, samples, positions, threads)
-  found <- reconstruct(model, cells, NULL, request, threads)
-  warn_of_range(model, found$ranges, share_of_markers = 0.75)
-  found
-}
-
-reconstruct <- function(model, cells, kept, request, threads) {
-  count <- if (is.null(kept)) ncol(cells) else length(kept)
-  names <- if (is.null(kept)) colnames(cells)
-  markers <- model$preprocessing$markers
-  if (request$type == "score") {
-    values <- numeric(count)
-    names(values) <- names
-  } else {
-    require_room(count, length(markers))
-    values <- matrix(0, count, length(markers), dimnames = list(names, markers))
-  }
-  panel <- model_panel(model, cells, kept)
-  arguments <- function(rows) {
-    by_cell <- if (!is.null(rows)) intersect(c("allowed", "groups"), names(request))
-    list(model[network_fields], replace(request, by_cell, lapply(request[by_cell], `[`, rows)))
-  }
-  called <- call_by_range(wrap__reconstruct_cells, cells, panel, arguments, values, threads, "Scoring")
-  total <- function(name) Reduce(`+`, lapply(called$found, `[[`, name))
-  list(
-    values = called$values,
-    ranges = merge_ranges(called$found),
-    residuals = total("residuals"),
-    squares = total("squares")
-  )
-}
-
-describe_drivers <- function(shares, residuals) {
-  if (anyNA(shares)) {
-    return(NA_character_)
-  }
-  top <- utils::head(order(shares, decreasing = TRUE), 3)
-  toString(sprintf("%s (%s%.0f%%)", names(shares)[top], ifelse(residuals[top] < 0, "-", "+"), 100 * shares[top]))
+  list(codes = codes, keys = lapply(keys, `[`, match(used, unclass(groups))), are_files = is_of_samples)
 }

@@ -1,13 +1,21 @@
-#' Learn what healthy cells look like
+#' Learn what healthy samples look like
 #'
-#' Trains autoencoders on reference cells. A cell's abnormality is how badly they reconstruct it:
-#' its mean squared residual, averaged over the networks. See [abnormality_scores()].
+#' Describes a reference of healthy cells, so that [abnormality_scores()] can say how far any sample
+#' lies from it.
 #'
 #' @details
-#' Preprocessing and training are as in [fit_classifier()]. Each network leaves out a share of the
-#' reference samples, and a reference sample is scored only by networks that left it out. So its
-#' score can be compared with a patient's. With one reference sample, or no `samples`, the networks
-#' leave out shares of the cells instead.
+#' The model has two parts. Autoencoders learn to reconstruct the reference cells, and a cell's score
+#' is its mean squared residual. The cells are also divided into up to 32 regions, and the model
+#' records the shape of each region and how many cells each reference sample has there.
+#'
+#' Preprocessing is as in [fit_classifier()]. Each network leaves out a share of the reference
+#' samples, and a reference sample is scored only by networks that left it out. So its score can be
+#' compared with a patient's. With one reference sample, or no `samples`, the networks leave out
+#' shares of the cells instead.
+#'
+#' By default each network trains for about 15,000 steps, in which the learning rate rises to 0.03 and
+#' then falls to zero. If you give `epochs`, `patience`, `learning_rate` or `module`, it trains as a
+#' classifier does, at a constant rate that is 0.001 unless you give another.
 #'
 #' The original method is `networks = 1, bottleneck = "relu"`. A ReLU there often dies in training,
 #' and scores then depend on the seed.
@@ -15,15 +23,16 @@
 #' @inheritSection fit_classifier A network of your own
 #' @param reference The healthy cells: `TRUE` or `FALSE` for each cell, a logical column's name, or
 #'   the names of samples. The default is every cell.
-#' @param samples A column name, or one value per cell.
+#' @param samples A column name, or one value per cell. The p-values take reference samples for
+#'   independent, so name the donors here if some gave several samples.
 #' @param networks How many networks to average, from 1 to 30.
 #' @param hidden The number of units in each hidden layer. The narrowest is the bottleneck.
 #' @param bottleneck Its activation: `"linear"`, or any that `activation` takes.
 #' @param loss `"squared"` or `"absolute"` error, for training. Scores are always squared.
 #' @param validation The share of each network's cells that decides when to stop.
 #' @inheritParams fit_classifier
-#' @return A `cellshift_abnormality`: a plain list with, among other things, the `history` of losses
-#'   and `threshold`, the 99th percentile of the reference cells' scores.
+#' @return A `cellshift_abnormality`: a plain list with, among other things, the `history` of losses,
+#'   and the median (`typical`) and 99th percentile (`threshold`) of the reference cells' scores.
 #' @seealso [save_model()], [plot_reconstruction()]
 #' @examples
 #' set.seed(1)
@@ -46,7 +55,7 @@ fit_abnormality <- function(
   patience = 10,
   validation = 0.1,
   batch_size = 256,
-  learning_rate = 1e-3,
+  learning_rate = NULL,
   dropout = 0,
   weight_decay = 0,
   assay = NULL,
@@ -55,7 +64,10 @@ fit_abnormality <- function(
   module = NULL,
   device = "cpu"
 ) {
+  anneals <- is.null(epochs) && is.null(learning_rate) && is.null(module) && missing(patience)
+  learning_rate <- learning_rate %||% if (anneals) 0.03 else 1e-3
   training <- training_settings(epochs, patience, batch_size, learning_rate, dropout, weight_decay)
+  training$anneals <- anneals
   module <- read_module(module, device, names(match.call()))
   training$loss <- check_choice(loss, c("squared", "absolute"))
   networks <- as.integer(check_number(check_count(networks), 1, 30, "networks"))
@@ -98,9 +110,7 @@ fit_abnormality <- function(
       new_task(own[all_but(length(own), validating)], own[validating], training)
     })
     model <- c(train_model(cells, kept, new_preprocessing(cells, kept, markers, cofactor), training, threads), model)
-    scores <- reconstruct(model, cells, kept, list(type = "score", allowed = allowed), threads)$values
-    model$threshold <- stats::quantile(scores, 0.99, names = FALSE)
-    model$typical <- stats::median(scores)
+    model <- with_census(model, cells, kept, samples[kept], allowed, threads)
     structure(model, class = c("cellshift_abnormality", "cellshift_model"))
   })
 }
@@ -186,7 +196,17 @@ print.cellshift_abnormality <- function(x, ...) {
     describe_markers(x$preprocessing),
     Networks = describe_network(x),
     Reference = paste(x$n_reference, "cells", if (length(samples) > 0) paste("of", toString(samples))),
-    Scores = sprintf("the reference's median is %.3g, and a cell above %.3g is outlying", x$typical, x$threshold)
+    Regions = if (!is.null(x$reference)) ncol(x$reference$regions),
+    Scores = sprintf("the reference's median is %.3g", x$typical),
+    Outlying = describe_outlying(x)
   ))
   invisible(x)
+}
+
+describe_outlying <- function(model) {
+  if (is.null(model$reference)) {
+    sprintf("a cell whose score is above %.3g", model$threshold)
+  } else {
+    sprintf("a cell whose novelty is above %.1f", model$reference$levels[1])
+  }
 }

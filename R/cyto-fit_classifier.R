@@ -25,7 +25,8 @@
 #'
 #' @param x Untransformed intensities: a matrix or data frame of cells × markers, or a
 #'   SingleCellExperiment, a Seurat object or a `cell_set`.
-#' @param labels A column name, one label per cell, or a result of [name_clusters()]. Cells with `NA` are left out.
+#' @param labels A column name, one label per cell, or a result of [name_clusters()]. Cells with `NA`
+#'   are left out. Clusters pass on their markers and their cofactors, unless you give `markers`.
 #' @param markers Names or positions. The default is every numeric column but the labels, the
 #'   samples, and housekeeping such as time, length, event number, file number and row number.
 #' @param samples A column name, or one value per cell. If given, whole samples are held out, so
@@ -54,6 +55,7 @@
 #' * `metrics`: held-out `accuracy`, `macro_f1` and mean `auc`; `by_class`, with precision, recall,
 #'   F1 and AUC against the other classes; the `confusion` matrix; `roc`; and `by_fold`.
 #' * `history`: the training and validation loss at each epoch.
+#' * `novelty_limit`: the novelty above which [predict()][predict.cellshift_classifier] gives a cell no class.
 #' * `split`: each cell's role, or `NA` if it was left out.
 #' @seealso [save_model()], [plot_loss()], [plot_markers()]
 #' @examples
@@ -99,16 +101,18 @@ fit_classifier <- function(
   with_notices({
     roles <- list(labels, samples)
     cells <- as_marker_set(x, assay, layer, roles)
+    inherited <- inherit_markers(labels, markers, cofactor)
+    sample_column <- if (rlang::is_string(samples)) samples
     labels <- cell_labels(cells, labels, "labels")
     samples <- if (!is.null(samples)) cell_labels(cells, samples, "samples")
-    markers <- choose_markers(cells, markers, roles)
+    markers <- choose_markers(cells, inherited$markers, roles)
     kept <- without_gaps(cells, labelled_cells(labels, samples), markers$positions, threads)
     if (length(kept) < ncol(cells)) {
       labels <- as_labels(labels[kept])
       samples <- if (!is.null(samples)) as_labels(samples[kept])
     }
     check_classes(labels, max(3, if (is.null(samples)) folds))
-    preprocessing <- new_preprocessing(cells, kept, markers, cofactor)
+    preprocessing <- new_preprocessing(cells, kept, markers, inherited$cofactor)
     training$loss <- "cross_entropy"
     if (is.null(module)) {
       layers <- c(rep(activation, length(hidden)), "linear")
@@ -132,7 +136,7 @@ fit_classifier <- function(
       )
       model
     }
-    probabilities <- function(model, held) classify(model, cells, kept[held], "prob", 0, threads)$values
+    probabilities <- function(model, held) classify(model, cells, kept[held], list(type = "prob"), threads)$values
 
     if (is.null(folds)) {
       held <- chosen_test_cells(test, cells, kept, labels) %||% sort(test_cells(labels, samples, test))
@@ -145,6 +149,9 @@ fit_classifier <- function(
       model <- fit_without(integer())
       model$metrics <- cross_validated(labels, by_fold, predictions)
     }
+    seen <- all_but(length(kept), if (is.null(folds)) held)
+    model <- c(model, describe_known_cells(model, cells, kept[seen], labels[seen], samples[seen], threads))
+    model$sample_column <- sample_column
     model$held_out_samples <- if (!is.null(samples) && is.numeric(test)) levels(as_labels(samples[held]))
     model$settings$weighted <- !is.null(class_weights)
     structure(model, class = c("cellshift_classifier", "cellshift_model"))

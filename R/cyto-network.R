@@ -3,6 +3,9 @@
 # With `epochs = NULL`, a network takes at most this many steps.
 most_steps <- 300000
 
+# An annealed network takes about this many, however many cells there are.
+annealing_steps <- 15000
+
 activations <- c("relu", "tanh", "sigmoid")
 
 training_settings <- function(epochs, patience, batch_size, learning_rate, dropout, weight_decay) {
@@ -31,6 +34,11 @@ new_architecture <- function(inputs, hidden, outputs, activations) {
 # `training` and `validation` are positions among the cells that the model is fitted to.
 new_task <- function(training, validation, settings) {
   steps <- ceiling(length(training) / settings$batch_size)
+  task <- list(training = training, validation = validation, seed = sample.int(.Machine$integer.max, 1))
+  if (isTRUE(settings$anneals)) {
+    epochs <- as.integer(min(ceiling(annealing_steps / steps), 1000))
+    return(c(task, list(epochs = epochs, patience = epochs)))
+  }
   # A small set has a few steps per epoch, too few to tell a plateau from the end.
   stretch <- if (is.null(settings$epochs)) ceiling(100 / steps) else 1
   epochs <- settings$epochs %||%
@@ -39,13 +47,7 @@ new_task <- function(training, validation, settings) {
     } else {
       fail("With no validation cells there is nothing to stop training, so give {.arg epochs}.")
     }
-  list(
-    training = training,
-    validation = validation,
-    epochs = as.integer(epochs),
-    patience = as.integer(min(settings$patience * stretch, epochs)),
-    seed = sample.int(.Machine$integer.max, 1)
-  )
+  c(task, list(epochs = as.integer(epochs), patience = as.integer(min(settings$patience * stretch, epochs))))
 }
 
 # Trains a network for each task on the `kept` cells, whose range sets the scaling.
@@ -75,7 +77,10 @@ train_model <- function(cells, kept, preprocessing, training, threads) {
     networks = lapply(trained$fits, `[[`, "network"),
     history = do.call(rbind, history),
     version = own_version(),
-    settings = training[c("loss", "epochs", "patience", "batch_size", "learning_rate", "dropout", "weight_decay")]
+    settings = c(
+      training[c("loss", "epochs", "patience", "batch_size", "learning_rate", "dropout", "weight_decay")],
+      annealed = isTRUE(training$anneals)
+    )
   )
 }
 
@@ -94,7 +99,43 @@ model_panel <- function(model, cells, kept = NULL) {
   describe_panel(cells, kept, find_markers(cells, preprocessing$markers), preprocessing$cofactor)
 }
 
-# Transforming twice shrinks every marker, and skipping a transformation inflates most of them.
+# The column of samples that the model was fitted with, if the cells have it too.
+fitted_column <- function(model, cells) {
+  if (has_column(cells, model$sample_column)) model$sample_column
+}
+
+# What Rust fills for the `kept` cells: a matrix with these `columns`, a factor of `classes`, or else numbers.
+blank_values <- function(cells, kept, columns = NULL, classes = NULL) {
+  count <- if (is.null(kept)) ncol(cells) else length(kept)
+  names <- if (is.null(kept)) colnames(cells)
+  if (!is.null(columns)) {
+    require_room(count, length(columns))
+    return(matrix(0, count, length(columns), dimnames = list(names, columns)))
+  }
+  values <- if (is.null(classes)) numeric(count) else integer(count)
+  attributes(values) <- list(names = names, levels = classes, class = if (!is.null(classes)) "factor")
+  values
+}
+
+# Applies a model to the `kept` cells. Returns what call_by_range() does, and the `ranges` of all the cells.
+call_network <- function(routine, model, cells, kept, request, values, threads, task) {
+  # A worker is sent only what Rust needs of the model, and its own share of what is given by cell.
+  parts <- model[intersect(c("preprocessing", "architecture", "networks", "densities", "centres"), names(model))]
+  arguments <- function(rows) {
+    by_cell <- if (!is.null(rows)) intersect(c("allowed", "left_out", "groups"), names(request))
+    list(parts, replace(request, by_cell, lapply(request[by_cell], `[`, rows)))
+  }
+  called <- call_by_range(routine, cells, model_panel(model, cells, kept), arguments, values, threads, task)
+  each <- function(name) lapply(called$found, function(own) own$ranges[[name]])
+  ranges <- list(
+    cells = Reduce(`+`, each("cells")),
+    outside = Reduce(`+`, each("outside")),
+    highest = Reduce(pmax, each("highest"))
+  )
+  c(called, list(ranges = ranges))
+}
+
+# Returns whether it warned. Transforming twice shrinks every marker, and skipping a transformation inflates most of them.
 # A classifier also minds single markers, whose excess is just what an autoencoder looks for.
 warn_of_range <- function(model, ranges, share_of_markers) {
   trained <- model$preprocessing
@@ -116,7 +157,10 @@ warn_of_range <- function(model, ranges, share_of_markers) {
       ),
       "cellshift_out_of_range"
     )
+  } else {
+    return(FALSE)
   }
+  TRUE
 }
 
 describe_network <- function(model) {

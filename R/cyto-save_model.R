@@ -72,7 +72,7 @@ to_manifest <- function(value, path, tensors) {
     tensors[[node$tensor]] <- list(
       name = node$tensor,
       values = if (is.logical(bare)) as.integer(bare) else bare,
-      single = path[1] == "networks",
+      single = path[1] %in% c("networks", "densities"),
       shape = if (is.matrix(value)) rev(dim(value)) else length(bare)
     )
   } else if (!is.null(value)) {

@@ -6,8 +6,9 @@
 #'
 #' @param model A result of [fit_classifier()], or for `plot_reconstruction()` of [fit_abnormality()].
 #' @param x Cells in any form that the model takes.
-#' @param labels A column name, or one label per cell. For `plot_markers()` the default is the
-#'   predicted classes. `plot_umap()` predicts the cells whose label is `NA`, or all if none is.
+#' @param labels A column name, one label per cell, or the clusters of these cells or of a subsample.
+#'   For `plot_markers()` the default is the predicted classes.
+#'   `plot_umap()` predicts the cells whose label is `NA`, or all if none is.
 #' @param by A column name, or one value per cell, to group the cells by.
 #' @param cells The most cells to draw at random, from each class, panel or group.
 #' @inheritParams abnormality_scores
@@ -26,74 +27,30 @@
 plot_markers <- function(model, x, labels = NULL, cells = 2000, assay = NULL, layer = NULL) {
   check_model(model, "cellshift_classifier", "fit_classifier")
   data <- as_marker_set(x, assay, layer, list(labels))
-  classes <- if (is.null(labels)) stats::predict(model, data) else cell_labels(data, labels, "labels")
-  drawn <- drawn_cells(model, data, classes, cells)
-  values <- transformed_values(model, data, drawn)
-  members <- split(seq_along(drawn), classes[drawn], drop = TRUE)
-  ridge <- function(marker, at) {
-    limits <- range(values[, marker])
-    curve <- stats::density(
-      values[members[[at]], marker],
-      bw = max(diff(limits), 1e-6) / 35,
-      n = 96,
-      from = limits[1],
-      to = limits[2]
-    )
-    data.frame(
-      marker,
-      class = names(members)[at],
-      value = curve$x,
-      base = -at,
-      top = -at + 0.9 * curve$y / max(curve$y)
-    )
-  }
-  grid <- expand.grid(marker = colnames(values), at = seq_along(members), stringsAsFactors = FALSE)
-  ridges <- do.call(rbind, unname(Map(ridge, grid$marker, grid$at)))
-  ridges$marker <- factor(ridges$marker, colnames(values))
-  ridges$class <- factor(ridges$class, names(members))
-  ggplot2::ggplot(ridges, ggplot2::aes(.data$value, ymin = .data$base, ymax = .data$top, fill = .data$class)) +
-    ggplot2::geom_ribbon(show.legend = FALSE) +
-    ggplot2::facet_wrap("marker", scales = "free_x", nrow = ceiling(ncol(values) / max(6, length(members) %/% 1.3))) +
-    ggplot2::scale_fill_manual(values = group_colours(length(members))) +
-    ggplot2::scale_y_continuous(NULL, breaks = -seq_along(members), labels = names(members)) +
-    ggplot2::scale_x_continuous("Transformed intensity", n.breaks = 3, labels = as.character) +
-    plot_theme() +
-    ggplot2::theme(axis.text = ggplot2::element_text(size = 7))
+  classes <- if (is.null(labels)) stats::predict(model, data) else labels_among(data, labels, "labels")
+  shown <- cells_for_model(model, data, classes, cells)
+  ridge_plot(shown$values, classes[shown$drawn])
 }
 
 #' @rdname plot_markers
 #' @export
 plot_umap <- function(model, x, labels, cells = 3000, assay = NULL, layer = NULL) {
-  check_model(model, "cellshift_classifier", "fit_classifier")
-  rlang::check_installed("uwot")
-  data <- as_marker_set(x, assay, layer, list(labels))
-  labels <- cell_labels(data, labels, "labels")
-  drawn <- drawn_cells(model, data, is.na(labels), cells)
-  values <- transformed_values(model, data, drawn)
-  map <- uwot::umap(values, n_neighbors = min(15, length(drawn) - 1), min_dist = 0.3)
-  is_labelled <- !is.na(labels[drawn])
-  panel <- function(name, class, shown) {
-    data.frame(panel = name, class = as.character(class), x = map[, 1], y = map[, 2])[shown, ]
+  if (!inherits(model, "cellshift_model")) {
+    fail(c("{.arg model} must be a classifier, not {describe(model)}.", i = "Without one, use {.fn plot_cell_map}."))
   }
+  check_model(model, "cellshift_classifier", "fit_classifier")
+  data <- as_marker_set(x, assay, layer, list(labels))
+  labels <- labels_among(data, labels, "labels")
+  shown <- cells_for_model(model, data, is.na(labels), cells)
+  map <- map_cells(shown$values)
+  labels <- labels[shown$drawn]
+  panel <- function(name, class, is_shown) data.frame(panel = name, class = as.character(class), map)[is_shown, ]
   points <- rbind(
-    panel("Labelled", labels[drawn], is_labelled),
-    panel("Predicted", stats::predict(model, data[, drawn]), !is_labelled | all(is_labelled))
+    panel("Labelled", labels, !is.na(labels)),
+    panel("Predicted", stats::predict(model, data[, shown$drawn]), is.na(labels) | !anyNA(labels))
   )
   points$class <- factor(points$class, union(model$classes, levels(labels)))
-  # Colour alone cannot tell many classes apart, so each has its number on the map.
-  centres <- stats::aggregate(points[c("x", "y")], points[c("panel", "class")], stats::median)
-  ggplot2::ggplot(points, ggplot2::aes(.data$x, .data$y)) +
-    ggplot2::geom_point(ggplot2::aes(colour = .data$class), size = 0.4) +
-    ggplot2::geom_label(ggplot2::aes(label = as.integer(.data$class)), data = centres, size = 2.8, alpha = 0.7) +
-    ggplot2::facet_wrap("panel") +
-    ggplot2::scale_colour_manual(
-      NULL,
-      values = stats::setNames(group_colours(nlevels(points$class)), levels(points$class)),
-      labels = function(class) paste(match(class, levels(points$class)), class),
-      guide = ggplot2::guide_legend(override.aes = list(size = 3), ncol = 4, byrow = TRUE)
-    ) +
-    ggplot2::labs(x = "UMAP 1", y = "UMAP 2") +
-    plot_theme()
+  class_map(points) + ggplot2::facet_wrap("panel")
 }
 
 #' @rdname plot_markers
@@ -102,7 +59,7 @@ plot_reconstruction <- function(model, x, by = NULL, cells = 200, samples = NULL
   check_model(model, "cellshift_abnormality", "fit_abnormality")
   data <- as_marker_set(x, assay, layer, list(by, samples, model$sample_column))
   groups <- cell_labels(data, by %||% rep("cells", ncol(data)), "by")
-  drawn <- drawn_cells(model, data, groups, cells)
+  drawn <- drawn_cells(data, model_panel(model, data)$markers, groups, cells)
   samples <- known_samples(model, data, samples)[drawn]
   part <- function(type) suppressWarnings(score_cells(model, data[, drawn], samples, list(type = type), NULL)$values)
   parts <- list(Reconstruction = part("reconstruction"), Residual = part("residual"))
@@ -118,7 +75,13 @@ plot_reconstruction <- function(model, x, by = NULL, cells = 200, samples = NULL
   )
   ggplot2::ggplot(tiles, ggplot2::aes(.data$cell, .data$marker, fill = pmax(pmin(.data$value, 1), -1))) +
     ggplot2::geom_raster() +
-    ggplot2::facet_grid(ggplot2::vars(.data$part), ggplot2::vars(.data$group), scales = "free_x", space = "free_x") +
+    ggplot2::facet_grid(
+      ggplot2::vars(.data$part),
+      ggplot2::vars(.data$group),
+      scales = "free_x",
+      space = "free_x",
+      labeller = name_labeller(12)
+    ) +
     ggplot2::scale_fill_gradient2(
       "Scaled intensity",
       low = "#2166AC",
@@ -127,19 +90,18 @@ plot_reconstruction <- function(model, x, by = NULL, cells = 200, samples = NULL
       breaks = -1:1
     ) +
     ggplot2::scale_x_continuous("Cells, by rising score", breaks = NULL, expand = c(0, 0)) +
-    ggplot2::labs(y = NULL) +
+    ggplot2::scale_y_discrete(NULL, guide = ggplot2::guide_axis(n.dodge = 1 + (length(markers) > 20))) +
     plot_theme() +
-    ggplot2::theme(panel.grid = ggplot2::element_blank())
+    ggplot2::theme(
+      panel.grid = ggplot2::element_blank(),
+      axis.text.y = ggplot2::element_text(size = if (length(markers) > 15) 6 else 9),
+      strip.text.x = ggplot2::element_text(angle = if (nlevels(groups) > 6) 90 else 0)
+    )
 }
 
-drawn_cells <- function(model, data, groups, cells) {
-  check_count(cells, least = 2)
-  without_gaps(data, draw_per_sample(groups, cells), model_panel(model, data)$markers, NULL)
-}
-
-transformed_values <- function(model, data, drawn) {
-  values <- marker_values(data, drawn, model_panel(model, data)$markers)
-  colnames(values) <- model$preprocessing$markers
-  cofactor <- model$preprocessing$cofactor
-  if (is.null(cofactor)) values else asinh(sweep(values, 2, cofactor, "/"))
+# As shown_cells(), with the model's markers on the model's scale.
+cells_for_model <- function(model, data, groups, cells) {
+  positions <- model_panel(model, data)$markers
+  drawn <- drawn_cells(data, positions, groups, cells)
+  list(drawn = drawn, values = transformed_values(data, drawn, positions, model$preprocessing))
 }

@@ -58,3 +58,25 @@ plot.cellshift_robustness <- function(x, ...) {
     ggplot2::facet_wrap("index") +
     ggplot2::labs(x = NULL, y = NULL)
 }
+
+#' @rdname marker_states
+#' @param value What `plot()` draws: `"median"` or `"percent.positive"`.
+#' @param ... Not used.
+#' @export
+plot.cellshift_marker_states <- function(x, value = c("median", "percent.positive"), ...) {
+  value <- check_choice(value, c("median", "percent.positive"))
+  data <- data.frame(sample = factor(x[[1]], unique(x[[1]])), x[c("cluster", "marker", value)])
+  is_median <- value == "median"
+  heatmap_of(
+    data,
+    "marker",
+    "sample",
+    value,
+    if (is_median) "Median" else "Percent\npositive",
+    if (!is_median) c(0, 100),
+    FALSE
+  ) +
+    ggplot2::facet_wrap("cluster", labeller = name_labeller(24), ncol = max(1, min(5, 100 %/% nlevels(data$marker)))) +
+    ggplot2::labs(x = NULL, y = NULL) +
+    ggplot2::theme(axis.text = ggplot2::element_text(size = 7))
+}

@@ -7,10 +7,39 @@ plot_theme <- function() {
     )
 }
 
-# Okabe and Ito's colours, which colour-blind readers can tell apart. Past eight, viridis.
+# The first eight are Okabe and Ito's colours, which colour-blind readers can tell apart. Each later one is
+# the colour that looks least like those before it and the white page.
 group_colours <- function(count) {
-  okabe_ito <- c("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7", "#F0E442", "#000000")
-  if (count <= length(okabe_ito)) okabe_ito[seq_len(count)] else grDevices::hcl.colors(count, "viridis")
+  colours <- c("#0072B2", "#D55E00", "#009E73", "#E69F00", "#56B4E9", "#CC79A7", "#F0E442", "#000000")
+  if (count > length(colours)) {
+    grid <- expand.grid(h = seq(0, 345, 15), c = c(35, 60, 90), l = c(30, 45, 60, 75))
+    candidates <- grDevices::hcl(grid$h, grid$c, grid$l)
+    look <- function(colours) t(grDevices::convertColor(t(grDevices::col2rgb(colours)) / 255, "sRGB", "Lab"))
+    looks <- look(candidates)
+    gap_to <- function(colour) colSums((looks - c(look(colour)))^2)
+    gaps <- Reduce(pmin, lapply(c(colours, "white", "grey75"), gap_to))
+    while (length(colours) < min(count, 100)) {
+      colours <- c(colours, candidates[which.max(gaps)])
+      gaps <- pmin(gaps, gap_to(colours[length(colours)]))
+    }
+  }
+  rep_len(colours, count)
+}
+
+# Breaks names into lines at spaces, underscores and slashes, and never within a word.
+wrapped_name <- function(names, width) {
+  wrap <- function(pieces) {
+    add <- function(text, piece) {
+      is_full <- nchar(sub(".*\n", "", text)) + nchar(trimws(piece)) > width
+      if (is_full) paste0(trimws(text), "\n", piece) else paste0(text, piece)
+    }
+    Reduce(add, pieces) %||% ""
+  }
+  vapply(strsplit(as.character(names), "(?<=[ _/])", perl = TRUE), wrap, "")
+}
+
+name_labeller <- function(width = 18) {
+  ggplot2::as_labeller(function(names) wrapped_name(names, width))
 }
 
 slanted_labels <- function() {
@@ -28,19 +57,19 @@ verdicts <- function(adjusted) {
   factor(ifelse(is.na(adjusted), 3, 2 - (adjusted < 0.05)), 1:3, verdict_levels)
 }
 
-verdict_scales <- function() {
+verdict_scales <- function(levels = verdict_levels) {
   list(
-    ggplot2::scale_colour_manual(NULL, values = stats::setNames(c(rev(group_colours(2)), "grey45"), verdict_levels)),
-    ggplot2::scale_shape_manual(NULL, values = stats::setNames(c(16, 1, 4), verdict_levels))
+    ggplot2::scale_colour_manual(NULL, values = stats::setNames(c(rev(group_colours(2)), "grey45"), levels)),
+    ggplot2::scale_shape_manual(NULL, values = stats::setNames(c(16, 1, 4), levels))
   )
 }
 
 # Labels that move out of each other's way, alike on every drawing.
-point_labels <- function(column, data, ...) {
+point_labels <- function(column, data, size = 2.8, ...) {
   ggrepel::geom_text_repel(
     ggplot2::aes(label = wrapped(.data[[column]], 24)),
     data = data,
-    size = 2.8,
+    size = size,
     lineheight = 0.8,
     max.overlaps = Inf,
     max.time = 3,
@@ -64,14 +93,14 @@ types_by_distance <- function(results) {
   names(sort(tapply(results$Dist., results$cluster, max, -1, na.rm = TRUE)))
 }
 
-# Square tiles, with the first row at the top. `x`, `y` and `fill` are columns of `data`.
-heatmap_of <- function(data, x, y, fill, title, limits) {
+# Tiles, with the first row at the top. `x`, `y` and `fill` are columns of `data`.
+heatmap_of <- function(data, x, y, fill, title, limits, is_square = TRUE) {
   ggplot2::ggplot(data, ggplot2::aes(.data[[x]], .data[[y]], fill = .data[[fill]])) +
     ggplot2::geom_raster() +
     ggplot2::scale_fill_gradientn(title, colours = grDevices::hcl.colors(9), limits = limits) +
     ggplot2::scale_x_discrete(guide = ggplot2::guide_axis(angle = 90, check.overlap = TRUE)) +
     ggplot2::scale_y_discrete(limits = rev, guide = ggplot2::guide_axis(check.overlap = TRUE)) +
-    ggplot2::coord_fixed(expand = FALSE) +
+    (if (is_square) ggplot2::coord_fixed else ggplot2::coord_cartesian)(expand = FALSE) +
     plot_theme() +
     ggplot2::theme(legend.position = "right")
 }

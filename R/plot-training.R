@@ -73,11 +73,7 @@ plot_confusion <- function(model) {
 #' @export
 plot_roc <- function(model) {
   metrics <- held_out_metrics(model)
-  titles <- sprintf(
-    "%s\nAUC %.3f",
-    gsub("(.{15})(?=.{3})", "\\1\n", metrics$by_class$class, perl = TRUE),
-    metrics$by_class$auc
-  )
+  titles <- sprintf("%s\nAUC %.3f", wrapped_name(metrics$by_class$class, 22), metrics$by_class$auc)
   data <- metrics$roc
   if (nrow(data) == 0) {
     fail("The held-out cells are all of one class, so there is no curve.")
@@ -89,7 +85,8 @@ plot_roc <- function(model) {
     ggplot2::facet_wrap("class") +
     ggplot2::scale_x_continuous("False positive rate", breaks = 0:2 / 2, labels = as.character) +
     ggplot2::scale_y_continuous("True positive rate", breaks = 0:2 / 2, labels = as.character) +
-    plot_theme()
+    plot_theme() +
+    ggplot2::theme(strip.text = ggplot2::element_text(size = 7), strip.clip = "off")
 }
 
 held_out_metrics <- function(model) {

@@ -13,7 +13,8 @@ report_section.cellshift_classifier <- function(x, options) {
       Network = describe_network(x),
       Classes = toString(x$classes),
       Cells = toString(paste(with_commas(c(roles)), names(roles))[roles > 0]),
-      "Held out" = describe_held_out(x)
+      "Held out" = describe_held_out(x),
+      Unknown = describe_novelty_limit(x)
     ),
     body = list(
       if (!is.null(metrics)) {
@@ -69,7 +70,7 @@ report_section.cellshift_abnormality <- function(x, options) {
       "Reference cells" = with_commas(x$n_reference),
       "Their samples" = if (length(x$left_out) > 0) toString(names(x$left_out)),
       "Their median" = format_number(x$typical),
-      "Outlying above" = format_number(x$threshold)
+      Outlying = describe_outlying(x)
     ),
     body = html_figures(loss_figure(x)),
     notes = x$notices,
@@ -78,23 +79,78 @@ report_section.cellshift_abnormality <- function(x, options) {
 }
 
 abnormality_section <- function(scores, groups, data) {
-  keys <- names(scores)[seq_len(match("abnormality", names(scores)) - 1)]
-  shown <- score_parts(scores, "abnormality", keys, groups, data)
+  keys <- key_columns(scores)
+  has_shift <- all(c("shift", "p.val", "detectable") %in% names(scores))
+  tests <- if (has_shift) {
+    height <- if (nrow(scores) <= 60) 1.8 + 0.16 * nrow(scores) else 5
+    caption <- "Each row of the table against the reference samples."
+    html_figure(plot.cellshift_abnormality_scores(scores), caption, 5 + label_room(row_labels(scores)), height)
+  }
+  shown <- score_parts(
+    structure(scores, class = "data.frame"),
+    if (has_shift) "shift" else "abnormality",
+    keys,
+    groups,
+    data
+  )
   list(
     topic = "Cytometry cohort",
     papers = "martinelli2022",
     heeds = "groups",
     heading = "Abnormality",
     design = c("Scored by" = quoted(keys), Cells = with_commas(sum(scores$n.cells))),
-    body = list(
-      shown$tags,
-      html_aside(paste(
-        "Abnormality is the median score of the cells, and outlying is the share above the reference's 99th",
-        "percentile. Drivers are the markers with most of the error, higher (+) or lower (-) than reconstructed."
-      ))
-    ),
+    body = list(if (has_shift) html_figures(tests), shown$tags, html_aside(abnormality_legend(has_shift))),
     notes = attr(scores, "notices"),
-    methods = c(abnormality_methods(scores, keys), shown$methods)
+    methods = c(abnormality_methods(scores, keys, has_shift), shown$methods)
+  )
+}
+
+abnormality_legend <- function(has_shift) {
+  if (!has_shift) {
+    return(paste(
+      "Abnormality is the median score of the cells, and outlying is the share above the reference's 99th",
+      "percentile. Drivers are the markers with most of the error, higher (+) or lower (-) than reconstructed."
+    ))
+  }
+  paste(
+    "The shift runs from 0, when the cells are distributed as in the reference, to 1. The p-value is the chance",
+    "that a new healthy donor would look as abnormal. Outlying is the share of cells above the reference's 99.9th",
+    "percentile of novelty, and detectable is the least share of foreign cells that would be found nine times in",
+    "ten. Abnormality is the median reconstruction error. Drivers are differences from the healthy mean, and",
+    "each population has its share here and in healthy samples."
+  )
+}
+
+#' @export
+report_section.cellshift_marker_states <- function(x, options) {
+  thresholds <- attr(x, "thresholds")
+  panels <- nlevels(droplevels(x$cluster))
+  columns <- min(panels, max(1, min(5, 100 %/% nlevels(x$marker))))
+  figure <- function(value, caption) {
+    rows <- ceiling(panels / columns) * (0.5 + min(0.11 * length(unique(x[[1]])), 4))
+    html_figure(plot(x, value), caption, 2.5 + columns * max(1.5, 0.11 * nlevels(x$marker)), 1.2 + rows)
+  }
+  list(
+    topic = "Cytometry cohort",
+    heading = "Marker states",
+    design = c(
+      marker_fields(attr(x, "preprocessing")),
+      "Positive above" = toString(sprintf("%s %.2f", names(thresholds), thresholds))
+    ),
+    body = html_figures(
+      figure("median", "The median of each marker."),
+      if (!all(is.na(x$percent.positive))) figure("percent.positive", "The percentage of positive cells.")
+    ),
+    notes = attr(x, "notices"),
+    methods = c(
+      marker_methods(attr(x, "preprocessing")),
+      sprintf(
+        "With %s, we took the median of each marker and the percentage of cells above its threshold, in %s of %s.",
+        software(attr(x, "version")),
+        count_of(panels, "population"),
+        count_of(length(unique(x[[1]])), "sample")
+      )
+    )
   )
 }
 
@@ -155,8 +211,4 @@ ranked_figure <- function(labels, values, name) {
   }
   named <- plot + ggplot2::scale_y_continuous(breaks = seq_along(order), labels = labels[order], expand = c(0, 0.3))
   html_figure(named, caption, max(5, label_room(labels) + 3), 1.2 + 0.16 * length(labels))
-}
-
-is_abnormality_table <- function(x) {
-  is.data.frame(x) && all(c("abnormality", "outlying", "n.cells") %in% names(x)[-1]) && nrow(x) > 0
 }

@@ -28,6 +28,9 @@ classifier_methods <- function(model) {
       "No cells were held out to measure its accuracy."
     } else {
       sprintf("%s, %s.", held_out, describe_metrics(model$metrics))
+    },
+    if (!is.null(model$densities)) {
+      "To recognise cells of no known class, a multivariate t distribution was fitted to each class."
     }
   )
 }
@@ -85,7 +88,10 @@ network_methods <- function(model) {
   history <- model$history
   loss <- c(cross_entropy = "cross-entropy", squared = "squared error", absolute = "absolute error")[[settings$loss]]
   options <- c(
-    "learning rate" = settings$learning_rate,
+    "learning rate" = if (!isTRUE(settings$annealed)) settings$learning_rate,
+    "a learning rate that rose and then fell linearly, with a peak of" = if (isTRUE(settings$annealed)) {
+      settings$learning_rate
+    },
     "batch size" = settings$batch_size,
     dropout = settings$dropout,
     "L2 weight decay" = settings$weight_decay
@@ -123,17 +129,31 @@ architecture_methods <- function(model) {
   )
 }
 
-abnormality_methods <- function(scores, keys) {
-  sprintf(
-    paste(
-      "We scored %s by autoencoder reconstruction error (Martinelli et al., 2022) with %s, and summarised them by",
-      "%s (n = %d). Abnormality was the median of the cells' scores, and the outlying share was the fraction of",
-      "cells above the 99th percentile of the reference cells' scores."
+abnormality_methods <- function(scores, keys, has_shift) {
+  c(
+    sprintf(
+      "We scored %s against a healthy reference with %s, and summarised them by %s (n = %d).",
+      count_of(sum(scores$n.cells), "cell"),
+      software(attr(scores, "version")),
+      in_words(in_quotes(keys)),
+      nrow(scores)
     ),
-    count_of(sum(scores$n.cells), "cell"),
-    software(attr(scores, "version")),
-    in_words(in_quotes(keys)),
-    nrow(scores)
+    if (has_shift) {
+      paste(
+        "The shift was the Hellinger distance from the reference samples' mean shares of k-means regions, corrected",
+        "for the number of cells. The outlying share was the fraction of cells whose novelty, under a multivariate t",
+        "distribution for each region, was above the 99.9th percentile of held-out reference cells."
+      )
+    } else {
+      "The outlying share was the fraction of cells above the 99th percentile of the reference cells' scores."
+    },
+    if (has_shift && !all(is.na(scores$p.val))) {
+      paste(
+        "Each p-value combined a t prediction test of the shift and a negative binomial prediction test of the",
+        "outlying cells by Bonferroni's rule, and was not adjusted for the number of samples."
+      )
+    },
+    "Abnormality was the median of the cells' autoencoder reconstruction errors (Martinelli et al., 2022)."
   )
 }
 

@@ -86,12 +86,7 @@ run_cases(list(
   batches = function() {
     by_row(c(1, 5), function(networks) {
       found <- quietly(repeated_donors(networks))
-      data.frame(
-        networks,
-        donor = t(found$ratios),
-        found$check$table[1, c("share", "p.val", "ratio")],
-        individuality = found$check$table[2, c("share", "inflation")]
-      )
+      data.frame(networks, found$check$table[c("score", "share", "share.beyond", "p.val", "ratio", "inflation")])
     })
   },
   search = function() {

@@ -2,7 +2,7 @@
 % Please edit documentation in R/cyto-fit_abnormality.R
 \name{fit_abnormality}
 \alias{fit_abnormality}
-\title{Learn what healthy cells look like}
+\title{Learn what healthy samples look like}
 \usage{
 fit_abnormality(
   x,
@@ -19,7 +19,7 @@ fit_abnormality(
   patience = 10,
   validation = 0.1,
   batch_size = 256,
-  learning_rate = 0.001,
+  learning_rate = NULL,
   dropout = 0,
   weight_decay = 0,
   assay = NULL,
@@ -39,7 +39,8 @@ the names of samples. The default is every cell.}
 \item{markers}{Names or positions. The default is every numeric column but the labels, the
 samples, and housekeeping such as time, length, event number, file number and row number.}
 
-\item{samples}{A column name, or one value per cell.}
+\item{samples}{A column name, or one value per cell. The p-values take reference samples for
+independent, so name the donors here if some gave several samples.}
 
 \item{cofactor}{A number, one per marker, \code{NULL} for no transformation, or \code{"auto"}: 5 for mass
 cytometry, one per marker for fluorescence, and none for values already on a small scale.}
@@ -78,18 +79,26 @@ shape that network, such as \code{hidden} and \code{dropout}, cannot then be giv
 CPU has been tested. Prediction uses the same device if it is there, and else the CPU.}
 }
 \value{
-A \code{cellshift_abnormality}: a plain list with, among other things, the \code{history} of losses
-and \code{threshold}, the 99th percentile of the reference cells' scores.
+A \code{cellshift_abnormality}: a plain list with, among other things, the \code{history} of losses,
+and the median (\code{typical}) and 99th percentile (\code{threshold}) of the reference cells' scores.
 }
 \description{
-Trains autoencoders on reference cells. A cell's abnormality is how badly they reconstruct it:
-its mean squared residual, averaged over the networks. See \code{\link[=abnormality_scores]{abnormality_scores()}}.
+Describes a reference of healthy cells, so that \code{\link[=abnormality_scores]{abnormality_scores()}} can say how far any sample
+lies from it.
 }
 \details{
-Preprocessing and training are as in \code{\link[=fit_classifier]{fit_classifier()}}. Each network leaves out a share of the
-reference samples, and a reference sample is scored only by networks that left it out. So its
-score can be compared with a patient's. With one reference sample, or no \code{samples}, the networks
-leave out shares of the cells instead.
+The model has two parts. Autoencoders learn to reconstruct the reference cells, and a cell's score
+is its mean squared residual. The cells are also divided into up to 32 regions, and the model
+records the shape of each region and how many cells each reference sample has there.
+
+Preprocessing is as in \code{\link[=fit_classifier]{fit_classifier()}}. Each network leaves out a share of the reference
+samples, and a reference sample is scored only by networks that left it out. So its score can be
+compared with a patient's. With one reference sample, or no \code{samples}, the networks leave out
+shares of the cells instead.
+
+By default each network trains for about 15,000 steps, in which the learning rate rises to 0.03 and
+then falls to zero. If you give \code{epochs}, \code{patience}, \code{learning_rate} or \code{module}, it trains as a
+classifier does, at a constant rate that is 0.001 unless you give another.
 
 The original method is \verb{networks = 1, bottleneck = "relu"}. A ReLU there often dies in training,
 and scores then depend on the seed.

@@ -33,7 +33,8 @@ fit_classifier(
 \item{x}{Untransformed intensities: a matrix or data frame of cells × markers, or a
 SingleCellExperiment, a Seurat object or a \code{cell_set}.}
 
-\item{labels}{A column name, one label per cell, or a result of \code{\link[=name_clusters]{name_clusters()}}. Cells with \code{NA} are left out.}
+\item{labels}{A column name, one label per cell, or a result of \code{\link[=name_clusters]{name_clusters()}}. Cells with \code{NA}
+are left out. Clusters pass on their markers and their cofactors, unless you give \code{markers}.}
 
 \item{markers}{Names or positions. The default is every numeric column but the labels, the
 samples, and housekeeping such as time, length, event number, file number and row number.}
@@ -85,6 +86,7 @@ A \code{cellshift_classifier}: a plain list with, among other things,
 \item \code{metrics}: held-out \code{accuracy}, \code{macro_f1} and mean \code{auc}; \code{by_class}, with precision, recall,
 F1 and AUC against the other classes; the \code{confusion} matrix; \code{roc}; and \code{by_fold}.
 \item \code{history}: the training and validation loss at each epoch.
+\item \code{novelty_limit}: the novelty above which \link[=predict.cellshift_classifier]{predict()} gives a cell no class.
 \item \code{split}: each cell's role, or \code{NA} if it was left out.
 }
 }

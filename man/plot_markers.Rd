@@ -25,8 +25,9 @@ plot_reconstruction(
 
 \item{x}{Cells in any form that the model takes.}
 
-\item{labels}{A column name, or one label per cell. For \code{plot_markers()} the default is the
-predicted classes. \code{plot_umap()} predicts the cells whose label is \code{NA}, or all if none is.}
+\item{labels}{A column name, one label per cell, or the clusters of these cells or of a subsample.
+For \code{plot_markers()} the default is the predicted classes.
+\code{plot_umap()} predicts the cells whose label is \code{NA}, or all if none is.}
 
 \item{cells}{The most cells to draw at random, from each class, panel or group.}
 
@@ -34,8 +35,8 @@ predicted classes. \code{plot_umap()} predicts the cells whose label is \code{NA
 
 \item{by}{A column name, or one value per cell, to group the cells by.}
 
-\item{samples}{A column name, or one value per cell, so that a reference sample is scored by the
-networks that did not see it. The default is the column named when fitting, else \code{by}.}
+\item{samples}{A column name, or one value per cell, so that a reference sample is compared with
+the other reference samples alone. The default is the column named when fitting, else \code{by}.}
 }
 \value{
 A ggplot.

@@ -7,11 +7,13 @@
 \method{predict}{cellshift_classifier}(
   object,
   newdata,
-  type = c("class", "prob"),
+  type = c("class", "prob", "novelty"),
   threshold = 0,
   assay = NULL,
   layer = NULL,
   threads = NULL,
+  max_novelty = NULL,
+  samples = NULL,
   ...
 )
 }
@@ -20,7 +22,7 @@
 
 \item{newdata}{Cells in any form that \code{\link[=fit_classifier]{fit_classifier()}} takes, on the scale that it was given.}
 
-\item{type}{\code{"class"} or \code{"prob"}.}
+\item{type}{\code{"class"}, \code{"prob"} or \code{"novelty"}.}
 
 \item{threshold}{A cell whose highest probability is under this is left unassigned, as \code{NA}.}
 
@@ -29,15 +31,30 @@
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
 core that R may use. Results do not depend on it.}
 
+\item{max_novelty}{A cell whose novelty is above this gets \code{NA}. The default, \code{object$novelty_limit},
+is one more than the 99.5th percentile of held-out training cells. \code{Inf} labels every cell.}
+
+\item{samples}{A column name, or one value per cell, to check for drift by. The default is the column
+named when fitting, else the column \code{sample} if there is one.}
+
 \item{...}{Not used.}
 }
 \value{
-A factor, or a matrix of cells × classes. A cell with a missing intensity gets \code{NA}.
+A factor, a matrix of cells × classes, or a novelty for each cell. A cell with a missing
+intensity gets \code{NA}.
 }
 \description{
-Markers are matched by name, and transformed as they were for training. There is a warning when
-over 2\% of the cells lie more than a tenth of a marker's training range outside it, or when every
-marker is far below that range. A batch effect and a second transformation look like that.
+Markers are matched by name, and transformed as they were for training.
+}
+\details{
+A network gives every cell to some class, however strange the cell is. So each cell also gets a
+novelty, which says how unlike the training cells of that class it is. A novelty of 3 means that they
+are a thousand times sparser around this cell than around a typical one. By default a cell that is
+plainly none of the classes gets \code{NA}, and a message counts such cells.
+
+A warning names each sample whose markers have drifted. That is a sample in which the median of a
+class lies outside the range that holds 90\% of its training cells. There is also a warning when over
+2\% of all cells lie far outside a marker's training range, or when every marker is far below it.
 }
 \examples{
 set.seed(1)
@@ -45,4 +62,8 @@ cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 300)
 model <- fit_classifier(cohort, labels = "cell_type")
 table(predict(model, cohort, threshold = 0.99), useNA = "ifany")
 head(predict(model, cohort, type = "prob"))
+
+# A model that never saw myeloid cells does not force them into its classes.
+partial <- fit_classifier(cohort[cohort$cell_type != "myeloid", ], labels = "cell_type")
+table(predict(partial, cohort), cohort$cell_type, useNA = "ifany")
 }

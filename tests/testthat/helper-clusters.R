@@ -61,15 +61,15 @@ stimulated_blood <- function() {
   scDist(cells, fixed.effects = "condition", random.effects = "donor", clusters = types, features = "state")
 }
 
-# Three donors in two batches, on the antibodies, with the first batch as the reference.
+# Two volunteers, each measured in three batches, on the antibodies. The first batch is the reference.
 repeated_donors <- function(networks = 5) {
   folder <- shared_path("data", "cyto", "cytonorm_batches")
   files <- sort(list.files(folder))
-  sheet <- data.frame(file_name = files, donor = substr(files, 7, 13), batch = sub(".*_(.)\\.fcs", "\\1", files))
+  sheet <- data.frame(file_name = files, batch = substr(files, 7, 13), donor = sub(".*_(.)\\.fcs", "\\1", files))
   cells <- read_fcs(folder, sheet)
   markers <- grep("Di$|^BC|^DNA|^Time|length|Dist", rownames(cells), value = TRUE, invert = TRUE)
-  model <- fit_abnormality(cells, cell_data(cells)$batch == "1", markers, "sample", networks = networks)
-  scores <- list(abnormality_scores(model, cells, "sample"), individuality(cells, "sample", markers))
-  ratios <- scores[[1]]$abnormality[sheet$batch == "2"] / scores[[1]]$abnormality[sheet$batch == "1"]
-  list(ratios = ratios, check = check_batches(scores, "batch", donors = "donor", data = cells))
+  model <- fit_abnormality(cells, cell_data(cells)$batch == "PTLG021", markers, "sample", networks = networks)
+  scores <- suppressMessages(abnormality_scores(model, cells, "sample"))
+  each <- list(scores, scores[c("sample", "abnormality")], individuality(cells, "sample", markers))
+  list(scores = cbind(sheet, scores), check = check_batches(each, "batch", donors = "donor", data = cells))
 }

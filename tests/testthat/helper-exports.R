@@ -12,7 +12,7 @@ export_calls <- function(folder) {
   }
   distances <- by_type(scDist, d = 3)
   classifier <- fit_classifier(cohort, "cell_type", epochs = 2)
-  autoencoder <- fit_abnormality(cohort, epochs = 2)
+  autoencoder <- fit_abnormality(cohort, samples = "sample", epochs = 2)
   through_file <- function(write, read, x) {
     path <- tempfile(tmpdir = folder)
     on.exit(unlink(path))
@@ -33,6 +33,12 @@ export_calls <- function(folder) {
     fit_abnormality = function() fit_abnormality(cohort, epochs = 2),
     predict = function() list(predict(classifier, cohort, "prob"), predict(autoencoder, cohort, "residual")),
     abnormality_scores = function() abnormality_scores(autoencoder, cohort, "sample"),
+    novelty = function() list(predict(classifier, cohort, "novelty"), predict(autoencoder, cohort, "novelty")),
+    marker_states = function() marker_states(cohort, "cell_type"),
+    subset = function() as.matrix(subset(read_fcs(fcs), CD45 > 2)),
+    summary = function() summary(read_fcs(fcs)),
+    plot_histograms = function() plot_histograms(cohort)$data,
+    plot_density = function() plot_density(cohort, c("CD3", "CD45"))$data,
     individuality = function() individuality(cohort, "sample", k = 10),
     cluster_cells = function() cluster_cells(cohort, k = 10, search = "approximate", keep_graph = TRUE),
     cluster_robustness = function() as.data.frame(cluster_robustness(cohort, k = c(5, 10), seeds = 2)),

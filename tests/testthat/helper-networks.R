@@ -45,3 +45,24 @@ local_modules <- function(kind, inputs, outputs, env = parent.frame()) {
   python_peer("torchscript.write", list(), modules = modules)
   stats::setNames(as.list(modules$path), make.unique(modules$kind))
 }
+
+# A model's input, in plain R.
+scaled_markers <- function(model, x) {
+  with(model$preprocessing, t((asinh(t(x[, markers, drop = FALSE]) / cofactor) - low) / (high - low)))
+}
+
+# The novelty of docs/cytometry.md, up to a constant, from the cells that `is_training`.
+novelty_by_hand <- function(x, component, is_training, by_share = FALSE, band = ncol(x)) {
+  members <- lapply(split(seq_len(nrow(x)), component), function(own) x[own[is_training[own]], , drop = FALSE])
+  bands <- (seq_len(ncol(x)) - 1) %/% band
+  scatter <- lapply(members, function(own) crossprod(scale(own, scale = FALSE)) * outer(bands, bands, "=="))
+  pooled <- Reduce(`+`, scatter) / sum(is_training)
+  diag(pooled) <- 1.02 * diag(pooled) + 1e-6
+  of_component <- function(cells, own, scatter) {
+    covariance <- (scatter + 10 * band * pooled) / (nrow(own) + 10 * band)
+    squared <- stats::mahalanobis(x[cells, , drop = FALSE], colMeans(own), covariance)
+    spread <- c(determinant(covariance)$modulus) / 2 - by_share * log(nrow(own) / sum(is_training))
+    ((20 + ncol(x)) / 2 * log1p(squared / 20) + spread) / log(10)
+  }
+  unsplit(Map(of_component, split(seq_len(nrow(x)), component), members, scatter), component)
+}

@@ -5,7 +5,7 @@ model <- fit_abnormality(cohort, cohort$group == "healthy", samples = "sample")
 
 # Each network's residuals, in plain R.
 residuals_by_hand <- function(model, x) {
-  input <- with(model$preprocessing, t((asinh(t(x) / cofactor) - low) / (high - low)))
+  input <- scaled_markers(model, x)
   functions <- list(relu = function(x) pmax(x, 0), linear = identity, sigmoid = plogis)
   lapply(model$networks, function(layers) {
     output <- input
@@ -62,7 +62,7 @@ test_that("residual, reconstruction and score fit together", {
   expect_equal(predict(original, x), rowMeans(residual^2), tolerance = 1e-6)
   shares <- rowsum(residual^2, cohort$sample)
   expect_equal(
-    attr(abnormality_scores(original, x, cohort$sample), "markers"),
+    attr(suppressMessages(abnormality_scores(original, x, cohort$sample)), "markers"),
     shares / rowSums(shares),
     tolerance = 1e-5
   )
@@ -76,12 +76,13 @@ test_that("samples' scores are medians, and outlying shows a sick minority", {
   scores <- predict(model, cohort)
   expect_identical(which(is.na(scores)), c(1L, 500L))
   table <- abnormality_scores(model, cohort, "sample")
-  expect_named(table, c("sample", "abnormality", "outlying", "n.cells", "drivers"))
+  figures <- c("shift", "p.val", "outlying", "detectable", "abnormality", "n.cells")
+  expect_named(table, c("sample", figures, "drivers", "populations"))
   expect_equal(table$abnormality, as.vector(tapply(scores, cohort$sample, median, na.rm = TRUE)))
   expect_identical(table$n.cells[1:3], c(299L, 299L, 300L))
   expect_lt(table$abnormality[2], 1.5 * table$abnormality[1])
   expect_gt(table$outlying[2], 0.19)
-  both <- abnormality_scores(model, cohort, c("sample", "cell_type"))
+  both <- suppressMessages(abnormality_scores(model, cohort, c("sample", "cell_type")))
   expect_identical(both$n.cells, as.vector(table(cohort$cell_type[-c(1, 500)], cohort$sample[-c(1, 500)])))
 })
 
@@ -108,6 +109,14 @@ test_that("every infected mouse scores four times every mock one, with either co
     expect_gte(min(apply(scores[7:12, ], 2, min) / apply(scores[1:6, ], 2, max)), 4)
     expect_lt(max(apply(scores[7:12, ], 1, sd) / rowMeans(scores[7:12, ])), 0.15)
   }
+})
+
+test_that("the default schedule reconstructs new cells as well as training to convergence does", {
+  set.seed(2)
+  cells <- real_cytometry("ddpr_leukemia")[-1]
+  is_new <- seq_len(nrow(cells)) %% 5 == 0
+  error <- function(...) mean(predict(fit_abnormality(cells, !is_new, networks = 2, ...), cells[is_new, ]))
+  expect_lt(error(), 1.02 * error(learning_rate = 1e-3))
 })
 
 test_that("errors name the cause", {

@@ -51,13 +51,12 @@ test_that("batches that raise every sample's individuality alike are found", {
   }
 })
 
-test_that("the same donors score higher in the second of two real batches", {
+test_that("real batches are measured beyond the volunteers who are in each of them", {
   set.seed(1)
   found <- repeated_donors()
-  expect_gt(min(found$ratios), 1.1)
-  expect_gt(length(found$ratios), 0)
-  expect_equal(found$check$table$ratio[1], exp(mean(log(found$ratios))))
-  expect_identical(found$check$table$highest[1], "2")
+  terms <- anova(lm(log(abnormality) ~ donor + batch, found$scores))
+  expect_identical(terms$Df, c(1L, 2L, 2L))
+  expect_equal(found$check$table$share.beyond[2], terms["batch", "Sum Sq"] / sum(terms[["Sum Sq"]]))
   expect_output(print(found$check), "Inflation")
 })
 

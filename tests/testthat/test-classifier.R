@@ -22,11 +22,11 @@ test_that("the held-out figures equal scikit-learn's", {
   truth <- factor(held$cell_type, weak$classes)
   theirs <- python_peer(
     "networks.metrics",
-    list(labels = as.integer(truth), probabilities = predict(weak, held, "prob"))
+    list(labels = as.integer(truth), probabilities = predict(weak, held, "prob", max_novelty = Inf))
   )
   expect_equal(as.list(weak$metrics$by_class[names(theirs)]), theirs)
-  expect_equal(weak$metrics$accuracy, mean(predict(weak, held) == truth))
-  expect_equal(weak$metrics$confusion, unclass(table(truth, predicted = predict(weak, held))))
+  expect_equal(weak$metrics$accuracy, mean(predict(weak, held, max_novelty = Inf) == truth))
+  expect_equal(weak$metrics$confusion, unclass(table(truth, predicted = predict(weak, held, max_novelty = Inf))))
   expect_identical(weak$preprocessing$left_out, c("Time", "Cell_length", "file_number", "event_number"))
 })
 
@@ -110,8 +110,8 @@ test_that("missing labels, missing intensities and constant markers do no harm",
   gappy$CD3[c(5, 200)] <- c(Inf, NA)
   expect_message(fitted <- fit_classifier(gappy, "cell_type", epochs = 20), "Left out 1 cell")
   expect_identical(which(is.na(fitted$split)), c(1:100, 200L))
-  expect_identical(which(is.na(predict(fitted, gappy))), c(5L, 200L))
-  probabilities <- predict(fitted, gappy, "prob")
+  expect_identical(which(is.na(predict(fitted, gappy, max_novelty = Inf))), c(5L, 200L))
+  probabilities <- predict(fitted, gappy, "prob", max_novelty = Inf)
   expect_identical(which(!complete.cases(probabilities)), c(5L, 200L))
   expect_false(any(is.nan(probabilities)))
 })
@@ -119,7 +119,7 @@ test_that("missing labels, missing intensities and constant markers do no harm",
 test_that("data far from the training range get a warning, and others do not", {
   expect_no_warning(predict(model, simulate_cytometry(healthy = 3, tumours = 0)))
   expect_no_warning(predict(model, cohort[cohort$cell_type == "T cell", ]))
-  expect_warning(predict(model, transform(cohort, CD45 = 10 * CD45)), "CD45", class = "cellshift_out_of_range")
+  expect_warning(predict(model, transform(cohort[-1], CD45 = 10 * CD45)), "CD45", class = "cellshift_out_of_range")
   expect_warning(predict(model, asinh(x / 5)), "far below", class = "cellshift_out_of_range")
   expect_warning(predict(fit_classifier(asinh(x / 5), cohort$cell_type, epochs = 1), x), "far outside")
 })

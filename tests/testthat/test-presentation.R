@@ -85,7 +85,8 @@ test_that("every cytometry plot draws, from the right numbers", {
   groups <- cohort$group[match(scores$sample, cohort$sample)]
   expect_equal(attr(plots$groups, "test")$p.value, kruskal.test(alike$scores, groups)$p.value)
   sick <- rev(setNames(groups != "healthy", scores$sample))
-  expect_equal(attr(plot_scores(scores, sick), "test")$p.value, wilcox.test(scores$abnormality ~ rev(sick))$p.value)
+  test <- attr(plot_scores(scores, sick, score = "abnormality"), "test")
+  expect_equal(test$p.value, wilcox.test(scores$abnormality ~ rev(sick))$p.value)
   expect_error(plot_scores(scores, "cell_type", cohort), "more than one group")
   for (result in list(classifier, healthy, alike)) {
     expect_output(print(result), "asinh with cofactor 5")

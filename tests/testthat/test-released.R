@@ -30,3 +30,18 @@ test_that("saved results print, plot, compare and report", {
   page <- report(released[c("distances", "scores", "abundance", "alike")], withr::local_tempfile())
   expect_match(paste(readLines(page), collapse = ""), "stim vs ctrl")
 })
+
+test_that("saved models give the scores that they gave, and say that they know no novelty", {
+  old <- readRDS(test_path("fixtures", "models-0.2.0.rds"))
+  old$files$classifier <- load_model(test_path("fixtures", "classifier-v1.safetensors"))
+  old$files$healthy <- load_model(test_path("fixtures", "abnormality-v1.safetensors"))
+  old$files$by <- rep(c("x", "y", "s1"), 2)
+  for (case in old) {
+    expect_equal(suppressWarnings(predict(case$classifier, case$cells, "prob")), case$prob, tolerance = 1e-6)
+    scores <- suppressWarnings(abnormality_scores(case$healthy, case$cells, case$by %||% "sample"))
+    expect_equal(scores, case$scores, tolerance = 1e-6, ignore_attr = c("version", "notices"))
+    expect_error(predict(case$classifier, case$cells, "novelty"), "Fit it again")
+    expect_error(predict(case$healthy, case$cells, "novelty"), "Fit it again")
+    expect_output(print(case$healthy), "score is above")
+  }
+})

@@ -144,7 +144,8 @@ test_that("a cohort's page has every result, and compares the groups", {
     sprintf("100 cells of 1 held-out sample, accuracy was %.3f", classifier$metrics$accuracy),
     "3 autoencoders on 300 reference cells of 3 samples",
     "asinh(x / 5)",
-    sprintf("(p = %.2g,", kruskal.test(scores$abnormality, scores$group)$p.value),
+    "Hellinger distance",
+    sprintf("(p = %.2g,", kruskal.test(scores$shift, scores$group)$p.value),
     "70 to 100 cells per sample",
     "15 nearest neighbours by Euclidean distance, under a prior proportional",
     "the median of its cells' posteriors"

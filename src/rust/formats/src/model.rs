@@ -6,8 +6,10 @@ use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensorError, SafeTensors};
 
 const FORMAT: &str = "cellshift-model";
-/// Version 2 adds tensors of bytes, which hold TorchScript modules.
-const VERSION: u32 = 2;
+/// Version 2 adds tensors of bytes, which hold TorchScript modules. Version 3 adds the densities that
+/// tell unknown cells, which an older release would silently ignore.
+const VERSION: u32 = 3;
+const DENSITIES: &str = "densities.";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -47,7 +49,13 @@ pub struct Model {
 impl Model {
     /// The oldest that can hold it, so that older releases read all that they can.
     fn version(&self) -> u32 {
-        if self.tensors.iter().any(|tensor| matches!(tensor.numbers, Numbers::Bytes(_))) { 2 } else { 1 }
+        if self.tensors.iter().any(|tensor| tensor.name.starts_with(DENSITIES)) {
+            3
+        } else if self.tensors.iter().any(|tensor| matches!(tensor.numbers, Numbers::Bytes(_))) {
+            2
+        } else {
+            1
+        }
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
@@ -177,11 +185,19 @@ mod tests {
 
     #[test]
     fn a_newer_version_is_named() {
-        assert!(matches!(relabelled(&model(), '1', b'3'), Err(Error::Newer(3))));
+        assert!(matches!(relabelled(&model(), '1', b'4'), Err(Error::Newer(4))));
     }
 
     #[test]
-    fn only_version_2_holds_bytes() {
+    fn densities_make_version_3() {
+        let mut model = model();
+        model.tensors[2].name = "densities.1.means".into();
+        assert_eq!(relabelled(&model, '3', b'3').unwrap(), model);
+        assert!(matches!(relabelled(&model, '3', b'2'), Err(Error::Foreign)));
+    }
+
+    #[test]
+    fn version_1_holds_no_bytes() {
         let mut model = model();
         model.tensors.push(Tensor {
             name: "d".into(),

@@ -9,6 +9,7 @@ mod memory;
 mod normalise;
 mod panel;
 pub mod pearson;
+mod quantiles;
 mod source;
 mod survey;
 
@@ -20,5 +21,6 @@ pub use lanes::{LANES, Lanes, as_matrix, as_matrix_mut, to_lanes};
 pub use memory::{InMemory, Values};
 pub use normalise::{Normalisation, Recipe, form_matrix, relative_means};
 pub use panel::{Panel, Scaling};
+pub use quantiles::{QuantileRequest, marker_quantiles};
 pub use source::{Cell, CellSource, is_run};
 pub use survey::{Survey, survey};

@@ -133,6 +133,24 @@ impl Panel<'_> {
         })
     }
 
+    /// Transformed and scaled values, cell after cell.
+    pub fn scaled_rows(&self, scaling: &Scaling, monitor: &Monitor) -> Result<Vec<f32>> {
+        let width = self.width();
+        memory::require(size_of::<f32>() * self.count() * width)?;
+        let mut rows = vec![0.0; self.count() * width];
+        let mut spans: Vec<_> = rows.chunks_mut(self.span_length() * width).collect();
+        self.scan(&mut spans, monitor, |rows, own, cells| {
+            self.with_tiles(cells, scaling, |tiles| {
+                for (at, row) in rows[own.start * width..own.end * width].chunks_exact_mut(width).enumerate()
+                {
+                    let block = &tiles[at / TILE * width..];
+                    row.iter_mut().zip(block).for_each(|(value, tile)| *value = tile.0[at % TILE]);
+                }
+            })
+        })?;
+        Ok(rows)
+    }
+
     /// Transformed values in double precision, cell after cell.
     pub fn exact_rows(&self, monitor: &Monitor) -> Result<Vec<f64>> {
         let width = self.width();

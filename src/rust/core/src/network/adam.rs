@@ -26,12 +26,13 @@ impl Adam {
         }
     }
 
-    pub fn step(&mut self, parameters: &mut [f32], gradient: &[f32]) {
+    /// Takes a step at `pace` times the learning rate.
+    pub fn step(&mut self, parameters: &mut [f32], gradient: &[f32], pace: f64) {
         // Values that decay for ever would go subnormal, which is slow on many processors.
         let flush = |x: f32| if x.abs() < 1e-30 { 0.0 } else { x };
         self.remaining =
             ((self.remaining.0 * MEAN_DECAY).max(1e-30), (self.remaining.1 * SQUARE_DECAY).max(1e-30));
-        let rate = (self.learning_rate / (1.0 - self.remaining.0)) as f32;
+        let rate = (pace * self.learning_rate / (1.0 - self.remaining.0)) as f32;
         let correction = (1.0 / (1.0 - self.remaining.1)) as f32;
         let (weight_decay, moments) = (self.weight_decay, self.means.iter_mut().zip(&mut self.squares));
         vectorised(

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use crate::cells::{Panel, Scaling};
 use crate::numeric::tile::{TILE, Tile};
-use crate::{Monitor, Result, memory};
+use crate::{Monitor, Result};
 
 /// Preprocessed cells, one after another, so that drawing one touches few cache lines.
 pub struct Examples {
@@ -25,34 +25,18 @@ impl Examples {
         monitor: &Monitor,
     ) -> Result<(Self, Scaling)> {
         let width = panel.width();
-        let unscaled = Scaling::identity(width);
-        let empty = Scaling { low: vec![f32::INFINITY; width], high: vec![f32::NEG_INFINITY; width] };
-        let widen = |range: &mut Scaling, values: &[f32]| {
+        let mut rows = panel.scaled_rows(&Scaling::identity(width), monitor)?;
+        let empty = || Scaling { low: vec![f32::INFINITY; width], high: vec![f32::NEG_INFINITY; width] };
+        let widen = |mut range: Scaling, values: &[f32]| {
             for ((low, high), &value) in range.low.iter_mut().zip(&mut range.high).zip(values) {
                 (*low, *high) =
                     (if value < *low { value } else { *low }, if value > *high { value } else { *high });
             }
+            range
         };
-        memory::require(size_of::<f32>() * panel.count() * width)?;
-        let mut rows = vec![0.0; panel.count() * width];
-        let mut spans: Vec<_> =
-            rows.chunks_mut(panel.span_length() * width).map(|rows| (rows, empty.clone())).collect();
-        panel.scan(&mut spans, monitor, |(rows, range), own, cells| {
-            panel.with_tiles(cells, &unscaled, |tiles| {
-                for (at, row) in rows[own.start * width..own.end * width].chunks_exact_mut(width).enumerate()
-                {
-                    let block = &tiles[at / TILE * width..];
-                    row.iter_mut().zip(block).for_each(|(value, tile)| *value = tile.0[at % TILE]);
-                    widen(range, row);
-                }
-            })
-        })?;
-
-        let mut scaling = empty.clone();
-        for (_, range) in spans {
-            widen(&mut scaling, &range.low);
-            widen(&mut scaling, &range.high);
-        }
+        let of_rows = |rows: &[f32]| rows.chunks_exact(width).fold(empty(), widen);
+        let ranges: Vec<Scaling> = rows.par_chunks(4096 * width).map(of_rows).collect();
+        let scaling = ranges.iter().fold(empty(), |all, own| widen(widen(all, &own.low), &own.high));
         let (lows, scales): (Vec<f32>, Vec<f32>) = (0..width).map(|marker| scaling.of(marker)).unzip();
         rows.par_chunks_mut(width).with_min_len(4096).for_each(|row| {
             row.iter_mut()

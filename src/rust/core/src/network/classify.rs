@@ -1,5 +1,6 @@
 use faer::MatMut;
 
+use super::density::Densities;
 use super::layers::Workspace;
 use super::loss::softmax;
 use super::predictor::{Outputs, Predictor, with_outputs};
@@ -9,45 +10,63 @@ use crate::numeric::dense::split_rows;
 use crate::numeric::tile::{TILE, Tile, with_simd};
 use crate::{Monitor, Result};
 
-/// Where predictions go.
+/// Where predictions go. A cell gets `unassigned` or `missing` if it has a missing value. It also
+/// gets them if it is none of the classes, except where its novelty is wanted.
 pub enum Decision<'a> {
-    /// Classes count from one. A cell gets `unassigned` if it has a missing value, or if its
-    /// highest probability is under `threshold`.
+    /// Classes count from one. A cell whose highest probability is under `threshold` gets none.
     Classes { out: &'a mut [i32], threshold: f32, unassigned: i32 },
-    /// Cells × classes, with `missing` for a cell that has a missing value.
+    /// Cells × classes.
     Probabilities { out: MatMut<'a, f64>, missing: f64 },
+    /// One column, which needs the classes' densities.
+    Novelty { out: MatMut<'a, f64>, missing: f64 },
+}
+
+/// What the training cells of each class looked like.
+pub struct Known<'a> {
+    pub densities: Densities<'a>,
+    /// A cell whose novelty in its most probable class is above this is none of the classes.
+    pub limit: f32,
+}
+
+pub struct Classified {
+    pub ranges: Ranges,
+    /// The number of cells that are none of the classes.
+    pub unknown: usize,
 }
 
 pub fn classify(
     panel: &Panel,
     scaling: &Scaling,
-    network: &dyn Predictor,
+    (network, known): (&dyn Predictor, Option<&Known>),
     decision: Decision,
     monitor: &Monitor,
-) -> Result<Ranges> {
-    let span = panel.span_length();
-    let decisions: Vec<Decision> = match decision {
-        Decision::Classes { out, threshold, unassigned } => {
-            out.chunks_mut(span).map(|out| Decision::Classes { out, threshold, unassigned }).collect()
-        }
-        Decision::Probabilities { out, missing } => {
-            split_rows(out, span).into_iter().map(|out| Decision::Probabilities { out, missing }).collect()
-        }
-    };
-    let empty = Ranges::new(panel.width());
-    let mut spans: Vec<_> = decisions.into_iter().map(|decision| (decision, empty.clone())).collect();
-    panel.scan(&mut spans, monitor, |(decision, ranges), own, cells| {
-        with_outputs(panel, cells, scaling, &[network], monitor, |tiles, outputs| {
-            let mut work = Workspace::default();
+) -> Result<Classified> {
+    let empty = || Classified { ranges: Ranges::new(panel.width()), unknown: 0 };
+    let decisions = decision.split(panel.span_length());
+    let mut spans: Vec<_> = decisions.into_iter().map(|decision| (decision, empty())).collect();
+    panel.scan(&mut spans, monitor, |(decision, found), own, cells| {
+        with_outputs(panel, cells.clone(), scaling, &[network], monitor, |tiles, outputs| {
+            let (mut work, mut all_gaps, mut classes) = (Workspace::default(), Vec::new(), Vec::new());
             for (at, block) in tiles.chunks_exact(panel.width()).enumerate() {
                 let first = own.start + at * TILE;
                 let count = TILE.min(own.end - first);
-                let (gaps, winners) = probabilities(&outputs[0], (at, block, count), &mut work, ranges);
+                let (gaps, winners) =
+                    probabilities(&outputs[0], (at, block, count), &mut work, &mut found.ranges);
                 decision.record(first, &gaps.0[..count], work.output(), winners);
+                all_gaps.extend_from_slice(&gaps.0[..count]);
+                classes.extend(winners[0].0[..count].iter().map(|&class| class as u32));
+            }
+            if let Some(known) = known {
+                let novelty = known.densities.novelty(tiles, cells.start, &classes);
+                found.unknown += decision.record_novelty(own.start, &novelty, &all_gaps, known.limit);
             }
         })
     })?;
-    Ok(spans.into_iter().map(|(_, ranges)| ranges).fold(empty, Ranges::merge))
+    let merge = |all: Classified, (_, own): (_, Classified)| Classified {
+        ranges: all.ranges.merge(own.ranges),
+        unknown: all.unknown + own.unknown,
+    };
+    Ok(spans.into_iter().fold(empty(), merge))
 }
 
 with_simd! {
@@ -73,6 +92,37 @@ with_simd! {
 }
 
 impl Decision<'_> {
+    fn split(self, span: usize) -> Vec<Self> {
+        match self {
+            Self::Classes { out, threshold, unassigned } => {
+                out.chunks_mut(span).map(|out| Self::Classes { out, threshold, unassigned }).collect()
+            }
+            Self::Probabilities { out, missing } => {
+                split_rows(out, span).into_iter().map(|out| Self::Probabilities { out, missing }).collect()
+            }
+            Self::Novelty { out, missing } => {
+                split_rows(out, span).into_iter().map(|out| Self::Novelty { out, missing }).collect()
+            }
+        }
+    }
+
+    /// Takes back what was recorded for the cells above `limit`, and returns their number.
+    fn record_novelty(&mut self, first: usize, novelty: &[f32], gaps: &[f32], limit: f32) -> usize {
+        if let Self::Novelty { out, missing } = self {
+            write_column(out.as_mut(), (first, 0), novelty, gaps, *missing);
+        }
+        let mut unknown = 0;
+        for cell in (0..novelty.len()).filter(|&cell| novelty[cell] + gaps[cell] > limit) {
+            unknown += 1;
+            match self {
+                Self::Classes { out, unassigned, .. } => out[first + cell] = *unassigned,
+                Self::Probabilities { out, missing } => out.as_mut().row_mut(first + cell).fill(*missing),
+                Self::Novelty { .. } => {}
+            }
+        }
+        unknown
+    }
+
     fn record(&mut self, first: usize, gaps: &[f32], probabilities: &[Tile], [best, highest]: [Tile; 2]) {
         match self {
             Self::Classes { out, threshold, unassigned } => {
@@ -87,6 +137,7 @@ impl Decision<'_> {
                     write_column(out.as_mut(), (first, class), &tile.0, gaps, *missing);
                 }
             }
+            Self::Novelty { .. } => {}
         }
     }
 }

@@ -4,6 +4,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rayon::prelude::*;
 
 use super::adam::Adam;
+use super::annealing::Annealing;
 use super::batches::Batch;
 use super::layers::{Layer, Network, Workspace};
 use super::loss::{Loss, batch_loss};
@@ -34,18 +35,20 @@ pub struct DenseLearner {
     loss: Loss,
     dropout: f32,
     adam: Adam,
+    annealing: Option<Annealing>,
     work: Workspace,
     gradient: Vec<f32>,
 }
 
 impl DenseLearner {
-    pub fn new(network: Network, dropout: f32, settings: &Settings) -> Self {
+    pub fn new(network: Network, annealing: Option<Annealing>, dropout: f32, settings: &Settings) -> Self {
         let count = network.parameters.len();
         Self {
             network,
             loss: settings.loss,
             dropout,
             adam: Adam::new(count, settings.learning_rate, settings.weight_decay),
+            annealing,
             work: Workspace::default(),
             gradient: vec![0.0; count],
         }
@@ -75,7 +78,10 @@ impl Learner for DenseLearner {
             self.work.draw_masks(&self.network, batch.weights.len(), self.dropout, rng);
         }
         let loss = batch_loss(&self.network, self.loss, batch, &mut self.work, Some(&mut self.gradient));
-        self.adam.step(&mut self.network.parameters, &self.gradient);
+        match &mut self.annealing {
+            Some(annealing) => annealing.step(&mut self.adam, &mut self.network, &mut self.gradient),
+            None => self.adam.step(&mut self.network.parameters, &self.gradient, 1.0),
+        }
         Ok(loss)
     }
 

@@ -1,25 +1,31 @@
 //! Scores cells by how badly an ensemble of autoencoders reconstructs them.
 
-use faer::{Mat, MatMut};
+use faer::MatMut;
 
+use super::census::{Census, GroupSums, Reference};
 use super::layers::Workspace;
 use super::predictor::{Outputs, Predictor, with_outputs};
 use super::ranges::{Ranges, write_column};
 use crate::cells::{Panel, Scaling};
 use crate::numeric::dense::split_rows;
 use crate::numeric::tile::{TILE, Tile, with_simd};
+use crate::numeric::vectorised;
 use crate::{Monitor, Result};
 
 pub struct Ensemble<'a> {
     pub networks: &'a [&'a dyn Predictor],
     /// By cell, a bit for each network that may score it. `None` lets all of them score every cell.
     pub allowed: Option<&'a [i32]>,
+    /// Models of format versions 1 and 2 have none.
+    pub reference: Option<Reference<'a>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wanted {
     /// One column: the mean over networks of the mean squared residual.
     Score,
+    /// One column, which needs a reference.
+    Novelty,
     /// A column for each marker, averaged over networks.
     Residual,
     Reconstruction,
@@ -34,10 +40,12 @@ pub struct Reconstruction<'a> {
     pub groups: Option<(&'a [i32], usize)>,
 }
 
-/// Markers × groups.
-pub struct MarkerSums {
-    pub residuals: Mat<f64>,
-    pub squares: Mat<f64>,
+#[derive(Clone)]
+pub struct Sums {
+    /// By marker.
+    pub residuals: GroupSums,
+    pub squares: GroupSums,
+    pub census: Census,
 }
 
 /// One block's residuals and squared residuals by marker, averaged over networks.
@@ -54,15 +62,19 @@ pub fn reconstruct(
     ensemble: &Ensemble,
     Reconstruction { wanted, out, missing, groups }: Reconstruction,
     monitor: &Monitor,
-) -> Result<(Ranges, MarkerSums)> {
+) -> Result<(Ranges, Sums)> {
     let width = panel.width();
     let (labels, group_count) = groups.unwrap_or((&[], 0));
-    let no_sums =
-        || MarkerSums { residuals: Mat::zeros(width, group_count), squares: Mat::zeros(width, group_count) };
+    let reference = ensemble.reference.as_ref().filter(|_| groups.is_some() || wanted == Wanted::Novelty);
+    let by_marker = GroupSums::new(group_count, width);
+    let census = Census::new(group_count, width, reference);
+    let mut all_sums = Sums { residuals: by_marker.clone(), squares: by_marker, census };
     let outs = split_rows(out, panel.span_length()).into_iter();
-    let mut spans: Vec<_> = outs.map(|out| (out, Ranges::new(width), no_sums())).collect();
+    let mut spans: Vec<_> = outs.map(|out| (out, Ranges::new(width), all_sums.clone())).collect();
     panel.scan(&mut spans, monitor, |(out, ranges, sums), own, cells| {
         with_outputs(panel, cells.clone(), scaling, ensemble.networks, monitor, |tiles, outputs| {
+            let (regions, novelty) =
+                reference.map(|known| known.place(tiles, cells.start, cells.len())).unwrap_or_default();
             let blank = vec![Tile::ZERO; width];
             let mut errors = Errors {
                 residuals: blank.clone(),
@@ -77,10 +89,14 @@ pub fn reconstruct(
                 let gaps = measure(outputs, allowed, (at, block, cells.len()), &mut errors, ranges);
                 let gaps = &gaps.0[..cells.len()];
                 if let Some(labels) = labels.get(cells) {
-                    sums.add(&errors, labels, gaps);
+                    let placed =
+                        reference.map(|known| ((&regions[at * TILE..], &novelty[at * TILE..]), known.levels));
+                    sums.add(block, &errors, (labels, gaps), placed);
                 }
-                if wanted == Wanted::Score {
-                    write_column(out.as_mut(), (row, 0), &errors.scores.0, gaps, missing);
+                if matches!(wanted, Wanted::Score | Wanted::Novelty) {
+                    let values =
+                        if wanted == Wanted::Score { &errors.scores.0 } else { &novelty[at * TILE..] };
+                    write_column(out.as_mut(), (row, 0), values, gaps, missing);
                     continue;
                 }
                 for (marker, (residual, input)) in errors.residuals.iter_mut().zip(block).enumerate() {
@@ -92,11 +108,12 @@ pub fn reconstruct(
             }
         })
     })?;
-    let (mut all_ranges, mut all_sums) = (Ranges::new(width), no_sums());
+    let mut all_ranges = Ranges::new(width);
     for (_, ranges, sums) in spans {
         all_ranges = all_ranges.merge(ranges);
-        all_sums.residuals += sums.residuals;
-        all_sums.squares += sums.squares;
+        all_sums.residuals.merge(&sums.residuals);
+        all_sums.squares.merge(&sums.squares);
+        all_sums.census.merge(&sums.census);
     }
     Ok((all_ranges, all_sums))
 }
@@ -139,23 +156,31 @@ with_simd! {
     }
 }
 
-/// Rounds to a multiple of 2^-28. Sums of those are exact up to 2^25, and so the same however the
-/// cells are shared out among machines.
-const ROUNDER: f64 = (3u64 << 23) as f64;
+/// The regions and novelties of a block's cells, and the levels of novelty to count above.
+type Placed<'a> = ((&'a [u32], &'a [f32]), &'a [f32]);
 
-impl MarkerSums {
-    fn add(&mut self, errors: &Errors, labels: &[i32], gaps: &[f32]) {
-        let is_uniform = labels.len() == TILE
-            && labels.iter().zip(gaps).all(|(&label, &gap)| label == labels[0] && gap == 0.0);
-        for (sums, tiles) in [(&mut self.residuals, &errors.residuals), (&mut self.squares, &errors.squares)]
-        {
-            let counted = (0..if is_uniform { 1 } else { labels.len() })
-                .filter(|&lane| labels[lane] > 0 && gaps[lane] == 0.0);
-            for lane in counted {
-                for (sum, tile) in sums.col_as_slice_mut(labels[lane] as usize - 1).iter_mut().zip(tiles) {
-                    *sum += f64::from(if is_uniform { tile.sum() } else { tile.0[lane] }) + ROUNDER - ROUNDER;
+impl Sums {
+    fn add(
+        &mut self,
+        block: &[Tile],
+        errors: &Errors,
+        (labels, gaps): (&[i32], &[f32]),
+        placed: Option<Placed>,
+    ) {
+        vectorised(
+            #[inline(always)]
+            || {
+                // A cell with a missing value is in no group.
+                let mut groups = [0; TILE];
+                for ((group, &label), &gap) in groups.iter_mut().zip(labels).zip(gaps) {
+                    *group = if gap == 0.0 { label } else { 0 };
                 }
-            }
-        }
+                self.residuals.add_block(&errors.residuals, &groups);
+                self.squares.add_block(&errors.squares, &groups);
+                if let Some((cells, levels)) = placed {
+                    self.census.add_block(block, &groups, cells, levels);
+                }
+            },
+        );
     }
 }

@@ -9,6 +9,7 @@ mod hdf5;
 mod model_file;
 mod neighbours;
 mod network;
+mod quantiles;
 mod scratch;
 
 use extendr_api::prelude::*;
@@ -24,5 +25,6 @@ extendr_module! {
     use model_file;
     use neighbours;
     use network;
+    use quantiles;
     use scratch;
 }

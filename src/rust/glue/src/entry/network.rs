@@ -4,9 +4,11 @@
 mod torch;
 
 use cellshift_core::cells::Scaling;
+use cellshift_core::neighbours::Centres;
 use cellshift_core::network::{
-    Activation, Decision, DenseLearner, Ensemble, Examples, Layer, Learner, Loss, Network, Predictor, Random,
-    Ranges, Reconstruction, Settings, Task, Trained, Wanted, classify, reconstruct, train,
+    Activation, Annealing, Decision, DenseLearner, Densities, Density, Ensemble, Examples, GroupSums, Known,
+    Layer, Learner, Loss, Members, Network, Predictor, Random, Ranges, Reconstruction, Reference, Settings,
+    Task, Trained, Wanted, classify, reconstruct, train,
 };
 use extendr_api::prelude::*;
 use rayon::prelude::*;
@@ -61,9 +63,13 @@ fn train_networks(source: Robj, panel: Robj, training: Robj, control: Robj) -> R
         (layers(&field(&training, "architecture")), number("dropout") as f32, &job.settings);
     let start = |task: &Element| optional(field(task, "start")).map(|start| dense(&start, &layers));
     let starts: Vec<Option<Network>> = given.iter().map(start).collect();
+    let anneals = field(&training, "anneals").as_bool().unwrap_or(false);
     let learner = |at: usize, typical: &[f32], rng: &mut Random| {
+        let task = &job.tasks[at];
+        let steps = task.epochs * task.training.len().div_ceil(settings.batch_size);
+        let annealing = anneals.then(|| Annealing::new(steps, typical));
         let untrained = || DenseLearner::untrained(&layers, settings.loss, typical, rng);
-        Ok(DenseLearner::new(starts[at].clone().unwrap_or_else(untrained), dropout, settings))
+        Ok(DenseLearner::new(starts[at].clone().unwrap_or_else(untrained), annealing, dropout, settings))
     };
     train_each(&job, learner, from_dense)
 }
@@ -114,27 +120,63 @@ fn inspect_module(archive: Robj, architecture: Robj, wants_logits: bool, control
     torch::inspect(&archive, &architecture, wants_logits, &control)
 }
 
-/// Fills `out`: a vector of class codes, or a matrix of probabilities.
+/// Fits the densities of the panel's cells: one to all, and one for each fold. Their components are
+/// the given `classes`, or else `regions` that k-means finds.
+#[extendr]
+fn fit_densities(source: Robj, panel: Robj, preprocessing: Robj, options: Robj, control: Robj) -> Robj {
+    let (scaling, option) = (read_scaling(&preprocessing), |name: &str| field(&options, name));
+    let (classes, left_out) = (indices(&option("classes")), integers(&option("left_out")));
+    let [components, folds] = ["components", "folds"].map(|name| count(&option(name)));
+    let seed = optional(option("seed")).map(|seed| count(&seed) as u64);
+    let fitted = with_panel(&source, &panel, &control, |panel, monitor| {
+        let (width, rows) = (panel.width(), &panel.scaled_rows(&scaling, monitor)?);
+        let centres = seed.map(|seed| Centres::fit(rows, width, components, seed, monitor)).transpose()?;
+        let (components, count) = match &centres {
+            Some(centres) => (&centres.assign(rows, monitor)?, centres.count()),
+            None => (&classes, components),
+        };
+        let members = Members { width, rows, components, count, left_out };
+        Ok((Density::fit(&members, folds, centres.is_some(), monitor)?, centres))
+    });
+    let from_density = |Density { means, whiteners, offsets }: &Density| {
+        list!(means = widen(means), whiteners = widen(whiteners), offsets = widen(offsets)).into()
+    };
+    outcome(fitted, |(densities, centres)| {
+        list!(
+            densities = to_list(densities.iter().map(from_density)),
+            centres = centres.map_or(().into(), |centres| widen(&centres.coordinates()))
+        )
+        .into()
+    })
+}
+
+/// Fills `out` with what `request` wants: class codes, probabilities or novelties.
 #[extendr]
 fn classify_cells(
     source: Robj,
     panel: Robj,
     model: Robj,
-    threshold: f64,
+    request: Robj,
     mut out: Robj,
     control: Robj,
 ) -> Robj {
-    let (scaling, networks) = read_model(&model);
-    let decision = if out.is_real() {
-        Decision::Probabilities { out: matrix_mut(&mut out), missing: f64::na() }
-    } else {
-        let out = out.as_integer_slice_mut().expect("an integer vector");
-        Decision::Classes { out, threshold: threshold as f32, unassigned: i32::na() }
+    let ((scaling, networks), densities) = (read_model(&model), read_densities(&model));
+    let number = |name: &str| reals(&field(&request, name))[0] as f32;
+    let left_out = optional(field(&request, "left_out")).map(|bits| integers(&bits));
+    let known = (!densities.is_empty())
+        .then(|| Known { densities: Densities { each: &densities, left_out }, limit: number("limit") });
+    let decision = match text(&field(&request, "type")) {
+        "prob" => Decision::Probabilities { out: matrix_mut(&mut out), missing: f64::na() },
+        "novelty" => Decision::Novelty { out: matrix_mut(&mut out), missing: f64::na() },
+        _ => {
+            let out = out.as_integer_slice_mut().expect("an integer vector");
+            Decision::Classes { out, threshold: number("threshold"), unassigned: i32::na() }
+        }
     };
-    let ranges = with_panel(&source, &panel, &control, |panel, monitor| {
-        classify(panel, &scaling, &*networks[0], decision, monitor)
+    let found = with_panel(&source, &panel, &control, |panel, monitor| {
+        classify(panel, &scaling, (&*networks[0], known.as_ref()), decision, monitor)
     });
-    outcome(ranges, |ranges| list!(ranges = from_ranges(ranges)).into())
+    outcome(found, |found| list!(ranges = from_ranges(found.ranges), unknown = found.unknown as f64).into())
 }
 
 /// Fills `out` with what `request` wants.
@@ -150,9 +192,16 @@ fn reconstruct_cells(
     let (scaling, networks) = read_model(&model);
     let networks: Vec<&dyn Predictor> = networks.iter().map(Box::as_ref).collect();
     let allowed = optional(field(&request, "allowed")).map(|allowed| integers(&allowed));
+    let (densities, levels) = (read_densities(&model), singles(&field(&request, "levels")));
+    let centres =
+        optional(field(&model, "centres")).map(|centres| Centres::new(&singles(&centres), scaling.low.len()));
+    let left_out = optional(field(&request, "left_out")).map(|bits| integers(&bits)).or(allowed);
+    let densities = Densities { each: &densities, left_out };
+    let reference = centres.as_ref().map(|centres| Reference { centres, densities, levels: &levels });
     let reconstruction = Reconstruction {
         wanted: match text(&field(&request, "type")) {
             "score" => Wanted::Score,
+            "novelty" => Wanted::Novelty,
             "residual" => Wanted::Residual,
             _ => Wanted::Reconstruction,
         },
@@ -162,15 +211,25 @@ fn reconstruct_cells(
             .map(|groups| (integers(&groups), count(&field(&request, "group_count")))),
     };
     let found = with_panel(&source, &panel, &control, |panel, monitor| {
-        reconstruct(panel, &scaling, &Ensemble { networks: &networks, allowed }, reconstruction, monitor)
+        reconstruct(
+            panel,
+            &scaling,
+            &Ensemble { networks: &networks, allowed, reference },
+            reconstruction,
+            monitor,
+        )
     });
     outcome(found, |(ranges, sums)| {
-        list!(
-            ranges = from_ranges(ranges),
-            residuals = to_matrix(sums.residuals.transpose()),
-            squares = to_matrix(sums.squares.transpose())
-        )
-        .into()
+        let table = |sums: &GroupSums| to_matrix(sums.to_matrix().as_ref());
+        let sums = list!(
+            residuals = table(&sums.residuals),
+            squares = table(&sums.squares),
+            values = table(&sums.census.values),
+            outlying_values = table(&sums.census.outlying_values),
+            regions = table(&sums.census.regions),
+            beyond = table(&sums.census.beyond)
+        );
+        list!(ranges = from_ranges(ranges), sums = sums).into()
     })
 }
 
@@ -206,8 +265,23 @@ fn read_model(model: &Robj) -> (Scaling, Vec<Box<dyn Predictor>>) {
             Box::new(dense(network, &layers(&architecture)))
         }
     };
-    let [low, high] = ["low", "high"].map(|name| singles(&field(&preprocessing, name)));
-    (Scaling { low, high }, elements(&field(model, "networks")).iter().map(network).collect())
+    (read_scaling(&preprocessing), elements(&field(model, "networks")).iter().map(network).collect())
+}
+
+fn read_scaling(preprocessing: &Robj) -> Scaling {
+    let [low, high] = ["low", "high"].map(|name| singles(&field(preprocessing, name)));
+    Scaling { low, high }
+}
+
+/// Models of format versions 1 and 2 have none.
+fn read_densities(model: &Robj) -> Vec<Density> {
+    let density = |density: &Element| {
+        let [means, whiteners, offsets] =
+            ["means", "whiteners", "offsets"].map(|name| singles(&field(density, name)));
+        Density { means, whiteners, offsets }
+    };
+    optional(field(model, "densities"))
+        .map_or(Vec::new(), |each| elements(&each).iter().map(density).collect())
 }
 
 fn widen(values: &[f32]) -> Robj {
@@ -241,6 +315,7 @@ extendr_module! {
     fn train_networks;
     fn has_torch;
     fn inspect_module;
+    fn fit_densities;
     fn classify_cells;
     fn reconstruct_cells;
 }

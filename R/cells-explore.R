@@ -1,0 +1,130 @@
+#' Look at cells, and take a parent population
+#'
+#' `cells$CD3` gives a marker's value in each cell, `subset()` keeps the cells that meet a condition,
+#' and `summary()` describes each marker. None needs a model.
+#'
+#' Intensities are on the transformed scale here, the one that [plot_histograms()] and [plot_density()]
+#' draw, so a threshold can be read off a plot. Genes have their stored values. A name means a column of
+#' [cell_data()] if there is one, and else a marker or a gene.
+#'
+#' @param x,object A `cell_set`.
+#' @param subset A condition on markers and columns, such as `CD45 > 2 & DNA1 > 4`. Put a name such as
+#'   `` `HLA-DR` `` in backticks. A cell for which the condition is `NA` is left out.
+#' @param ... Not used.
+#' @return `subset()` gives a `cell_set`. `summary()` gives a list with the numbers of `cells` and
+#'   `features`, the cells in each of the `samples`, and a table of quantiles of the `markers` in up to
+#'   50,000 evenly spaced cells. For genes, that table has the cells' totals.
+#' @examples
+#' folder <- tempfile()
+#' write_fcs(simulate_cytometry(healthy = 2, tumours = 2, cells = 500), folder, by = "sample", columns = NULL)
+#' cells <- read_fcs(folder)
+#' summary(cells)
+#' t_cells <- subset(cells, CD45 > 2 & CD3 > 2)
+#' range(t_cells$CD3)
+#' @export
+subset.cell_set <- function(x, subset, ...) {
+  rlang::check_dots_empty()
+  condition <- rlang::enquo(subset)
+  if (rlang::quo_is_missing(condition)) {
+    fail("{.arg subset} must be a condition, such as {.code CD45 > 2}.")
+  }
+  names <- all.vars(condition)
+  values <- Filter(Negate(is.null), lapply(rlang::set_names(names), function(name) x[[name]]))
+  is_kept <- tryCatch(rlang::eval_tidy(condition, values), error = identity)
+  if (inherits(is_kept, "error")) {
+    unknown <- Filter(function(name) !exists(name, rlang::quo_get_env(condition)), setdiff(names, names(values)))
+    if (length(unknown) > 0) {
+      refuse_unknown_name(x, unknown)
+    }
+    fail("{.arg subset} could not be worked out: {conditionMessage(is_kept)}.")
+  }
+  if (!is.logical(is_kept) || length(is_kept) != ncol(x)) {
+    fail("{.arg subset} must be TRUE or FALSE for each of the {ncol(x)} cells, not {describe(is_kept)}.")
+  }
+  if (!any(is_kept, na.rm = TRUE)) {
+    ranges <- lapply(Filter(is.numeric, values), function(own) span(signif(own[is.finite(own)], 3)))
+    fail(c(
+      "No cell meets the condition {.code {rlang::as_label(condition)}}.",
+      i = if (length(ranges) > 0) "Here {paste(names(ranges), 'runs from', ranges)}."
+    ))
+  }
+  x[, which(is_kept)]
+}
+
+refuse_unknown_name <- function(cells, names) {
+  near <- near_matches(names, c(column_names(cells), rownames(cells)))
+  fail(c(
+    "The cells have no marker or column called {.or {.val {names}}}.",
+    i = if (length(near) > 0) "Did you mean {.or {.val {near}}}?",
+    i = "A name with a hyphen or a space needs backticks."
+  ))
+}
+
+# The position of the one feature that `name` stands for, or NULL. The name of a class of markers is none.
+feature_position <- function(cells, name) {
+  is_class <- !name %in% rownames(cells) && tolower(name) %in% private(cells)$feature_data$marker_class
+  found <- if (!is_class) intersect(feature_aliases(cells, name), rownames(cells))
+  if (length(found) == 1) find_markers(cells, found)
+}
+
+# A marker's transformed values or a gene's stored ones, or NULL if `name` is neither.
+feature_column <- function(cells, name) {
+  position <- feature_position(cells, name)
+  if (!is.null(position)) {
+    values <- marker_values(cells, seq_len(ncol(cells)), position)
+    c(transform_markers(values, shown_cofactors(cells, position)))
+  }
+}
+
+shown_cofactors <- function(cells, positions) {
+  if (holds_intensities(cells)) choose_cofactor("auto", cells, seq_len(ncol(cells)), positions)$cofactor
+}
+
+#' @rdname subset.cell_set
+#' @export
+summary.cell_set <- function(object, ...) {
+  probabilities <- c(0.01, 0.25, 0.5, 0.75, 0.99)
+  some <- function(most) evenly_spaced(seq_len(ncol(object)), min(ncol(object), most))
+  if (holds_intensities(object) || nrow(object) <= 100) {
+    panel <- list(markers = seq_len(nrow(object)), cofactor = shown_cofactors(object, seq_len(nrow(object))))
+    cells <- object[, some(50000)]
+    all <- one_group(ncol(cells))
+    quantiles <- do.call(cbind, lapply(marker_quantiles(cells, panel, all, all, probabilities)$quantiles, c))
+    table <- data.frame(marker = marker_names(object))
+    table$used <- if (holds_intensities(object)) is_default_marker(object)
+    table$cofactor <- panel$cofactor
+  } else {
+    totals <- survey(object, list(private(object)$columns[some(5000)]), NULL)$depth
+    quantiles <- t(stats::quantile(totals, probabilities))
+    table <- data.frame(marker = "total of a cell")
+  }
+  colnames(quantiles) <- paste0(100 * probabilities, "%")
+  structure(
+    class = "summary.cell_set",
+    list(
+      cells = ncol(object),
+      features = nrow(object),
+      samples = if (has_column(object, "sample")) c(table(as_labels(object$sample))),
+      markers = cbind(table, quantiles)
+    )
+  )
+}
+
+#' @export
+print.summary.cell_set <- function(x, ...) {
+  cat(sprintf("%s and %s\n", count_of(x$cells, "cell"), count_of(x$features, "feature")))
+  if (length(x$samples) > 0) {
+    cat(sprintf("%s, of %s\n", count_of(length(x$samples), "sample"), count_of(x$samples, "cell", TRUE)))
+  }
+  cat(if (is.null(x$markers$cofactor)) "\nQuantiles:\n" else "\nQuantiles of asinh(x / cofactor):\n")
+  print(list2DF(lapply(x$markers, function(own) if (is.double(own)) round(own, 2) else own)), row.names = FALSE)
+  invisible(x)
+}
+
+# `values` are cells × markers.
+transform_markers <- function(values, cofactor) {
+  for (marker in which(!is.na(cofactor))) {
+    values[, marker] <- asinh(values[, marker] / cofactor[marker])
+  }
+  values
+}

@@ -1,0 +1,47 @@
+# What later steps take over from a clustering, which is often of a subsample.
+
+# The `markers` and `cofactor` to use with `labels`. Clusters pass theirs on, unless markers were chosen.
+inherit_markers <- function(labels, markers, cofactor) {
+  if (!inherits(labels, "cellshift_clusters") || !is.null(markers)) {
+    return(list(markers = markers, cofactor = cofactor))
+  }
+  preprocessing <- labels$preprocessing
+  is_automatic <- !preprocessing$reason %in% c("as given", "as asked")
+  list(
+    markers = preprocessing$markers,
+    cofactor = if (identical(cofactor, "auto") && !is_automatic) preprocessing$cofactor else cofactor
+  )
+}
+
+# Where the cells lie in their files, which is how a subsample of cells without names is found again.
+places_in_files <- function(cells) {
+  sizes <- private(cells)$samples$sizes
+  if (!is.null(sizes)) {
+    list(
+      files = rlang::hash(list(sizes, as.character(private(cells)$samples$table$sample))),
+      cells = private(cells)$columns
+    )
+  }
+}
+
+# As cell_labels(), but `labels` may be clusters of some of the cells. The other cells get NA.
+labels_among <- function(cells, labels, argument) {
+  if (!inherits(labels, "cellshift_clusters") || length(labels$cluster) >= ncol(cells)) {
+    return(cell_labels(cells, labels, argument))
+  }
+  places <- places_in_files(cells)
+  names <- names(labels$cluster)
+  found <- if (!is.null(places)) {
+    if (identical(places$files, labels$places$files)) match(labels$places$cells, places$cells)
+  } else if (!is.null(names) && !anyDuplicated(colnames(cells))) {
+    # The rows of a table without names give their numbers to a subsample.
+    match(names, colnames(cells) %||% seq_len(ncol(cells)))
+  }
+  if (is.null(found) || anyNA(found)) {
+    fail(c(
+      "{.arg {argument}} are clusters of {length(labels$cluster)} cells that cannot be found among these.",
+      i = "Give the subsample that was clustered, or the cells that it was drawn from."
+    ))
+  }
+  as_labels(labels$cell_type %||% labels$cluster)[match(seq_len(ncol(cells)), found)]
+}

@@ -1,0 +1,94 @@
+# What a classifier remembers of its training cells, to notice cells and samples that are unlike them.
+
+# Returns the classes' `densities`, the `novelty_limit`, and the `usual` range of each marker in each class.
+# `labels` and `samples` have a value for each of the `kept` cells.
+describe_known_cells <- function(model, cells, kept, labels, samples, threads) {
+  folds <- 5
+  most <- density_cells(model, 10000)
+  # The densities need enough cells of every class, and the limit needs the classes in their true proportions.
+  fair <- if (length(kept) > most) sort(sample.int(length(kept), most)) else seq_along(kept)
+  is_rare <- tabulate(labels[fair], nlevels(labels)) < pmin(tabulate(labels, nlevels(labels)), most / 20)
+  rare <- if (any(is_rare)) which(is_rare[labels])
+  drawn <- sort(union(fair, if (any(is_rare)) rare[draw_per_sample(as_labels(labels[rare]), most / 20)]))
+  labels <- labels[drawn]
+  left_out <- network_bit(calibration_folds(labels, samples[drawn], folds))
+  model$densities <- fit_densities(model, cells, kept[drawn], left_out, folds, labels, threads = threads)$densities
+
+  request <- list(type = "novelty", left_out = left_out[match(fair, drawn)])
+  novelty <- classify(model, cells, kept[fair], request, threads)$values
+  typical <- stats::median(novelty)
+  panel <- model_panel(model, cells)
+  usual <- marker_quantiles(cells[, kept[drawn]], panel, one_group(length(drawn)), labels, c(0.05, 0.95), NA, threads)
+  list(
+    densities = with_zero_at(model$densities[1], typical),
+    # The margin of a factor of ten keeps cells that are merely at the edge of their class.
+    novelty_limit = stats::quantile(novelty, 0.995, names = FALSE) - typical + 1,
+    usual = stats::setNames(lapply(usual$quantiles, matrix, ncol = nlevels(labels)), c("low", "high"))
+  )
+}
+
+# Each cell's fold. Whole samples are left out together, so that the limit suits a new sample. The cells of a
+# class that comes mostly from one fold are dealt out singly, since the other folds would not know it.
+calibration_folds <- function(labels, samples, folds) {
+  singly <- assign_folds(labels, NULL, folds)
+  if (is.null(samples)) {
+    return(singly)
+  }
+  by_sample <- (sample.int(nlevels(samples)) %% folds + 1)[samples]
+  counts <- class_counts(labels, factor(by_sample, seq_len(folds)))
+  ifelse((apply(counts, 2, max) > 0.9 * colSums(counts))[labels], singly, by_sample)
+}
+
+# Warns of the samples in which a class's median lies outside the range of 90% of its training cells.
+# `samples` is NULL, a column's name, or one value for each cell.
+warn_of_drift <- function(model, cells, samples, threads) {
+  fewest_cells <- 30
+  if (!is.null(samples) && !rlang::is_string(samples)) {
+    samples <- cell_labels(cells, samples, "samples")
+  }
+  # Medians need few cells, so a large cohort is not read twice.
+  some <- evenly_spaced(seq_len(ncol(cells)), min(ncol(cells), density_cells(model, 60000)))
+  cells <- cells[, some]
+  groups <- if (is.factor(samples)) {
+    samples[some]
+  } else if (!is.null(samples)) {
+    cell_labels(cells, samples, "samples")
+  }
+  groups <- groups %||% one_group(length(some))
+  classes <- classify(model, cells, NULL, list(type = "class"), threads)$values
+  counts <- t(class_counts(classes, groups))
+  is_judged <- counts >= fewest_cells & counts >= 0.05 * rep(colSums(counts), each = nrow(counts))
+  groups[colSums(is_judged)[groups] == 0] <- NA
+  groups <- as_labels(groups)
+  if (nlevels(groups) == 0) {
+    return(invisible())
+  }
+  medians <- marker_quantiles(cells, model_panel(model, cells), groups, classes, 0.5, NA, threads)$quantiles[[1]]
+  # The margin is for a marker that is the same in nearly all cells of a class.
+  margin <- 0.03 * (model$preprocessing$high - model$preprocessing$low)
+  excess <- (pmax(medians - c(model$usual$high), 0) + pmin(medians - c(model$usual$low), 0)) / pmax(margin, 1e-6)
+  excess[!rep(is_judged[, colSums(is_judged) > 0], each = length(margin))] <- 0
+  drifted <- which(apply(abs(excess) > 1, 3, any))
+  if (length(drifted) > 0) {
+    moves <- vapply(drifted, function(sample) describe_drift(matrix(excess[,, sample], length(margin)), model), "")
+    where <- if (is.null(samples)) moves else sprintf("%s (%s)", levels(groups)[drifted], moves)
+    caution(
+      c(
+        if (is.null(samples)) {
+          "Markers have drifted from the training cells: {where}."
+        } else {
+          "Markers have drifted from the training cells in {length(where)} sample{?s}: {where}."
+        },
+        i = "A batch effect looks like this, and so does a large population that is new. Check the labels there."
+      ),
+      "cellshift_drift"
+    )
+  }
+}
+
+# `excess` is markers × classes, and over one in size where a median has drifted.
+describe_drift <- function(excess, model) {
+  worst <- excess[cbind(seq_len(nrow(excess)), max.col(abs(excess), "first"))]
+  top <- utils::head(order(-abs(worst)), min(3, sum(abs(worst) > 1)))
+  toString(paste(model$preprocessing$markers[top], ifelse(worst[top] > 0, "high", "low")))
+}

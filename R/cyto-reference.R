@@ -1,0 +1,65 @@
+# What an abnormality model remembers of its reference samples, besides how to reconstruct their cells.
+
+# Adds the regions' `centres` and `densities`, and a census of each `reference` sample. `samples` and `allowed`
+# have a value for each of the `kept` cells, or are NULL.
+with_census <- function(model, cells, kept, samples, allowed, threads) {
+  groups <- if (is.null(samples)) one_group(length(kept)) else as_labels(samples)
+  # The densities leave out the cells that the networks do. A single network leaves out none, but the levels
+  # of novelty must still come from cells that were not seen.
+  folds <- if (is.null(allowed)) 5 else length(model$networks)
+  left_out <- allowed %||%
+    allowed_networks(
+      list(left_out = leave_out(samples, folds)),
+      folds,
+      cells,
+      kept,
+      samples,
+      model_panel(model, cells)$markers,
+      threads,
+      is_reference = TRUE
+    )
+  drawn <- draw_per_sample(groups, ceiling(density_cells(model, 40000) / nlevels(groups)))
+  regions <- min(32, max(2, length(drawn) %/% 60))
+  model <- c(model, fit_densities(model, cells, kept[drawn], left_out[drawn], folds, NULL, regions, threads))
+
+  request <- list(allowed = allowed, left_out = left_out)
+  novelty <- reconstruct(model, cells, kept, c(request, type = "novelty"), threads)$values
+  # A level must have some reference cells above it to be known.
+  tails <- c(1e-3, if (length(kept) >= 30000) 1e-4)
+  levels <- stats::quantile(novelty, c(0.5, 1 - tails), names = FALSE)
+  model$densities <- with_zero_at(model$densities, levels[1])
+  model$reference <- list(tails = tails, levels = levels[-1] - levels[1])
+
+  request <- c(request, list(type = "score", groups = groups, group_count = nlevels(groups)))
+  found <- reconstruct(model, cells, kept, request, threads)
+  sizes <- tabulate(groups)
+  model$reference <- c(
+    model$reference,
+    list(n.cells = sizes, means = found$sums$values / sizes),
+    found$sums[c("regions", "beyond")]
+  )
+  model$threshold <- stats::quantile(found$values, 0.99, names = FALSE)
+  model$typical <- stats::median(found$values)
+  model$densities <- model$densities[seq_len(1 + if (is.null(allowed)) 0 else folds)]
+  model
+}
+
+# Fewer reference samples say too little of how healthy donors differ to test against them.
+fewest_references <- 3
+
+# The mean of the reference samples' `rows`, for each of `own`. That is the position of the sample to leave
+# out, or NA to leave out none.
+mean_of_others <- function(reference, rows, own) {
+  # A sample of few cells counts for less, but one of many does not count for more.
+  weights <- pmin(reference$n.cells, stats::median(reference$n.cells))
+  is_counted <- !outer(replace(own, is.na(own) | length(weights) == 1, 0), seq_along(weights), "==")
+  is_counted %*% (weights * rows) / drop(is_counted %*% weights)
+}
+
+# The mean and the variance of the reference samples' `values`, and their `count`, for each of `own`.
+moments_of_others <- function(values, own) {
+  without <- function(all) sum(all) - ifelse(is.na(own), 0, all[own])
+  count <- without(rep(1, length(values)))
+  mean <- without(values) / count
+  list(count = count, mean = mean, variance = pmax(without(values^2) - count * mean^2, 0) / (count - 1))
+}

@@ -1,0 +1,109 @@
+# Tests of whether a sample could be one more healthy donor. docs/cytometry.md has the equations.
+#
+# `own` is each sample's position among the reference samples, or NA. A reference sample is compared with
+# the others alone.
+
+# The shares of the level of significance that go to the shift and to the far tail.
+test_weights <- c(shift = 0.5, tail = 0.5)
+
+# The `shift`, `p.val` and `detectable` share of each row of a census.
+test_samples <- function(reference, sums, own) {
+  sizes <- rowSums(sums$regions)
+  distance <- region_distance(reference, sums$regions, own)
+  shift <- sqrt(pmax(0, 1 - (1 - distance$squared) / (1 - distance$noise(sizes))))
+  if (length(reference$n.cells) < fewest_references) {
+    return(list(shift = shift, p.val = NA_real_, detectable = NA_real_))
+  }
+  tail_weight <- test_weights[["tail"]] / length(reference$levels)
+  tails <- lapply(seq_along(reference$levels), function(level) {
+    healthy <- healthy_counts(reference$beyond[, level], reference$n.cells, reference$tails[level], own, sizes)
+    list(p.val = healthy(sums$beyond[, level]), detectable = detectable_cells(healthy, sizes, 0.05 * tail_weight))
+  })
+  least <- function(name) Reduce(pmin, lapply(tails, `[[`, name))
+  list(
+    shift = shift,
+    p.val = pmin(
+      1,
+      shift_p_value(reference, distance, sizes, own) / test_weights[["shift"]],
+      least("p.val") / tail_weight
+    ),
+    detectable = pmin(1, least("detectable") / sizes)
+  )
+}
+
+# The `squared` Hellinger distance of each row of counts from the healthy shares, and a function that gives the
+# part of it that the `noise` of drawing so many cells would make on its own.
+region_distance <- function(reference, counts, own) {
+  healthy <- mean_of_others(reference, reference$regions / reference$n.cells, own)
+  list(
+    squared = pmax(0, 1 - rowSums(sqrt(healthy * counts / rowSums(counts)))),
+    noise = function(sizes) rowSums(healthy * (1 - healthy) * root_shortfall(healthy * sizes))
+  )
+}
+
+# One minus E[sqrt(X / mean)], for a Poisson X with each of `means`.
+root_shortfall <- function(means) {
+  grid <- exp(seq(log(1e-4), log(50), length.out = 60))
+  exact <- 1 - colSums(sqrt(0:120) * outer(0:120, grid, stats::dpois)) / sqrt(grid)
+  small <- exp(stats::approx(log(grid), log(exact), log(means), rule = 2)$y)
+  ifelse(means > 50, 1 / (8 * means), small)
+}
+
+# A t test of one new value, on the log of the squared distance over what a healthy sample of that size has.
+shift_p_value <- function(reference, distance, sizes, own) {
+  healthy <- region_distance(reference, reference$regions, seq_along(reference$n.cells))
+  noise <- healthy$noise(reference$n.cells)
+  between_donors <- max(0, mean(healthy$squared - noise))
+  log_ratio <- function(squared, noise) log((squared + 1e-9) / (between_donors + noise + 1e-9))
+  others <- moments_of_others(log_ratio(healthy$squared, noise), own)
+  # The reference samples cannot show how closely larger samples agree, so those are judged as if no larger.
+  found <- log_ratio(distance$squared, distance$noise(pmin(sizes, stats::median(reference$n.cells))))
+  # Drawing cells alone makes the log vary this much.
+  variance <- pmax(others$variance, 2 / max(1, ncol(reference$regions) - 1))
+  stats::pt((found - others$mean) / sqrt(variance * (1 + 1 / others$count)), others$count - 1, lower.tail = FALSE)
+}
+
+# Returns a function that gives the chance that healthy samples of `sizes` cells have at least so many above a
+# level. The reference samples have `counts` of `totals` there, which is the share `tail` of all their cells.
+#
+# Counts are negative binomial: each donor has a rate of its own. The mean rate and its coefficient of variation
+# between donors are both uncertain, so the chance is averaged over their posterior.
+healthy_counts <- function(counts, totals, tail, own, sizes) {
+  variations <- stats::qexp(stats::ppoints(12))
+  rates <- tail * exp(seq(-4, 4, length.out = 161))
+  cases <- unique(own)
+  given_variation <- function(variation) {
+    each <- stats::dnbinom(rep(counts, each = length(rates)), 1 / variation^2, mu = outer(rates, totals), log = TRUE)
+    each <- matrix(each, length(rates))
+    left_out <- each[, cases, drop = FALSE]
+    # The prior of the rate is Jeffreys's, on a grid of its logarithm.
+    posterior <- rowSums(each) - replace(left_out, is.na(left_out), 0) + log(rates) / 2
+    peak <- apply(posterior, 2, max)
+    weights <- exp(sweep(posterior, 2, peak))
+    moment <- function(power) colSums(weights * rates^power) / colSums(weights)
+    # A negative binomial with the same mean and variance stands for the mixture over the rates.
+    size <- 1 / ((1 + variation^2) * moment(2) / moment(1)^2 - 1)
+    cbind(evidence = peak + log(colSums(weights)), rate = moment(1), size)[match(own, cases), , drop = FALSE]
+  }
+  fits <- lapply(variations, given_variation)
+  part <- function(name) matrix(vapply(fits, function(fit) fit[, name], numeric(length(own))), length(own))
+  weights <- exp(part("evidence") - apply(part("evidence"), 1, max))
+  weights <- weights / rowSums(weights)
+  size <- part("size")
+  means <- part("rate") * sizes
+  function(found) rowSums(weights * stats::pnbinom(found - 1, size, mu = means, lower.tail = FALSE))
+}
+
+# How many plainly foreign cells a sample must hold on average, for nine such samples in ten to reach `level`.
+detectable_cells <- function(healthy, sizes, level) {
+  # The count that reaches the level lies above `low` and at most at `high`.
+  low <- 0 * sizes
+  high <- sizes + 1
+  while (any(high - low > 1 + 0.01 * high)) {
+    middle <- ceiling(sqrt((low + 0.5) * (high - 0.5)))
+    is_enough <- healthy(middle) < level
+    high <- ifelse(is_enough, middle, high)
+    low <- ifelse(is_enough, low, middle)
+  }
+  stats::qgamma(0.9, high)
+}

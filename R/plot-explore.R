@@ -1,0 +1,207 @@
+#' Look at cells before modelling them
+#'
+#' `plot_histograms()` shows each marker's distribution in each sample or batch, which is where drift
+#' and failed stains show. `plot_density()` shows two markers against each other, to choose a parent
+#' population by. `plot_cell_map()` draws a UMAP. All are on the transformed scale, which
+#' [subset()][subset.cell_set] uses too.
+#'
+#' @param markers Names, positions or a class of the panel. `plot_density()` takes two. The map is made
+#'   from these, and its default is the markers that any clusters in `colour` were found on.
+#' @param by A column name, or one value per cell. Each group gets a histogram or a panel.
+#' @param colour For `plot_histograms()`, a column or one value per cell that is the same throughout a
+#'   group, such as the batch. For the map it may also be the names of markers, a number for each cell,
+#'   such as a score from `predict()`, or a result of [cluster_cells()] or [name_clusters()] for these
+#'   cells or a subsample of them.
+#' @param cells The most cells to draw at random from each group, or for the map in all. Call
+#'   [set.seed()] first to get the same map in other colours.
+#' @inheritParams fit_classifier
+#' @return A ggplot.
+#' @examples
+#' cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 300)
+#' plot_histograms(cohort, by = "sample", colour = "group")
+#' plot_density(cohort, c("CD45", "EpCAM"), by = "group")
+#' if (requireNamespace("uwot", quietly = TRUE)) {
+#'   plot_cell_map(cohort, colour = c("CD3", "Ki67"), cells = 300)
+#' }
+#' @export
+plot_histograms <- function(
+  x,
+  by = "sample",
+  markers = NULL,
+  colour = NULL,
+  cells = 2000,
+  cofactor = "auto",
+  assay = NULL,
+  layer = NULL
+) {
+  data <- as_marker_set(x, assay, layer, list(by, colour))
+  groups <- groups_to_draw(data, if (!missing(by) || has_column(data, by)) by)
+  shown <- shown_cells(data, choose_markers(data, markers, list(by, colour)), groups, cells, cofactor)
+  groups <- groups[shown$drawn]
+  if (is.null(colour)) {
+    return(ridge_plot(shown$values, groups))
+  }
+  fills <- cell_labels(data, colour, "colour")[shown$drawn]
+  if (!lies_within(combine_codes(list(groups)), fills)) {
+    fail("{.arg colour} must be the same for all the cells of a group in {.arg by}.")
+  }
+  ridge_plot(shown$values, factor(groups, unique(groups[order(fills, groups)])), fills)
+}
+
+#' @rdname plot_histograms
+#' @export
+plot_density <- function(x, markers, by = NULL, cells = 50000, cofactor = "auto", assay = NULL, layer = NULL) {
+  data <- as_marker_set(x, assay, layer, list(by))
+  markers <- choose_markers(data, markers, list(by))
+  if (length(markers$names) != 2) {
+    fail("{.arg markers} must be two markers, not {length(markers$names)}.")
+  }
+  groups <- groups_to_draw(data, by)
+  shown <- shown_cells(data, markers, groups, cells, cofactor)
+  points <- data.frame(x = shown$values[, 1], y = shown$values[, 2], group = groups[shown$drawn])
+  # Fewer cells need larger bins, or no bin would hold more than one.
+  bins <- min(150, max(30, round(sqrt(nrow(points) / nlevels(groups)))))
+  ggplot2::ggplot(points, ggplot2::aes(.data$x, .data$y)) +
+    ggplot2::geom_bin_2d(ggplot2::aes(fill = ggplot2::after_stat(sqrt(.data$ncount))), bins = bins) +
+    (if (!is.null(by)) ggplot2::facet_wrap("group", labeller = name_labeller())) +
+    ggplot2::scale_fill_viridis_c("Density", limits = 0:1, breaks = 0:1, labels = c("low", "high")) +
+    ggplot2::labs(x = markers$names[1], y = markers$names[2]) +
+    plot_theme() +
+    ggplot2::theme(aspect.ratio = 1)
+}
+
+#' @rdname plot_histograms
+#' @export
+plot_cell_map <- function(
+  x,
+  colour = NULL,
+  markers = NULL,
+  cells = 5000,
+  cofactor = "auto",
+  assay = NULL,
+  layer = NULL
+) {
+  data <- as_marker_set(x, assay, layer, list(colour))
+  is_marker <- function(name) !is.null(feature_position(data, name))
+  is_by_marker <- is.character(colour) && length(colour) %in% 1:200 && all(vapply(colour, is_marker, NA))
+  # A table's columns are both its markers and its metadata, and the markers are those that would be used.
+  if (is_by_marker && has_column(data, colour[1])) {
+    is_by_marker <- all(colour %in% choose_markers(data, NULL, list())$names)
+  }
+  eligible <- one_group(ncol(data))
+  title <- if (rlang::is_string(colour)) colour
+  if (inherits(colour, "cellshift_clusters")) {
+    inherited <- inherit_markers(colour, markers, cofactor)
+    markers <- inherited$markers
+    cofactor <- inherited$cofactor
+    colour <- labels_among(data, colour, "colour")
+    eligible[is.na(colour)] <- NA
+  }
+  shown <- shown_cells(data, choose_markers(data, markers, if (!is_by_marker) list(colour)), eligible, cells, cofactor)
+  points <- map_cells(shown$values)
+  if (is_by_marker) {
+    markers <- choose_markers(data, colour, list())
+    # Cofactors that were given one by one are for the map's markers, and these may be others.
+    own <- if (length(cofactor) > 1 && is.null(names(cofactor))) "auto" else cofactor
+    return(marker_maps(
+      points,
+      transformed_values(data, shown$drawn, markers$positions, markers_scale(data, markers, own))
+    ))
+  }
+  values <- if (!is.null(colour)) per_cell(data, colour, "colour")[shown$drawn]
+  if (is.null(colour)) {
+    map_frame(points) + ggplot2::geom_point(size = 0.4, colour = "grey35")
+  } else if (is.double(values) && !is.object(values) || is.integer(values) && length(unique(values)) > 30) {
+    number_map(cbind(points, value = values), title %||% "Value")
+  } else {
+    class_map(cbind(points, class = as_labels(values)))
+  }
+}
+
+groups_to_draw <- function(data, by) {
+  groups <- if (is.null(by)) one_group(ncol(data)) else cell_labels(data, by, "by")
+  if (!nlevels(groups) %in% 1:500) {
+    fail("{.arg by} makes {nlevels(groups)} groups, and a plot can show between 1 and 500.")
+  }
+  groups
+}
+
+markers_scale <- function(data, markers, cofactor) {
+  new_preprocessing(data, seq_len(ncol(data)), markers, cofactor)
+}
+
+# The cells that are `drawn` from each group, and their transformed `values`.
+shown_cells <- function(data, markers, groups, cells, cofactor) {
+  if (length(markers$names) > 200) {
+    fail("A plot can show up to 200 markers, and not {length(markers$names)}. Choose some with {.arg markers}.")
+  }
+  drawn <- drawn_cells(data, markers$positions, groups, cells)
+  list(
+    drawn = drawn,
+    values = transformed_values(data, drawn, markers$positions, markers_scale(data, markers, cofactor))
+  )
+}
+
+drawn_cells <- function(data, positions, groups, cells) {
+  check_count(cells, least = 2)
+  without_gaps(data, draw_per_sample(groups, cells), positions, NULL)
+}
+
+transformed_values <- function(data, drawn, positions, preprocessing) {
+  values <- marker_values(data, drawn, positions)
+  colnames(values) <- preprocessing$markers
+  transform_markers(values, preprocessing$cofactor)
+}
+
+# A panel for each column of `values`, with a smoothed histogram for each group. `fills` colour the groups.
+ridge_plot <- function(values, groups, fills = NULL) {
+  members <- split(seq_along(groups), groups, drop = TRUE)
+  # A few extreme cells would otherwise squeeze all the others into a corner.
+  limits <- apply(values, 2, function(own) {
+    range(vapply(members, function(at) stats::quantile(own[at], c(0.005, 0.995)), c(0, 0)))
+  })
+  ridge <- function(marker, at) {
+    width <- max(diff(limits[, marker]), 1e-6)
+    ends <- limits[, marker] + c(-0.04, 0.04) * width
+    curve <- stats::density(values[members[[at]], marker], bw = width / 40, n = 96, from = ends[1], to = ends[2])
+    list2DF(list(value = curve$x, top = -at + 0.95 * curve$y / max(curve$y)))
+  }
+  grid <- expand.grid(marker = factor(colnames(values), colnames(values)), at = seq_along(members))
+  curves <- Map(ridge, as.integer(grid$marker), grid$at)
+  ridges <- data.frame(
+    marker = rep(grid$marker, each = 96),
+    class = rep(factor(names(members), names(members))[grid$at], each = 96),
+    value = unlist(lapply(curves, `[[`, "value")),
+    base = rep(-grid$at, each = 96),
+    top = unlist(lapply(curves, `[[`, "top"))
+  )
+  ridges$fill <- if (is.null(fills)) ridges$class else fills[vapply(members, `[`, 0L, 1)][ridges$class]
+  ggplot2::ggplot(ridges, ggplot2::aes(.data$value, ymin = .data$base, ymax = .data$top, group = .data$class)) +
+    ggplot2::geom_ribbon(ggplot2::aes(fill = .data$fill), show.legend = !is.null(fills)) +
+    ggplot2::facet_wrap(
+      "marker",
+      scales = "free_x",
+      nrow = ceiling(ncol(values) / min(15, max(6, length(members) %/% 1.4))),
+      labeller = name_labeller(10)
+    ) +
+    ggplot2::scale_fill_manual(NULL, values = group_colours(nlevels(droplevels(ridges$fill)))) +
+    ggplot2::scale_y_continuous(
+      NULL,
+      breaks = -seq_along(members),
+      labels = names(members),
+      expand = c(0, 0.2),
+      guide = ggplot2::guide_axis(check.overlap = TRUE)
+    ) +
+    ggplot2::scale_x_continuous(
+      "Transformed intensity",
+      n.breaks = 4,
+      labels = as.character,
+      guide = ggplot2::guide_axis(check.overlap = TRUE)
+    ) +
+    plot_theme() +
+    ggplot2::theme(
+      axis.text = ggplot2::element_text(size = 7),
+      strip.text = ggplot2::element_text(size = 7, margin = ggplot2::margin(2, 0, 2, 0)),
+      panel.spacing = ggplot2::unit(3, "pt")
+    )
+}

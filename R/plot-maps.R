@@ -1,0 +1,76 @@
+# UMAPs of cells, and the ways to colour them.
+
+# The `x` and `y` of each row of `values`.
+map_cells <- function(values) {
+  rlang::check_installed("uwot")
+  if (nrow(values) < 5) {
+    fail("A map needs at least 5 cells, and there {?is/are} {nrow(values)}.")
+  }
+  map <- uwot::umap(values, n_neighbors = min(15, nrow(values) - 1), min_dist = 0.3)
+  data.frame(x = unname(map[, 1]), y = unname(map[, 2]))
+}
+
+map_frame <- function(points) {
+  ggplot2::ggplot(points, ggplot2::aes(.data$x, .data$y)) +
+    ggplot2::labs(x = "UMAP 1", y = "UMAP 2") +
+    plot_theme() +
+    ggplot2::theme(
+      panel.grid = ggplot2::element_blank(),
+      axis.text = ggplot2::element_blank(),
+      axis.ticks = ggplot2::element_blank()
+    )
+}
+
+# `points` has a `class`, and may have a `panel`.
+class_map <- function(points) {
+  classes <- levels(points$class)
+  # Cells come sample by sample, so the last sample would cover the others.
+  points <- points[order((seq_len(nrow(points)) * 0.618034) %% 1), ]
+  # Colour alone cannot tell many classes apart, so each then has its number on the map too.
+  is_numbered <- length(classes) > 8
+  are_numbers <- all(grepl("^[0-9]+$", classes))
+  numbers <- if (are_numbers) classes else seq_along(classes)
+  labels <- if (is_numbered && !are_numbers) paste(numbers, classes) else classes
+  map_frame(points) +
+    ggplot2::geom_point(ggplot2::aes(colour = .data$class), size = 0.4) +
+    (if (is_numbered) class_numbers(points, numbers)) +
+    ggplot2::scale_colour_manual(
+      NULL,
+      values = stats::setNames(group_colours(length(classes)), classes),
+      labels = function(class) ifelse(is.na(class), "no class", wrapped_name(labels[match(class, classes)], 40)),
+      na.value = "grey75",
+      guide = ggplot2::guide_legend(override.aes = list(size = 3), ncol = ceiling((length(classes) + 1) / 22))
+    ) +
+    ggplot2::theme(
+      legend.position = if (length(classes) > 60) "none" else "right",
+      legend.key.size = ggplot2::unit(12, "pt")
+    )
+}
+
+# Each number points at a cell in the middle of its class, from the side, so that it hides no small population.
+class_numbers <- function(points, numbers) {
+  middle <- function(own) own[which.min(abs(own$x - stats::median(own$x)) + abs(own$y - stats::median(own$y))), ]
+  centres <- do.call(
+    rbind,
+    lapply(split(points, points[intersect(c("panel", "class"), names(points))], drop = TRUE), middle)
+  )
+  centres$number <- as.character(numbers[centres$class])
+  point_labels("number", centres, size = 3.6, box.padding = 0.6, fontface = "bold", bg.colour = "white", bg.r = 0.18)
+}
+
+# `points` has a `value`. The highest are drawn last, since they are what one looks for.
+number_map <- function(points, title) {
+  # A few extreme cells would otherwise take the whole scale.
+  limits <- stats::quantile(points$value[is.finite(points$value)], c(0.002, 0.998), names = FALSE)
+  map_frame(points[order(points$value, na.last = FALSE), ]) +
+    ggplot2::geom_point(ggplot2::aes(colour = pmin(pmax(.data$value, limits[1]), limits[2])), size = 0.4) +
+    ggplot2::scale_colour_viridis_c(title, na.value = "grey75") +
+    ggplot2::theme(legend.position = "right")
+}
+
+# A panel for each column of `values`.
+marker_maps <- function(points, values) {
+  marker <- factor(rep(colnames(values), each = nrow(values)), colnames(values))
+  number_map(data.frame(points, marker, value = c(values)), "Transformed\nintensity") +
+    ggplot2::facet_wrap("marker", labeller = name_labeller())
+}

@@ -1,0 +1,83 @@
+//! Quantiles of each marker, and the share of cells above a threshold, in each population of each sample.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::Panel;
+use crate::neighbours::starts;
+use crate::{Monitor, Result, memory};
+
+/// How the panel's cells are divided, and what is wanted of each part.
+pub struct QuantileRequest<'a> {
+    /// The panel lists the cells of one sample after another, and these are their numbers.
+    pub sample_sizes: &'a [usize],
+    /// Each cell's population, counting from zero.
+    pub populations: &'a [u32],
+    pub population_count: usize,
+    pub probabilities: &'a [f64],
+    /// By marker, on the transformed scale.
+    pub thresholds: &'a [f64],
+}
+
+/// For each sample, population and marker in turn: the quantiles of the transformed values, and then
+/// the share of them above the threshold. Values that are not finite are left out, and the figures
+/// of no values are NaN.
+pub fn marker_quantiles(panel: &Panel, request: &QuantileRequest, monitor: &Monitor) -> Result<Vec<f64>> {
+    monitor.expect(panel.count());
+    let bounds = starts(request.sample_sizes.iter().copied());
+    let each =
+        bounds.par_windows(2).with_max_len(1).map(|own| of_sample(panel, request, own[0]..own[1], monitor));
+    Ok(each.collect::<Result<Vec<_>>>()?.concat())
+}
+
+fn of_sample(
+    panel: &Panel,
+    request: &QuantileRequest,
+    cells: Range<usize>,
+    monitor: &Monitor,
+) -> Result<Vec<f64>> {
+    let width = panel.width();
+    memory::require(size_of::<f64>() * cells.len() * width)?;
+    let mut sizes = vec![0; request.population_count];
+    request.populations[cells.clone()].iter().for_each(|&population| sizes[population as usize] += 1);
+    let mut values: Vec<Vec<f64>> =
+        (0..sizes.len() * width).map(|at| Vec::with_capacity(sizes[at / width])).collect();
+    for first in cells.clone().step_by(panel.block_length()) {
+        monitor.check()?;
+        let block = first..cells.end.min(first + panel.block_length());
+        panel.visit(block.clone(), |marker, stored| {
+            for (&value, &population) in stored.iter().zip(&request.populations[block.clone()]) {
+                if value.is_finite() {
+                    values[population as usize * width + marker].push(value);
+                }
+            }
+        })?;
+        monitor.advance(block.len());
+    }
+
+    // The transformation keeps the order of values, so only the few that are picked need it.
+    let mut figures = Vec::new();
+    for (at, own) in values.iter_mut().enumerate() {
+        monitor.check()?;
+        let cofactor =
+            panel.cofactors.as_ref().map(|cofactors| cofactors[at % width]).filter(|c| !c.is_nan());
+        let transform = |value: f64| cofactor.map_or(value, |cofactor| (value / cofactor).asinh());
+        figures.extend(request.probabilities.iter().map(|&share| quantile(own, share, transform)));
+        let threshold = request.thresholds[at % width];
+        let stored = cofactor.map_or(threshold, |cofactor| cofactor * threshold.sinh());
+        figures.push(own.iter().filter(|&&value| value > stored).count() as f64 / own.len() as f64);
+    }
+    Ok(figures)
+}
+
+/// Interpolates between two values, as R's `quantile()` does by default.
+fn quantile(values: &mut [f64], share: f64, transform: impl Fn(f64) -> f64) -> f64 {
+    if values.is_empty() {
+        return f64::NAN;
+    }
+    let place = share * (values.len() - 1) as f64;
+    let (_, &mut lower, above) = values.select_nth_unstable_by(place as usize, f64::total_cmp);
+    let upper = above.iter().copied().reduce(f64::min).unwrap_or(lower);
+    transform(lower) + place.fract() * (transform(upper) - transform(lower))
+}

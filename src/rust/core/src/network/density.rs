@@ -1,0 +1,263 @@
+//! How unlike the training cells a cell is, by a t distribution for each class or region.
+
+use faer::Mat;
+use pulp::Simd;
+use rayon::prelude::*;
+
+use crate::numeric::dense::{Cholesky, outer};
+use crate::numeric::fast;
+use crate::numeric::tile::{TILE, Tile, with_simd};
+use crate::{Monitor, Result};
+
+/// The degrees of freedom. Real cells stray further from their mean than a Gaussian allows.
+const FREEDOM: f32 = 20.0;
+/// A component's covariance is shrunk towards the pooled one, which counts as this many cells per marker.
+const POOLED_CELLS_PER_MARKER: f64 = 10.0;
+/// Each pooled variance is raised by this share, and by a floor, so that the matrix has an inverse.
+const RIDGE: f64 = 0.02;
+const LEAST_VARIANCE: f64 = 1e-6;
+/// A component with fewer cells than this, after some were left out, borrows its nearest neighbour.
+const FEWEST_CELLS: usize = 3;
+
+/// A distribution for each component, which is a class or a region, over scaled markers.
+#[derive(Default)]
+pub struct Density {
+    /// By component, the mean of each marker.
+    pub means: Vec<f32>,
+    /// By component and marker, the row of a lower triangular matrix that makes the markers of a
+    /// band independent, with variance one. A row is as long as a band.
+    pub whiteners: Vec<f32>,
+    /// By component, the novelty of a cell at its mean.
+    pub offsets: Vec<f32>,
+}
+
+/// How many markers in a row may be correlated. That is all of them, unless the matrices would be huge.
+fn band_length(width: usize) -> usize {
+    if width <= 128 { width } else { 4 }
+}
+
+fn bands(width: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..width).step_by(band_length(width)).map(move |first| (first, band_length(width).min(width - first)))
+}
+
+/// The cells that densities are fitted to.
+pub struct Members<'a> {
+    pub width: usize,
+    pub rows: &'a [f32],
+    /// Each cell's component. Every number below `count` is some cell's.
+    pub components: &'a [u32],
+    pub count: usize,
+    /// By cell, a bit for each fold that leaves it out.
+    pub left_out: &'a [i32],
+}
+
+/// The number of a component's cells, their mean, and for each band their sums of products about it.
+struct Moments {
+    cells: usize,
+    mean: Vec<f64>,
+    scatter: Vec<Mat<f64>>,
+}
+
+impl Moments {
+    fn new(rows: &[&[f32]], width: usize) -> Self {
+        let mut mean = vec![0.0; width];
+        for row in rows {
+            mean.iter_mut().zip(*row).for_each(|(sum, &value)| *sum += f64::from(value));
+        }
+        mean.iter_mut().for_each(|sum| *sum /= rows.len().max(1) as f64);
+        let of_band = |(first, size): (usize, usize)| {
+            let centred = |i: usize, cell: usize| f64::from(rows[cell][first + i]) - mean[first + i];
+            outer(Mat::from_fn(size, rows.len(), centred).as_ref())
+        };
+        Self { cells: rows.len(), scatter: bands(width).map(of_band).collect(), mean }
+    }
+
+    fn squared_gap(&self, other: &Self) -> f64 {
+        self.mean.iter().zip(&other.mean).map(|(a, b)| (a - b) * (a - b)).sum()
+    }
+}
+
+impl Density {
+    /// Fits one density to all the cells, and then one for each fold to the cells that it keeps.
+    /// With `by_share`, a cell is also more novel for being in a component that holds few cells.
+    pub fn fit(members: &Members, folds: usize, by_share: bool, monitor: &Monitor) -> Result<Vec<Self>> {
+        let moments_without = |mask: i32| {
+            let mut rows = vec![Vec::new(); members.count];
+            for (cell, row) in members.rows.chunks_exact(members.width).enumerate() {
+                if members.left_out[cell] & mask == 0 {
+                    rows[members.components[cell] as usize].push(row);
+                }
+            }
+            let of_component =
+                |rows: &Vec<&[f32]>| monitor.check().map(|()| Moments::new(rows, members.width));
+            rows.par_iter().map(of_component).collect::<Result<Vec<_>>>()
+        };
+        let whole = moments_without(0)?;
+        let mut densities = vec![Self::from_moments(&whole, &whole, by_share)?];
+        for fold in 0..folds {
+            densities.push(Self::from_moments(&moments_without(1 << fold)?, &whole, by_share)?);
+        }
+        Ok(densities)
+    }
+
+    fn from_moments(kept: &[Moments], whole: &[Moments], by_share: bool) -> Result<Self> {
+        let width = kept[0].mean.len();
+        let cells = kept.iter().map(|own| own.cells).sum::<usize>().max(1) as f64;
+        let pool = |(band, (_, size)): (usize, (usize, usize))| {
+            let mut pooled =
+                kept.iter().fold(Mat::zeros(size, size), |sum, own| sum + &own.scatter[band]) / cells;
+            (0..size).for_each(|i| pooled[(i, i)] = pooled[(i, i)] * (1.0 + RIDGE) + LEAST_VARIANCE);
+            pooled
+        };
+        let pooled: Vec<Mat<f64>> = bands(width).enumerate().map(pool).collect();
+        let borrowed = POOLED_CELLS_PER_MARKER * band_length(width) as f64;
+        let mut density = Self::default();
+        for (own, place) in kept.iter().zip(whole) {
+            let nearest = || {
+                let large = kept.iter().filter(|other| other.cells >= FEWEST_CELLS);
+                large.min_by(|a, b| a.squared_gap(place).total_cmp(&b.squared_gap(place)))
+            };
+            let own =
+                if own.cells >= FEWEST_CELLS.min(place.cells) { own } else { nearest().unwrap_or(place) };
+            let mut offset = if by_share { (cells / own.cells.max(1) as f64).ln() } else { 0.0 };
+            for (scatter, pooled) in own.scatter.iter().zip(&pooled) {
+                let covariance = (scatter + pooled * borrowed) / (own.cells as f64 + borrowed);
+                let (factor, size) = (Cholesky::new(covariance.as_ref())?, scatter.nrows());
+                let whitener = factor.half_solve(Mat::identity(size, size));
+                offset += factor.log_determinant() / 2.0;
+                for i in 0..size {
+                    let entry = |j: usize| if j <= i { whitener[(i, j)] as f32 } else { 0.0 };
+                    density.whiteners.extend((0..band_length(width)).map(entry));
+                }
+            }
+            density.means.extend(own.mean.iter().map(|&mean| mean as f32));
+            density.offsets.push((offset * std::f64::consts::LOG10_E) as f32);
+        }
+        Ok(density)
+    }
+}
+
+const STRIP: usize = 16;
+
+/// One marker of a few cells of one component. A tile would mostly be empty for a small component.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+struct Strip([f32; STRIP]);
+
+/// The density of all training cells, followed by that of each fold.
+#[derive(Clone, Copy)]
+pub struct Densities<'a> {
+    pub each: &'a [Density],
+    /// By cell of the panel, a bit for each fold that left it out. A cell that all of them left out
+    /// is new, and so is every cell if this is `None`.
+    pub left_out: Option<&'a [i32]>,
+}
+
+impl Densities<'_> {
+    pub fn components(&self) -> usize {
+        self.each[0].offsets.len()
+    }
+
+    fn unseen_by(&self, cell: usize) -> usize {
+        match self.left_out.map(|bits| bits[cell]) {
+            Some(bits) if (bits.count_ones() as usize) < self.each.len() - 1 => {
+                bits.trailing_zeros() as usize + 1
+            }
+            _ => 0,
+        }
+    }
+
+    /// Minus the log10 density of each cell of `tiles` in its component, up to a constant.
+    /// `first` is the number of the first cell in the panel.
+    pub fn novelty(&self, tiles: &[Tile], first: usize, components: &[u32]) -> Vec<f32> {
+        thread_local!(static BUFFER: std::cell::Cell<Vec<Strip>> = const { std::cell::Cell::new(Vec::new()) });
+        let (count, width) = (self.components(), self.each[0].means.len() / self.components());
+
+        // The cells are sorted so that those of one strip share a matrix.
+        let key = |(cell, &own): (usize, &u32)| (self.unseen_by(first + cell) * count) as u32 + own;
+        let mut places: Vec<u32> = components.iter().enumerate().map(key).collect();
+        let mut next = vec![0; self.each.len() * count];
+        places.iter().for_each(|&key| next[key as usize] += 1);
+        let mut keys = Vec::new();
+        for (key, next) in next.iter_mut().enumerate() {
+            let size = std::mem::replace(next, keys.len() * STRIP);
+            keys.extend(std::iter::repeat_n(key, size.div_ceil(STRIP)));
+        }
+        for place in &mut places {
+            let next = &mut next[*place as usize];
+            (*place, *next) = (*next as u32, *next + 1);
+        }
+        // An odd length keeps the markers of one strip from competing for a place in the cache.
+        let (length, mut sorted) = (keys.len() | 1, BUFFER.take());
+        sorted.resize(sorted.len().max(length * width), Strip([0.0; STRIP]));
+        for (marker, strips) in sorted.chunks_exact_mut(length).take(width).enumerate() {
+            let values: &mut [f32] = bytemuck::cast_slice_mut(strips);
+            for (tile, places) in tiles[marker..].iter().step_by(width).zip(places.chunks(TILE)) {
+                places.iter().zip(&tile.0).for_each(|(&place, &value)| values[place as usize] = value);
+            }
+        }
+
+        let mut centred = vec![Strip([0.0; STRIP]); width];
+        let of_strip = |(at, key): (usize, &usize)| {
+            strip_novelty(&self.each[key / count], key % count, (&sorted[at..], length), &mut centred)
+        };
+        let found: Vec<[f32; STRIP]> = keys.iter().enumerate().map(of_strip).collect();
+        BUFFER.set(sorted);
+        places.iter().map(|&place| found.as_flattened()[place as usize]).collect()
+    }
+}
+
+with_simd! {
+    /// `strips` has the first marker's strip first, and says how far apart the others lie.
+    fn strip_novelty<'a>(
+        simd, density: &'a Density, component: usize, strips: (&'a [Strip], usize), centred: &'a mut [Strip],
+    ) -> [f32; STRIP] {
+        let (width, band) = (centred.len(), band_length(centred.len()));
+        for (marker, (out, mean)) in centred.iter_mut().zip(&density.means[component * width..]).enumerate() {
+            let values = &strips.0[marker * strips.1].0;
+            (0..STRIP).for_each(|lane| out.0[lane] = values[lane] - mean);
+        }
+        let mut squares = [0.0; STRIP];
+        for (values, rows) in centred.chunks(band).zip(density.whiteners[component * width * band..].chunks(band * band)) {
+            let mut top = 0;
+            while top + 4 <= values.len() {
+                add_squares::<S, 4>(simd, (&rows[top * band..], band), &values[..top + 4], &mut squares);
+                top += 4;
+            }
+            for top in top..values.len() {
+                add_squares::<S, 1>(simd, (&rows[top * band..], band), &values[..=top], &mut squares);
+            }
+        }
+        let power = (FREEDOM + width as f32) / 2.0 * std::f32::consts::LOG10_E;
+        let offset = density.offsets[component];
+        for square in &mut squares {
+            // The limit keeps the novelty of an absurd value finite.
+            *square = offset + power * fast::ln(1.0 + square.min(1e30) / FREEDOM);
+        }
+        squares
+    }
+}
+
+/// Adds the squares of the products of `R` rows, which lie `band` apart, with `values`.
+#[inline(always)]
+fn add_squares<S: Simd, const R: usize>(
+    simd: S,
+    (rows, band): (&[f32], usize),
+    values: &[Strip],
+    squares: &mut [f32; STRIP],
+) {
+    let rows: [&[f32]; R] = std::array::from_fn(|r| &rows[r * band..][..values.len()]);
+    let mut sums = [Strip([0.0; STRIP]); R];
+    for (i, strip) in values.iter().enumerate() {
+        let vectors: &[S::f32s] = bytemuck::cast_slice(&strip.0);
+        for r in 0..R {
+            let (weight, sums) = (simd.splat_f32s(rows[r][i]), bytemuck::cast_slice_mut(&mut sums[r].0));
+            for v in 0..STRIP / S::F32_LANES {
+                sums[v] = simd.mul_add_e_f32s(weight, vectors[v], sums[v]);
+            }
+        }
+    }
+    for sum in &sums {
+        (0..STRIP).for_each(|lane| squares[lane] += sum.0[lane] * sum.0[lane]);
+    }
+}
