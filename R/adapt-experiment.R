@@ -13,15 +13,20 @@ adapt_container.SummarizedExperiment <- function(x, assay, layer) {
     fail("The object has no assay.")
   }
   available <- SummarizedExperiment::assayNames(x)
-  chosen <- if (!is.null(layer)) {
-    check_choice(layer, available)
-  } else if (!is.null(assay)) {
-    check_choice(assay, available)
-  } else {
-    c(intersect(c("counts", "logcounts"), available), available)[1] %||% 1L
+  feature_data <- plain_columns(SummarizedExperiment::rowData(x))
+  open <- function(name) {
+    stored <- SummarizedExperiment::assay(x, name, withDimnames = FALSE)
+    cells <- matrix_cell_set(stored, cell_data, paste("assay", quoted(name)), dimnames(x))
+    private(cells)$feature_data <- feature_data
+    with_values(with_symbols(cells))
   }
-  stored <- SummarizedExperiment::assay(x, chosen, withDimnames = FALSE)
-  cells <- matrix_cell_set(stored, cell_data, paste("assay", quoted(chosen)), dimnames(x))
-  private(cells)$feature_data <- plain_columns(SummarizedExperiment::rowData(x))
-  cells
+  if (!is.null(layer)) {
+    open(check_choice(layer, available))
+  } else if (!is.null(assay)) {
+    open(check_choice(assay, available))
+  } else if (length(available) == 0 || !all(nzchar(available))) {
+    open(1L)
+  } else {
+    choose_matrix(available, c(intersect(c("counts", "logcounts"), available), available)[1], open)
+  }
 }

@@ -13,7 +13,7 @@ path_cell_set <- function(paths, assay, layer) {
     if (length(paths) > 1) {
       fail("Give one h5ad file, not {length(paths)}. Join them first with {.code anndata.concat()}.")
     }
-    return(h5ad_container(stamp_file(first), layer %||% assay))
+    return(open_h5ad(stamp_file(first), layer %||% assay, "symbol"))
   }
   refuse_layers(assay, layer)
   is_10x <- if (is_folder) length(files_in(first, fcs_name)) == 0 else is_hdf5 || grepl(mtx_name, first)

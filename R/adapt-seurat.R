@@ -1,24 +1,60 @@
 #' @export
 adapt_container.Seurat <- function(x, assay, layer) {
   rlang::check_installed("SeuratObject")
-  name <- if (is.null(assay)) raw_assay(x) else check_choice(assay, names(x@assays))
-  assay <- x@assays[[name]]
-  chosen <- choose_layers(layer_names(assay), layer)
-  layers <- lapply(chosen, read_layer, assay = assay)
-
-  features <- layers[[1]]$features
-  if (!all(vapply(layers, function(layer) identical(layer$features, features), TRUE))) {
-    features <- intersect(rownames(assay), unlist(lapply(layers, `[[`, "features")))
-    shared <- Reduce(intersect, lapply(layers, `[[`, "features"))
-    if (length(shared) < length(features)) {
-      caution(
-        c(
-          "{length(features) - length(shared)} gene{?s} that some layers lack will count as zero there.",
-          i = "That is how Seurat joins layers. If they were not measured, keep only the shared genes."
-        ),
-        "cellshift_uneven_layers"
-      )
+  name <- if (is.null(assay)) x@active.assay else check_choice(assay, names(x@assays))
+  if (!is.null(layer) && !rlang::is_string(layer)) {
+    fail("{.arg layer} must be one name, not {describe(layer)}.")
+  }
+  names <- c(name, if (is.null(assay)) source_assays(x, name))
+  # Corrected counts can turn a difference in depth into an effect, so their source comes first.
+  if (inherits(x@assays[[name]], "SCTAssay") && length(names) > 1) {
+    names <- names[-1]
+  }
+  best <- NULL
+  for (name in names) {
+    if (!is.null(layer) && name != names[length(names)] && length(layers_called(layer, layer_names(x, name))) == 0) {
+      next
     }
+    cells <- assay_cell_set(x, name, layer)
+    best <- if (is.null(best) || matrix_rank(cells) < matrix_rank(best)) cells else best
+    if (matrix_rank(best) == 1 || !is.null(layer)) {
+      break
+    }
+  }
+  report_gaps(best)
+}
+
+# The assays that the default one may have been made from, which are those with most of its genes.
+source_assays <- function(x, name) {
+  models <- if (inherits(x@assays[[name]], "SCTAssay")) x@assays[[name]]@SCTModel.list
+  stated <- c(unlist(lapply(models, methods::slot, "umi.assay"), use.names = FALSE), "RNA")
+  others <- setdiff(intersect(c(stated, names(x@assays)), names(x@assays)), name)
+  could_be_source <- function(other) {
+    !inherits(x@assays[[other]], "SCTAssay") && mean(rownames(x@assays[[name]]) %in% rownames(x@assays[[other]])) > 0.9
+  }
+  Filter(could_be_source, others)
+}
+
+assay_cell_set <- function(x, name, layer) {
+  available <- layer_names(x, name)
+  open <- function(layer) layers_cell_set(x, name, layers_called(layer, available))
+  if (length(available) == 0 || !is.null(layer) && length(layers_called(layer, available)) == 0) {
+    fail(c("The assay has no layer {.val {layer %||% 'counts'}}.", i = "It has {.val {available}}."))
+  }
+  if (!is.null(layer)) {
+    return(open(layer))
+  }
+  whole <- unique(ifelse(startsWith(available, "scale.data"), "scale.data", sub("[.].*", "", available)))
+  choose_matrix(whole, c(intersect(c("counts", "data"), whole), whole)[1], open)
+}
+
+layers_cell_set <- function(x, name, chosen) {
+  assay <- x@assays[[name]]
+  layers <- lapply(chosen, read_layer, assay = assay)
+  measured <- lapply(layers, `[[`, "features")
+  features <- measured[[1]]
+  if (!all(vapply(measured, identical, TRUE, features))) {
+    features <- Reduce(intersect, measured, rownames(assay))
   }
   parts <- lapply(layers, function(layer) {
     destination <- if (!identical(layer$features, features)) match(layer$features, features)
@@ -41,36 +77,36 @@ adapt_container.Seurat <- function(x, assay, layer) {
     features,
     columns,
     cell_names,
-    x@meta.data,
+    plain_columns(x@meta.data),
     origin,
     identities = unname(x@active.ident[cell_names])
   )
-  if (!anyNA(columns)) {
-    return(cells)
+  table <- if (inherits(assay, "StdAssay")) assay@meta.data else assay@meta.features
+  if (length(table) > 0) {
+    table <- table[match(features, rownames(assay)), , drop = FALSE]
+    private(cells)$feature_data <- `rownames<-`(table, make.unique(features))
   }
-  tell("Left out {sum(is.na(columns))} cell{?s} with no values in {origin}.")
-  cells[, !is.na(columns)]
+  private(cells)$unmeasured <- length(setdiff(unlist(measured), features))
+  judged <- with_values(with_symbols(if (anyNA(columns)) cells[, !is.na(columns)] else cells))
+  private(judged)$absent <- sum(is.na(columns))
+  judged
 }
 
-# The default assay, or the one with the counts from which it was derived.
-raw_assay <- function(x) {
-  name <- x@active.assay
+# Says what the chosen layers lack. That waits until they are chosen, since others are opened too.
+report_gaps <- function(cells) {
+  fields <- private(cells)
+  if (fields$unmeasured > 0) {
+    tell("Left out {fields$unmeasured} gene{?s} that some layers lack, since those samples were not measured on them.")
+  }
+  if (fields$absent > 0) {
+    tell("Left out {fields$absent} cell{?s} with no values in {fields$origin}.")
+  }
+  private(cells)[c("unmeasured", "absent")] <- NULL
+  cells
+}
+
+layer_names <- function(x, name) {
   assay <- x@assays[[name]]
-  if (!inherits(assay, "SCTAssay") && name != "integrated") {
-    return(name)
-  }
-  models <- if (inherits(assay, "SCTAssay")) assay@SCTModel.list
-  sources <- c(unlist(lapply(models, methods::slot, "umi.assay")), "RNA")
-  has_counts <- function(source) {
-    candidate <- x@assays[[source]]
-    !is.null(candidate) &&
-      !inherits(candidate, "SCTAssay") &&
-      length(layers_called("counts", layer_names(candidate))) > 0
-  }
-  Find(has_counts, unname(sources)) %||% name
-}
-
-layer_names <- function(assay) {
   if (inherits(assay, "StdAssay")) {
     return(names(assay@layers))
   }
@@ -80,15 +116,6 @@ layer_names <- function(assay) {
 # A layer that was split has its name before a dot.
 layers_called <- function(name, available) {
   if (name %in% available) name else available[startsWith(available, paste0(name, "."))]
-}
-
-choose_layers <- function(available, layer) {
-  if (!is.null(layer) && !rlang::is_string(layer)) {
-    fail("{.arg layer} must be one name, not {describe(layer)}.")
-  }
-  wanted <- layer %||% c("counts", "data", "scale.data")
-  Find(length, lapply(wanted, layers_called, available)) %||%
-    fail(c("The assay has no layer {.or {.val {wanted}}}.", i = "It has {.val {available}}."))
 }
 
 # Through the slots, since the accessors copy the matrix to give it names.

@@ -16,12 +16,12 @@ adapt_container.default <- function(x, assay, layer) {
     }
     x <- as.matrix(x)
   }
-  matrix_cell_set(x)
+  with_values(matrix_cell_set(x))
 }
 
 #' @export
 adapt_table.data.frame <- function(x, wanted) {
-  table <- as.data.frame(x)
+  table <- plain_columns(x)
   # A column with nothing in it is read from a file as logical.
   is_blank <- function(column) is.logical(column) && is.na(column[1]) && all(is.na(column))
   stored <- lapply(table, function(column) if (is_blank(column)) as.integer(column) else column)

@@ -4,18 +4,27 @@
 #' be used, or to subset it. Expression is borrowed from the container and not copied.
 #'
 #' @details
-#' The default values are the raw counts of the container's default assay, else its normalised
-#' values.
+#' What the values are is decided here, printed, and used by every function:
+#'
+#' * **Counts** may be fractional, as SoupX, CellBender, alevin and kallisto give them.
+#' * **Normalised values**, scaled by cell and perhaps logged in any usual base, are turned back into
+#'   their counts as they are read. `as.matrix()` still gives the stored values.
+#' * **Intensities** of cytometry get a scale for each marker: see [read_fcs()].
+#' * Others, such as residuals, are **taken as given**, and sequencing depth is not allowed for.
+#'
+#' Antibodies, hashtags, guides and peaks are not used as genes. Genes that are named by Ensembl ID
+#' get their symbols if the container has them, and still answer to their IDs.
+#'
+#' Of a container's matrices, the default is the one that holds counts, whatever it is called. Next
+#' come normalised values, and then the rest. `assay` and `layer` choose another.
 #'
 #' * **Seurat 4 and 5.** Split layers such as `counts.1` and `counts.2` are read together, and a
-#'   gene that one lacks is zero there, with a warning. When
-#'   the default assay is an SCT or an `"integrated"` one, the counts it was made from are used,
-#'   because corrected counts can turn a difference in depth into an effect. Name the `assay` to
-#'   use it as it is.
-#' * **SingleCellExperiment and SummarizedExperiment.** `"counts"`, else `"logcounts"`, else the
-#'   first assay. `assay` or `layer` names another. `assay` can also name an alternative
+#'   gene that one lacks is left out. When the default assay is an SCT or an integrated one, the counts
+#'   it was made from are used, because corrected counts can turn a difference in depth into an effect.
+#' * **SingleCellExperiment and SummarizedExperiment.** `assay` can also name an alternative
 #'   experiment.
-#' * **DelayedArray**, such as an HDF5-backed assay, is read a block at a time.
+#' * **flowFrame and flowSet** are read as [read_fcs()] reads files, with `pData()` as the sheet.
+#' * **DelayedArray**, such as an HDF5-backed assay, and **BPCells** are read a block at a time.
 #' * **Paths** are opened by [read_h5ad()], [read_10x()] or [read_fcs()]. `layer` chooses among an
 #'   h5ad file's matrices.
 #'

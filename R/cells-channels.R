@@ -9,49 +9,53 @@ holds_intensities <- function(cells) {
 
 # The feature_data that marks cells as intensities.
 channel_table <- function(channels, antigens = channels) {
-  is_other <- is_housekeeping_channel(channels) | is_housekeeping_channel(antigens)
-  list2DF(list(channel_name = channels, marker_name = antigens, marker_class = ifelse(is_other, "none", NA_character_)))
+  classes <- ifelse(is_marker_by_name(channels, antigens), NA_character_, "none")
+  list2DF(list(channel_name = channels, marker_name = antigens, marker_class = classes))
 }
 
-# Whether each feature is a default marker, or NULL when the data do not say.
+# Whether each feature is used by default, as a marker or a gene, or NULL when all are.
 panel_markers <- function(cells) {
-  if (holds_intensities(cells)) {
-    is_marker <- !private(cells)$feature_data$marker_class %in% "none"
-    if (any(is_marker)) is_marker
-  }
+  is_used <- if (holds_intensities(cells)) is_default_marker(cells) else is_gene(cells)
+  if (holds_intensities(cells) || !all(is_used)) is_used
 }
 
-# Turns channels, antigens and classes into the features' own names. Others stay as they are.
+is_default_marker <- function(cells) {
+  if (!holds_intensities(cells)) {
+    return(if (nrow(cells) > 1000) is_gene(cells) else is_marker_by_name(marker_names(cells)))
+  }
+  table <- private(cells)$feature_data
+  is_marker <- !table$marker_class %in% "none"
+  # CATALYST gives every channel the class "none" when it has no panel.
+  if (any(is_marker)) is_marker else is_marker_by_name(as.character(table$channel_name), marker_names(cells))
+}
+
+channel_names_of <- function(cells) {
+  if (holds_intensities(cells)) as.character(private(cells)$feature_data$channel_name) else marker_names(cells)
+}
+
+# Turns channels, antigens, classes and genes' IDs into the features' own names. Others stay as they are.
 feature_aliases <- function(cells, names) {
-  if (!holds_intensities(cells) || all(names %in% rownames(cells))) {
+  if (is.null(rownames(cells)) || all(names %in% rownames(cells))) {
     return(names)
   }
+  if (!holds_intensities(cells) && (nrow(cells) > 1000 || length(private(cells)$feature_data) > 0)) {
+    return(gene_aliases(cells, names))
+  }
+  own <- rownames(cells)
+  table <- private(cells)$feature_data
+  known <- lapply(c(list(own), table[c("channel_name", "marker_name")]), function(names) as_utf8(as.character(names)))
+  bare <- bare_antigens(known[[length(known)]])
   resolve <- function(name) {
-    for (aliases in c(list(rownames(cells)), private(cells)$feature_data[c("channel_name", "marker_name")])) {
-      found <- rownames(cells)[aliases %in% name]
-      if (length(found) > 1) {
-        fail("{.val {name}} could mean {.or {.val {found}}}.")
-      }
-      if (length(found) == 1) {
-        return(found)
-      }
+    spelled <- as_utf8(name)
+    matches <- c(
+      lapply(known, `%in%`, spelled),
+      list(table$marker_class %in% tolower(name), nzchar(bare) & bare %in% bare_antigens(spelled))
+    )
+    found <- own[Find(any, matches)]
+    if (length(found) > 1 && !identical(Find(any, matches), matches[[length(known) + 1]])) {
+      fail("{.val {name}} could mean {.or {.val {found}}}.")
     }
-    in_class <- rownames(cells)[private(cells)$feature_data$marker_class %in% tolower(name)]
-    if (length(in_class) > 0) in_class else name
+    if (length(found) > 0) found else name
   }
-  unlist(lapply(names, resolve))
-}
-
-# "mass" or "fluorescence", where the channels' names tell.
-instrument <- function(cells) {
-  channels <- if (holds_intensities(cells)) private(cells)$feature_data$channel_name
-  if (any(grepl("[0-9]\\)?D[id]$", channels))) {
-    "mass"
-  } else if (any(grepl("^(FSC|SSC|[FS]S |FL ?[0-9])|-[AH]$", channels))) {
-    "fluorescence"
-  }
-}
-
-is_housekeeping_channel <- function(names) {
-  is_housekeeping(names) | grepl("(^|[^a-z])time($|[^a-z])|^hdr-|pulse.?width|event.?count|beaddist", tolower(names))
+  unlist(lapply(names, function(name) if (name %in% own) name else resolve(name)))
 }

@@ -1,31 +1,41 @@
-# The cofactor of asinh(x / cofactor), for cytometry.
+# Each marker's scale: asinh(x / cofactor), or as it is where the cofactor is NA.
 
-# Only `features` are looked at, so that a channel such as time has no say.
-asinh_recipe <- function(cells, kept, cofactor, features) {
-  features <- features %||% seq_len(nrow(cells))
-  if (is.numeric(cofactor) && is.null(names(cofactor)) && length(cofactor) == nrow(cells)) {
-    cofactor <- cofactor[features]
-  }
-  chosen <- choose_cofactor(cofactor, cells, kept, features)
-  if (is.null(chosen$cofactor)) {
-    return(c(list(method = "none"), chosen))
-  }
-  chosen$cofactor <- replace(rep(chosen$cofactor[1], nrow(cells)), features, chosen$cofactor)
-  c(list(method = "asinh"), chosen)
-}
-
-# One cofactor for each of `features`, or NULL, with the reason.
+# One cofactor for each of `features`, or NULL if none is transformed, with the `reason`. The automatic
+# ones come from the whole study, and not only from the cells that are `kept`.
 choose_cofactor <- function(cofactor, cells, kept, features) {
-  if (identical(cofactor, "auto")) {
-    values <- marker_values(cells, evenly_spaced(kept, 5000), features)
-    return(automatic_cofactor(values, holds_intensities(cells), instrument(cells)))
-  }
-  markers <- rownames(cells)[features]
-  count <- length(features)
   if (is.null(cofactor)) {
     return(list(cofactor = NULL, reason = "as asked"))
   }
-  if (!is.numeric(cofactor) || !all(is.finite(cofactor) & cofactor > 0)) {
+  chosen <- if (identical(cofactor, "auto")) {
+    study_cofactors(cells, features)
+  } else {
+    list(cofactor = given_cofactors(cofactor, cells, features), reason = "as given")
+  }
+  if (all(is.na(chosen$cofactor))) {
+    return(list(cofactor = NULL, reason = already_small))
+  }
+  refuse_mixed_scales(cells, kept, features[!is.na(chosen$cofactor)])
+  chosen
+}
+
+already_small <- "the values are already on a small scale"
+
+study_cofactors <- function(cells, features) {
+  values <- private(cells)$values
+  if (identical(values$kind, "intensities")) {
+    return(list(cofactor = values$cofactor[features], reason = values$reason))
+  }
+  # A marker's scale does not depend on which others are chosen, unless they are among very many.
+  judged <- if (nrow(cells) > 1000) features else seq_len(nrow(cells))
+  scales <- judge_scales(cells, judged)
+  list(cofactor = scales$cofactor[match(features, judged)], reason = scales$reason)
+}
+
+given_cofactors <- function(cofactor, cells, features) {
+  markers <- rownames(cells)[features]
+  count <- length(features)
+  is_valid <- is.numeric(cofactor) && all(is.finite(cofactor) & cofactor > 0 | is.na(cofactor)) && !all(is.na(cofactor))
+  if (!is_valid) {
     fail("{.arg cofactor} must be positive numbers, NULL or \"auto\", not {describe(cofactor)}.")
   }
   if (!is.null(names(cofactor)) && !is.null(markers)) {
@@ -39,31 +49,70 @@ choose_cofactor <- function(cofactor, cells, kept, features) {
   if (!length(cofactor) %in% c(1, count)) {
     fail("{.arg cofactor} has {length(cofactor)} values, but there are {count} markers.")
   }
-  list(cofactor = rep_len(as.double(cofactor), count), reason = "as given")
+  rep_len(as.double(cofactor), count)
 }
 
-automatic_cofactor <- function(values, are_intensities = FALSE, instrument = NULL) {
-  values[!is.finite(values)] <- NA
-  is_small <- !isTRUE(max(colMeans(abs(values) > 20, na.rm = TRUE), 0, na.rm = TRUE) > 0.001)
+# The `cofactor` of each of `features`, and the `reason`. Only the stains among the default markers
+# say what kind of data these are, so scatter, time and the like have no say.
+judge_scales <- function(cells, features = seq_len(nrow(cells))) {
+  some <- evenly_spaced(seq_len(ncol(cells)), 5000)
+  values <- marker_values(cells, some, features)
+  channels <- channel_names_of(cells)[features]
+  shapes <- as.data.frame(t(apply(values, 2, marker_shape)))
+  is_light <- is_scatter(channels)
+  is_stain <- is_default_marker(cells)[features] & !is_light & !is_sample_property(cells, some, values, list())
+  if (!any(is_stain)) {
+    is_stain <- !is_light | all(is_light)
+  }
   # No transformation leaves whole numbers.
-  if (is_small && !(are_intensities && all(values %% 1 == 0, na.rm = TRUE))) {
-    return(list(cofactor = NULL, reason = "the values are already on a small scale"))
+  is_linear <- shapes$large > 0.001 | shapes$whole & shapes$top > 0 & holds_intensities(cells)
+  linear <- shapes[is_stain & is_linear, ]
+
+  # Ion counts and logarithmic amplifiers start at zero, and have no noise far below it.
+  is_quiet <- function() stats::median(linear$noise) < 10
+  starts_at_zero <- nrow(linear) > 0 &&
+    (any(grepl("[0-9]\\)?D[id]$", channels)) ||
+      is_quiet() && (mean(linear$near_zero) > 0.05 || stats::median(linear$top) < 1000))
+  if (starts_at_zero) {
+    cofactor <- ifelse(is_linear | !is_compressed(shapes, is_stain, nrow(values)), 5, NA_real_)
+  } else {
+    # The logicle rule: keep the scale linear across the noise around zero. A marker with too few
+    # negative values to show that noise has the noise of the others.
+    is_noisy <- shapes$noise >= 10 & !is_light
+    usual <- if (any(is_noisy & is_stain)) stats::median(shapes$noise[is_noisy & is_stain]) else 150
+    cofactor <- ifelse(is_linear, signif(ifelse(is_noisy, shapes$noise, usual), 2), NA_real_)
   }
-  # The logicle rule: keep the scale linear out to the 5th percentile of the negative values.
-  spread <- apply(values, 2, function(marker) {
-    negative <- marker[which(marker < 0)]
-    if (length(negative) < 10) 0 else -stats::quantile(negative, 0.05, names = FALSE)
-  })
-  # Mass cytometry counts ions: most values are near zero, and none is far below it.
-  near_zero <- mean(abs(values) <= 1, na.rm = TRUE)
-  is_mass <- if (is.null(instrument)) stats::median(spread) < 10 && near_zero > 0.05 else instrument == "mass"
-  if (is_mass) {
-    return(list(cofactor = rep(5, ncol(values)), reason = "the values look like mass cytometry"))
-  }
+  # Scatter is gated on a linear scale, which this keeps for all but the largest events.
+  is_bright <- is_light & is_linear & shapes$middle > 0
+  cofactor[is_bright] <- signif(shapes$middle[is_bright] / 2, 1)
   list(
-    cofactor = unname(ifelse(spread >= 10, signif(spread, 2), 150)),
-    reason = "the values look like fluorescence"
+    cofactor = cofactor,
+    reason = if (starts_at_zero) "the values look like mass cytometry" else "the values look like fluorescence"
   )
+}
+
+marker_shape <- function(values) {
+  values <- values[is.finite(values)]
+  if (length(values) == 0) {
+    values <- 0
+  }
+  negative <- values[values < 0]
+  is_noisy <- length(negative) >= max(10, 0.02 * length(values))
+  c(
+    stats::setNames(stats::quantile(values, c(0.5, 0.9, 0.999), names = FALSE), c("middle", "high", "top")),
+    noise = if (is_noisy) -stats::quantile(negative, 0.05, names = FALSE) else 0,
+    large = mean(abs(values) > 20),
+    near_zero = mean(abs(values) <= 1),
+    whole = all(values == trunc(values))
+  )
+}
+
+# Which markers were transformed already, among ion counts. A dim marker is as small, but has a long
+# tail, whereas the bright cells of a transformed one crowd below its top.
+is_compressed <- function(shapes, is_stain, cells) {
+  is_small <- shapes$top <= 9
+  is_crowded <- is_small & shapes$high >= 2 & shapes$high >= 0.7 * shapes$top & cells >= 1000
+  if (any(is_crowded[is_stain]) && mean(is_small[is_stain]) > 0.5) is_small else is_crowded
 }
 
 # Stored values as cells × markers.
@@ -73,11 +122,20 @@ marker_values <- function(cells, kept, features) {
   t(form_matrix(cells, list(method = "none", features = features), threads = NULL))
 }
 
-describe_cofactor <- function(cofactor, reason) {
-  how <- if (is.null(cofactor)) {
-    "not transformed"
-  } else {
-    sprintf("asinh with cofactor %s", paste(unique(range(cofactor)), collapse = " to "))
+# `values` are cells × markers.
+transform_markers <- function(values, cofactor) {
+  for (marker in which(!is.na(cofactor))) {
+    values[, marker] <- asinh(values[, marker] / cofactor[marker])
   }
-  sprintf("%s (%s)", how, reason)
+  values
+}
+
+describe_cofactor <- function(cofactor, reason) {
+  if (all(is.na(cofactor))) {
+    return(sprintf("not transformed (%s)", if (is.null(cofactor)) reason else already_small))
+  }
+  paste0(
+    sprintf("asinh with cofactor %s (%s)", paste(unique(range(cofactor, na.rm = TRUE)), collapse = " to "), reason),
+    if (anyNA(cofactor)) sprintf(", but for %s on a small scale already", count_of(sum(is.na(cofactor)), "marker"))
+  )
 }

@@ -36,6 +36,7 @@ gene_weights <- function(weights, cells, features) {
   }
   chosen <- features %||% seq_len(nrow(cells))
   weights <- if (!is.null(names(weights)) && !identical(names(weights), rownames(cells))) {
+    names(weights) <- gene_aliases(cells, names(weights))
     weights_by_name(weights, rownames(cells)[chosen])
   } else if (length(weights) == nrow(cells)) {
     weights[chosen]

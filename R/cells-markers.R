@@ -22,20 +22,6 @@ refuse_transposed <- function(cells) {
   )
 }
 
-is_default_marker <- function(cells) {
-  panel_markers(cells) %||% !is_housekeeping(marker_names(cells))
-}
-
-is_housekeeping <- function(names) {
-  grepl(housekeeping, gsub("[^a-z0-9]", "", tolower(names)))
-}
-
-housekeeping <- paste0(
-  "^(time|(cell|event)?length|(event|cell|file|row)(number|num|no|id|index)|events?|index|",
-  "(sample|patient|donor|subject|mouse|batch|cluster|label|condition|group)(number|num|no|id|index)?|",
-  "center|offset|width|residual|beaddist|bc(separation)?dist|barcode)$"
-)
-
 # The `positions` and `names` of the markers, and the names `left_out`. `roles` are the arguments
 # that say what the cells are, such as their labels, whose columns are never markers by default.
 choose_markers <- function(cells, markers, roles) {
@@ -58,7 +44,7 @@ choose_markers <- function(cells, markers, roles) {
   list(positions = positions, names = available[positions], left_out = if (is.null(markers)) available[-positions])
 }
 
-# Columns that a role names or repeats, that number the rows, or that are empty.
+# Columns that a role names or repeats, that number the rows, that describe samples, or that are empty.
 bookkeeping_columns <- function(cells, roles) {
   named <- unlist(Filter(rlang::is_string, roles))
   given <- Filter(function(values) is.atomic(values) && length(values) == ncol(cells), roles)
@@ -68,16 +54,24 @@ bookkeeping_columns <- function(cells, roles) {
     numbers <- suppressWarnings(as.numeric(if (is.factor(role)) as.character(role[some]) else role[some]))
     colSums(values != numbers, na.rm = TRUE) == 0 & colSums(values == numbers, na.rm = TRUE) > 0
   }
-  counts_rows <- length(some) >= 20 &
-    colSums(diff(values) > 0 & values[-1, , drop = FALSE] %% 1 == 0) == length(some) - 1
+  # An event's number starts again in each sample, so it rises from most cells to the next.
+  run <- marker_values(cells, seq_len(min(ncol(cells), 200)), seq_len(nrow(cells)))
+  rises <- function(values, share) {
+    nrow(values) >= 20 & colMeans(diff(values) > 0) >= share & colSums(values %% 1 != 0) == 0
+  }
+  counts_rows <- if (ncol(cells) < 20) FALSE else rises(values, 1) | rises(run, 0.9)
   is_empty <- colSums(!is.na(values)) == 0
-  c(named, marker_names(cells)[which(Reduce(`|`, lapply(given, repeats), counts_rows | is_empty))])
+  labels <- c(given, private(cells)$cell_data[intersect(named, names(private(cells)$cell_data))])
+  is_bookkeeping <- counts_rows | is_empty | is_sample_property(cells, some, values, labels)
+  c(named, marker_names(cells)[which(Reduce(`|`, lapply(given, repeats), is_bookkeeping))])
 }
 
 find_markers <- function(cells, wanted) {
   available <- marker_names(cells)
   aliases <- lapply(wanted, feature_aliases, cells = cells)
-  wanted[lengths(aliases) == 1] <- unlist(aliases[lengths(aliases) == 1])
+  # A name that is already another marker's cannot stand for a second one.
+  is_alias <- lengths(aliases) == 1 & !duplicated(aliases) & !aliases %in% wanted
+  wanted[is_alias] <- unlist(aliases[is_alias])
   lacking <- setdiff(wanted, available)
   if (length(lacking) == 0) {
     refuse_twins(available, wanted)
@@ -149,6 +143,7 @@ new_preprocessing <- function(cells, kept, markers, cofactor) {
   c(
     list(markers = markers$names, left_out = markers$left_out, origin = private(cells)$origin),
     choose_cofactor(cofactor, cells, kept, markers$positions),
-    list(columns = if (isTRUE(private(cells)$by_position) || is.null(rownames(cells))) nrow(cells))
+    list(columns = if (isTRUE(private(cells)$by_position) || is.null(rownames(cells))) nrow(cells)),
+    if (!is.null(private(cells)$samples)) list(uncompensated = is_uncompensated(cells))
   )
 }

@@ -26,11 +26,14 @@ plain_columns <- function(table) {
     return(as.data.frame(table))
   }
   if (is.data.frame(table)) {
-    return(as.data.frame(table))
+    table <- as.data.frame(table)
+    is_foreign <- vapply(table, inherits, TRUE, c("Rle", "haven_labelled", "integer64"))
+    for (at in which(is_foreign)) {
+      table[[at]] <- as_plain_vector(table[[at]])
+    }
+    return(table)
   }
-  columns <- lapply(as.list(table), function(column) {
-    if (inherits(column, "Rle")) as.vector(column) else column
-  })
+  columns <- lapply(as.list(table), as_plain_vector)
   plain <- list2DF(Filter(is_plain_vector, columns), nrow(table))
   if (!anyDuplicated(rownames(table))) {
     rownames(plain) <- rownames(table)
@@ -41,7 +44,7 @@ plain_columns <- function(table) {
 # The rows of `meta` in the order of the cells, or NULL when they are in that order already.
 cell_order <- function(meta, cell_names) {
   row_names <- if (.row_names_info(meta) > 0) rownames(meta)
-  if (is.null(cell_names) || identical(row_names, cell_names) || anyDuplicated(cell_names)) {
+  if (is.null(cell_names) || identical(row_names, cell_names)) {
     return(NULL)
   }
   could_name_cells <- function(values, name) {
@@ -52,8 +55,33 @@ cell_order <- function(meta, cell_names) {
       !anyDuplicated(values)
   }
   keys <- c(list(row_names), meta[as.logical(mapply(could_name_cells, meta, names(meta)))])
-  order <- order_by_name(keys, cell_names, "meta.data")
+  order <- if (!anyDuplicated(cell_names)) order_by_name(keys, cell_names, "meta.data")
+  order <- order %||% order_by_barcode(c(list(row_names), meta), cell_names)
   if (is.unsorted(order)) order
+}
+
+# For names that repeat, or that have a sample's name on one side only. NULL means by position.
+order_by_barcode <- function(columns, cell_names) {
+  barcodes <- function(names) sub("^.*?([ACGT]{8,}).*$", "\\1", as.character(names), perl = TRUE)
+  columns <- Filter(function(values) is.character(values) || is.factor(values), columns)
+  # Only a column that differs from cell to cell can name them.
+  columns <- Filter(function(values) length(unique(utils::head(values, 20))) > min(length(values), 20) / 2, columns)
+  if (length(columns) == 0) {
+    return(NULL)
+  }
+  wanted <- barcodes(cell_names)
+  keys <- lapply(Filter(function(values) all(barcodes(utils::head(values, 20)) %in% wanted), columns), barcodes)
+  if (length(keys) == 0 || any(vapply(keys, identical, TRUE, wanted))) {
+    return(NULL)
+  }
+  order <- match(wanted, keys[[1]])
+  if (anyNA(order) || anyDuplicated(order)) {
+    fail(c(
+      "{.arg meta.data} lists the cells in another order than the matrix, and their barcodes do not tell them apart.",
+      i = "Give each cell a name of its own, such as its sample and its barcode, and use it in both."
+    ))
+  }
+  order
 }
 
 # read.csv() turns "AAAC-1" into "AAAC.1" in a header, but not in a column.
@@ -123,10 +151,11 @@ read_column <- function(meta, name, argument) {
   if (sum(names(meta) == name) > 1) {
     fail("The metadata has more than one column called {.val {name}}.")
   }
-  if (!is_plain_vector(meta[[name]])) {
+  values <- as_plain_vector(meta[[name]])
+  if (!is_plain_vector(values)) {
     fail("The column {.val {name}} must hold one number or label for each cell.")
   }
-  meta[[name]]
+  values
 }
 
 # A template, which `fail()` fills in from `read_column()`.
@@ -145,6 +174,7 @@ per_cell <- function(cells, values, argument) {
   if (inherits(values, "cellshift_clusters")) {
     values <- labels_of_clusters(values, cells, argument)
   }
+  values <- as_plain_vector(values)
   if (rlang::is_string(values) && ncol(cells) > 1) {
     return(cell_column(cells, values, argument))
   }

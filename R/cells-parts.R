@@ -7,7 +7,7 @@
 #   unordered_part  by_gene, text: files that must be copied before they can be read by cell
 #
 # Every part has its number of `cells`. Its `destination` says which feature of the cell_set each of
-# its own is, and is NULL when they already agree.
+# its own is, and is NULL when they already agree. A `change` is made to its cells as they are read.
 
 part_families <- list(
   matrix = "memory_part",
@@ -71,10 +71,13 @@ describe_part.absent_part <- function(part) {
 describe_part.reader_part <- function(part) {
   stored <- part$matrix
   block_values <- 2^24
-  sparse <- inherits(stored, "DelayedArray") && DelayedArray::is_sparse(stored)
+  is_delayed <- inherits(stored, "DelayedArray")
+  sparse <- if (is_delayed) DelayedArray::is_sparse(stored) else isS4(stored) && methods::canCoerce(stored, "dgCMatrix")
   read <- function(columns) {
     block <- stored[, columns, drop = FALSE]
-    describe_matrix(if (sparse) as_sparse(methods::as(block, "sparseMatrix")) else as_storage(as.matrix(block)))
+    describe_matrix(as_storage(
+      if (sparse) methods::as(block, if (is_delayed) "sparseMatrix" else "dgCMatrix") else as.matrix(block)
+    ))
   }
   first <- seq_len(min(ncol(stored), 32))
   values_per_cell <- sum(read(first)$values != 0, na.rm = TRUE) / length(first)
@@ -105,6 +108,21 @@ part_files <- function(part) {
 #' @export
 part_files.cellshift_part <- function(part) {
   character()
+}
+
+#' @export
+part_files.reader_part <- function(part) {
+  backing_files(part$matrix)
+}
+
+# The files and folders behind an object's matrices, which DelayedArray and BPCells keep in such slots.
+backing_files <- function(object) {
+  if (is.data.frame(object) || !isS4(object) && !is.list(object) || is.environment(object)) {
+    return(character())
+  }
+  inner <- if (isS4(object)) attributes(object) else unclass(object)
+  own <- if (isS4(object)) Filter(is.character, inner[intersect(c("filepath", "path", "dir"), names(inner))])
+  unlist(c(own, lapply(inner, backing_files)), use.names = FALSE)
 }
 
 #' @export

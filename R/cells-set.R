@@ -5,9 +5,11 @@
 #   features      their number, with `feature_names` and perhaps `feature_data`
 #   cell_names, cell_data, identities   the cells' names, their table, and Seurat's types
 #   origin        where the values are from, in words
+#   values        what they are: see cells-kinds.R
 #   samples       for files, a `table` with a row for each, and their `sizes` in cells
 #   given_order   how the user's metadata was reordered to match the cells, if it was
 #   by_position   whether the features came without names
+#   compensated_unasked   whether read_fcs() compensated the values by default
 new_cell_set <- function(parts, features, feature_names, columns, cell_names, cell_data, origin, identities = NULL) {
   if (features == 0 || length(columns) == 0) {
     fail("The data have {features} feature{?s} and {length(columns)} cell{?s}.")
@@ -53,7 +55,8 @@ matrix_cell_set <- function(x, cell_data = NULL, origin = "the matrix", names = 
 #' The table of cells, and other parts of a `cell_set`
 #'
 #' A `cell_set` is features × cells under `dim()`, `dimnames()`, `[` and `as.matrix()`.
-#' Subsetting copies no expression, and reads no file.
+#' Subsetting copies no expression, and reads no file. `rownames<-` and `colnames<-` rename its
+#' features and cells.
 #'
 #' @param x A `cell_set`, or for `cell_data()` and `feature_data()` anything that [as_cell_set()] takes.
 #' @param columns The names of the columns wanted. The default is all.
@@ -115,6 +118,9 @@ feature_data <- function(x) {
       part
     })
     private(x)$features <- length(kept)
+    if (!is.null(private(x)$values$cofactor)) {
+      private(x)$values$cofactor <- private(x)$values$cofactor[kept]
+    }
     private(x)[c("feature_names", "feature_data")] <- list(
       private(x)$feature_names[kept],
       private(x)$feature_data[kept, , drop = FALSE]
@@ -196,6 +202,22 @@ dimnames.cell_set <- function(x) {
   list(private(x)$feature_names, private(x)$cell_names)
 }
 
+#' @export
+`dimnames<-.cell_set` <- function(x, value) {
+  value <- lapply(value %||% list(NULL, NULL), function(names) if (!is.null(names)) as.character(names))
+  if (length(value) != 2 || !all(lengths(value) == dim(x) | lengths(value) == 0)) {
+    fail("There are {nrow(x)} feature{?s} and {ncol(x)} cell{?s}, but {lengths(value)} names for them.")
+  }
+  if (!identical(value[[1]], rownames(x)) && !is.null(private(x)$feature_data)) {
+    rownames(private(x)$feature_data) <- if (!is.null(value[[1]])) make.unique(value[[1]])
+  }
+  if (!identical(value[[2]], colnames(x)) && .row_names_info(private(x)$cell_data) > 0) {
+    rownames(private(x)$cell_data) <- if (!is.null(value[[2]])) make.unique(value[[2]])
+  }
+  private(x)[c("feature_names", "cell_names")] <- value
+  x
+}
+
 #' @rdname cell_data
 #' @export
 as.matrix.cell_set <- function(x, ...) {
@@ -221,13 +243,24 @@ form_matrix <- function(cells, recipe, threads) {
 #' @export
 print.cell_set <- function(x, ...) {
   cat(sprintf("A cell_set of %d features and %d cells, from %s\n", nrow(x), ncol(x), private(x)$origin))
-  is_marker <- panel_markers(x)
-  markers <- if (!is.null(is_marker)) {
+  values <- private(x)$values
+  is_marker <- if (holds_intensities(x)) is_default_marker(x)
+  scale <- if (!is.null(values$cofactor)) describe_cofactor(values$cofactor[is_marker], values$reason)
+  markers <- if (is.null(is_marker)) {
+    list("Not genes" = utils::head(rownames(x)[!is_gene(x)], 20))
+  } else {
     class <- as.character(private(x)$feature_data$marker_class)
     heading <- ifelse(is_marker, ifelse(is.na(class), "Markers", sprintf("Markers (%s)", class)), "Others")
     split(marker_names(x), heading)
   }
-  listed <- Filter(length, c(markers, list("Cell data" = column_names(x))))
+  listed <- Filter(
+    length,
+    c(
+      list(Values = c(if (!is.null(values)) describe_kind(values), scale)),
+      markers,
+      list("Cell data" = column_names(x))
+    )
+  )
   writeLines(strwrap(sprintf("%s: %s", names(listed), vapply(listed, toString, "")), exdent = 2))
   invisible(x)
 }

@@ -17,7 +17,8 @@ value_from_cells <- function(result, cells) {
 
 describe_source <- function(cells, threads) {
   parts <- private(readable_by_cell(cells, threads))$parts
-  list(genes = nrow(cells), parts = lapply(parts, describe_part), budget = memory_budget())
+  described <- lapply(parts, function(part) replace(describe_part(part), "change", list(part$change)))
+  list(genes = nrow(cells), parts = described, budget = memory_budget())
 }
 
 stored_cells <- function(cells) {

@@ -11,7 +11,3 @@ survey <- function(cells, groups, threads) {
     ordinary_depth = gather("ordinary_depth")
   )
 }
-
-are_counts <- function(found) {
-  found$whole_numbers && found$smallest >= 0
-}

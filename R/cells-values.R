@@ -1,49 +1,99 @@
-# What a cell_set's values are, and so how an analysis of expression reads them.
+# How an analysis of expression reads a cell_set's values.
 
 # `asked` has the user's normalize, cofactor and features, and `for_counts` is the normalisation that
 # "auto" gives to counts. Returns the `cells` to read, and the `recipe` for them: its `method`, whether
-# that was `automatic`, the positions of the `features` in those cells, and for asinh the `cofactor`
-# with its `reason`.
+# that was `automatic`, the positions of the `features` in those cells, the values `described` in
+# words, and for intensities the `cofactor` with its `reason`.
 choose_values <- function(cells, asked, for_counts, threads) {
   normalize <- check_choice(asked$normalize, c("auto", count_normalizations, "asinh", "none"), "normalize")
   features <- choose_features(asked$features, cells)
-  if (normalize == "auto" && (is.numeric(asked$cofactor) || holds_intensities(cells))) {
-    normalize <- "asinh"
+  values <- values_of(cells)
+  if (normalize == "asinh" || normalize == "auto" && (is.numeric(asked$cofactor) || values$kind == "intensities")) {
+    return(asinh_reading(cells, asked$cofactor, features))
   }
-  recipe <- if (normalize == "asinh") {
-    asinh_recipe(cells, seq_len(ncol(cells)), asked$cofactor, features)
-  } else if (normalize == "auto") {
-    list(method = if (looks_like_counts(cells, threads)) for_counts else "none", automatic = TRUE)
+  method <- if (normalize == "auto") automatic_method(values, for_counts) else normalize
+  recipe <- list(method = method, automatic = normalize == "auto")
+  recipe$described <- if (method != "none") {
+    counts <- if (values$kind %in% c("counts", "normalised")) describe_kind(values) else "taken as counts"
+    sprintf("%s with the \"%s\" normalisation", counts, method)
+  } else if (recipe$automatic) {
+    describe_kind(list(kind = "given"))
   } else {
-    list(method = normalize)
+    "with no normalisation"
   }
-  recipe$features <- features
+  if (method != "none") {
+    cells <- as_counts(cells, values)
+  }
+  # Other kinds of feature must not add to a cell's depth, unless they are the ones asked for.
+  kept <- sort(union(which(is_gene(cells)), features))
+  if (length(features) > 0 && !any(is_gene(cells)[features])) {
+    kept <- which(!is_gene(cells))
+  }
+  if (length(kept) < nrow(cells)) {
+    recipe$described <- paste0(recipe$described, ", without ", count_of(nrow(cells) - length(kept), "other feature"))
+    cells <- cells[kept, ]
+  }
+  recipe$features <- if (!is.null(features) && !identical(features, kept)) match(features, kept)
   list(cells = cells, recipe = recipe)
 }
 
 count_normalizations <- c("relative", "pearson", "log")
 
-# A few cells are enough to rule counts out, which saves normalised data a whole pass.
-looks_like_counts <- function(cells, threads) {
-  found <- survey(cells, list(evenly_spaced(private(cells)$columns, 64)), threads)
-  # Scaled values and residuals, which go below zero, can be large too.
-  if (!found$whole_numbers && found$largest > if (found$smallest >= 0) 25 else 500) {
-    caution(
+automatic_method <- function(values, for_counts) {
+  switch(
+    values$kind,
+    counts = if (values$are_whole) for_counts else "relative",
+    # The published method takes normalised values as they are.
+    normalised = if (for_counts == "pearson") "none" else for_counts,
+    given = "none",
+    unclear = fail(
       c(
-        "The values are not whole numbers, so they were taken as normalised, yet they reach {round(found$largest)}.",
-        i = "For estimated counts or TPM, set {.code normalize = \"relative\"}.",
+        "{values$doubt} Say what they are with {.arg normalize}.",
+        i = "For counts, set {.code normalize = \"relative\"}.",
         i = "For cytometry, set {.code normalize = \"asinh\"}.",
         i = "To use them as they are, set {.code normalize = \"none\"}."
       ),
-      "cellshift_large_values"
+      "cellshift_unclear_values"
     )
-  }
-  are_counts(found)
+  )
 }
 
-# `analysis` has a recipe's method as `normalize`, its `automatic`, and any `transformation` in words.
+# A view of normalised cells that yields their counts. Other cells stay as they are.
+as_counts <- function(cells, values = values_of(cells)) {
+  if (values$kind != "normalised") {
+    return(cells)
+  }
+  private(cells)$parts <- lapply(private(cells)$parts, `[[<-`, "change", values$form)
+  private(cells)$values <- list(kind = "counts", are_whole = values$are_whole)
+  cells
+}
+
+asinh_reading <- function(cells, cofactor, features) {
+  chosen <- features %||% seq_len(nrow(cells))
+  if (is.numeric(cofactor) && is.null(names(cofactor)) && length(cofactor) == nrow(cells)) {
+    cofactor <- cofactor[chosen]
+  }
+  recipe <- choose_cofactor(cofactor, cells, NULL, chosen)
+  recipe$described <- describe_cofactor(recipe$cofactor, recipe$reason)
+  recipe$method <- if (is.null(recipe$cofactor) || anyNA(recipe$cofactor)) "none" else "asinh"
+  recipe$features <- features
+  if (!is.null(recipe$cofactor)) {
+    recipe$cofactor <- replace(rep(recipe$cofactor[1], nrow(cells)), chosen, recipe$cofactor)
+  }
+  # The method "asinh" transforms every marker, so where only some need it, that is done as they are read.
+  if (anyNA(recipe$cofactor)) {
+    private(cells)$parts <- lapply(private(cells)$parts, function(part) {
+      `[[<-`(part, "change", list(cofactor = recipe$cofactor[part$destination %||% TRUE]))
+    })
+  }
+  list(cells = cells, recipe = recipe)
+}
+
+# Results of release 0.2.0 lack `described`. They have the method as `normalize`, its `automatic`, and
+# any `transformation` in words.
 describe_values <- function(analysis) {
-  analysis$transformation %||%
+  analysis$described %||%
+    analysis$transformation %||%
     if (analysis$normalize != "none") {
       sprintf("raw counts with the \"%s\" normalisation", analysis$normalize)
     } else if (analysis$automatic) {

@@ -118,6 +118,7 @@ known_samples <- function(model, cells, samples, stand_in = NULL) {
 
 score_cells <- function(model, cells, samples, request, threads) {
   positions <- model_panel(model, cells)$markers
+  refuse_other_scale(model$preprocessing, cells, positions)
   request$allowed <- allowed_networks(model, length(model$networks), cells, NULL, samples, positions, threads)
   found <- reconstruct(model, cells, NULL, request, threads)
   warn_of_range(model, found$ranges, share_of_markers = 0.75)

@@ -31,6 +31,7 @@ predict.cellshift_classifier <- function(
   rlang::check_dots_empty()
   type <- check_choice(type, c("class", "prob"))
   cells <- as_marker_set(newdata, assay, layer)
+  refuse_other_scale(object$preprocessing, cells, model_panel(object, cells)$markers)
   found <- classify(object, cells, NULL, type, check_number(threshold, most = 1), threads)
   warn_of_range(object, found$ranges, share_of_markers = 0)
   found$values

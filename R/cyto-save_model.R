@@ -6,7 +6,7 @@
 #'
 #' Layer `j` of network `i` is the tensors `networks.i.j.weight` (outputs × inputs) and
 #' `networks.i.j.bias`, counting from one. The input is `asinh(x / preprocessing.cofactor)`, if there
-#' is such a tensor, scaled from `preprocessing.low` and `preprocessing.high` to 0 and 1. The
+#' is such a tensor and the marker's cofactor is not NaN, scaled from `preprocessing.low` and `preprocessing.high` to 0 and 1. The
 #' metadata's `manifest` is JSON with all else, such as markers, classes and activations.
 #'
 #' With a `module`, the tensor `networks.i` is instead the bytes of a TorchScript file.
@@ -27,7 +27,7 @@ save_model <- function(model, path, overwrite = FALSE) {
   check_model(model)
   tensors <- new.env()
   manifest <- jsonlite::toJSON(to_manifest(model, character(), tensors), auto_unbox = TRUE, na = "null")
-  bytes <- try_rust(wrap__encode_model, enc2utf8(as.character(manifest)), as.list(tensors))
+  bytes <- try_rust(wrap__encode_model, as_utf8(as.character(manifest)), as.list(tensors))
   if (is_failure(bytes)) {
     fail("The model could not be encoded: {bytes$message}.")
   }
@@ -66,7 +66,7 @@ to_manifest <- function(value, path, tensors) {
     keys <- if (rlang::is_dictionaryish(value) && length(value) > 0) names(value) else seq_along(bare)
     node$items <- unname(Map(function(item, key) to_manifest(item, c(path, key), tensors), bare, keys))
   } else if (node$type == "character") {
-    node$text <- I(enc2utf8(bare))
+    node$text <- I(as_utf8(bare))
   } else if (node$type %in% c("double", "integer", "logical", "raw")) {
     node$tensor <- make.unique(c(names(tensors), paste(path, collapse = ".")))[length(tensors) + 1]
     tensors[[node$tensor]] <- list(

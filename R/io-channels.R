@@ -1,136 +1,116 @@
 # The channels of cytometry files: their names, their classes, and their alignment across files.
 
-read_panel <- function(panel) {
-  table <- read_sheet(panel, "panel", numbers = FALSE)
-  column <- function(...) {
-    at <- sheet_column(table, c(...))
-    if (is.na(at)) rep(NA_character_, nrow(table)) else as.character(table[[at]])
-  }
-  antigen <- column("antigen", "markername", "marker", "target", "desc")
-  channel <- column("fcscolname", "channel", "channelname", "name", "parameter")
-  channel <- ifelse(is.na(channel), antigen, channel)
-  if (anyNA(channel)) {
-    fail(c(
-      "Each row of {.arg panel} must name a channel, in a column called {.val fcs_colname} or {.val channel}.",
-      i = "Its columns are {.val {names(table)}}."
-    ))
-  }
-  unheeded <- grep("^(cofactor|use|keep|include|ignore|exclude)", names(table), value = TRUE)
-  if (length(unheeded) > 0) {
-    caution(c(
-      "The column{?s} {.val {unheeded}} of {.arg panel} ha{?s/ve} no effect.",
-      i = "Give a channel the {.field marker_class} {.val none} to leave it out, and cofactors as {.arg cofactor}."
-    ))
-  }
-  data.frame(channel, antigen, class = tolower(column("markerclass", "class")))
-}
-
 # The `channels` that all data sets have, and for each set the `destinations` of its own.
 align_channels <- function(sets, panel, name_by) {
-  tables <- lapply(sets, function(set) {
-    table <- channel_table(make.unique(set$channels, " #"), set$antigens)
-    table$marker_name[!nzchar(set$antigens) | !is.na(table$marker_class)] <- NA
-    # What write_fcs() noted.
-    numbers <- seq_along(set$channels)
-    table$marker_class[numbers %in% strsplit(set$keywords["CELLSHIFT_NOT_MARKERS"], ",")[[1]]] <- "none"
-    table$labels <- unname(set$keywords[sprintf("CELLSHIFT_P%d_LABELS", numbers)])
+  # A study's files nearly always name their channels alike, so each way of naming them is read once.
+  namings <- lapply(sets, function(set) {
+    list(
+      channels = set$channels,
+      antigens = set$antigens,
+      notes = set$keywords[startsWith(names(set$keywords), "CELLSHIFT_")]
+    )
+  })
+  naming <- vapply(namings, rlang::hash, "")
+  is_first <- !duplicated(naming)
+  tables <- lapply(namings[is_first], named_channels)
+  naming <- match(naming, naming[is_first])
+  rows <- if (!is.null(panel)) panel_rows(tables, panel)
+  tables <- with_known_antigens(tables)
+  disputed <- disputed_channels(tables)
+  if (!is.null(panel)) {
+    renamed <- tables[[1]]$channel_name[rows[[1]][!is.na(panel$antigen)]]
+    if (name_by == "antigen" && any(renamed %in% names(disputed))) {
+      refuse_disputed(disputed[names(disputed) %in% renamed])
+    }
+    tables <- Map(apply_panel, tables, rows, list(panel))
+  } else if (name_by == "channel" && length(disputed) > 0) {
+    tell("The files give {.val {names(disputed)}} different antigens, so {?it is/they are} no default marker{?s}.")
+    tables <- lapply(tables, function(table) {
+      table$marker_class[table$channel_name %in% names(disputed)] <- "none"
+      table
+    })
+  }
+  tables <- lapply(tables, function(table) {
+    table$marker_name <- ifelse(is.na(table$marker_name), table$channel_name, table$marker_name)
     table
   })
-  warn_of_other_antigens(tables, if (name_by == "channel") TRUE else panel$channel[!is.na(panel$antigen)])
-  if (!is.null(panel)) {
-    tables <- with_panel(tables, panel)
-  }
-  tables <- with_known_antigens(tables)
   names <- channel_names(tables, name_by)
-  # Files that differ only in letter case take the first one's spelling.
+  # Files that differ only in letter case, or in the mark of compensation, take the first one's spelling.
   spellings <- unique(unlist(names))
+  key <- function(names) tolower(without_compensation_mark(names))
   names <- lapply(names, function(own) {
-    first <- spellings[match(tolower(own), tolower(spellings))]
+    first <- spellings[match(key(own), key(spellings))]
     if (anyDuplicated(first)) own else first
   })
   kept <- Reduce(intersect, names)
-  report_partial(names, kept, names(sets), "channel")
+  report_partial(names[naming], kept, names(sets), "channel")
   channels <- tables[[1]][match(kept, names[[1]]), ]
   rownames(channels) <- kept
   channels$labels <- if (!all(is.na(channels$labels))) channels$labels
-  list(channels = channels, destinations = lapply(names, destination_of, kept))
+  list(channels = channels, destinations = lapply(names, destination_of, kept)[naming])
 }
 
-# R's readers turn "CD3(110)Dd" into "CD3.110.Dd", and panels are often made from those.
-loose_names <- function(names) {
-  tolower(make.names(names))
+# One data set's table of channels. One without an antigen has NA for it.
+named_channels <- function(set) {
+  channels <- make.unique(set$channels, " #")
+  table <- channel_table(channels, ifelse(nzchar(set$antigens), set$antigens, channels))
+  # Time and the like keep their channel's name, whatever description they come with.
+  is_timing <- is_housekeeping(channels) & table$marker_class %in% "none"
+  table$marker_name[!nzchar(set$antigens) | is_timing] <- NA
+  # What write_fcs() noted.
+  numbers <- seq_along(channels)
+  table$marker_class[numbers %in% strsplit(set$notes["CELLSHIFT_NOT_MARKERS"], ",")[[1]]] <- "none"
+  table$labels <- unname(set$notes[sprintf("CELLSHIFT_P%d_LABELS", numbers)])
+  table
 }
 
-with_panel <- function(tables, panel) {
-  rows <- lapply(tables, function(table) {
-    found <- rep(NA_integer_, nrow(panel))
-    for (names in table[c("channel_name", "marker_name")]) {
-      loose <- loose_names(names)
-      loose[is.na(names) | loose %in% loose[duplicated(loose)]] <- NA
-      found <- ifelse(
-        is.na(found),
-        match(panel$channel, replace(names, names %in% names[duplicated(names)], NA)),
-        found
-      )
-      found <- ifelse(is.na(found), match(loose_names(panel$channel), loose), found)
-    }
-    found
-  })
-  gappy <- names(Filter(anyNA, rows))
-  if (length(gappy) > 0) {
-    lacking <- panel$channel[Reduce(`|`, lapply(rows, is.na))]
-    near <- near_matches(lacking, tables[[gappy[1]]]$channel_name[-stats::na.omit(rows[[gappy[1]]])])
-    fail(
-      c(
-        "{.arg panel} names {.val {lacking}}, which {?is/are} missing from {.file {gappy}}.",
-        i = if (length(near) > 0) "Did you mean {.val {near}}?"
-      ),
-      "cellshift_missing_marker"
-    )
-  }
-  apply_panel <- function(table, rows) {
-    if (anyDuplicated(rows)) {
-      fail("{.arg panel} has more than one row for {.val {table$channel_name[rows[anyDuplicated(rows)]]}}.")
-    }
-    table$marker_name[rows] <- ifelse(is.na(panel$antigen), table$marker_name[rows], panel$antigen)
-    table$marker_class[rows] <- ifelse(is.na(panel$class), table$marker_class[rows], panel$class)
-    table$marker_class[-rows] <- "none"
-    table
-  }
-  Map(apply_panel, tables, rows)
+names_stains <- function(table) {
+  any(!is_unnamed(table$marker_name) & is.na(table$marker_class) & !is_scatter(table$channel_name))
 }
 
-# Each pair of a channel and its antigen that some file has.
-antigen_pairs <- function(tables) {
-  pairs <- lapply(c(channel = "channel_name", antigen = "marker_name"), function(name) {
-    unlist(lapply(tables, `[[`, name), use.names = FALSE)
-  })
-  stats::na.omit(list2DF(pairs)[!duplicated(combine_codes(list(pairs$channel, tolower(pairs$antigen)))), ])
-}
-
-# `by_channel` are the channels that are aligned whatever their antigens, or TRUE for all.
-warn_of_other_antigens <- function(tables, by_channel) {
-  pairs <- antigen_pairs(tables)
-  mixed <- unique(pairs$channel[duplicated(pairs$channel)])
-  mixed <- mixed[isTRUE(by_channel) | loose_names(mixed) %in% loose_names(by_channel)]
-  if (length(mixed) > 0) {
-    caution(c(
-      "The files give {.val {mixed}} different antigens, and are aligned by channel all the same.",
-      i = "{.val {mixed[1]}} has {.val {pairs$antigen[pairs$channel == mixed[1]]}}."
-    ))
-  }
-}
-
-# A channel without an antigen takes the one that the other files agree on, or else its own name.
+# A file that names no antigen takes those that the others agree on. In a file that names some, a
+# channel without one was not stained. Scatter needs no stain.
 with_known_antigens <- function(tables) {
-  pairs <- antigen_pairs(tables)
-  pairs <- pairs[!pairs$channel %in% pairs$channel[duplicated(pairs$channel)], ]
+  pairs <- stats::na.omit(do.call(rbind, lapply(unname(tables), `[`, c("channel_name", "marker_name"))))
+  pairs <- pairs[!duplicated(combine_codes(list(pairs$channel_name, tolower(pairs$marker_name)))), ]
+  pairs <- pairs[!pairs$channel_name %in% pairs$channel_name[duplicated(pairs$channel_name)], ]
   lapply(tables, function(table) {
-    known <- pairs$antigen[match(table$channel_name, pairs$channel)]
-    known <- ifelse(is.na(known) | known %in% table$marker_name, table$channel_name, known)
-    table$marker_name <- ifelse(is.na(table$marker_name), known, table$marker_name)
+    known <- pairs$marker_name[match(table$channel_name, pairs$channel_name)]
+    is_filled <- is.na(table$marker_name) &
+      !is.na(known) &
+      !known %in% table$marker_name &
+      (!names_stains(table) | is_scatter(table$channel_name) | is_unnamed(known) | is_housekeeping(known))
+    if (!any(is_filled)) {
+      return(table)
+    }
+    table$marker_name[is_filled] <- known[is_filled]
+    antigens <- ifelse(is.na(table$marker_name), table$channel_name, table$marker_name)
+    table$marker_class[!is_marker_by_name(table$channel_name, antigens)] <- "none"
     table
   })
+}
+
+# For each channel that holds different things in different files, what those are. "CD8" and "CD8a"
+# are two spellings of one.
+disputed_channels <- function(tables) {
+  stained <- Filter(names_stains, tables)
+  gather <- function(name) unlist(lapply(stained, `[[`, name), use.names = FALSE)
+  if (length(stained) < 2) {
+    return(list())
+  }
+  antigens <- replace(gather("marker_name"), is_unnamed(gather("marker_name")), "no antigen")
+  spelled <- function(own) unique(sub("([0-9])[ae]$", "\\1", gsub("[^a-z0-9]", "", tolower(bare_antigens(own)))))
+  is_stain <- !is_scatter(gather("channel_name")) & !is_housekeeping(gather("channel_name"))
+  by_channel <- split(antigens[is_stain], gather("channel_name")[is_stain])
+  lapply(Filter(function(own) length(spelled(own)) > 1, by_channel), unique)
+}
+
+refuse_disputed <- function(disputed) {
+  fail(c(
+    "The files give {.val {names(disputed)}} different antigens, and {.arg panel} would merge them.",
+    i = "{.val {names(disputed)[1]}} has {.val {disputed[[1]]}}.",
+    i = "Take it out of the panel. If the stain was the same, set {.code name_by = \"channel\"}."
+  ))
 }
 
 channel_names <- function(tables, name_by) {

@@ -1,61 +1,81 @@
-# Spillover between the detectors of a flow cytometer.
+# Which data sets still need their compensation.
 
-spillover_keywords <- c("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER")
-
-# The positions of a data set's mixed `channels`, and the `inverse` of their spillover, or NULL.
-unmixing <- function(compensate, set, file, known) {
+# For each of `sets`, its unmixing() or NULL. `some_events(at)` gives cells × channels of one of them.
+choose_unmixings <- function(compensate, sets, known, some_events) {
+  each <- function(spillovers) unname(Map(unmixing, spillovers, sets, names(sets), list(known)))
   if (isFALSE(compensate)) {
-    return(NULL)
+    return(vector("list", length(sets)))
   }
-  spillover <- if (isTRUE(compensate)) stated_spillover(set$keywords) else given_spillover(compensate)
-  if (is.null(spillover)) {
-    fail(c("{.file {file}} has no spillover matrix, or an incomplete one.", i = "Give one as {.arg compensate}."))
+  if (!isTRUE(compensate) && !identical(compensate, "auto")) {
+    return(each(list(given_spillover(compensate))))
   }
-  if (any(abs(diag(spillover) - 1) > 0.5)) {
-    fail(c(
-      "The spillover's diagonal for {.file {file}} is not near 1: it has {.val {unique(range(diag(spillover)))}}.",
-      i = "Give {.arg compensate} as fractions and not percentages, with the rows in the order of the columns."
-    ))
+  spillovers <- lapply(sets, function(set) stated_spillover(set$keywords))
+  is_done <- vapply(sets, is_marked_compensated, TRUE)
+  is_due <- !is_done & (isTRUE(compensate) | vapply(spillovers, mixes_channels, TRUE))
+  unmixings <- vector("list", length(sets))
+  for (at in which(is_due)) {
+    found <- function() unmixing(spillovers[[at]], sets[[at]], names(sets)[at], known)
+    if (!isTRUE(compensate) && is_rewritten(sets[[at]]$keywords)) {
+      is_due[at] <- shows_spillover(some_events(at), sets[[at]], spillovers[[at]], found)
+    }
+    unmixings[at] <- list(if (!isFALSE(is_due[at])) found())
   }
-  names <- colnames(spillover)
-  channels <- match(names, set$channels)
-  for (aliases in list(set$antigens, known$marker_name[match(set$channels, known$channel_name)])) {
-    channels <- ifelse(is.na(channels) & !names %in% aliases[duplicated(aliases)], match(names, aliases), channels)
+
+  # A file with no bright cells cannot show its own history, but shares that of the others.
+  verdicts <- unique(stats::na.omit(is_due[!is_done & lengths(spillovers) > 0]))
+  if (anyNA(is_due) && length(verdicts) != 1) {
+    refuse_compensation("Software rewrote {.file {names(sets)[is.na(is_due)]}}, and may have compensated the values.")
   }
-  # Some instruments number the channels there.
-  if (all(is.na(channels)) && all(names %in% seq_along(set$channels))) {
-    channels <- as.integer(names)
+  is_due[is.na(is_due)] <- verdicts[1]
+  silent <- names(sets)[!is_done & lengths(spillovers) == 0]
+  if (any(is_due) && length(silent) > 0) {
+    refuse_compensation("{.file {silent}} state{?s/} no spillover, and other files do.")
   }
-  if (anyNA(channels) || anyDuplicated(channels)) {
-    names <- names[is.na(channels) | duplicated(channels)]
-    fail("The spillover matrix names {.val {names}}, which {.file {file}} does not have exactly once.")
-  }
-  if (rcond(spillover) < 1e-12) {
-    fail("The spillover matrix for {.file {file}} is singular, so it cannot be undone.")
-  }
-  list(channels = channels, inverse = solve(spillover))
+  replace(unmixings, !is_due, list(NULL))
 }
 
-# The keyword is a count, that many names, and then the matrix by rows. NULL if it is not.
-stated_spillover <- function(keywords) {
-  text <- as.character(keywords[intersect(spillover_keywords, names(keywords))])[1]
-  fields <- trimws(strsplit(text, ",", fixed = TRUE)[[1]])
-  numbers <- suppressWarnings(as.numeric(fields))
-  count <- numbers[1]
-  values <- if (isTRUE(count >= 1 && length(fields) == 1 + count + count^2)) numbers[-seq_len(1 + count)]
-  if (length(values) > 0 && all(is.finite(values))) {
-    matrix(values, count, byrow = TRUE, dimnames = list(NULL, fields[1 + seq_len(count)]))
-  }
+refuse_compensation <- function(problem, env = parent.frame()) {
+  advice <- "Set {.arg compensate} to {.code TRUE}, {.code FALSE} or a spillover matrix."
+  fail(c(problem, i = advice), "cellshift_unclear_values", env)
 }
 
-given_spillover <- function(compensate) {
-  spillover <- if (length(dim(compensate)) == 2) as.matrix(compensate)
-  is_square <- is.numeric(spillover) && nrow(spillover) == ncol(spillover) && all(is.finite(spillover))
-  if (!is_square || is.null(colnames(spillover))) {
-    fail("{.arg compensate} must be TRUE, FALSE, or a square matrix of numbers with columns named by channel.")
+is_marked_compensated <- function(set) {
+  any(without_compensation_mark(set$channels) != set$channels) || "CELLSHIFT_COMPENSATED" %in% names(set$keywords)
+}
+
+# Such a file may keep the instrument's spillover after it was applied.
+is_rewritten <- function(keywords) {
+  if ("CELLSHIFT_UNCOMPENSATED" %in% names(keywords)) {
+    return(FALSE)
   }
-  if (setequal(rownames(spillover), colnames(spillover))) {
-    spillover <- spillover[colnames(spillover), , drop = FALSE]
+  is_float <- toupper(keywords["$DATATYPE"]) %in% c("F", "D")
+  is_float &&
+    (!"$CYT" %in% names(keywords) ||
+      any(grepl("^FLOWCORE|^TRANSFORMATION$|^FJ_|^FLOWJO|^CYTOBANK|^OMIQ", names(keywords))) ||
+      tolower(keywords["$ORIGINALITY"]) %in% "datamodified")
+}
+
+# Whether the values still hold the stated spillover, or NA if no cell is bright enough to tell. If they
+# do, a cell that is bright for one dye is never much dimmer in another detector than that dye makes it.
+shows_spillover <- function(events, set, spillover, find_unmixing) {
+  is_stain <- !is_scatter(set$channels) & without_compensation_mark(set$channels) %in% colnames(spillover)
+  events[!is.finite(events)] <- 0
+  is_small <- function(values) max(abs(values)) <= 20 && any(values %% 1 != 0)
+  if (nrow(events) == 0) {
+    return(FALSE)
   }
-  spillover
+  # Transformation comes after compensation, which cannot be applied to its result.
+  if (any(is_stain) && mean(apply(events[, is_stain, drop = FALSE], 2, is_small)) >= 0.5) {
+    return(FALSE)
+  }
+  events <- events[, find_unmixing()$channels, drop = FALSE]
+  noise <- pmax(-apply(events, 2, stats::quantile, 0.05), 10)
+  pairs <- which(spillover >= 0.02 & row(spillover) != col(spillover), arr.ind = TRUE)
+  falls_short <- function(dye, detector) {
+    spilled <- spillover[dye, detector] * events[, dye]
+    is_bright <- spilled > 5 * noise[detector] & spilled >= stats::quantile(spilled, 0.9)
+    if (sum(is_bright) >= 10) mean(events[is_bright, detector] < spilled[is_bright] / 3) > 0.1 else NA
+  }
+  short <- as.logical(unlist(Map(falls_short, pairs[, 1], pairs[, 2])))
+  if (all(is.na(short))) NA else mean(short, na.rm = TRUE) < 0.25
 }

@@ -6,17 +6,25 @@ write_whole <- function(path, overwrite, write, sources = character()) {
   if (!is.character(path) || length(path) == 0) {
     check_path(path)
   }
-  lapply(path, check_target, overwrite, sources)
-  partial <- enc2native(tempfile(".partial", normalizePath(dirname(path), "/")))
+  targets <- vapply(path, check_target, "", overwrite, USE.NAMES = FALSE)
+  refuse_sources(targets, sources)
+  partial <- enc2native(tempfile(".partial", dirname(targets)))
   on.exit(unlink(partial))
   refuse <- function(cause) fail("{.file {path}} could not be written: {conditionMessage(cause)}.")
   tryCatch(file.create(partial), warning = refuse)
+  # A private file stays private, also while it is being replaced.
+  modes <- file.mode(targets)
+  is_old <- !is.na(modes)
+  set_modes <- function(modes) if (any(is_old)) Sys.chmod(partial[is_old], modes[is_old], use_umask = FALSE)
+  set_modes(modes | "600")
   write(partial)
-  tryCatch(file.rename(partial, path), warning = refuse)
+  set_modes(modes)
+  tryCatch(file.rename(partial, targets), warning = refuse)
   invisible(path)
 }
 
-check_target <- function(path, overwrite, sources) {
+# The file that `path` stands for, at the end of any links.
+check_target <- function(path, overwrite) {
   check_path(path)
   check_flag(overwrite)
   if (dir.exists(path)) {
@@ -25,12 +33,30 @@ check_target <- function(path, overwrite, sources) {
   if (!dir.exists(dirname(path))) {
     fail("{.file {path}} could not be written: there is no folder {.file {dirname(path)}}.")
   }
-  if (file.exists(path) && normalizePath(path) %in% sources) {
-    fail(c("{.file {path}} is being read, so it cannot be replaced.", i = "Write to another file."))
-  }
   if (file.exists(path) && !overwrite) {
     fail(c("{.file {path}} exists.", i = "Set {.code overwrite = TRUE} to replace it."))
   }
+  # normalizePath() follows links only to a file that exists.
+  link <- if (!file.exists(path)) Sys.readlink(path) else ""
+  if (!is.na(link) && nzchar(link)) {
+    path <- if (startsWith(link, "/")) link else file.path(dirname(path), link)
+  }
+  if (file.exists(path)) {
+    normalizePath(path, "/")
+  } else {
+    file.path(normalizePath(dirname(path), "/", FALSE), basename(path))
+  }
+}
+
+refuse_sources <- function(targets, sources) {
+  is_read <- targets %in% sources | dirname(targets) %in% sources
+  if (any(is_read)) {
+    fail(c("{.file {targets[is_read]}} {?is/are} being read, and cannot be replaced.", i = "Write to another file."))
+  }
+}
+
+read_text <- function(path) {
+  call_rust(wrap__decode_text, read_bytes(path)) %||% refuse_file(list(path = path), "it is not text")
 }
 
 read_bytes <- function(path) {
@@ -72,10 +98,10 @@ stamp_file <- function(path) {
   list(path = path, stamp = call_rust(wrap__stamp_file, path)$stamp)
 }
 
-# The files that a cell_set reads.
-source_files <- function(cells) {
-  paths <- as.character(unlist(lapply(private(cells)$parts, part_files)))
-  normalizePath(paths, mustWork = FALSE)
+# The files that a cell_set reads, and those behind any other matrix of its `container`.
+source_files <- function(cells, container) {
+  paths <- c(unlist(lapply(private(cells)$parts, part_files)), if (isS4(container)) backing_files(container))
+  normalizePath(as.character(paths), "/", mustWork = FALSE)
 }
 
 # Parts with a row of `samples` each, side by side.

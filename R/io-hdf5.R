@@ -12,7 +12,7 @@ read_vector <- function(file, name) {
 hdf5_part <- function(file, name, genes, cells, by_gene = FALSE) {
   axes <- as.integer(if (by_gene) c(cells, genes) else c(genes, cells))
   found <- call_rust(wrap__inspect_matrix, file, name, axes[1], axes[2])
-  new_part(
+  part <- new_part(
     if (by_gene) "by_gene" else "hdf5",
     cells,
     file = file,
@@ -22,4 +22,11 @@ hdf5_part <- function(file, name, genes, cells, by_gene = FALSE) {
     bytes_per_line = found$bytes_per_line,
     is_compressed = found$is_compressed
   )
+  if (by_gene) {
+    # Some genes can be read in place, as if they were cells, and they show whether the values are whole.
+    turned <- recast_part(replace(part, c("genes", "cells"), as.list(axes)), "hdf5")
+    traits <- sampled_traits(new_cell_set(list(turned), axes[1], NULL, seq_len(axes[2]), NULL, NULL, ""))
+    part$are_whole <- all(traits$whole == traits$detected & traits$smallest == 0) && any(traits$detected > 0)
+  }
+  part
 }

@@ -9,13 +9,15 @@
 #' @param path One for each sample: an `.h5` file, a folder with `matrix.mtx`, `barcodes.tsv` and
 #'   `features.tsv` or `genes.tsv` (gzipped or not), or a Cell Ranger run. Any other folder stands
 #'   for all the samples below it, also those with a prefix such as `GSM1_matrix.mtx.gz`. Where there
-#'   are both, filtered counts are read and raw ones are not.
+#'   are both, filtered counts are read and raw ones are not. Nor is a matrix that pools other samples.
 #' @param sample_sheet A row for each sample, as in [read_fcs()]. One column has the names of the
 #'   files or folders, or the prefixes.
 #' @param feature_type The kinds of feature to keep, or `NULL` for all. Antibody counts would distort
 #'   the cells' depths. The default also keeps everything in a file that has no gene expression.
 #' @param genome Which genome to keep, for a sample that has several.
 #' @param name_by `"symbol"` or `"id"`. Repeated symbols get a suffix, as in `"TBCE.1"`.
+#' @param min_counts Keeps the barcodes with at least so many counts. Without it, a matrix that is
+#'   mostly empty droplets is an error. Zero keeps every barcode.
 #' @return A `cell_set` of genes × cells. [cell_data()] has `sample`, `file_name` and the sample
 #'   sheet's columns. [feature_data()] has `id`, `symbol` and `feature_type`.
 #' @seealso [read_h5ad()]
@@ -33,15 +35,21 @@ read_10x <- function(
   sample_sheet = NULL,
   feature_type = "Gene Expression",
   genome = NULL,
-  name_by = c("symbol", "id")
+  name_by = c("symbol", "id"),
+  min_counts = NULL
 ) {
   name_by <- check_choice(name_by, c("symbol", "id"))
-  matrices <- unlist(lapply(existing_paths(path, "path"), find_10x, genome))
-  refuse_repeated(matrices)
-  samples <- sample_table(names(matrices), sample_sheet)
+  min_counts <- if (!is.null(min_counts)) check_number(min_counts)
+  matrices <- find_10x(existing_paths(path, "path"), genome)
+  sheet <- if (!is.null(sample_sheet)) read_sheet(sample_sheet, "sample_sheet")
+  matrices <- matrices[are_listed(names(matrices), sheet)]
   opened <- lapply(unname(matrices), function(path) {
     if (grepl(mtx_name, path, ignore.case = TRUE)) open_10x_text(path) else open_10x_hdf5(stamp_file(path), genome)
   })
+  is_new <- are_new_cells(stats::setNames(lapply(opened, `[[`, "barcodes"), names(matrices)))
+  samples <- sample_table(names(matrices), sheet)[is_new, , drop = FALSE]
+  matrices <- matrices[is_new]
+  opened <- opened[is_new]
 
   genes <- opened[[1]]$genes
   ids <- lapply(opened, function(sample) make.unique(sample$genes$id))
@@ -62,42 +70,9 @@ read_10x <- function(
   barcodes <- lapply(opened, `[[`, "barcodes")
   prefixes <- if (length(opened) > 1) rep(paste0(make.unique(as.character(samples$sample)), "_"), lengths(barcodes))
   origin <- describe_files(names(matrices), "10x samples")
-  file_cell_set(parts, genes, origin, samples, cell_names = paste0(prefixes, unlist(barcodes)))
-}
-
-mtx_name <- "matrix\\.mtx(\\.gz)?$"
-
-# The files of counts, each named by the path that stands for its sample.
-find_10x <- function(path, genome) {
-  found <- path
-  if (dir.exists(path)) {
-    found <- files_in(path, paste0(mtx_name, "|\\.h5$"), recursive = TRUE)
-    is_other <- grepl("molecule_info|analysis\\.h5$|probe_bc|/SC_[A-Z_]+_CS/", substring(found, nchar(path) + 1))
-    found <- found[!is_other]
-  }
-  if (length(found) == 0) {
-    fail("The folder {.file {path}} holds no data: neither {.file matrix.mtx} nor an {.file .h5} file.")
-  }
-  # What is left of a path without the names that Cell Ranger and STARsolo give is the sample's.
-  stem <- sub(paste0("[-_./]?(", mtx_name, "|\\.h5$)"), "", found, ignore.case = TRUE)
-  own_names <- "(/outs)?(/count)?([-_./](sample_)?(filtered|raw)(_(feature|gene)_bc_matri[a-z_5]*(/[^/]+)?)?)?$"
-  samples <- sub(own_names, "", stem)
-  is_raw <- grepl("[-_./]raw", substring(stem, nchar(samples) + 1))
-  if (!all(is_raw) && !all(samples[is_raw] %in% samples[!is_raw])) {
-    caution("Left out {.file {found[is_raw & !samples %in% samples[!is_raw]]}}: raw counts among filtered ones.")
-  }
-  # Cell Ranger 2 writes a folder for each genome.
-  genomes <- ifelse(grepl("_bc_matrices[a-z_]*/[^/]+$", stem), basename(stem), NA)
-  is_kept <- (!is_raw | all(is_raw)) & (is.na(genomes) | genomes %in% (genome %||% genomes))
-  if (!any(is_kept) || is.null(genome) && length(unique(stats::na.omit(genomes))) > 1) {
-    fail(c(
-      "{.file {path}} has the genomes {.val {unique(stats::na.omit(genomes))}}.",
-      i = "Choose one with {.arg genome}."
-    ))
-  }
-  # Of one sample's forms, HDF5 is the quickest.
-  order <- intersect(order(samples, !endsWith(found, ".h5"), method = "radix"), which(is_kept))
-  stats::setNames(found[order], samples[order])[!duplicated(samples[order])]
+  cells <- file_cell_set(parts, genes, origin, droplevels(samples), cell_names = paste0(prefixes, unlist(barcodes)))
+  is_cell <- called_cells(cells, matrices, min_counts)
+  with_values(if (is.null(is_cell)) cells else cells[, is_cell])
 }
 
 chosen_10x_features <- function(genes, feature_type, genome) {
@@ -158,6 +133,7 @@ open_10x_text <- function(path) {
   size <- call_rust(wrap__matrix_market_size, file)
   check_10x_size(file, c(size$genes, size$cells), genes, barcodes)
   part <- new_part("text", length(barcodes), file = file, genes = nrow(genes), entries = size$entries)
+  part$are_whole <- grepl("integer|pattern", readLines(path, 1, warn = FALSE), ignore.case = TRUE, useBytes = TRUE)
   list(part = part, genes = genes, barcodes = barcodes)
 }
 

@@ -8,29 +8,39 @@
 #' A file that changes or vanishes after this call gives an error when it is next read.
 #'
 #' @section Sheets:
-#' A sheet is a data frame, or a CSV file with any common separator. Its column names are put in
-#' lower case, and can be given to other functions in any case.
+#' A sheet is a data frame, an Excel file, or a CSV file with any common separator and encoding. Its
+#' column names are put in lower case, and can be given to other functions in any case.
 #'
-#' * `sample_sheet` has one row for each file, in any order. Its column `file_name` names them, with
-#'   or without the extension. `sample` or `sample_id` names the samples, and any other columns
+#' * `sample_sheet` has one row for each file to read, in any order. Its column `file_name` names them,
+#'   with or without the extension. `sample` or `sample_id` names the samples, and any other columns
 #'   describe them.
 #' * `panel` has a row for each channel to be used, named in `fcs_colname` or `channel`. `antigen`
-#'   renames it, and `marker_class` puts it in a class such as `"type"` or `"state"`. The class
-#'   `"none"` keeps it from being a default marker.
+#'   renames it, `cofactor` sets its scale, and `marker_class` or `type` puts it in a class such as
+#'   `"type"` or `"state"`. The class `"none"`, or `FALSE` under `use`, keeps it from being a default
+#'   marker.
 #'
 #' @section Markers:
-#' Wherever a function takes `markers` or `features`, give antigens, channels or a class. The default
-#' is the panel's markers. Without a panel it is every channel but time, event length and the like.
+#' Wherever a function takes `markers` or `features`, give antigens, channels or a class. `"CD3"` also
+#' finds `"170Er_CD3"` and `"CD3 FITC"`. The default is the panel's markers. Without a panel it leaves
+#' out time, barcodes, DNA, beads, viability, event numbers, embeddings, and channels with no antigen.
 #'
-#' Files are aligned by name. A marker that some files lack is left out, with a warning. Where two
-#' channels have one antigen, their names get the channel too, as in `"DNA (Ir191Di)"`.
+#' Files are aligned by name. A marker that some files lack or left unstained is left out, with a
+#' warning. Where two channels have one antigen, their names get the channel too, as in
+#' `"DNA (Ir191Di)"`.
+#'
+#' @section Scale:
+#' Each marker gets a cofactor for `asinh(x / cofactor)` here, which subsets and models keep. It is 5
+#' for ion counts and logarithmic amplifiers, and else the width of the marker's noise around zero. A
+#' marker that was transformed already is left as it is.
 #'
 #' @param files FCS files, or folders whose `.fcs` and `.lmd` files are all read.
 #' @param sample_sheet,panel See Sheets.
 #' @param raw Whether to give the stored values. By default, logarithmic channels are made linear
 #'   (`$PnE`), linear ones are divided by their gain (`$PnG`), and time is in seconds (`$TIMESTEP`).
-#' @param compensate `TRUE` applies each file's own spillover matrix. Or give one for all files, with
-#'   a row for each dye and a column for each detector, named by channel or antigen.
+#' @param compensate `"auto"` applies the spillover that a file states, unless its channels' names or
+#'   its values show that this was done. `TRUE` goes by the names alone, and `FALSE` applies none. Or
+#'   give a matrix for all files, with a row for each dye and a column for each detector, named by
+#'   channel or antigen.
 #' @param name_by `"antigen"`, where a channel has one, or `"channel"`.
 #' @param dataset Which data sets to read from each file: numbers, or `"all"`. The default is the
 #'   first. With several, each is a sample, named as in `"plate#2"`.
@@ -52,44 +62,80 @@ read_fcs <- function(
   sample_sheet = NULL,
   panel = NULL,
   raw = FALSE,
-  compensate = FALSE,
+  compensate = "auto",
   name_by = c("antigen", "channel"),
   dataset = NULL
 ) {
   name_by <- check_choice(name_by, c("antigen", "channel"))
-  if (check_flag(raw) && !isFALSE(compensate)) {
+  if (check_flag(raw) && !isFALSE(compensate) && !identical(compensate, "auto")) {
     fail("Stored values cannot be compensated, so choose one of {.arg raw} and {.arg compensate}.")
   }
   paths <- fcs_paths(files)
-  sets <- open_data_sets(paths, dataset)
-  samples <- sample_table(names(sets), sample_sheet)
+  sheet <- if (!is.null(sample_sheet)) read_sheet(sample_sheet, "sample_sheet")
+  # A file that the sheet does not list is not opened, unless the sheet lists data sets within files.
+  is_by_set <- identical(dataset, "all") || length(dataset) > 1
+  sets <- open_data_sets(if (is_by_set) paths else paths[are_listed(paths, sheet)], dataset)
+  if (is_by_set) {
+    sets <- sets[are_listed(names(sets), sheet)]
+  }
+  origin <- describe_files(unique(vapply(sets, function(set) set$file$path, "")), "FCS files")
+  samples <- sample_table(names(sets), sheet)
   names(sets) <- short_names(names(sets))
   report_event_counts(sets)
   if (!raw) {
-    report_scaling(sets, may_compensate = missing(compensate))
+    report_scaling(sets)
   }
 
   aligned <- align_channels(sets, if (!is.null(panel)) read_panel(panel), name_by)
-  fcs_part <- function(set, name, destination) {
-    new_part(
-      "fcs",
-      file = set$file,
-      base = set$base,
-      genes = length(set$channels),
-      cells = set$events,
-      raw = raw,
-      unmixing = unmixing(compensate, set, name, aligned$channels),
-      destination = destination,
-      keywords = set$keywords[intersect(c("$CYT", if (isFALSE(compensate)) spillover_keywords), names(set$keywords))]
-    )
+  unmixings <- choose_unmixings(if (raw) FALSE else compensate, sets, aligned$channels, function(at) {
+    first_events(sets[[at]])
+  })
+  is_compensated <- any(lengths(unmixings) > 0)
+  parts <- unname(Map(fcs_part, sets, raw, unmixings, aligned$destinations, raw || isFALSE(compensate)))
+  origin <- paste0(if (raw) "stored values of ", if (is_compensated) "compensated values of ", origin)
+  stated <- aligned$channels$cofactor
+  aligned$channels$cofactor <- NULL
+  cells <- with_values(file_cell_set(parts, aligned$channels, origin, samples))
+  private(cells)$compensated_unasked <- is_compensated && identical(compensate, "auto")
+  if (!all(is.na(stated))) {
+    private(cells)$values$cofactor <- ifelse(is.na(stated), private(cells)$values$cofactor, stated)
+    private(cells)$values$reason <- "from the panel"
   }
-  parts <- unname(Map(fcs_part, sets, names(sets), aligned$destinations))
-  how <- if (raw) {
-    "stored values of "
-  } else if (!isFALSE(compensate)) {
-    "compensated values of "
+  cells
+}
+
+# `is_untouched` says that compensation was not considered, so the stated spillover still applies.
+fcs_part <- function(set, raw = FALSE, unmixing = NULL, destination = NULL, is_untouched = FALSE) {
+  kept <- c(run_keywords, if (raw) "$TIMESTEP", if (is_untouched) spillover_keywords)
+  is_uncompensated <- is_untouched && !is_marked_compensated(set) && mixes_channels(stated_spillover(set$keywords))
+  new_part(
+    "fcs",
+    file = set$file,
+    base = set$base,
+    genes = length(set$channels),
+    cells = set$events,
+    raw = raw,
+    unmixing = unmixing,
+    destination = destination,
+    ranges = if (raw) set$stored_ranges else set$scaled_ranges,
+    is_uncompensated = is_uncompensated,
+    is_original = !is_rewritten(set$keywords),
+    keywords = set$keywords[intersect(kept, names(set$keywords))]
+  )
+}
+
+# They say when and on what a sample was measured, and write_fcs() passes them on.
+run_keywords <- c("$CYT", "$CYTSN", "$DATE", "$BTIM", "$ETIM")
+
+# Cells × channels, without compensation.
+first_events <- function(set) {
+  channels <- length(set$channels)
+  if (set$events == 0) {
+    return(matrix(0, 0, channels))
   }
-  file_cell_set(parts, aligned$channels, paste0(how, describe_files(paths, "FCS files")), samples)
+  count <- as.integer(min(set$events, 2000))
+  cells <- new_cell_set(list(replace(fcs_part(set), "cells", count)), channels, NULL, seq_len(count), NULL, NULL, "")
+  t(as.matrix(cells))
 }
 
 fcs_name <- "\\.(fcs|lmd)$"
@@ -155,19 +201,12 @@ report_event_counts <- function(sets) {
   }
 }
 
-report_scaling <- function(sets, may_compensate) {
+report_scaling <- function(sets) {
   doubtful <- names(Filter(function(set) set$has_logarithmic_floats, sets))
   if (length(doubtful) > 0) {
     caution(c(
       "{.file {doubtful}} state{?s/} a logarithmic scale for floating-point values, which FCS 3.1 forbids.",
       i = "They are read as linear, which is right for FlowJo's exports."
     ))
-  }
-  spills <- function(set) {
-    spillover <- stated_spillover(set$keywords)
-    !is.null(spillover) && any(spillover[row(spillover) != col(spillover)] != 0)
-  }
-  if (may_compensate && any(vapply(sets, spills, TRUE))) {
-    tell("The values are not compensated. {.code compensate = TRUE} applies the spillover that the files state.")
   }
 }

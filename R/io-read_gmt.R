@@ -1,17 +1,11 @@
 read_gmt <- function(path) {
   check_file(path)
-  connection <- file(path, encoding = "UTF-8-BOM")
-  on.exit(close(connection))
   split_line <- function(line) {
     scan(text = line, what = "", sep = "\t", quote = "\"", strip.white = TRUE, na.strings = character(), quiet = TRUE)
   }
-  # R warns and stops reading at a byte that is not UTF-8, which would lose the later sets.
-  fields <- tryCatch(
-    lapply(scan(connection, "", sep = "\n", quote = "", blank.lines.skip = FALSE, quiet = TRUE), split_line),
-    warning = identity
-  )
+  fields <- tryCatch(lapply(strsplit(read_text(path), "\r\n?|\n")[[1]], split_line), warning = identity)
   if (inherits(fields, "warning")) {
-    fail("{.file {path}} is not tab-separated UTF-8 text: {conditionMessage(fields)}.")
+    fail("{.file {path}} is not tab-separated text: {conditionMessage(fields)}.")
   }
   lines <- which(vapply(fields, function(line) any(nzchar(line)), TRUE))
   sets <- lapply(fields[lines], function(line) Filter(nzchar, line[-(1:2)]))

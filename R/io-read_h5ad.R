@@ -8,11 +8,13 @@
 #' `vignette("large-data")`. A file that changes or vanishes after this call gives an error when it
 #' is next read.
 #'
-#' Other functions also take the file's path in place of this call. As with any container, they then
-#' prefer raw counts: the layer `"counts"`, or else `"raw"` if it has counts and `X` does not.
+#' Other functions also take the file's path in place of this call.
 #'
 #' @param path The file.
-#' @param layer `"X"`, `"raw"`, or the name of a layer. The default is `X`.
+#' @param layer `"X"`, `"raw"`, or the name of a layer. The default is the one that holds the counts:
+#'   see [as_cell_set()].
+#' @param name_by `"symbol"` names genes by their symbols where the file's index has Ensembl IDs, as
+#'   in CELLxGENE's files. `"id"` keeps the index.
 #' @return A `cell_set` of genes × cells, with `obs` as its [cell_data()] and `var` as its
 #'   [feature_data()].
 #' @seealso [write_h5ad()], [read_10x()]
@@ -23,14 +25,20 @@
 #' cells
 #' scDist(cells, fixed.effects = "response", random.effects = "patient", clusters = "clusters")
 #' @export
-read_h5ad <- function(path, layer = NULL) {
+read_h5ad <- function(path, layer = NULL, name_by = c("symbol", "id")) {
   check_file(path)
-  file <- stamp_file(existing_paths(path, "path"))
-  cells <- h5ad_cell_set(file, layer %||% "X")
-  if (is.null(layer) && "counts" %in% names(h5ad_matrices(file))) {
-    tell("Opened {.field X}. For the file's raw counts, set {.code layer = \"counts\"}.")
+  name_by <- check_choice(name_by, c("symbol", "id"))
+  open_h5ad(stamp_file(existing_paths(path, "path")), layer, name_by)
+}
+
+open_h5ad <- function(file, layer, name_by) {
+  available <- names(h5ad_matrices(file))
+  obs <- read_frame(file, "obs")
+  open <- function(layer) {
+    cells <- h5ad_cell_set(file, layer, obs)
+    with_values(if (name_by == "symbol") with_symbols(cells) else cells)
   }
-  cells
+  if (is.null(layer)) choose_matrix(available, "X", open) else open(layer)
 }
 
 # The matrices' nodes, by the names that users know them by.
@@ -45,7 +53,7 @@ h5ad_matrices <- function(file) {
   c(nodes, stats::setNames(raw, rep(if ("raw" %in% layers) "raw.X" else "raw", length(raw))))
 }
 
-h5ad_cell_set <- function(file, layer, obs = read_frame(file, "obs")) {
+h5ad_cell_set <- function(file, layer, obs) {
   matrices <- h5ad_matrices(file)
   name <- matrices[[check_choice(layer, names(matrices))]]
   var <- read_frame(file, if (name %in% c("raw/X", "raw.X")) sub("X$", "var", name) else "var")
@@ -70,22 +78,6 @@ h5ad_cell_set <- function(file, layer, obs = read_frame(file, "obs")) {
   cells <- file_cell_set(list(part), var$table, origin, cell_data = obs$table, cell_names = obs$index)
   private(cells)$feature_names <- var$index
   cells
-}
-
-# Raw counts if the file has them.
-h5ad_container <- function(file, layer) {
-  available <- names(h5ad_matrices(file))
-  obs <- read_frame(file, "obs")
-  cells <- h5ad_cell_set(file, layer %||% intersect(c("counts", "X"), available)[1], obs)
-  has_counts <- function(cells) {
-    !inherits(private(cells)$parts[[1]], "absent_part") &&
-      are_counts(survey(cells, list(evenly_spaced(private(cells)$columns, 64)), NULL))
-  }
-  if (!is.null(layer) || "counts" %in% available || !"raw" %in% available || has_counts(cells)) {
-    return(cells)
-  }
-  raw <- h5ad_cell_set(file, "raw", obs)
-  if (has_counts(raw)) raw else cells
 }
 
 # A data frame's `index` and its other columns as a `table`.

@@ -1,14 +1,14 @@
 # Small tables that people type, such as sample sheets and panels.
 
-# A data frame, or the path of a delimited file, as a data frame with names in lower case.
-# With `numbers`, columns of a file that hold only numbers become numeric.
+# A data frame, or the path of an Excel or delimited file, as a data frame with names in lower case.
+# With `numbers`, columns of a file that hold only numbers, or only TRUE and FALSE, get that type.
 read_sheet <- function(sheet, argument, numbers = TRUE) {
   is_file <- rlang::is_string(sheet)
   if (!is_file && !is.data.frame(sheet)) {
-    fail("{.arg {argument}} must be a data frame or the path of a CSV file, not {describe(sheet)}.")
+    fail("{.arg {argument}} must be a data frame or the path of a CSV or Excel file, not {describe(sheet)}.")
   }
-  columns <- if (is_file) sheet_columns(sheet) else Filter(is_plain_vector, as.list(sheet))
-  separator <- attr(columns, "separator")
+  columns <- if (is_file) sheet_columns(sheet) else Filter(is_plain_vector, as.list(plain_columns(sheet)))
+  points_may_group <- isTRUE(attr(columns, "has_semicolons"))
   names(columns) <- tolower(tidy_text(names(columns)))
   columns <- lapply(columns, function(values) if (is.character(values)) tidy_text(values) else values)
   # The first may be the row names that write.csv() leaves.
@@ -20,8 +20,9 @@ read_sheet <- function(sheet, argument, numbers = TRUE) {
   if (anyDuplicated(names(columns))) {
     fail("{.arg {argument}} has more than one column called {.val {names(columns)[anyDuplicated(names(columns))]}}.")
   }
-  is_measure <- is_file & numbers & !grepl("^(sample|file)", names(columns))
-  columns[is_measure] <- Map(as_numbers, columns[is_measure], names(columns)[is_measure], list(separator))
+  keys <- gsub("[^a-z0-9]", "", names(columns))
+  is_measure <- is_file & numbers & !keys %in% c(sample_columns, file_columns)
+  columns[is_measure] <- Map(as_typed, columns[is_measure], names(columns)[is_measure], points_may_group)
   table <- list2DF(columns)
   table <- table[rowSums(!is.na(table)) > 0, , drop = FALSE]
   if (nrow(table) == 0) {
@@ -30,28 +31,17 @@ read_sheet <- function(sheet, argument, numbers = TRUE) {
   `rownames<-`(table, NULL)
 }
 
+sample_columns <- c("sample", "sampleid", "samplename")
+file_columns <- c("filename", "file", "fcsfile", "fcsfilename", "fcs", "path", "folder")
+
 sheet_columns <- function(path) {
   check_file(path)
-  refuse <- function(problem) {
-    fail(c("{.file {path}} cannot be read as a table: {problem}.", i = "Save it as \"CSV UTF-8\"."))
+  is_excel <- grepl("[.]xlsx?$", path, ignore.case = TRUE)
+  text <- if (!is_excel) read_text(path)
+  fields <- if (is_excel) excel_fields(path) else delimited_fields(text, path)
+  if (length(fields) == 0) {
+    fail("{.file {path}} is empty.")
   }
-  lines <- readLines(path, encoding = "UTF-8", warn = FALSE, skipNul = TRUE)
-  if (!all(validUTF8(lines))) {
-    refuse("it is not UTF-8 text")
-  }
-  separators <- c("\t", ";", ",")
-  counts <- lapply(separators, function(mark) nchar(gsub(paste0("[^", mark, "]"), "", lines)))
-  best <- which.max(vapply(counts, function(count) sum(count > 0), 0L))
-  fields <- tryCatch(
-    warning = function(cause) refuse(conditionMessage(cause)),
-    utils::read.csv(
-      text = sub("^\ufeff", "", lines),
-      header = FALSE,
-      sep = separators[best],
-      col.names = seq_len(max(counts[[best]], 0) + 1),
-      colClasses = "character"
-    )
-  )
   fields <- do.call(cbind, lapply(fields, tidy_text))
   # A title is a line with fewer fields than half the widest line's.
   filled <- rowSums(!is.na(fields))
@@ -60,17 +50,61 @@ sheet_columns <- function(path) {
     fail("{.file {path}} is empty.")
   }
   columns <- lapply(seq_len(ncol(fields)), function(at) fields[-seq_len(header), at])
-  structure(columns, names = fields[header, ], separator = separators[best])
+  structure(columns, names = fields[header, ], has_semicolons = any(grepl(";", text, fixed = TRUE)))
+}
+
+excel_fields <- function(path) {
+  rlang::check_installed("readxl", "to read Excel files.")
+  cells <- tryCatch(
+    readxl::read_excel(path, col_names = FALSE, col_types = "list", .name_repair = "minimal"),
+    error = function(cause) refuse_file(list(path = path), "{conditionMessage(cause)}")
+  )
+  # Each cell comes with its own type, so a date is not the number that Excel stores.
+  as_text <- function(cell) {
+    if (is.na(cell)) NA_character_ else format(cell, digits = 15, scientific = FALSE, decimal.mark = ".")
+  }
+  lapply(cells, vapply, as_text, "")
+}
+
+delimited_fields <- function(text, path) {
+  refuse <- function(cause) refuse_file(list(path = path), "{conditionMessage(cause)}")
+  # The parser must finish before its warning becomes an error, or it is left in disorder.
+  problem <- NULL
+  fields <- withCallingHandlers(
+    data.table::fread(
+      text = paste0(text, "\n"),
+      header = FALSE,
+      fill = TRUE,
+      blank.lines.skip = TRUE,
+      colClasses = "character",
+      encoding = "UTF-8",
+      data.table = FALSE
+    ),
+    warning = function(cause) {
+      problem <<- cause
+      invokeRestart("muffleWarning")
+    },
+    error = refuse
+  )
+  if (!is.null(problem)) {
+    refuse(problem)
+  }
+  lapply(fields, gsub, pattern = "\"\"", replacement = "\"", fixed = TRUE)
 }
 
 tidy_text <- function(text) {
-  text <- trimws(text, whitespace = "[\\h\\v]")
+  text <- trimws(as_utf8(text), whitespace = "[\\h\\v]")
   replace(text, text %in% c("", "NA", "#N/A"), NA)
 }
 
-# Labels such as 007 and 1E2, and those such as 1.1 and 1.10 that would merge, stay text.
-as_numbers <- function(text, name, separator) {
-  is_number <- grepl("^[-+]?([0-9]+[.,]?|[0-9]*[.,][0-9]+)([eE][-+][0-9]+)?$", text)
+as_typed <- function(text, name, points_may_group) {
+  is_flag <- tolower(text) %in% c("true", "false")
+  if (any(is_flag) && all(is_flag | is.na(text))) tolower(text) == "true" else as_numbers(text, name, points_may_group)
+}
+
+# Labels such as 007, and those such as 1.1 and 1.10 that would merge, stay text.
+as_numbers <- function(text, name, points_may_group) {
+  is_number <- grepl("^[-+]?([0-9]+[.,]?|[0-9]*[.,][0-9]+)([eE][-+]?[0-9]+)?$", text)
   is_gap <- is.na(text) | grepl("^(n/?a|nan|null|unknown|[-?.]|#.*[!?])$", text, ignore.case = TRUE)
   odd <- unique(text[!is_number & !is_gap])
   if (length(odd) > 0 && length(unique(text[is_number])) > 4 * length(odd)) {
@@ -85,7 +119,15 @@ as_numbers <- function(text, name, separator) {
   text[is_gap] <- NA
   given <- text[is_number]
   # Where fields end in semicolons, a point often separates thousands.
-  marked <- grep(if (separator == ";") "[.,]" else ",", given, value = TRUE)
+  has_commas <- any(grepl(",", given, fixed = TRUE))
+  marked <- grep(if (has_commas || !points_may_group) "," else "[.]", given, value = TRUE)
+  if (has_commas && any(grepl(".", given, fixed = TRUE))) {
+    marked <- grep("[.,]", given, value = TRUE)
+    fail(c(
+      "The column {.val {name}} has both points and commas in its numbers, as in {.val {utils::head(marked, 4)}}.",
+      i = "Use one of them for decimals, and neither for thousands."
+    ))
+  }
   if (length(marked) > 0 && all(grepl("^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$", marked))) {
     fail(c(
       "{.val {marked[1]}} in the column {.val {name}} could have decimals or thousands.",
@@ -93,108 +135,11 @@ as_numbers <- function(text, name, separator) {
     ))
   }
   numbers <- as.numeric(chartr(",", ".", text))
-  if (length(unique(numbers)) == length(unique(text))) numbers else text
+  is_exact <- length(unique(numbers)) == length(unique(text)) && !any(grepl("^[0-9]{16,}$", text))
+  if (is_exact) numbers else text
 }
 
 # The position of the first column that has one of `names`, however it is punctuated, or NA.
 sheet_column <- function(table, names) {
   stats::na.omit(match(names, gsub("[^a-z0-9]", "", names(table))))[1]
-}
-
-# A row for each of `paths`, with its `sample`, its `file_name` and what the sheet says of it.
-sample_table <- function(paths, sample_sheet) {
-  names <- short_names(paths)
-  stems <- without_extension(names)
-  table <- data.frame(sample = if (anyDuplicated(stems)) names else stems, file_name = basename(paths))
-  if (!is.null(sample_sheet)) {
-    sheet <- rows_of_files(read_sheet(sample_sheet, "sample_sheet"), paths)
-    refuse_mixed_case(sheet)
-    table$sample <- sheet[[sheet_column(sheet, c("sample", "sampleid", "samplename"))]] %||% table$sample
-    table <- cbind(table, sheet[setdiff(names(sheet), names(table))])
-  }
-  if (anyNA(table$sample)) {
-    fail("{.arg sample_sheet} gives no sample for {.file {names[is.na(table$sample)]}}.")
-  }
-  table$sample <- as.character(table$sample)
-  list2DF(lapply(table, function(values) if (is.character(values)) as_labels(values) else values))
-}
-
-without_extension <- function(names) {
-  sub("(.)\\.(fcs|lmd|h5|hdf5)(#[0-9]+)?$", "\\1\\3", names, ignore.case = TRUE)
-}
-
-# The last part of each path, or where those repeat, the parts in which the paths differ.
-short_names <- function(paths) {
-  if (!anyDuplicated(basename(paths))) {
-    return(basename(paths))
-  }
-  parts <- strsplit(paths, "/", fixed = TRUE)
-  shared <- Reduce(intersect, parts)
-  names <- vapply(parts, function(own) paste(own[!own %in% shared], collapse = "/"), "")
-  if (anyDuplicated(names) || !all(nzchar(names))) paths else names
-}
-
-# The sheet's row for each path, without the column that names the files.
-rows_of_files <- function(sheet, paths) {
-  found <- lapply(sheet, match_files, paths)
-  column <- sheet_column(sheet, c("filename", "file", "fcsfile", "fcsfilename", "fcs", "path", "folder"))
-  is_named <- !is.na(column)
-  if (!is_named) {
-    column <- which.max(vapply(found, function(files) sum(!is.na(unique(files))), 0L))
-  }
-  files <- found[[column]]
-  entries <- as.character(sheet[[column]])
-  if (!is_named && all(is.na(files))) {
-    fail(c(
-      "No column of {.arg sample_sheet} names the files, such as {.file {basename(paths[1])}}.",
-      i = "Its columns are {.val {names(sheet)}}. Add one called {.val file_name}."
-    ))
-  }
-  unlisted <- short_names(paths)[!seq_along(paths) %in% files]
-  absent <- entries[is.na(files) & !is.na(entries)]
-  repeated <- unique(entries[duplicated(files) & !is.na(files)])
-  if (length(c(unlisted, absent, repeated)) > 0 || anyNA(entries)) {
-    fail(
-      c(
-        "{.arg sample_sheet} must have one row for each file.",
-        x = if (length(unlisted) > 0) "It does not list {.file {unlisted}}.",
-        x = if (length(absent) > 0) "It lists {.file {absent}}, which {?is/are} not among the files.",
-        x = if (length(repeated) > 0) "It lists {.file {repeated}} more than once.",
-        x = if (anyNA(entries)) "{sum(is.na(entries))} row{?s} name{?s/} no file."
-      ),
-      "cellshift_sheet_mismatch"
-    )
-  }
-  sheet[match(seq_along(paths), files), if (is_named) -column else TRUE, drop = FALSE]
-}
-
-# Which path each entry means. It may differ in case, lack the extension, or have other folders.
-match_files <- function(entries, paths) {
-  entries <- chartr("\\", "/", as.character(entries))
-  endings <- lapply(strsplit(paths, "/", fixed = TRUE), function(parts) {
-    Reduce(function(part, rest) paste0(part, "/", rest), parts, accumulate = TRUE, right = TRUE)
-  })
-  aliases <- c(short_names(paths), unlist(endings))
-  owners <- c(seq_along(paths), rep(seq_along(paths), lengths(endings)))
-  loosely <- function(names) tolower(without_extension(names))
-  found <- rep(NA_integer_, length(entries))
-  for (key in list(identity, loosely, function(names) loosely(sub(".*/", "", names)))) {
-    known <- unique(data.frame(key = key(aliases), owner = owners))
-    known <- known[!known$key %in% known$key[duplicated(known$key)], ]
-    found <- ifelse(is.na(found), known$owner[match(key(entries), known$key)], found)
-  }
-  found
-}
-
-refuse_mixed_case <- function(sheet) {
-  for (name in names(Filter(is.character, sheet))) {
-    labels <- unique(sheet[[name]])
-    alike <- labels[has_twin_in_any_case(labels)]
-    if (length(alike) > 0) {
-      fail(c(
-        "The column {.val {name}} of {.arg sample_sheet} has {.val {alike}}, which differ only in case.",
-        i = "Spell them alike if they are one label, and otherwise tell them further apart."
-      ))
-    }
-  }
 }

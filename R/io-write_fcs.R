@@ -8,7 +8,8 @@
 #' [read_fcs()] gives that in [feature_data()], and does not take the further channels for markers.
 #'
 #' Intensities are written as [read_fcs()] gave them, scaled and perhaps compensated. If they were
-#' not compensated, a spillover matrix that their files share is kept.
+#' not compensated, their spillover matrix is kept. So are the date and times of the run, in a file
+#' whose cells share them. Every file of one call has the same `$PnR`.
 #'
 #' @param x Cells in any form that [fit_classifier()] takes.
 #' @param path The file, or with `by` the folder.
@@ -16,7 +17,7 @@
 #' @param columns Which columns of [cell_data()] to write. `TRUE` is all of them, and `NULL` none.
 #' @param by A column name, or one value per cell, to write a file for each of its labels.
 #' @param precision `"single"` keeps seven digits, as instruments do. `"double"` keeps all, but not
-#'   every program reads it.
+#'   every program reads it. The default is single, unless that would change a long whole number.
 #' @param overwrite Whether to replace files that exist. One that `x` reads is never replaced.
 #' @inheritParams scDist
 #' @return The paths written, invisibly.
@@ -39,12 +40,14 @@ write_fcs <- function(
   layer = NULL
 ) {
   check_path(path)
+  is_precision_free <- missing(precision)
   double <- check_choice(precision, c("single", "double")) == "double"
-  cells <- as_marker_set(x, assay, layer, list(by))
+  is_by_cell <- is_plain_table(x) && are_marker_names(rownames(x))
+  cells <- if (is_by_cell) as_cell_set(x, assay = assay, layer = layer) else as_marker_set(x, assay, layer, list(by))
   added <- columns_to_write(cells, add, columns, taken = marker_names(cells))
   labels <- lapply(added, function(values) if (!is.numeric(values) && !is.logical(values)) as_labels(values))
   as_channel <- function(values, labels) {
-    if (is.null(labels)) values + 0L else replace(as.integer(labels), is.na(labels), 0L)
+    if (is.null(labels)) as.vector(values) + 0L else replace(as.integer(labels), is.na(labels), 0L)
   }
   added <- Map(as_channel, added, labels)
   keywords <- fcs_keywords(cells, lapply(labels, levels))
@@ -62,18 +65,34 @@ write_fcs <- function(
     }
     path <- file.path(path, file_names(levels(groups), ".fcs"))
   }
-  write_one <- function(partial, kept) {
-    contents <- list(
+  describe_file <- function(partial, kept, run) {
+    keywords <- c(keywords, run)
+    list(
       path = partial,
+      cells = describe_panel(cells, kept, NULL)$cells,
       added = if (is.null(kept)) added else lapply(added, `[`, kept),
       keywords = names(keywords),
-      values = enc2utf8(unname(keywords)),
-      double = double
+      values = as_utf8(unname(keywords))
     )
-    panel <- describe_panel(cells, kept, seq_len(nrow(cells)))
-    call_on_cells(wrap__write_fcs, cells, panel, contents, threads = NULL, task = "Writing")
   }
-  write_whole(path, overwrite, function(partial) Map(write_one, partial, members), source_files(cells))
+  write <- function(partial) {
+    files <- unname(Map(describe_file, partial, members, run_keywords_of(cells, members)))
+    ranges <- c(channel_ranges(cells), rep(1, length(added)))
+    attempt <- function(double) {
+      call_on_cells(wrap__write_fcs, cells, files, ranges, double, threads = NULL, task = "Writing")
+    }
+    if (!attempt(double)) {
+      if (!is_precision_free) {
+        fail(c(
+          "Single precision would change whole numbers over 16,777,216.",
+          i = "Set {.code precision = \"double\"}."
+        ))
+      }
+      tell("Wrote in double precision, since single would change whole numbers over 16,777,216.")
+      attempt(TRUE)
+    }
+  }
+  write_whole(path, overwrite, write, source_files(cells, x))
 }
 
 # The chosen columns of the cells' table, and then `add`. `taken` are the names of other channels.
@@ -99,35 +118,4 @@ file_names <- function(labels, extension) {
     fail("{.val {clashing}} would be written to the same file.")
   }
   names
-}
-
-# `labels` has an element for each added channel, which is NULL if it holds numbers.
-fcs_keywords <- function(cells, labels) {
-  own <- if (holds_intensities(cells)) {
-    lapply(private(cells)$feature_data[c("channel_name", "marker_name")], as.character)
-  } else {
-    rep(list(marker_names(cells)), 2)
-  }
-  antigens <- c(own[[2]], names(labels))
-  # The standard forbids a comma in a channel's name.
-  channels <- make.unique(chartr(",", " ", c(own[[1]], names(labels))), " #")
-  numbered <- function(values, pattern) stats::setNames(values, sprintf(pattern, seq_along(values)))
-  known_labels <- (if (holds_intensities(cells)) private(cells)$feature_data[["labels"]]) %||% character(nrow(cells))
-  as_json <- function(levels) if (is.null(levels)) "" else as.character(jsonlite::toJSON(levels))
-
-  shared <- unique(lapply(private(cells)$parts, `[[`, "keywords"))
-  shared <- if (length(shared) == 1) shared[[1]]
-  spillover <- shared[intersect(spillover_keywords, names(shared))][1]
-  mixed <- colnames(stated_spillover(shared)) %||% NA
-  keywords <- c(
-    numbered(channels, "$P%dN"),
-    numbered(antigens, "$P%dS"),
-    numbered(c(as.character(known_labels), vapply(labels, as_json, "")), "CELLSHIFT_P%d_LABELS"),
-    CELLSHIFT_NOT_MARKERS = paste(which(!c(is_default_marker(cells), logical(length(labels)))), collapse = ","),
-    "$CYT" = unname(shared["$CYT"]),
-    "$SPILLOVER" = if (all(mixed %in% channels)) unname(spillover),
-    "$TIMESTEP" = if ("time" %in% tolower(channels)) "1",
-    "$ORIGINALITY" = "DataModified"
-  )
-  keywords[!is.na(keywords) & nzchar(trimws(keywords))]
 }

@@ -4,8 +4,9 @@
 #' that keeps every value exact, and else in double. `obs` has [cell_data()] and `add`, with labels as
 #' categoricals, and `var` has [feature_data()].
 #'
-#' @param x A `cell_set`, or anything that [as_cell_set()] takes, so a matrix is genes × cells. A data
-#'   frame is cells × markers of cytometry.
+#' @param x A `cell_set`, or anything that [as_cell_set()] takes. A table or a matrix is genes × cells,
+#'   unless it looks like cells × markers: it has columns of labels, columns named like antigens, or
+#'   many unnamed rows under named columns.
 #' @param path The file.
 #' @inheritParams write_fcs
 #' @return `path`, invisibly.
@@ -19,10 +20,10 @@
 #' @export
 write_h5ad <- function(x, path, add = NULL, columns = TRUE, overwrite = FALSE, assay = NULL, layer = NULL) {
   check_path(path)
-  is_table <- is.data.frame(x)
-  cells <- if (is_table) as_marker_set(x, assay, layer) else as_cell_set(x, assay = assay, layer = layer)
+  cells <- cells_to_write(x, assay, layer)
+  is_table <- identical(private(cells)$origin, "the table")
   obs <- columns_to_write(cells, add, columns, taken = if (is_table) rownames(cells))
-  var <- if (is_table) channel_table(rownames(cells)) else Filter(is_plain_vector, feature_data(cells))
+  var <- if (is_table) table_channels(cells) else Filter(is_plain_vector, feature_data(cells))
   root <- encoded("anndata", "0.1.0")
   root$children <- list(
     obs = encode_frame(obs, colnames(cells), ncol(cells)),
@@ -31,7 +32,33 @@ write_h5ad <- function(x, path, add = NULL, columns = TRUE, overwrite = FALSE, a
   write <- function(partial) {
     call_on_cells(wrap__write_anndata, cells, private(cells)$columns, root, partial, threads = NULL, task = "Writing")
   }
-  write_whole(path, overwrite, write, source_files(cells))
+  write_whole(path, overwrite, write, source_files(cells, x))
+}
+
+# A table and its matrix lie the same way round. That is genes by cells, unless they look like cytometry.
+cells_to_write <- function(x, assay, layer) {
+  if (!is_plain_table(x) || are_marker_names(rownames(x))) {
+    return(as_cell_set(x, assay = assay, layer = layer))
+  }
+  has_labels <- is.data.frame(x) && !all(vapply(x, is.numeric, TRUE))
+  names_rows <- if (is.data.frame(x)) .row_names_info(x) > 0 else !is.null(rownames(x))
+  if (has_labels || are_marker_names(colnames(x)) || !names_rows && !is.null(colnames(x)) && nrow(x) > ncol(x)) {
+    return(as_marker_set(x, assay, layer))
+  }
+  cells <- as_cell_set(x, assay = assay, layer = layer)
+  if (ncol(x) <= 100 && nrow(x) > 10 * ncol(x) && !values_of(cells)$kind %in% c("counts", "normalised")) {
+    fail(c(
+      "The {nrow(x)} rows of {.arg x} could be genes or cells.",
+      i = "Give {.code as_cell_set(x)} if they are genes, and {.code as_cell_set(t(x))} if they are cells."
+    ))
+  }
+  cells
+}
+
+table_channels <- function(cells) {
+  channels <- channel_table(rownames(cells))
+  channels$marker_class[rownames(cells) %in% bookkeeping_columns(cells, list())] <- "none"
+  channels
 }
 
 # A node in AnnData's layout. An attribute in I() is an array.
@@ -41,7 +68,7 @@ encoded <- function(type, version, ..., attributes = NULL) {
 
 # Rows without an `index` are numbered from zero.
 encode_frame <- function(columns, index, rows = length(index)) {
-  names <- enc2utf8(as.character(names(columns)))
+  names <- as_utf8(as.character(names(columns)))
   unfit <- names[grepl("/", names, fixed = TRUE) | names %in% c("", ".", "_index") | duplicated(names)]
   if (length(unfit) > 0) {
     fail(c(
@@ -59,13 +86,17 @@ encode_frame <- function(columns, index, rows = length(index)) {
 
 encode_array <- function(values) {
   is_text <- is.character(values)
-  values <- if (is_text) enc2utf8(replace(values, is.na(values), "NA")) else as.vector(values)
+  values <- if (is_text) as_utf8(replace(values, is.na(values), "NA")) else as.vector(values)
   encoded(if (is_text) "string-array" else "array", "0.2.0", values = values)
 }
 
 encode_column <- function(values) {
   if (!is.numeric(values) && !is.logical(values)) {
-    labels <- if (is.factor(values)) factor(values, setdiff(levels(values), NA)) else factor(as.character(values))
+    labels <- if (is.factor(values)) {
+      factor(values, setdiff(levels(values), NA))
+    } else {
+      factor(as.character(values), sort_labels(unique(as.character(values))))
+    }
     codes <- replace(as.integer(labels) - 1L, is.na(labels), -1L)
     children <- list(codes = encode_array(codes), categories = encode_array(levels(labels)))
     return(encoded("categorical", "0.2.0", children = children, attributes = list(ordered = +is.ordered(values))))

@@ -140,6 +140,5 @@ drawn_cells <- function(model, data, groups, cells) {
 transformed_values <- function(model, data, drawn) {
   values <- marker_values(data, drawn, model_panel(model, data)$markers)
   colnames(values) <- model$preprocessing$markers
-  cofactor <- model$preprocessing$cofactor
-  if (is.null(cofactor)) values else asinh(sweep(values, 2, cofactor, "/"))
+  transform_markers(values, model$preprocessing$cofactor)
 }

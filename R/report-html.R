@@ -18,7 +18,7 @@ html_fields <- function(fields) {
 # each entry takes seconds on a few hundred rows.
 html_table <- function(table, numbers = vapply(table, is.numeric, TRUE)) {
   cells <- function(values, is_number) {
-    text <- if (is.double(values)) format_number(values) else paste(enc2utf8(as.character(values)))
+    text <- if (is.double(values)) format_number(values) else paste(as_utf8(as.character(values)))
     class <- if (is_number) {
       "number"
     } else if (max(nchar(text, "bytes")) > 30) {
@@ -63,7 +63,7 @@ html_figure <- function(plot, caption, width = 5, height = 4) {
     # Named, because R's default can be X11, which needs a display.
     type = if (capabilities("aqua")) "quartz" else "cairo"
   )
-  image <- gsub("\n", "", jsonlite::base64_enc(readBin(file, "raw", file.size(file))), fixed = TRUE)
+  image <- gsub("\n", "", jsonlite::base64_enc(read_png(file, caption)), fixed = TRUE)
   htmltools::tags$figure(
     style = sprintf("width: %.2fin", size[1]),
     htmltools::div(
@@ -76,6 +76,15 @@ html_figure <- function(plot, caption, width = 5, height = 4) {
     ),
     htmltools::tags$figcaption(caption)
   )
+}
+
+# R's devices only warn of a full disk, and leave the file short of the chunk that ends every PNG.
+read_png <- function(file, caption) {
+  bytes <- if (file.exists(file)) read_bytes(file)
+  if (!identical(utils::head(utils::tail(bytes, 8), 4), charToRaw("IEND"))) {
+    fail(c("The picture {.val {caption}} could not be written.", i = "Check that {.file {dirname(file)}} has room."))
+  }
+  bytes
 }
 
 # The inches that an axis gives to its longest label.

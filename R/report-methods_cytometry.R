@@ -63,13 +63,17 @@ autoencoder_methods <- function(model) {
 
 # `scaled_on` names the cells whose range became 0 to 1.
 marker_methods <- function(preprocessing, scaled_on = NULL) {
-  cofactors <- preprocessing$cofactor
+  is_given <- is.na(preprocessing$cofactor)
+  cofactors <- preprocessing$cofactor[!is_given]
   transformed <- if (is.null(cofactors)) {
     "used without an asinh transformation"
   } else if (length(unique(cofactors)) == 1) {
     sprintf("transformed by asinh(x / %g)", cofactors[1])
   } else {
     sprintf("transformed by asinh(x / c), with a cofactor c for each marker from %s", span(cofactors))
+  }
+  if (any(is_given)) {
+    transformed <- sprintf("%s (but not %s)", transformed, toString(preprocessing$markers[is_given]))
   }
   sprintf(
     "Intensities of %s%s were %s%s.",

@@ -9,10 +9,6 @@ with_normalization <- function(study, across_types, threads) {
 
   groups <- type_columns(study)
   found <- survey(study$cells, if (across_types) list(unlist(groups)) else groups, threads)
-  if (isTRUE(study$recipe$automatic) && !are_counts(found)) {
-    study$recipe$method <- "none"
-    return(study)
-  }
   check_counts(found, normalize)
   depth <- numeric(length(study$columns))
   depth[unlist(study$members, use.names = FALSE)] <-

@@ -6,11 +6,12 @@ is_plain_vector <- function(values) {
 
 # A plain factor of the labels in use. Blank labels are missing.
 as_labels <- function(values) {
+  values <- as_plain_vector(values)
   if (is.factor(values)) {
     labels <- levels(values)
     codes <- values
   } else {
-    distinct <- sort(unique(as.vector(values)))
+    distinct <- sort_labels(unique(as.vector(values)))
     labels <- as.character(if (is.object(values)) values[match(distinct, as.vector(values))] else distinct)
     codes <- match(as.vector(values), distinct)
   }
@@ -21,6 +22,37 @@ as_labels <- function(values) {
     return(codes)
   }
   structure(match(labels, used)[codes], levels = used, class = "factor")
+}
+
+# Alphabetical whatever the case, and the same in every locale. Missing values are dropped.
+sort_labels <- function(labels) {
+  if (!is.character(labels)) {
+    return(sort(labels))
+  }
+  bytes <- as_utf8(labels)
+  lower <- gsub("([A-Z]+)", "\\L\\1", bytes, perl = TRUE, useBytes = TRUE)
+  as_bytes <- function(text) if (length(text) > 0) `Encoding<-`(text, "bytes") else text
+  labels[order(as_bytes(lower), as_bytes(bytes), decreasing = c(FALSE, TRUE), method = "radix", na.last = NA)]
+}
+
+# The columns of Bioconductor, haven and bit64, as the base vectors that they stand for.
+as_plain_vector <- function(values) {
+  if (inherits(values, "Rle")) {
+    rep(S4Vectors::runValue(values), S4Vectors::runLength(values))
+  } else if (inherits(values, "haven_labelled")) {
+    labels <- sort(attr(values, "labels", exact = TRUE))
+    codes <- as.vector(unclass(values))
+    range <- attr(values, "na_range") %||% NA
+    codes[which(codes %in% attr(values, "na_values") | codes >= range[1] & codes <= range[2])] <- NA
+    # A measurement may have labels for only a few of its values.
+    if (all(codes %in% c(labels, NA))) factor(codes, labels, names(labels)) else codes
+  } else if (inherits(values, "integer64")) {
+    rlang::check_installed("bit64")
+    text <- bit64::as.character.integer64(values)
+    if (any(abs(as.numeric(text)) >= 2^53, na.rm = TRUE)) text else as.numeric(text)
+  } else {
+    values
+  }
 }
 
 is_whole <- function(columns, count) {

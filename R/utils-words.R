@@ -50,3 +50,12 @@ format_number <- function(values) {
 print_fields <- function(fields) {
   cat(formatDL(paste0(names(fields), ":"), fields, indent = max(nchar(names(fields))) + 4, width = 100), sep = "\n")
 }
+
+# As enc2utf8(), which in the C locale would turn the bytes of UTF-8 text into escapes such as "<ce>".
+as_utf8 <- function(text) {
+  if (!l10n_info()[["UTF-8"]]) {
+    is_unmarked <- Encoding(text) == "unknown" & validUTF8(text)
+    text[is_unmarked] <- iconv(text[is_unmarked], "UTF-8", "UTF-8")
+  }
+  enc2utf8(text)
+}

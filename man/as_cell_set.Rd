@@ -23,18 +23,28 @@ Every function of the package starts with this call, so you need it only to look
 be used, or to subset it. Expression is borrowed from the container and not copied.
 }
 \details{
-The default values are the raw counts of the container's default assay, else its normalised
-values.
+What the values are is decided here, printed, and used by every function:
+\itemize{
+\item \strong{Counts} may be fractional, as SoupX, CellBender, alevin and kallisto give them.
+\item \strong{Normalised values}, scaled by cell and perhaps logged in any usual base, are turned back into
+their counts as they are read. \code{as.matrix()} still gives the stored values.
+\item \strong{Intensities} of cytometry get a scale for each marker: see \code{\link[=read_fcs]{read_fcs()}}.
+\item Others, such as residuals, are \strong{taken as given}, and sequencing depth is not allowed for.
+}
+
+Antibodies, hashtags, guides and peaks are not used as genes. Genes that are named by Ensembl ID
+get their symbols if the container has them, and still answer to their IDs.
+
+Of a container's matrices, the default is the one that holds counts, whatever it is called. Next
+come normalised values, and then the rest. \code{assay} and \code{layer} choose another.
 \itemize{
 \item \strong{Seurat 4 and 5.} Split layers such as \code{counts.1} and \code{counts.2} are read together, and a
-gene that one lacks is zero there, with a warning. When
-the default assay is an SCT or an \code{"integrated"} one, the counts it was made from are used,
-because corrected counts can turn a difference in depth into an effect. Name the \code{assay} to
-use it as it is.
-\item \strong{SingleCellExperiment and SummarizedExperiment.} \code{"counts"}, else \code{"logcounts"}, else the
-first assay. \code{assay} or \code{layer} names another. \code{assay} can also name an alternative
+gene that one lacks is left out. When the default assay is an SCT or an integrated one, the counts
+it was made from are used, because corrected counts can turn a difference in depth into an effect.
+\item \strong{SingleCellExperiment and SummarizedExperiment.} \code{assay} can also name an alternative
 experiment.
-\item \strong{DelayedArray}, such as an HDF5-backed assay, is read a block at a time.
+\item \strong{flowFrame and flowSet} are read as \code{\link[=read_fcs]{read_fcs()}} reads files, with \code{pData()} as the sheet.
+\item \strong{DelayedArray}, such as an HDF5-backed assay, and \strong{BPCells} are read a block at a time.
 \item \strong{Paths} are opened by \code{\link[=read_h5ad]{read_h5ad()}}, \code{\link[=read_10x]{read_10x()}} or \code{\link[=read_fcs]{read_fcs()}}. \code{layer} chooses among an
 h5ad file's matrices.
 }

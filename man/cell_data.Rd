@@ -45,7 +45,8 @@ row for each feature.
 }
 \description{
 A \code{cell_set} is features × cells under \code{dim()}, \code{dimnames()}, \code{[} and \code{as.matrix()}.
-Subsetting copies no expression, and reads no file.
+Subsetting copies no expression, and reads no file. \verb{rownames<-} and \verb{colnames<-} rename its
+features and cells.
 }
 \examples{
 sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)

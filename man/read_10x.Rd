@@ -9,14 +9,15 @@ read_10x(
   sample_sheet = NULL,
   feature_type = "Gene Expression",
   genome = NULL,
-  name_by = c("symbol", "id")
+  name_by = c("symbol", "id"),
+  min_counts = NULL
 )
 }
 \arguments{
 \item{path}{One for each sample: an \code{.h5} file, a folder with \code{matrix.mtx}, \code{barcodes.tsv} and
 \code{features.tsv} or \code{genes.tsv} (gzipped or not), or a Cell Ranger run. Any other folder stands
 for all the samples below it, also those with a prefix such as \code{GSM1_matrix.mtx.gz}. Where there
-are both, filtered counts are read and raw ones are not.}
+are both, filtered counts are read and raw ones are not. Nor is a matrix that pools other samples.}
 
 \item{sample_sheet}{A row for each sample, as in \code{\link[=read_fcs]{read_fcs()}}. One column has the names of the
 files or folders, or the prefixes.}
@@ -27,6 +28,9 @@ the cells' depths. The default also keeps everything in a file that has no gene 
 \item{genome}{Which genome to keep, for a sample that has several.}
 
 \item{name_by}{\code{"symbol"} or \code{"id"}. Repeated symbols get a suffix, as in \code{"TBCE.1"}.}
+
+\item{min_counts}{Keeps the barcodes with at least so many counts. Without it, a matrix that is
+mostly empty droplets is an error. Zero keeps every barcode.}
 }
 \value{
 A \code{cell_set} of genes × cells. \code{\link[=cell_data]{cell_data()}} has \code{sample}, \code{file_name} and the sample

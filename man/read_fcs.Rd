@@ -9,7 +9,7 @@ read_fcs(
   sample_sheet = NULL,
   panel = NULL,
   raw = FALSE,
-  compensate = FALSE,
+  compensate = "auto",
   name_by = c("antigen", "channel"),
   dataset = NULL
 )
@@ -22,8 +22,10 @@ read_fcs(
 \item{raw}{Whether to give the stored values. By default, logarithmic channels are made linear
 (\verb{$PnE}), linear ones are divided by their gain (\verb{$PnG}), and time is in seconds (\verb{$TIMESTEP}).}
 
-\item{compensate}{\code{TRUE} applies each file's own spillover matrix. Or give one for all files, with
-a row for each dye and a column for each detector, named by channel or antigen.}
+\item{compensate}{\code{"auto"} applies the spillover that a file states, unless its channels' names or
+its values show that this was done. \code{TRUE} goes by the names alone, and \code{FALSE} applies none. Or
+give a matrix for all files, with a row for each dye and a column for each detector, named by
+channel or antigen.}
 
 \item{name_by}{\code{"antigen"}, where a channel has one, or \code{"channel"}.}
 
@@ -46,25 +48,35 @@ A file that changes or vanishes after this call gives an error when it is next r
 
 \section{Sheets}{
 
-A sheet is a data frame, or a CSV file with any common separator. Its column names are put in
-lower case, and can be given to other functions in any case.
+A sheet is a data frame, an Excel file, or a CSV file with any common separator and encoding. Its
+column names are put in lower case, and can be given to other functions in any case.
 \itemize{
-\item \code{sample_sheet} has one row for each file, in any order. Its column \code{file_name} names them, with
-or without the extension. \code{sample} or \code{sample_id} names the samples, and any other columns
+\item \code{sample_sheet} has one row for each file to read, in any order. Its column \code{file_name} names them,
+with or without the extension. \code{sample} or \code{sample_id} names the samples, and any other columns
 describe them.
 \item \code{panel} has a row for each channel to be used, named in \code{fcs_colname} or \code{channel}. \code{antigen}
-renames it, and \code{marker_class} puts it in a class such as \code{"type"} or \code{"state"}. The class
-\code{"none"} keeps it from being a default marker.
+renames it, \code{cofactor} sets its scale, and \code{marker_class} or \code{type} puts it in a class such as
+\code{"type"} or \code{"state"}. The class \code{"none"}, or \code{FALSE} under \code{use}, keeps it from being a default
+marker.
 }
 }
 
 \section{Markers}{
 
-Wherever a function takes \code{markers} or \code{features}, give antigens, channels or a class. The default
-is the panel's markers. Without a panel it is every channel but time, event length and the like.
+Wherever a function takes \code{markers} or \code{features}, give antigens, channels or a class. \code{"CD3"} also
+finds \code{"170Er_CD3"} and \code{"CD3 FITC"}. The default is the panel's markers. Without a panel it leaves
+out time, barcodes, DNA, beads, viability, event numbers, embeddings, and channels with no antigen.
 
-Files are aligned by name. A marker that some files lack is left out, with a warning. Where two
-channels have one antigen, their names get the channel too, as in \code{"DNA (Ir191Di)"}.
+Files are aligned by name. A marker that some files lack or left unstained is left out, with a
+warning. Where two channels have one antigen, their names get the channel too, as in
+\code{"DNA (Ir191Di)"}.
+}
+
+\section{Scale}{
+
+Each marker gets a cofactor for \code{asinh(x / cofactor)} here, which subsets and models keep. It is 5
+for ion counts and logarithmic amplifiers, and else the width of the marker's noise around zero. A
+marker that was transformed already is left as it is.
 }
 
 \examples{

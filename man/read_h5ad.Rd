@@ -4,12 +4,16 @@
 \alias{read_h5ad}
 \title{Open an h5ad file}
 \usage{
-read_h5ad(path, layer = NULL)
+read_h5ad(path, layer = NULL, name_by = c("symbol", "id"))
 }
 \arguments{
 \item{path}{The file.}
 
-\item{layer}{\code{"X"}, \code{"raw"}, or the name of a layer. The default is \code{X}.}
+\item{layer}{\code{"X"}, \code{"raw"}, or the name of a layer. The default is the one that holds the counts:
+see \code{\link[=as_cell_set]{as_cell_set()}}.}
+
+\item{name_by}{\code{"symbol"} names genes by their symbols where the file's index has Ensembl IDs, as
+in CELLxGENE's files. \code{"id"} keeps the index.}
 }
 \value{
 A \code{cell_set} of genes × cells, with \code{obs} as its \code{\link[=cell_data]{cell_data()}} and \code{var} as its
@@ -25,8 +29,7 @@ The matrix may be dense, CSR or CSC, and plain or compressed with gzip or LZF. F
 \code{vignette("large-data")}. A file that changes or vanishes after this call gives an error when it
 is next read.
 
-Other functions also take the file's path in place of this call. As with any container, they then
-prefer raw counts: the layer \code{"counts"}, or else \code{"raw"} if it has counts and \code{X} does not.
+Other functions also take the file's path in place of this call.
 }
 \examples{
 sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)

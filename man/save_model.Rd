@@ -30,7 +30,7 @@ it, and it carries a version and a checksum. It holds no code, unless the model 
 \details{
 Layer \code{j} of network \code{i} is the tensors \code{networks.i.j.weight} (outputs × inputs) and
 \code{networks.i.j.bias}, counting from one. The input is \code{asinh(x / preprocessing.cofactor)}, if there
-is such a tensor, scaled from \code{preprocessing.low} and \code{preprocessing.high} to 0 and 1. The
+is such a tensor and the marker's cofactor is not NaN, scaled from \code{preprocessing.low} and \code{preprocessing.high} to 0 and 1. The
 metadata's \code{manifest} is JSON with all else, such as markers, classes and activations.
 
 With a \code{module}, the tensor \code{networks.i} is instead the bytes of a TorchScript file.

@@ -28,7 +28,7 @@ write_fcs(
 \item{by}{A column name, or one value per cell, to write a file for each of its labels.}
 
 \item{precision}{\code{"single"} keeps seven digits, as instruments do. \code{"double"} keeps all, but not
-every program reads it.}
+every program reads it. The default is single, unless that would change a long whole number.}
 
 \item{overwrite}{Whether to replace files that exist. One that \code{x} reads is never replaced.}
 
@@ -47,7 +47,8 @@ label. The keyword \code{CELLSHIFT_Pn_LABELS} of channel \code{n} lists the labe
 \code{\link[=read_fcs]{read_fcs()}} gives that in \code{\link[=feature_data]{feature_data()}}, and does not take the further channels for markers.
 
 Intensities are written as \code{\link[=read_fcs]{read_fcs()}} gave them, scaled and perhaps compensated. If they were
-not compensated, a spillover matrix that their files share is kept.
+not compensated, their spillover matrix is kept. So are the date and times of the run, in a file
+whose cells share them. Every file of one call has the same \verb{$PnR}.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 200)

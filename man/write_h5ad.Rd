@@ -15,8 +15,9 @@ write_h5ad(
 )
 }
 \arguments{
-\item{x}{A \code{cell_set}, or anything that \code{\link[=as_cell_set]{as_cell_set()}} takes, so a matrix is genes × cells. A data
-frame is cells × markers of cytometry.}
+\item{x}{A \code{cell_set}, or anything that \code{\link[=as_cell_set]{as_cell_set()}} takes. A table or a matrix is genes × cells,
+unless it looks like cells × markers: it has columns of labels, columns named like antigens, or
+many unnamed rows under named columns.}
 
 \item{path}{The file.}
 

@@ -6,3 +6,4 @@ pub mod hdf5;
 pub mod matrix_market;
 pub mod model;
 pub mod scratch;
+pub mod text;

@@ -14,7 +14,7 @@ pub struct Panel<'a> {
     /// Columns of the source. `None` means all of them, in order.
     pub cells: Option<Vec<usize>>,
     pub markers: Vec<usize>,
-    /// For `asinh(x / cofactor)`, by marker.
+    /// For `asinh(x / cofactor)`, by marker. A marker whose cofactor is NaN stays as it is.
     pub cofactors: Option<Vec<f64>>,
 }
 
@@ -120,7 +120,7 @@ impl Panel<'_> {
                                 tile.0.iter_mut().zip(values).for_each(|(out, &value)| *out = value as f32)
                             }
                         }
-                        match inverse {
+                        match inverse.filter(|inverse| !inverse.is_nan()) {
                             Some(inverse) => tile.update(
                                 #[inline(always)]
                                 |value| (fast::asinh(value * inverse) - low) * scale,
@@ -145,7 +145,7 @@ impl Panel<'_> {
                 let cofactor = self.cofactors.as_ref().map(|cofactors| cofactors[marker]);
                 for (out, &value) in rows[own.start * width + marker..].iter_mut().step_by(width).zip(values)
                 {
-                    *out = cofactor.map_or(value, |cofactor| exact_asinh(value / cofactor));
+                    *out = cofactor.map_or(value, |cofactor| transformed(value, cofactor));
                 }
             })
         })?;
@@ -178,6 +178,10 @@ impl Panel<'_> {
         })?;
         Ok(prints)
     }
+}
+
+pub(super) fn transformed(value: f64, cofactor: f64) -> f64 {
+    if cofactor.is_nan() { value } else { exact_asinh(value / cofactor) }
 }
 
 /// Within 1e-16 in absolute terms, which is what distances need, at a third of `asinh`'s cost.

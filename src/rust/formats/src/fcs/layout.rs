@@ -29,6 +29,8 @@ pub struct DataSet {
 pub struct Channel {
     pub name: String,
     pub antigen: Option<String>,
+    /// `$PnR`, in stored units.
+    range: Option<f64>,
     /// Within an event.
     pub(super) offset: usize,
     pub(super) storage: Storage,
@@ -123,6 +125,20 @@ impl DataSet {
             keywords,
         })
     }
+
+    /// Refuses events that begin with values and end in zeros, as a copy that was cut short leaves them.
+    pub fn require_complete(&self, bytes: &(impl Bytes + ?Sized)) -> Parsed<()> {
+        let (length, end) =
+            ((8 * self.record).max(512) as u64, self.start + (self.events * self.record) as u64);
+        let is_blank =
+            |from: u64| bytes.take(from..from + length).map(|run| run.iter().all(|&byte| byte == 0));
+        if end - self.start >= 2 * length && is_blank(end - length)? && !is_blank(self.start)? {
+            return Err(
+                "its last events are zero in every channel, so it was probably not copied whole".into()
+            );
+        }
+        Ok(())
+    }
 }
 
 /// The events' bytes, from the first and last byte that the HEADER and then the TEXT claim.
@@ -176,6 +192,15 @@ impl Channel {
         matches!(self.scale, Scale::Doubtful)
     }
 
+    /// The top of the instrument's range, in stored or scaled units.
+    pub fn top(&self, scaled: bool) -> Option<f64> {
+        self.range.map(|range| match self.scale {
+            Scale::Linear { factor } if scaled => range * factor,
+            Scale::Logarithmic { at_zero, rate } if scaled => at_zero * (rate * range).exp(),
+            _ => range,
+        })
+    }
+
     fn parse(keywords: &Keywords, number: u64, offset: usize) -> Parsed<Self> {
         let key = |suffix: &str| format!("$P{number}{suffix}");
         let own = |suffix: &str| keywords.get(&key(suffix));
@@ -189,9 +214,13 @@ impl Channel {
         let storage = match (kind.to_ascii_uppercase().as_str(), bits.parse::<usize>()) {
             ("F", Ok(32)) => Storage::Single,
             ("D", Ok(64)) => Storage::Double,
-            ("I", Ok(bits @ 8..=64)) if bits % 8 == 0 => {
+            // Ten bits are stored in two bytes. Packed bits would not fill the room that `$TOT` then needs.
+            ("I", Ok(bits @ 8..=64)) if bits % 8 == 0 || keywords.count("$TOT")?.is_some_and(|n| n > 0) => {
                 let span = range.and_then(|range| (range.ceil() as u64).checked_next_power_of_two());
-                Storage::Integer { bytes: bits / 8, mask: span.map_or(u64::MAX, |span| span - 1) }
+                Storage::Integer {
+                    bytes: bits.div_ceil(8),
+                    mask: span.map_or(u64::MAX, |span| span - 1) & u64::MAX >> (64 - bits),
+                }
             }
             ("F" | "D" | "I", _) => return Err(unreadable(&key("B"), bits).into()),
             _ => return Err(unreadable("$DATATYPE", kind).into()),
@@ -220,6 +249,6 @@ impl Channel {
             },
             _ => return Err(unreadable(&key("E"), amplifier).into()),
         };
-        Ok(Self { name, antigen: own("S").map(str::to_owned), offset, storage, scale })
+        Ok(Self { name, antigen: own("S").map(str::to_owned), range, offset, storage, scale })
     }
 }

@@ -10,4 +10,4 @@ mod write;
 pub use events::{Events, Unmixing, Values, decode};
 pub use layout::{Channel, DataSet};
 pub use text::Keywords;
-pub use write::{Output, write};
+pub use write::{Layout, Output, write};

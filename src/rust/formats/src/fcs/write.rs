@@ -1,35 +1,60 @@
-//! Writes cells as one FCS 3.1 data set, a block at a time.
+//! Writes cells as FCS 3.1 files, a block at a time.
 
+use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
 
-use cellshift_core::Monitor;
 use cellshift_core::cells::{Panel, Values};
+use cellshift_core::{Monitor, Result};
 
 use super::layout::HEADER;
-use crate::disk::Parsed;
+use crate::disk::{Parsed, named};
 
+/// Single precision holds every whole number up to this.
+const LARGEST_EXACT: f64 = (1 << 24) as f64;
+
+/// One file.
 pub struct Output<'a> {
+    pub path: String,
+    pub panel: Panel<'a>,
     /// Further channels, with a value for each of the panel's cells.
     pub added: Vec<Values<'a>>,
     /// All but those that say how the events are stored. No value is empty.
     pub keywords: Vec<(String, String)>,
+}
+
+/// What the files of one call share.
+pub struct Layout {
+    /// Each channel's `$PnR`. It grows to a power of two if a value in any file is larger.
+    pub ranges: Vec<f64>,
     pub double: bool,
 }
 
-pub fn write(
-    file: &mut (impl Write + Seek),
-    panel: &Panel,
-    output: &Output,
-    monitor: &Monitor,
-) -> Parsed<()> {
-    let (channels, width) = (panel.width() + output.added.len(), if output.double { 8 } else { 4 });
-    let record = channels * width;
-    let mut highest = vec![1.0; channels];
-    // The TEXT needs each channel's range, so it is written last. Its length never varies.
-    let start = front(output, &highest, panel.count(), 0)?.len();
-    file.seek(SeekFrom::Start(start as u64))?;
+/// Returns `false`, with the files unfinished, if single precision would change a whole number.
+pub fn write(outputs: &[Output], mut layout: Layout, monitor: &Monitor) -> Result<bool> {
+    monitor.expect(outputs.iter().map(|output| output.panel.count()).sum());
+    for output in outputs {
+        if !write_events(output, &mut layout, monitor).map_err(|fault| named(&output.path, fault))? {
+            return Ok(false);
+        }
+    }
+    // The TEXT needs the ranges, so it is written last. Its length never varies.
+    for output in outputs {
+        let finish = || -> Parsed<()> {
+            let text = front(output, &layout, front(output, &layout, 0)?.len())?;
+            Ok(File::options().write(true).open(&output.path)?.write_all(&text)?)
+        };
+        finish().map_err(|fault| named(&output.path, fault))?;
+    }
+    Ok(true)
+}
 
-    monitor.expect(panel.count());
+fn write_events(output: &Output, layout: &mut Layout, monitor: &Monitor) -> Parsed<bool> {
+    let (panel, width) = (&output.panel, if layout.double { 8 } else { 4 });
+    let record = layout.ranges.len() * width;
+    let mut file = File::create(&output.path)?;
+    file.seek(SeekFrom::Start(front(output, layout, 0)?.len() as u64))?;
+
+    let mut is_exact = true;
     let (block, mut records) = (panel.block_length(), Vec::new());
     for first in (0..panel.count()).step_by(block) {
         monitor.check()?;
@@ -38,12 +63,15 @@ pub fn write(
         let mut put = |channel: usize, values: &[f64]| {
             for (record, &value) in records.chunks_exact_mut(record).zip(values) {
                 let out = &mut record[channel * width..][..width];
-                match output.double {
+                match layout.double {
                     true => out.copy_from_slice(&value.to_le_bytes()),
                     false => out.copy_from_slice(&(value as f32).to_le_bytes()),
                 }
-                if value > highest[channel] && value.is_finite() {
-                    highest[channel] = value;
+                if value > layout.ranges[channel] && value.is_finite() {
+                    layout.ranges[channel] = value.log2().ceil().exp2();
+                }
+                if f64::from(value as f32) != value && value.abs() > LARGEST_EXACT && value.fract() == 0.0 {
+                    is_exact = layout.double;
                 }
             }
         };
@@ -51,27 +79,29 @@ pub fn write(
         for (channel, values) in (panel.width()..).zip(&output.added) {
             put(channel, &values.slice(cells.clone()));
         }
+        if !is_exact {
+            return Ok(false);
+        }
         file.write_all(&records)?;
         monitor.advance(cells.len());
     }
     // Zeros stand for no checksum.
     file.write_all(b"00000000")?;
-    file.rewind()?;
-    Ok(file.write_all(&front(output, &highest, panel.count(), start)?)?)
+    Ok(true)
 }
 
 /// The HEADER and the TEXT, for events that begin at `start`.
-fn front(output: &Output, highest: &[f64], events: usize, start: usize) -> Parsed<Vec<u8>> {
-    let bits = if output.double { 64 } else { 32 };
-    let last = start + events * highest.len() * bits / 8 - 1;
+fn front(output: &Output, layout: &Layout, start: usize) -> Parsed<Vec<u8>> {
+    let (bits, events) = (if layout.double { 64 } else { 32 }, output.panel.count());
+    let last = start + events * layout.ranges.len() * bits / 8 - 1;
     let padded = |number: usize| format!("{number:016}");
     let mut pairs: Vec<(String, String)> = [
         ("$BEGINDATA", padded(start)),
         ("$ENDDATA", padded(last)),
         ("$BYTEORD", "1,2,3,4".into()),
-        ("$DATATYPE", if output.double { "D" } else { "F" }.into()),
+        ("$DATATYPE", if layout.double { "D" } else { "F" }.into()),
         ("$MODE", "L".into()),
-        ("$PAR", highest.len().to_string()),
+        ("$PAR", layout.ranges.len().to_string()),
         ("$TOT", events.to_string()),
     ]
     .into_iter()
@@ -81,9 +111,12 @@ fn front(output: &Output, highest: &[f64], events: usize, start: usize) -> Parse
     )
     .map(|(key, value)| (key.to_owned(), value))
     .collect();
-    for (number, highest) in (1..).zip(highest) {
-        let own =
-            [("B", bits.to_string()), ("E", "0,0".into()), ("R", padded(highest.min(1e15) as usize + 1))];
+    for (number, range) in (1..).zip(&layout.ranges) {
+        let own = [
+            ("B", bits.to_string()),
+            ("E", "0,0".into()),
+            ("R", padded((range.min(1e15) - 1e-6).ceil() as usize)),
+        ];
         pairs.extend(own.map(|(suffix, value)| (format!("$P{number}{suffix}"), value)));
     }
     pairs.extend_from_slice(&output.keywords);

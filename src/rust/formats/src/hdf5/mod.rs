@@ -3,6 +3,7 @@
 //! Which nodes make up a table of cells, in each generation of those layouts, is left to the caller.
 
 mod array;
+mod heap;
 mod matrix;
 mod node;
 mod write;

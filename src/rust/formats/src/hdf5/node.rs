@@ -1,9 +1,12 @@
 //! Groups, attributes, and datasets that are small enough to read whole.
 
+use std::fs::File;
+
 use cellshift_core::Result;
 use hdf5_pure::{AttrValue, CompoundMember, Dataset, Datatype};
 
 use super::array::Number;
+use super::heap;
 use crate::disk::{Parsed, Stamped};
 
 pub enum Attribute {
@@ -36,7 +39,7 @@ pub struct Node {
 impl Node {
     /// `None` if the file has nothing of that name.
     pub fn read(file: &Stamped, name: &str, with_values: bool) -> Result<Option<Self>> {
-        file.with(|_| {
+        file.with(|bytes| {
             let opened = super::open(file)?;
             let (parent, own) = name.rsplit_once('/').unwrap_or(("", name));
             let group = |name: &str| if name.is_empty() { Ok(opened.root()) } else { opened.group(name) };
@@ -50,7 +53,7 @@ impl Node {
             } else if has(group(parent)?.datasets()?) {
                 let dataset = opened.dataset(name)?;
                 (attributes, children, shape) = (dataset.attrs()?, None, dataset.shape()?);
-                let read = || super::require_room(&opened, &dataset).and_then(|()| column(&dataset));
+                let read = || super::require_room(&opened, &dataset).and_then(|()| column(bytes, &dataset));
                 values = (with_values && shape.len() == 1).then(read).transpose()?;
             } else {
                 return Ok(None);
@@ -69,13 +72,14 @@ fn attribute(value: &AttrValue) -> Option<Attribute> {
         .or_else(|| value.to_i64s().map(Attribute::Integers))
 }
 
-fn column(dataset: &Dataset) -> Parsed<Column> {
+fn column(file: &File, dataset: &Dataset) -> Parsed<Column> {
     Ok(match dataset.datatype()? {
         Datatype::Compound { size, members } => {
             let records = dataset.read_raw()?;
-            let field =
-                |member: &CompoundMember| (member.name.clone(), field(&records, size as usize, member));
-            Column::Fields(members.iter().map(field).collect())
+            let field = |member: &CompoundMember| {
+                Ok((member.name.clone(), field(file, &records, size as usize, member)?))
+            };
+            Column::Fields(members.iter().map(field).collect::<Parsed<_>>()?)
         }
         datatype @ (Datatype::FixedPoint(_) | Datatype::FloatingPoint(_) | Datatype::Enumeration { .. }) => {
             let values = match Number::of(&datatype) {
@@ -94,12 +98,12 @@ fn column(dataset: &Dataset) -> Parsed<Column> {
     })
 }
 
-fn field(records: &[u8], size: usize, member: &CompoundMember) -> Column {
+fn field(file: &File, records: &[u8], size: usize, member: &CompoundMember) -> Parsed<Column> {
     let own = |width: usize| {
         let start = member.byte_offset as usize;
         records.chunks_exact(size.max(1)).filter_map(move |record| record.get(start..)?.get(..width))
     };
-    match (&member.datatype, Number::of(&member.datatype)) {
+    Ok(match (&member.datatype, Number::of(&member.datatype)) {
         (datatype, Some(number)) => {
             numbers(datatype, number.reals(&own(number.size()).collect::<Vec<_>>().concat()))
         }
@@ -107,8 +111,9 @@ fn field(records: &[u8], size: usize, member: &CompoundMember) -> Column {
             let text = |bytes| String::from_utf8_lossy(bytes).trim_end_matches('\0').to_owned();
             Column::Texts(own(size as usize).map(text).collect())
         }
+        (Datatype::VariableLength(_), _) => Column::Texts(heap::strings(file, own(heap::REFERENCE))?),
         _ => Column::Unsupported,
-    }
+    })
 }
 
 fn numbers(datatype: &Datatype, values: Vec<f64>) -> Column {

@@ -6,7 +6,7 @@ use cellshift_core::Monitor;
 use cellshift_core::cells::{CellSource, for_each_sparse};
 use hdf5_pure::{
     AttrValue, CharacterSet, DatasetBuilder, Datatype, EnumTypeBuilder, File, FileAccessProperties,
-    FileBuilder, GroupBuilder, MaxExtent, StringPadding, SyncPolicy, make_i8_type,
+    FileBuilder, FileLocking, GroupBuilder, MaxExtent, StringPadding, SyncPolicy, make_i8_type,
 };
 
 use super::{Attribute, Column};
@@ -118,8 +118,9 @@ fn append_cells(
     is_single: bool,
     monitor: &Monitor,
 ) -> Parsed<()> {
-    let file =
-        File::open_rw_with_options(path, FileAccessProperties::new().with_sync_policy(SyncPolicy::OnClose))?;
+    // No other process knows of the new file, and many network disks have no locks.
+    let access = FileAccessProperties::new().with_locking(FileLocking::Disabled);
+    let file = File::open_rw_with_options(path, access.with_sync_policy(SyncPolicy::OnClose))?;
     let (mut data, mut indices) = (file.dataset("X/data")?, file.dataset("X/indices")?);
     let (mut starts, mut genes, mut bytes) = (vec![0i64], Vec::<i32>::new(), Vec::<u8>::new());
     for_each_sparse(source, cells, monitor, |own_genes, values| -> Parsed<()> {

@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-use cellshift_core::cells::{Cell, CellSource, Joined, Panel, Part};
+use cellshift_core::cells::{Cell, CellSource, Change, Form, Joined, Mapped, Panel, Part};
 use cellshift_core::{Error, Monitor, Result};
 use extendr_api::prelude::Robj;
 
@@ -37,10 +37,22 @@ fn joined<'a>(source: &'a Robj, session: &mut Session) -> Result<Joined<'a>> {
             "packed" => Box::new(packed(part)),
             other => panic!("unknown kind of part {other}"),
         };
+        let source = match optional(field(part, "change")) {
+            Some(described) => Box::new(Mapped { source, change: change(&described) }),
+            None => source,
+        };
         Ok(Part { source, destination })
     };
     let parts = elements(&field(source, "parts")).iter().map(&mut part).collect::<Result<_>>()?;
     Ok(Joined::new(count(&field(source, "genes")), parts, reals(&field(source, "budget"))[0] as usize))
+}
+
+fn change(described: &Robj) -> Change {
+    let number = |name: &str| reals(&field(described, name))[0];
+    match optional(field(described, "cofactor")) {
+        Some(cofactors) => Change::Asinh(reals(&cofactors).to_vec()),
+        None => Change::Counts(Form { rate: number("rate"), tolerance: number("tolerance") }),
+    }
 }
 
 /// Runs `work` on the cells and markers that `panel` chooses.

@@ -1,20 +1,25 @@
 //! The entry points of `read_fcs()` and `write_fcs()`.
 
-use std::fs::File;
-
-use cellshift_formats::disk::named;
-use cellshift_formats::fcs::{DataSet, Output, write};
+use cellshift_core::cells::Panel;
+use cellshift_formats::fcs::{DataSet, Layout, Output, write};
 use extendr_api::prelude::*;
 
-use crate::bridge::convert::{elements, field, flag, outcome, strings, text};
+use crate::bridge::convert::{
+    elements, field, flag, optional, outcome, positions, reals, strings, text, to_reals,
+};
 use crate::bridge::files::stamped;
 use crate::bridge::matrices::values;
-use crate::bridge::source::with_panel;
+use crate::bridge::source::with_source;
 
 /// Describes the data set that begins at `base`.
 #[extendr]
 fn open_fcs(file: Robj, base: f64) -> Robj {
-    outcome(stamped(&file).with(|file| DataSet::parse(file, base as u64)), |set| {
+    let opened = stamped(&file).with(|file| {
+        let set = DataSet::parse(file, base as u64)?;
+        set.require_complete(file).map(|()| set)
+    });
+    outcome(opened, |set| {
+        let tops = |scaled| to_reals(set.channels.iter().map(|channel| channel.top(scaled).unwrap_or(1.0)));
         let channels = || set.channels.iter();
         list!(
             next_base = set.next.map(|next| next as f64),
@@ -23,6 +28,8 @@ fn open_fcs(file: Robj, base: f64) -> Robj {
             has_logarithmic_floats = channels().any(|channel| channel.has_doubtful_scale()),
             channels = channels().map(|channel| channel.name.as_str()).collect_robj(),
             antigens = channels().map(|channel| channel.antigen.as_deref().unwrap_or("")).collect_robj(),
+            stored_ranges = tops(false),
+            scaled_ranges = tops(true),
             keywords = set.keywords.0.keys().map(String::as_str).collect_robj(),
             values = set.keywords.0.values().map(String::as_str).collect_robj()
         )
@@ -30,23 +37,29 @@ fn open_fcs(file: Robj, base: f64) -> Robj {
     })
 }
 
+/// Whether the files were written, which they are not if single precision would change a whole number.
 #[extendr]
-fn write_fcs(source: Robj, panel: Robj, contents: Robj, control: Robj) -> Robj {
-    let path = text(&field(&contents, "path")).to_owned();
-    let output = Output {
-        added: elements(&field(&contents, "added")).iter().map(values).collect(),
-        keywords: strings(&field(&contents, "keywords"))
-            .into_iter()
-            .zip(strings(&field(&contents, "values")))
-            .collect(),
-        double: flag(&field(&contents, "double")),
-    };
-    let written = with_panel(&source, &panel, &control, |panel, monitor| {
-        let file = File::create(&path).map_err(Into::into);
-        file.and_then(|mut file| write(&mut file, panel, &output, monitor))
-            .map_err(|fault| named(&path, fault))
+fn write_fcs(source: Robj, files: Robj, ranges: Robj, double: Robj, control: Robj) -> Robj {
+    let layout = Layout { ranges: reals(&ranges).to_vec(), double: flag(&double) };
+    let files = elements(&files);
+    let described = files.iter().map(|file| {
+        let [keywords, texts] = ["keywords", "values"].map(|name| strings(&field(file, name)));
+        (
+            text(&field(file, "path")).to_owned(),
+            optional(field(file, "cells")).as_ref().map(positions),
+            elements(&field(file, "added")).iter().map(values).collect(),
+            keywords.into_iter().zip(texts).collect(),
+        )
     });
-    outcome(written, |()| ().into())
+    let described: Vec<_> = described.collect();
+    let written = with_source(&source, &control, |source, monitor| {
+        let output = |(path, cells, added, keywords)| {
+            let panel = Panel { source, cells, markers: (0..source.genes()).collect(), cofactors: None };
+            Output { path, panel, added, keywords }
+        };
+        write(&described.into_iter().map(output).collect::<Vec<_>>(), layout, monitor)
+    });
+    outcome(written, Robj::from)
 }
 
 extendr_module! {

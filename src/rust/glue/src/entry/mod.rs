@@ -10,6 +10,7 @@ mod model_file;
 mod neighbours;
 mod network;
 mod scratch;
+mod values;
 
 use extendr_api::prelude::*;
 
@@ -25,4 +26,5 @@ extendr_module! {
     use neighbours;
     use network;
     use scratch;
+    use values;
 }

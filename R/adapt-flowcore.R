@@ -1,0 +1,55 @@
+# flowCore's flowFrame and flowSet, which are events by channels.
+
+#' @export
+adapt_container.flowFrame <- function(x, assay, layer) {
+  refuse_layers(assay, layer)
+  flow_cell_set(list(flowFrame = x), NULL, "the flowFrame")
+}
+
+#' @export
+adapt_container.flowSet <- function(x, assay, layer) {
+  refuse_layers(assay, layer)
+  sheet <- x@phenoData@data
+  frames <- lapply(rlang::set_names(rownames(sheet)), function(name) x[[name]])
+  flow_cell_set(frames, plain_columns(sheet), "the flowSet")
+}
+
+flow_cell_set <- function(frames, sheet, origin) {
+  sets <- lapply(frames, flow_data_set)
+  aligned <- align_channels(sets, NULL, "antigen")
+  some_events <- function(at) {
+    events <- frames[[at]]@exprs
+    events[evenly_spaced(seq_len(nrow(events)), 2000), , drop = FALSE]
+  }
+  frame_part <- function(frame, unmixing, destination) {
+    events <- as_storage(frame@exprs)
+    if (!is.null(unmixing)) {
+      events[, unmixing$channels] <- events[, unmixing$channels, drop = FALSE] %*% unmixing$inverse
+    }
+    new_part("by_marker", nrow(events), by_marker = events, destination = destination)
+  }
+  unmixings <- choose_unmixings("auto", sets, aligned$channels, some_events)
+  samples <- data.frame(sample = as_labels(without_extension(names(frames))), file_name = as_labels(names(frames)))
+  samples[names(sheet)] <- sheet
+  origin <- paste0(if (any(lengths(unmixings) > 0)) "compensated values of ", origin)
+  parts <- unname(Map(frame_part, frames, unmixings, aligned$destinations))
+  with_values(file_cell_set(parts, aligned$channels, origin, samples))
+}
+
+# A frame's names and keywords, as open_data_sets() gives a file's.
+flow_data_set <- function(frame) {
+  as_text <- function(value) {
+    # flowCore keeps the spillover as a matrix.
+    paste(if (is.matrix(value)) c(ncol(value), colnames(value), t(value)) else value[is.atomic(value)], collapse = ",")
+  }
+  keywords <- vapply(frame@description, as_text, "")
+  names(keywords) <- toupper(names(keywords))
+  # The values are in memory, where anything may have been done to them.
+  keywords[c("$DATATYPE", "TRANSFORMATION")] <- c("F", "applied")
+  antigens <- as.character(frame@parameters@data$desc)
+  list(
+    channels = as.character(colnames(frame@exprs)),
+    antigens = replace(antigens, is.na(antigens), ""),
+    keywords = keywords[names(keywords) != "CELLSHIFT_UNCOMPENSATED"]
+  )
+}

@@ -1,0 +1,90 @@
+# What the name of a cytometry channel says of it.
+
+# Cadmium has its masses spelled out, because mouse genes such as Cd163 look like it.
+metal_tag <- local({
+  elements <- "(Y|Rh|Pd|Ag|In|Sn|Sb|Te|I|Xe|Cs|Ba|La|Ce|Pr|Nd|Pm|Sm|Eu|Gd|Tb|Dy|Ho|Er|Tm|Yb|Lu|Os|Ir|Pt|Au|Pb|Bi)"
+  masses <- "(89|1[0-9]{2}|20[0-9])"
+  sprintf("(%2$s%1$s|%1$s%2$s|(106|11[0-6])Cd|Cd(106|11[0-6]))(D[id])?", elements, masses)
+})
+
+dye_name <- paste0(
+  "(?i:FITC|PE|APC|PerCP|ECD|PC[57]|B(U?V|B|YG)[0-9]{3}|R[BY][0-9]{3}|AF[0-9]{3}|Alexa|Pacific|AmCyan|Qdot|",
+  "eFluor|Spark|FL ?[0-9]+)"
+)
+
+# "170Er_CD3", "CD3(Er170)Di" and "CD3 FITC" are all "CD3". A metal or a dye alone leaves "".
+bare_antigens <- function(names) {
+  names <- gsub(sprintf("(^|[ _.(-]+)%s($|[)]D[id]$|[ _.)-]+)", metal_tag), "", without_compensation_mark(names))
+  sub(sprintf("(^|[ _.;:-]+)%s($|[ _.;-].*)", dye_name), "", names, perl = TRUE)
+}
+
+# FlowJo and others put these on the channels that they have compensated.
+without_compensation_mark <- function(channels) {
+  sub("^(FJ)?Comp[-.]|^<(.*)>$", "\\2", channels)
+}
+
+is_scatter <- function(names) {
+  grepl("^([VB]-?)?(FSC|SSC|[FS]S($|[ ._-]))|scatter|lightloss", without_compensation_mark(names), ignore.case = TRUE)
+}
+
+# Whether a name is no more than a detector's, a metal's or a dye's, or says that there is no stain.
+is_unnamed <- function(antigens) {
+  bare <- bare_antigens(antigens)
+  is.na(antigens) | grepl("^[ ._-]*$|^(empty|blank|unstained|unused|none|n/?a)([ ._-]*[0-9]*)$", bare, TRUE)
+}
+
+# Channels that measure something other than the cell's markers, or that software added.
+is_housekeeping <- function(names) {
+  key <- function(names) gsub("[^a-z0-9]", "", tolower(names))
+  grepl(housekeeping, key(names)) | grepl(housekeeping, key(bare_antigens(names))) | grepl(technical, tolower(names))
+}
+
+housekeeping <- paste0(
+  "^(time|(cell|event)?length|(event|cell|file|row|orig|original)(number|num|no|id|index)|events?|index|",
+  "(sample|patient|donor|subject|mouse|batch|(meta)?cluster|label|condition|group|population|gate)",
+  "(number|num|no|id|index)?|flowsom.*|phenograph.*|leiden.*|louvain.*|goodcells|",
+  "center|offset|width|residual|beaddist|bc(separation)?dist|mahalanobisdist|",
+  "(barcode|bc|mcb)[0-9]*|dna[0-9]*|iridium[0-9]*|intercalator[0-9]*|(eq)?beads?[0-9]*|background|bckg[0-9]*|",
+  "ld|live|dead|dapi|7aad|pi|af[ah]?|autofluorescence[ah]?)$"
+)
+
+technical <- paste0(
+  "(^|[^a-z])time($|[^a-z])|^hdr-|pulse.?width|event.?count|",
+  "viab|live.?dead|cisplatin|cispt|zombie|ghost.?dye|sytox|(^|[^a-z])(fvd|fvs[0-9]*)($|[^a-z])"
+)
+
+is_embedding <- function(names) {
+  key <- gsub("[^a-z0-9]", "", tolower(names))
+  # PC5 and PC7 are also dyes.
+  grepl("^x?(umap|(fi|opt|bh)?t?sne|pca|phate|embedsom|trimap|pacmap|diffmap)([0-9]+|[xyz])$", key) |
+    "pc1" %in% key & grepl("^pc[0-9]+$", key)
+}
+
+# Which channels are markers, as far as their names tell. `antigens` may repeat the channels' names.
+is_marker_by_name <- function(channels, antigens = channels) {
+  is_kept <- !is_housekeeping(channels) & !is_housekeeping(antigens)
+  is_marker <- is_kept & !is_embedding(channels) & !is_embedding(antigens)
+  is_stain <- is_marker & !is_scatter(channels)
+  # A table has one name for each column, and there only a metal or a dye shows that it is a detector's.
+  is_blank <- is_unnamed(antigens) | !identical(antigens, channels) & antigens == channels & is_detector(channels)
+  if (any(is_stain & !is_blank)) {
+    is_marker <- is_marker & !(is_stain & is_blank)
+  }
+  # FlowJo can export a channel both before and after compensation.
+  bare <- without_compensation_mark(channels)
+  is_marker <- is_marker & !channels %in% bare[bare != channels]
+  if (any(is_marker)) is_marker else is_kept
+}
+
+is_detector <- function(channels) {
+  grepl("-[AHW]$", channels)
+}
+
+# Whether some features are a panel of antibodies. None of these names is a human gene's symbol.
+are_marker_names <- function(names) {
+  if (length(names) == 0 || length(names) > 100) {
+    return(FALSE)
+  }
+  antigens <- "^(CD(3|8|8[ab]|11[abc]|15|16|20|25|45|45R[AO]|56|57|62L|123|127|161)|HLA.?DR|EpCAM|Ki.?67|Ig[DM]|B220)$"
+  sum(grepl(antigens, bare_antigens(names)) | grepl(paste0(metal_tag, "|^[FS]SC[-.][AHW]$"), names)) >= 2
+}

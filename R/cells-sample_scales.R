@@ -1,0 +1,108 @@
+# Comparisons between a study's samples that show a column to be no marker, or a sample to be on another scale.
+
+# The files or the columns of labels that may say which sample each of `some` cells is from.
+sample_labels <- function(cells, some) {
+  table <- private(cells)$cell_data
+  is_sample <- grepl("sample|patient|donor|subject|mouse|file|batch|well|^id$|^orig.ident$", names(table), TRUE)
+  labels <- lapply(Filter(is_plain_vector, as.list(table)[is_sample]), `[`, some)
+  files <- private(cells)$samples
+  if (!is.null(files)) {
+    file <- findInterval(private(cells)$columns[some] - 1, cumsum(files$sizes)) + 1
+    labels <- c(list((files$table$file_name %||% seq_along(files$sizes))[file]), labels)
+  }
+  labels
+}
+
+# Whether each column of `values`, which are those of `some` cells, is constant within samples, as age
+# is. `roles` are further labels of all the cells.
+is_sample_property <- function(cells, some, values, roles) {
+  is_property <- logical(ncol(values))
+  for (labels in c(sample_labels(cells, some), lapply(roles, `[`, some))) {
+    first <- match(labels, labels)
+    if (length(unique(first)) <= length(first) / 2) {
+      # A marker that no cell here expresses may still be one.
+      is_property <- is_property |
+        colSums(values != values[first, , drop = FALSE], na.rm = TRUE) == 0 & colSums(values != 0, na.rm = TRUE) > 0
+    }
+  }
+  is_property
+}
+
+# For each sample with enough cells, how high each of `features` goes: a matrix with samples as rows.
+sample_tops <- function(cells, kept, features) {
+  some <- evenly_spaced(kept %||% seq_len(ncol(cells)), max(4000, 30 * length(private(cells)$parts)))
+  values <- abs(marker_values(cells, some, features))
+  values[!is.finite(values)] <- 0
+  members <- lapply(sample_labels(cells, some), function(labels) split(seq_along(some), labels, drop = TRUE))
+  members <- c(unlist(unname(members), recursive = FALSE), list("the data" = seq_along(some)))
+  members <- members[lengths(members) >= 20]
+  top <- function(rows) {
+    own <- values[rows, , drop = FALSE]
+    own[cbind(max.col(t(own), "first"), seq_along(features))]
+  }
+  matrix(vapply(members, top, numeric(length(features))), ncol = length(features), byrow = TRUE) |>
+    `rownames<-`(names(members))
+}
+
+# Intensities reach the hundreds in some marker, and their asinh does not reach ten in any.
+looks_transformed <- function(tops) {
+  rowSums(tops > 10) == 0 & rowSums(tops %% 1 != 0) > 0
+}
+
+refuse_mixed_scales <- function(cells, kept, features) {
+  stains <- features[!is_scatter(channel_names_of(cells)[features])]
+  if (length(stains) < 2 || length(sample_labels(cells, 1)) == 0) {
+    return()
+  }
+  tops <- sample_tops(cells, kept, stains)
+  odd <- rownames(tops)[looks_transformed(tops)]
+  if (length(odd) > 0 && any(rowMeans(tops > 50) >= 0.25)) {
+    refuse_scale("{.val {odd}} seem{?s/} to be transformed already, and the other samples do not.")
+  }
+}
+
+# `trained` is a model's preprocessing, and `positions` are its markers in the new cells.
+refuse_other_scale <- function(trained, cells, positions) {
+  cofactor <- trained$cofactor %||% rep(NA_real_, length(positions))
+  high <- ifelse(is.na(cofactor), trained$high, sinh(trained$high) * cofactor)
+  is_stain <- !is_scatter(trained$markers)
+  tops <- sample_tops(cells, NULL, positions)
+  is_linear <- is_stain & high > 50
+  if (sum(is_linear) >= max(2, sum(is_stain) / 4)) {
+    odd <- rownames(tops)[looks_transformed(tops[, is_linear, drop = FALSE])]
+    if (length(odd) > 0) {
+      refuse_scale("The model was fitted to intensities, but those of {.val {odd}} seem to be transformed already.")
+    }
+  }
+  is_small <- is_stain & is.na(cofactor) & pmax(high, -trained$low) <= 20
+  odd <- rownames(tops)[rowSums(tops[, is_small, drop = FALSE] > 60) >= max(2, sum(is_small) / 4)]
+  if (length(odd) > 0) {
+    refuse_scale("The model was fitted to transformed values, but those of {.val {odd}} seem not to be.")
+  }
+  refuse_other_compensation(trained, cells)
+}
+
+refuse_scale <- function(problem, env = parent.frame()) {
+  advice <- "Give every sample on one scale. For a transformed one, {.code cofactor * sinh(x)} is the way back."
+  fail(c(problem, i = advice), "cellshift_other_scale", env)
+}
+
+# Whether the cells are from files that state a spillover, and were read without it.
+is_uncompensated <- function(cells) {
+  any(vapply(private(cells)$parts, function(part) isTRUE(part$is_uncompensated), TRUE))
+}
+
+refuse_other_compensation <- function(trained, cells) {
+  # Release 0.2.0 compensated only when asked to, and then said so in the origin.
+  was_plain <- trained$uncompensated %||%
+    grepl("^(?!compensated values of ).*(FCS files|[.](fcs|lmd))$", trained$origin %||% "", TRUE, perl = TRUE)
+  if (was_plain && isTRUE(private(cells)$compensated_unasked)) {
+    fail(
+      c(
+        "The model was fitted to files that were read without compensation, and these were compensated.",
+        i = "Read them with {.code read_fcs(compensate = FALSE)}, or fit the model again."
+      ),
+      "cellshift_other_scale"
+    )
+  }
+}

@@ -1,0 +1,145 @@
+# Which files below some folders are the samples' counts, with each cell in one of them only.
+
+mtx_name <- "matrix\\.mtx(\\.gz)?$"
+
+# The files of counts, each named by the path that stands for its sample.
+find_10x <- function(paths, genome) {
+  below <- lapply(paths, matrices_below)
+  found <- unlist(below)
+  refuse_repeated(found)
+  stem <- sub(paste0("[-_./]?(", mtx_name, "|\\.h5$)"), "", found, ignore.case = TRUE)
+  # What is left of a path without the names that Cell Ranger, STARsolo and CellBender give is the sample's.
+  own_names <- paste0(
+    "([-_./]?Solo[.]out/[^/]+)?(/outs)?(/count)?",
+    "([-_./](sample_)?(filtered|raw)(_(feature|gene)_bc_matri[a-z_5]*(/[^/]+)?)?)?(_seurat)?$"
+  )
+  samples <- sub(own_names, "", stem)
+  ending <- substring(stem, nchar(samples) + 1)
+
+  # Cell Ranger 2 writes a folder for each genome.
+  genomes <- ifelse(grepl("_bc_matrices[a-z_]*/[^/]+$", stem), basename(stem), NA)
+  is_kept <- is.na(genomes) | genomes %in% (genome %||% genomes)
+  if (!any(is_kept) || is.null(genome) && length(unique(stats::na.omit(genomes))) > 1) {
+    fail(c(
+      "{.file {paths}} ha{?s/ve} the genomes {.val {unique(stats::na.omit(genomes))}}.",
+      i = "Choose one with {.arg genome}."
+    ))
+  }
+  is_kept <- is_kept & is_chosen_solo_kind(ending, samples) & !is_pooled_run(found)
+  # Filtered counts come first and raw ones last. Of one sample's forms, HDF5 is the quickest.
+  is_filtered <- grepl("[-_./]filtered", ending)
+  first <- order(samples, !is_filtered, grepl("[-_./]raw", ending), !endsWith(found, ".h5"), method = "radix")
+  first <- intersect(first, which(is_kept))
+  first <- first[!duplicated(samples[first])]
+  stats::setNames(found[first], samples[first])[order(rep(seq_along(paths), lengths(below))[first])]
+}
+
+matrices_below <- function(path) {
+  if (!dir.exists(path)) {
+    return(path)
+  }
+  found <- files_in(path, paste0(mtx_name, "|\\.h5$"), recursive = TRUE)
+  others <- "molecule_info|analysis\\.h5$|posterior\\.h5$|probe_bc|/SC_[A-Z_]+_CS/|Solo[.]out/(SJ|Velocyto)/"
+  found <- found[!grepl(others, substring(found, nchar(dirname(path)) + 1))]
+  if (length(found) == 0) {
+    fail("The folder {.file {path}} holds no data: neither {.file matrix.mtx} nor an {.file .h5} file.")
+  }
+  found
+}
+
+# STARsolo can count the same cells in several ways, and every sample must be counted in the same one.
+is_chosen_solo_kind <- function(endings, samples) {
+  kinds <- ifelse(grepl("Solo[.]out/", endings), sub(".*Solo[.]out/([^/]+).*", "\\1", endings), NA)
+  available <- sort_labels(unique(kinds))
+  if (length(available) < 2) {
+    return(TRUE)
+  }
+  chosen <- Find(function(kind) all(samples[!is.na(kinds)] %in% samples[kinds %in% kind]), available) %||%
+    fail("No one of STARsolo's {.val {available}} has every sample. Name the folders to read.")
+  tell("Read STARsolo's {.val {chosen}}. For {.or {.val {setdiff(available, chosen)}}}, name those folders.")
+  kinds %in% c(chosen, NA)
+}
+
+# A multiplexed run has a matrix of all its samples, beside one for each.
+is_pooled_run <- function(found) {
+  is_split <- grepl("/per_sample_outs/", found)
+  runs <- unique(sub("per_sample_outs/.*", "", found[is_split]))
+  !is_split & rowSums(outer(found, runs, startsWith)) > 0
+}
+
+# Whether each sample is new. `barcodes` are theirs, named by their paths. A matrix that joins others,
+# as those of `cellranger aggr` do, is not. Two versions of one sample are refused.
+are_new_cells <- function(barcodes) {
+  sequences <- function(at) sub("-[0-9]+$", "", barcodes[[at]])
+  are_within <- function(inner, outer) {
+    some <- sub("-[0-9]+$", "", evenly_spaced(barcodes[[inner]], 200))
+    mean(some %in% outer) > 0.8
+  }
+  paths <- names(barcodes)
+  libraries <- function(own) unique(sub(".*-", "", grep("-[0-9]+$", evenly_spaced(own, 200), value = TRUE)))
+  is_joined <- lengths(lapply(barcodes, libraries)) > 1
+  is_new <- rep(TRUE, length(paths))
+  for (at in which(is_joined)) {
+    joined <- sequences(at)
+    members <- Filter(function(other) are_within(other, joined), which(!is_joined))
+    if (length(members) > 0 && sum(lengths(barcodes[members])) < 0.95 * length(barcodes[[at]])) {
+      fail(c(
+        "{.file {paths[at]}} holds the cells of {.file {paths[members]}}, and others.",
+        i = "Name the ones to read."
+      ))
+    }
+    is_new[at] <- length(members) == 0
+  }
+  # Unrelated samples may share barcodes, as plates do, so only a file within another's run is compared.
+  for (at in seq_along(paths)) {
+    for (inner in which(startsWith(paths, paste0(paths[at], "/")) | is_corrected_copy(paths, paths[at]))) {
+      if (is_new[at] && (are_within(inner, sequences(at)) || are_within(at, sequences(inner)))) {
+        fail(c("{.file {paths[c(at, inner)]}} hold the same cells.", i = "Name the ones to read."))
+      }
+    }
+  }
+  if (!all(is_new)) {
+    tell("Did not read {.file {paths[!is_new]}}, whose cells are those of the other samples.")
+  }
+  is_new
+}
+
+is_corrected_copy <- function(paths, original) {
+  grepl("cellbender|soupx|decontx", paths, ignore.case = TRUE) &
+    grepl(basename(original), paths, fixed = TRUE) &
+    paths != original
+}
+
+# Which barcodes to keep, or NULL for all. Empty droplets are kept only if `min_counts` says so.
+called_cells <- function(cells, matrices, min_counts) {
+  parts <- private(cells)$parts
+  sizes <- vapply(parts, `[[`, 0L, "cells")
+  totals <- function(columns) {
+    private(cells)$columns <- columns
+    call_on_cells(wrap__total_by_cell, cells, columns, threads = NULL, task = "Reading counts")
+  }
+  if (!is.null(min_counts)) {
+    is_cell <- totals(private(cells)$columns) >= min_counts
+    lost <- tabulate(rep(seq_along(sizes), sizes)[is_cell], length(sizes)) == 0
+    if (any(lost)) {
+      fail("No barcode of {.file {matrices[lost]}} has {min_counts} counts.")
+    }
+    return(is_cell)
+  }
+  ending <- substring(matrices, nchar(names(matrices)) + 1)
+  is_sparse <- sizes >= 500 & vapply(parts, `[[`, 0, "entries") < 200 * sizes
+  for (at in which(!grepl("[-_./]filtered", ending) & (is_sparse | grepl("[-_./]raw", ending)))) {
+    depth <- sort(totals(sum(sizes[seq_len(at - 1)]) + seq_len(sizes[at])))
+    # Half of all counts are in barcodes at least this deep, and those are cells.
+    typical <- depth[which.max(cumsum(depth) >= sum(depth) / 2)]
+    if (mean(depth < min(typical / 10, 200)) > 0.5) {
+      fail(
+        c(
+          "Most of the {with_commas(sizes[at])} barcodes of {.file {matrices[at]}} are empty droplets.",
+          i = "Give the filtered counts, or keep the barcodes that reach {.arg min_counts}."
+        ),
+        "cellshift_empty_droplets"
+      )
+    }
+  }
+}

@@ -1,0 +1,76 @@
+# Spillover matrices: how much of each dye's light reaches the other detectors of a flow cytometer.
+
+spillover_keywords <- c("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER")
+
+# The keyword is a count, that many names, and then the matrix by rows. NULL if it has no matrix, and
+# a matrix of NA if that cannot be read.
+stated_spillover <- function(keywords) {
+  text <- as.character(keywords[intersect(spillover_keywords, names(keywords))])[1]
+  fields <- trimws(strsplit(text, ",", fixed = TRUE)[[1]])
+  count <- suppressWarnings(as.integer(fields[1]))
+  if (!isTRUE(count >= 1 && length(fields) > 1 + count)) {
+    return(NULL)
+  }
+  values <- fields[-seq_len(1 + count)]
+  # Software in some languages writes a decimal comma, which cuts every number in two.
+  if (length(values) == 2 * count^2) {
+    values <- paste(values[c(TRUE, FALSE)], values[c(FALSE, TRUE)], sep = ".")
+  }
+  values <- if (length(values) == count^2) suppressWarnings(as.numeric(values)) else NA_real_
+  matrix(values, count, count, byrow = TRUE, dimnames = list(NULL, fields[1 + seq_len(count)]))
+}
+
+given_spillover <- function(compensate) {
+  spillover <- if (length(dim(compensate)) == 2) as.matrix(compensate)
+  is_square <- is.numeric(spillover) && nrow(spillover) == ncol(spillover) && all(is.finite(spillover))
+  if (!is_square || is.null(colnames(spillover))) {
+    fail("{.arg compensate} must be \"auto\", TRUE, FALSE, or a square matrix with columns named by channel.")
+  }
+  if (setequal(rownames(spillover), colnames(spillover))) {
+    spillover <- spillover[colnames(spillover), , drop = FALSE]
+  }
+  spillover
+}
+
+# Spectral instruments state a matrix that is the identity but for rounding.
+mixes_channels <- function(spillover) {
+  !is.null(spillover) && !isTRUE(max(abs(spillover - diag(nrow(spillover)))) < 1e-4)
+}
+
+# The positions of a data set's mixed `channels`, and the `inverse` of their spillover. `known` are the
+# channels of the study, whose antigens the matrix may use for names.
+unmixing <- function(spillover, set, file, known) {
+  way_out <- c(i = "Give a matrix as {.arg compensate}, or set {.code compensate = FALSE}.")
+  if (is.null(spillover) || !all(is.finite(spillover))) {
+    fail(c("{.file {file}} has no spillover matrix, or an incomplete one.", way_out))
+  }
+  if (any(abs(diag(spillover) - 1) > 0.5)) {
+    fail(c(
+      "The spillover's diagonal for {.file {file}} is not near 1: it has {.val {unique(range(diag(spillover)))}}.",
+      i = "Give {.arg compensate} as fractions and not percentages, with the rows in the order of the columns."
+    ))
+  }
+  names <- colnames(spillover)
+  channels <- match(names, set$channels)
+  # FlowJo writes a slash in a channel's name as an underscore.
+  others <- list(
+    set$antigens,
+    known$marker_name[match(set$channels, known$channel_name)],
+    chartr("_", "/", set$channels)
+  )
+  for (aliases in others) {
+    channels <- ifelse(is.na(channels) & !names %in% aliases[duplicated(aliases)], match(names, aliases), channels)
+  }
+  # Some instruments number the channels there.
+  if (all(is.na(channels)) && all(names %in% seq_along(set$channels))) {
+    channels <- as.integer(names)
+  }
+  if (anyNA(channels) || anyDuplicated(channels)) {
+    names <- names[is.na(channels) | duplicated(channels)]
+    fail(c("The spillover matrix names {.val {names}}, which {.file {file}} does not have exactly once.", way_out))
+  }
+  if (rcond(spillover) < 1e-12) {
+    fail(c("The spillover matrix for {.file {file}} is singular, so it cannot be undone.", way_out))
+  }
+  list(channels = channels, inverse = solve(spillover))
+}

@@ -1,0 +1,48 @@
+//! A source whose cells are changed as they are read.
+
+use rayon::prelude::*;
+
+use super::panel::transformed;
+use super::{Cell, CellSource, Form};
+use crate::Result;
+
+pub enum Change {
+    /// Back to the counts that the values were made from.
+    Counts(Form),
+    /// `asinh(x / cofactor)`, by marker. A marker whose cofactor is NaN stays as it is.
+    Asinh(Vec<f64>),
+}
+
+pub struct Mapped<'a> {
+    pub source: Box<dyn CellSource + 'a>,
+    pub change: Change,
+}
+
+impl CellSource for Mapped<'_> {
+    fn genes(&self) -> usize {
+        self.source.genes()
+    }
+
+    fn cells(&self) -> usize {
+        self.source.cells()
+    }
+
+    fn bytes_per_cell(&self) -> usize {
+        match self.source.bytes_per_cell() {
+            0 => 4 * self.genes(),
+            own => own,
+        }
+    }
+
+    fn is_remote(&self) -> bool {
+        self.source.is_remote()
+    }
+
+    fn read(&self, cells: &[usize]) -> Result<Vec<Cell<'_>>> {
+        let changed = self.source.read(cells)?.into_par_iter().map(|cell| match &self.change {
+            Change::Counts(form) => form.recover(cell),
+            Change::Asinh(cofactors) => cell.map(|marker, value| transformed(value, cofactors[marker])),
+        });
+        Ok(changed.collect())
+    }
+}

@@ -1,0 +1,143 @@
+//! Gets counts back from values that were scaled by cell, and perhaps logged.
+//!
+//! Without the logarithm, a cell's values are its counts times one factor. So they are whole multiples
+//! of a unit, which is nearly always the smallest of them.
+
+use std::f64::consts::{LN_2, LN_10};
+
+use super::Cell;
+
+/// What was done to the counts after they were scaled.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Form {
+    /// The natural logarithm of the logarithm's base, or zero if none was taken.
+    pub rate: f64,
+    /// How far from whole, as a share of itself, a count may come out.
+    pub tolerance: f64,
+}
+
+/// The logarithms in use: natural, to base 2 and to base 10.
+pub const RATES: [f64; 3] = [1.0, LN_2, LN_10];
+/// For single precision, and for text with three decimals.
+const TOLERANCES: [f64; 2] = [1e-5, 4e-3];
+
+impl Form {
+    /// The first form under which the cell's counts come out whole.
+    pub fn of(cell: &Cell) -> Option<Self> {
+        Self::all().find(|form| form.whole_counts(cell).is_some())
+    }
+
+    fn all() -> impl Iterator<Item = Self> {
+        let with = |tolerance| [0.0].into_iter().chain(RATES).map(move |rate| Self { rate, tolerance });
+        TOLERANCES.into_iter().flat_map(with)
+    }
+
+    /// A cell's counts. This form is tried first, since a study's samples may differ.
+    pub fn recover<'a>(self, cell: Cell<'a>) -> Cell<'a> {
+        let are_counts = || self.rate > 0.0 && cell.values.iter().all(|value| value.fract() == 0.0);
+        if are_counts() || !cell.values.iter().all(|value| value.is_finite()) {
+            return cell;
+        }
+        let others = Self::all().filter(|other| other.tolerance <= self.tolerance && *other != self);
+        let whole = [self].into_iter().chain(others).find_map(|form| form.whole_counts(&cell));
+        whole.unwrap_or_else(|| self.estimated_counts(&cell))
+    }
+
+    /// The values without their logarithm, less the value that stands for a count of zero.
+    fn unlogged(self, cell: &Cell, zero: f64) -> (Vec<i32>, Vec<f64>) {
+        let undo = |value: f64| if self.rate > 0.0 { (value * self.rate).exp_m1() } else { value };
+        // Most of a cell's values are the same few.
+        let mut known = [(f64::NAN, 0.0); 16];
+        let mut remembered = |value: f64| {
+            let slot = &mut known[(value.to_bits().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 60) as usize];
+            if slot.0 != value {
+                *slot = (value, undo(value - zero));
+            }
+            slot.1
+        };
+        let counted = cell.entries().filter(|&(_, value)| value != zero);
+        counted.map(|(gene, value)| (gene as i32, remembered(value))).unzip()
+    }
+
+    fn whole_counts(self, cell: &Cell) -> Option<Cell<'static>> {
+        let with_zero_at = |zero: f64| {
+            let (genes, mut values) = self.unlogged(cell, zero);
+            let scale = self.whole_scale(&values)?;
+            values.iter_mut().for_each(|value| *value = (*value * scale + 0.5).floor());
+            Some(Cell { genes: Some(genes.into()), values: values.into() })
+        };
+        with_zero_at(0.0).or_else(|| with_zero_at(floor(cell)?))
+    }
+
+    /// The smallest factor that makes the values whole.
+    fn whole_scale(self, values: &[f64]) -> Option<f64> {
+        let smallest = values.iter().copied().fold(f64::INFINITY, f64::min);
+        let next = values.iter().copied().filter(|&value| value > smallest).fold(f64::INFINITY, f64::min);
+        let fits = |scale: &f64| {
+            // A large count is whole within any tolerance, so the small ones must be there to judge by.
+            (next.is_infinite() || next * scale * self.tolerance < 0.05)
+                && values.iter().map(|value| value * scale).all(|count| {
+                    count < 1e9 && (count - (count + 0.5).floor()).abs() <= count * self.tolerance
+                })
+        };
+        if smallest <= 0.0 {
+            return None;
+        }
+        Some(1.0 / smallest).filter(fits).or_else(|| {
+            // The smallest count is over one. Few distinct values would fit some large count by chance.
+            let most = distinct(values).pow(2).min((0.02 / self.tolerance) as usize);
+            (2..=most).map(|count| count as f64 / smallest).find(fits)
+        })
+    }
+
+    /// For counts that were fractional to begin with. Over a quarter of a cell's genes have one count.
+    fn estimated_counts(self, cell: &Cell) -> Cell<'static> {
+        let (genes, mut values) = self.unlogged(cell, 0.0);
+        if !values.is_empty() {
+            let unit = *values.clone().select_nth_unstable_by(values.len() / 4, f64::total_cmp).1;
+            values.iter_mut().for_each(|value| *value /= unit.abs());
+        }
+        Cell { genes: Some(genes.into()), values: values.into() }
+    }
+}
+
+/// What zeros became, if the pseudocount was not one: the lowest value, which many genes share.
+fn floor(cell: &Cell) -> Option<f64> {
+    let lowest = cell.values.iter().copied().fold(f64::INFINITY, f64::min);
+    let sharing = cell.values.iter().filter(|&&value| value == lowest).count();
+    let is_full = cell.genes.as_ref().is_none_or(|genes| genes.last() == Some(&(genes.len() as i32 - 1)));
+    (is_full && lowest != 0.0 && sharing > 1).then_some(lowest)
+}
+
+pub(super) fn distinct(values: &[f64]) -> usize {
+    let mut sorted = values.to_vec();
+    sorted.sort_unstable_by(f64::total_cmp);
+    sorted.dedup();
+    sorted.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn recovered(counts: &[f64], store: impl Fn(f64) -> f64) -> Vec<f64> {
+        let cell = Cell::dense(counts.iter().map(|&count| store(count)).collect::<Vec<_>>());
+        let cell = Form::of(&cell).expect("a form").recover(cell);
+        (0..counts.len()).map(|gene| cell.get(gene)).collect()
+    }
+
+    #[test]
+    fn counts_come_back_from_any_base_factor_and_pseudocount() {
+        for counts in [[0.0, 1.0, 0.0, 7.0, 2.0, 950.0], [0.0, 3.0, 0.0, 7.0, 4.0, 11.0]] {
+            assert_eq!(recovered(&counts, |count| count * 3.7), counts);
+            assert_eq!(recovered(&counts, |count| f64::from((count * 3.7).ln_1p() as f32)), counts);
+            assert_eq!(recovered(&counts, |count| (count * 0.31 + 1.0).log2()), counts);
+            assert_eq!(recovered(&counts, |count| (count * 412.3 + 0.1).log10()), counts);
+        }
+    }
+
+    #[test]
+    fn residuals_have_no_form() {
+        assert_eq!(Form::of(&Cell::dense(vec![-0.31, 0.52, -0.12, 2.7, -0.77])), None);
+    }
+}
