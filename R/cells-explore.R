@@ -120,11 +120,3 @@ print.summary.cell_set <- function(x, ...) {
   print(list2DF(lapply(x$markers, function(own) if (is.double(own)) round(own, 2) else own)), row.names = FALSE)
   invisible(x)
 }
-
-# `values` are cells × markers.
-transform_markers <- function(values, cofactor) {
-  for (marker in which(!is.na(cofactor))) {
-    values[, marker] <- asinh(values[, marker] / cofactor[marker])
-  }
-  values
-}

@@ -11,6 +11,7 @@ mod neighbours;
 mod network;
 mod quantiles;
 mod scratch;
+mod values;
 
 use extendr_api::prelude::*;
 
@@ -27,4 +28,5 @@ extendr_module! {
     use network;
     use quantiles;
     use scratch;
+    use values;
 }
