@@ -132,9 +132,14 @@ cell_column <- function(cells, name, argument) {
 }
 
 spread_over_cells <- function(cells, of_samples) {
-  values <- rep.int(of_samples, private(cells)$samples$sizes)
+  sizes <- private(cells)$samples$sizes
+  columns <- private(cells)$columns
+  if (!is_whole(columns, sum(sizes))) {
+    return(unname(of_samples)[findInterval(columns - 1, cumsum(sizes)) + 1L])
+  }
+  values <- rep.int(unclass(of_samples), sizes)
   attributes(values) <- attributes(unname(of_samples))
-  if (is_whole(private(cells)$columns, length(values))) values else values[private(cells)$columns]
+  values
 }
 
 read_column <- function(meta, name, argument) {

@@ -47,7 +47,7 @@ warn_of_drift <- function(model, cells, samples, threads) {
     samples <- cell_labels(cells, samples, "samples")
   }
   # Medians need few cells, so a large cohort is not read twice.
-  some <- evenly_spaced(seq_len(ncol(cells)), min(ncol(cells), density_cells(model, 60000)))
+  some <- evenly_spaced(seq_len(ncol(cells)), min(ncol(cells), density_cells(model, 50000)))
   cells <- cells[, some]
   groups <- if (is.factor(samples)) {
     samples[some]

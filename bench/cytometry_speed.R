@@ -58,6 +58,18 @@ run_cases(list(
       beside("autoencoder", autoencoder, peer(autoencoder, 0.9 * 687000, "squared"))
     )
   },
+  # Whole fits under the defaults, and the error on cells that they did not see.
+  reference = function() {
+    data <- like_marrow(550000, 36, 22)
+    is_reference <- data$sample <= 20
+    x <- data$x[is_reference, ]
+    fit <- function(threads) {
+      time <- system.time(model <- fit_abnormality(x, samples = data$sample[is_reference], threads = threads))
+      error <- mean(predict(model, data$x[!is_reference, ], samples = data$sample[!is_reference]))
+      data.frame(threads, seconds = time[["elapsed"]], cpu = sum(time[1:2]), held_out_error = error)
+    }
+    do.call(rbind, lapply(unique(c(1, cores)), fit))
+  },
   prediction = function() {
     data <- like_marrow(670000, 36, 100)
     models <- list(

@@ -47,8 +47,8 @@ local_modules <- function(kind, inputs, outputs, env = parent.frame()) {
 }
 
 # A model's input, in plain R.
-scaled_markers <- function(model, x) {
-  with(model$preprocessing, t((asinh(t(x[, markers, drop = FALSE]) / cofactor) - low) / (high - low)))
+scaled_markers <- function(model, x, floor = -Inf) {
+  with(model$preprocessing, t((pmax(asinh(t(x[, markers, drop = FALSE]) / cofactor), floor) - low) / (high - low)))
 }
 
 # The novelty of docs/cytometry.md, up to a constant, from the cells that `is_training`.
@@ -56,7 +56,9 @@ novelty_by_hand <- function(x, component, is_training, by_share = FALSE, band = 
   members <- lapply(split(seq_len(nrow(x)), component), function(own) x[own[is_training[own]], , drop = FALSE])
   bands <- (seq_len(ncol(x)) - 1) %/% band
   scatter <- lapply(members, function(own) crossprod(scale(own, scale = FALSE)) * outer(bands, bands, "=="))
-  pooled <- Reduce(`+`, scatter) / sum(is_training)
+  sizes <- vapply(members, nrow, 0)
+  weights <- pmin(1, 10 * band / sizes)
+  pooled <- Reduce(`+`, Map(`*`, scatter, weights)) / sum(weights * sizes)
   diag(pooled) <- 1.02 * diag(pooled) + 1e-6
   of_component <- function(cells, own, scatter) {
     covariance <- (scatter + 10 * band * pooled) / (nrow(own) + 10 * band)

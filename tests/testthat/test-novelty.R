@@ -7,14 +7,14 @@ model <- fit_classifier(training, "cell_type", samples = "sample", test = 0)
 test_that("novelty is the t density of the most probable class, for few markers and for many", {
   expect_by_hand <- function(model, x, labels, ...) {
     classes <- suppressWarnings(predict(model, x, max_novelty = Inf))
-    scaled <- scaled_markers(model, x)
+    scaled <- scaled_markers(model, x, floor = -0.5)
     is_training <- rep(c(TRUE, FALSE), each = nrow(x))
     expected <- novelty_by_hand(rbind(scaled, scaled), c(factor(labels), classes), is_training, ...)[!is_training]
     expect_lt(sd(suppressWarnings(predict(model, x, "novelty")) - expected), 1e-3)
   }
   expect_by_hand(model, training, training$cell_type)
   for (markers in c(1, 7, 131)) {
-    x <- matrix(rexp(300 * markers, 0.02), 300, dimnames = list(NULL, paste0("m", seq_len(markers))))
+    x <- matrix(rexp(300 * markers, 0.02) - 10, 300, dimnames = list(NULL, paste0("m", seq_len(markers))))
     fitted <- fit_classifier(x, rep(1:3, 100), cofactor = 5, test = 0, epochs = 1)
     expect_by_hand(fitted, x, rep(1:3, 100), band = if (markers > 128) 4 else markers)
   }

@@ -29,8 +29,7 @@ impl Examples {
         let empty = || Scaling { low: vec![f32::INFINITY; width], high: vec![f32::NEG_INFINITY; width] };
         let widen = |mut range: Scaling, values: &[f32]| {
             for ((low, high), &value) in range.low.iter_mut().zip(&mut range.high).zip(values) {
-                (*low, *high) =
-                    (if value < *low { value } else { *low }, if value > *high { value } else { *high });
+                (*low, *high) = (low.min(value), high.max(value));
             }
             range
         };

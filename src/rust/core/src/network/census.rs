@@ -75,11 +75,17 @@ pub struct Reference<'a> {
 
 impl Reference<'_> {
     /// Each cell's region, and its novelty there. `first` is the number of the first cell in the panel.
-    pub(super) fn place(&self, tiles: &[Tile], first: usize, count: usize) -> (Vec<u32>, Vec<f32>) {
-        let blocks = tiles.chunks_exact(tiles.len() / count.div_ceil(TILE));
+    pub(super) fn place(
+        &self,
+        tiles: &[Tile],
+        floors: &[f32],
+        first: usize,
+        count: usize,
+    ) -> (Vec<u32>, Vec<f32>) {
+        let blocks = tiles.chunks_exact(floors.len());
         let mut regions: Vec<u32> = blocks.flat_map(|block| self.centres.nearest(block)).collect();
         regions.truncate(count);
-        let novelty = self.densities.novelty(tiles, first, &regions);
+        let novelty = self.densities.novelty(tiles, floors, first, &regions);
         (regions, novelty)
     }
 }

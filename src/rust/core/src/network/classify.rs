@@ -1,6 +1,6 @@
 use faer::MatMut;
 
-use super::density::Densities;
+use super::density::{Densities, floors};
 use super::layers::Workspace;
 use super::loss::softmax;
 use super::predictor::{Outputs, Predictor, with_outputs};
@@ -42,7 +42,7 @@ pub fn classify(
     monitor: &Monitor,
 ) -> Result<Classified> {
     let empty = || Classified { ranges: Ranges::new(panel.width()), unknown: 0 };
-    let decisions = decision.split(panel.span_length());
+    let (decisions, floors) = (decision.split(panel.span_length()), floors(panel, scaling));
     let mut spans: Vec<_> = decisions.into_iter().map(|decision| (decision, empty())).collect();
     panel.scan(&mut spans, monitor, |(decision, found), own, cells| {
         with_outputs(panel, cells.clone(), scaling, &[network], monitor, |tiles, outputs| {
@@ -57,7 +57,7 @@ pub fn classify(
                 classes.extend(winners[0].0[..count].iter().map(|&class| class as u32));
             }
             if let Some(known) = known {
-                let novelty = known.densities.novelty(tiles, cells.start, &classes);
+                let novelty = known.densities.novelty(tiles, &floors, cells.start, &classes);
                 found.unknown += decision.record_novelty(own.start, &novelty, &all_gaps, known.limit);
             }
         })
@@ -82,9 +82,10 @@ with_simd! {
         let [mut best, mut highest] = [Tile::ZERO; 2];
         for (class, tile) in work.output().iter().enumerate() {
             for lane in 0..TILE {
-                let is_higher = tile.0[lane] > highest.0[lane];
-                best.0[lane] = if is_higher { class as f32 } else { best.0[lane] };
-                highest.0[lane] = if is_higher { tile.0[lane] } else { highest.0[lane] };
+                // Classes come in rising order, so the larger number is the later winner.
+                let winner = class as f32 * f32::from(tile.0[lane] > highest.0[lane]);
+                best.0[lane] = best.0[lane].max(winner);
+                highest.0[lane] = highest.0[lane].max(tile.0[lane]);
             }
         }
         (gaps, [best, highest])

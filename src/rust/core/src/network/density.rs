@@ -4,6 +4,7 @@ use faer::Mat;
 use pulp::Simd;
 use rayon::prelude::*;
 
+use crate::cells::{Panel, Scaling};
 use crate::numeric::dense::{Cholesky, outer};
 use crate::numeric::fast;
 use crate::numeric::tile::{TILE, Tile, with_simd};
@@ -18,6 +19,19 @@ const RIDGE: f64 = 0.02;
 const LEAST_VARIANCE: f64 = 1e-6;
 /// A component with fewer cells than this, after some were left out, borrows its nearest neighbour.
 const FEWEST_CELLS: usize = 3;
+
+/// Transformed intensities below this are all alike. They are the noise of compensation, and not dimmer cells.
+const FLOOR: f32 = -0.5;
+
+/// By marker, the least scaled value that a density tells apart from those below it.
+pub fn floors(panel: &Panel, scaling: &Scaling) -> Vec<f32> {
+    let of_marker = |marker: usize| {
+        let is_transformed = panel.cofactors.as_ref().is_some_and(|cofactors| !cofactors[marker].is_nan());
+        let (low, scale) = scaling.of(marker);
+        if is_transformed { (FLOOR - low) * scale } else { f32::NEG_INFINITY }
+    };
+    (0..panel.width()).map(of_marker).collect()
+}
 
 /// A distribution for each component, which is a class or a region, over scaled markers.
 #[derive(Default)]
@@ -42,7 +56,8 @@ fn bands(width: usize) -> impl Iterator<Item = (usize, usize)> {
 
 /// The cells that densities are fitted to.
 pub struct Members<'a> {
-    pub width: usize,
+    /// From `floors()`, and so one for each marker.
+    pub floors: &'a [f32],
     pub rows: &'a [f32],
     /// Each cell's component. Every number below `count` is some cell's.
     pub components: &'a [u32],
@@ -59,14 +74,16 @@ struct Moments {
 }
 
 impl Moments {
-    fn new(rows: &[&[f32]], width: usize) -> Self {
+    fn new(rows: &[&[f32]], floors: &[f32]) -> Self {
+        let width = floors.len();
+        let value = |cell: usize, marker: usize| f64::from(rows[cell][marker].max(floors[marker]));
         let mut mean = vec![0.0; width];
-        for row in rows {
-            mean.iter_mut().zip(*row).for_each(|(sum, &value)| *sum += f64::from(value));
+        for cell in 0..rows.len() {
+            mean.iter_mut().enumerate().for_each(|(marker, sum)| *sum += value(cell, marker));
         }
         mean.iter_mut().for_each(|sum| *sum /= rows.len().max(1) as f64);
         let of_band = |(first, size): (usize, usize)| {
-            let centred = |i: usize, cell: usize| f64::from(rows[cell][first + i]) - mean[first + i];
+            let centred = |i: usize, cell: usize| value(cell, first + i) - mean[first + i];
             outer(Mat::from_fn(size, rows.len(), centred).as_ref())
         };
         Self { cells: rows.len(), scatter: bands(width).map(of_band).collect(), mean }
@@ -83,13 +100,13 @@ impl Density {
     pub fn fit(members: &Members, folds: usize, by_share: bool, monitor: &Monitor) -> Result<Vec<Self>> {
         let moments_without = |mask: i32| {
             let mut rows = vec![Vec::new(); members.count];
-            for (cell, row) in members.rows.chunks_exact(members.width).enumerate() {
+            for (cell, row) in members.rows.chunks_exact(members.floors.len()).enumerate() {
                 if members.left_out[cell] & mask == 0 {
                     rows[members.components[cell] as usize].push(row);
                 }
             }
             let of_component =
-                |rows: &Vec<&[f32]>| monitor.check().map(|()| Moments::new(rows, members.width));
+                |rows: &Vec<&[f32]>| monitor.check().map(|()| Moments::new(rows, members.floors));
             rows.par_iter().map(of_component).collect::<Result<Vec<_>>>()
         };
         let whole = moments_without(0)?;
@@ -103,14 +120,17 @@ impl Density {
     fn from_moments(kept: &[Moments], whole: &[Moments], by_share: bool) -> Result<Self> {
         let width = kept[0].mean.len();
         let cells = kept.iter().map(|own| own.cells).sum::<usize>().max(1) as f64;
+        let borrowed = POOLED_CELLS_PER_MARKER * band_length(width) as f64;
+        // Large components count alike in the pooled covariance, so that it does not just copy the largest.
+        let weight = |own: &Moments| (borrowed / own.cells as f64).min(1.0);
+        let total = kept.iter().map(|own| weight(own) * own.cells as f64).sum::<f64>().max(1.0);
         let pool = |(band, (_, size)): (usize, (usize, usize))| {
-            let mut pooled =
-                kept.iter().fold(Mat::zeros(size, size), |sum, own| sum + &own.scatter[band]) / cells;
+            let add = |sum: Mat<f64>, own: &Moments| sum + &own.scatter[band] * (weight(own) / total);
+            let mut pooled = kept.iter().fold(Mat::zeros(size, size), add);
             (0..size).for_each(|i| pooled[(i, i)] = pooled[(i, i)] * (1.0 + RIDGE) + LEAST_VARIANCE);
             pooled
         };
         let pooled: Vec<Mat<f64>> = bands(width).enumerate().map(pool).collect();
-        let borrowed = POOLED_CELLS_PER_MARKER * band_length(width) as f64;
         let mut density = Self::default();
         for (own, place) in kept.iter().zip(whole) {
             let nearest = || {
@@ -169,55 +189,55 @@ impl Densities<'_> {
 
     /// Minus the log10 density of each cell of `tiles` in its component, up to a constant.
     /// `first` is the number of the first cell in the panel.
-    pub fn novelty(&self, tiles: &[Tile], first: usize, components: &[u32]) -> Vec<f32> {
-        thread_local!(static BUFFER: std::cell::Cell<Vec<Strip>> = const { std::cell::Cell::new(Vec::new()) });
-        let (count, width) = (self.components(), self.each[0].means.len() / self.components());
-
-        // The cells are sorted so that those of one strip share a matrix.
-        let key = |(cell, &own): (usize, &u32)| (self.unseen_by(first + cell) * count) as u32 + own;
-        let mut places: Vec<u32> = components.iter().enumerate().map(key).collect();
-        let mut next = vec![0; self.each.len() * count];
-        places.iter().for_each(|&key| next[key as usize] += 1);
-        let mut keys = Vec::new();
-        for (key, next) in next.iter_mut().enumerate() {
-            let size = std::mem::replace(next, keys.len() * STRIP);
-            keys.extend(std::iter::repeat_n(key, size.div_ceil(STRIP)));
-        }
-        for place in &mut places {
-            let next = &mut next[*place as usize];
-            (*place, *next) = (*next as u32, *next + 1);
-        }
-        // An odd length keeps the markers of one strip from competing for a place in the cache.
-        let (length, mut sorted) = (keys.len() | 1, BUFFER.take());
-        sorted.resize(sorted.len().max(length * width), Strip([0.0; STRIP]));
-        for (marker, strips) in sorted.chunks_exact_mut(length).take(width).enumerate() {
-            let values: &mut [f32] = bytemuck::cast_slice_mut(strips);
-            for (tile, places) in tiles[marker..].iter().step_by(width).zip(places.chunks(TILE)) {
-                places.iter().zip(&tile.0).for_each(|(&place, &value)| values[place as usize] = value);
+    pub fn novelty(&self, tiles: &[Tile], floors: &[f32], first: usize, components: &[u32]) -> Vec<f32> {
+        let (count, mut novelty) = (self.components(), vec![0.0; components.len()]);
+        let mut centred = vec![Strip([0.0; STRIP]); floors.len()];
+        let mut score = |key: usize, cells: &[u32; STRIP]| {
+            let found =
+                strip_novelty(&self.each[key / count], key % count, (tiles, cells), floors, &mut centred);
+            cells.iter().zip(found).for_each(|(&cell, value)| novelty[cell as usize] = value);
+        };
+        // Cells wait until a strip's worth of them share a matrix.
+        let mut waiting = vec![(0, [0; STRIP]); self.each.len() * count];
+        for (cell, &component) in components.iter().enumerate() {
+            let key = self.unseen_by(first + cell) * count + component as usize;
+            let (size, cells) = &mut waiting[key];
+            (cells[*size], *size) = (cell as u32, (*size + 1) % STRIP);
+            if *size == 0 {
+                score(key, cells);
             }
         }
-
-        let mut centred = vec![Strip([0.0; STRIP]); width];
-        let of_strip = |(at, key): (usize, &usize)| {
-            strip_novelty(&self.each[key / count], key % count, (&sorted[at..], length), &mut centred)
-        };
-        let found: Vec<[f32; STRIP]> = keys.iter().enumerate().map(of_strip).collect();
-        BUFFER.set(sorted);
-        places.iter().map(|&place| found.as_flattened()[place as usize]).collect()
+        for (key, (size, cells)) in waiting.iter_mut().enumerate().filter(|(_, own)| own.0 > 0) {
+            let last = cells[*size - 1];
+            cells[*size..].fill(last);
+            score(key, cells);
+        }
+        novelty
     }
 }
 
 with_simd! {
-    /// `strips` has the first marker's strip first, and says how far apart the others lie.
+    /// The novelty of some `cells` of the tiles, all in one component. `centred` is room to work in.
     fn strip_novelty<'a>(
-        simd, density: &'a Density, component: usize, strips: (&'a [Strip], usize), centred: &'a mut [Strip],
+        simd, density: &'a Density, component: usize, cells: (&'a [Tile], &'a [u32; STRIP]), floors: &'a [f32],
+        centred: &'a mut [Strip],
     ) -> [f32; STRIP] {
-        let (width, band) = (centred.len(), band_length(centred.len()));
-        for (marker, (out, mean)) in centred.iter_mut().zip(&density.means[component * width..]).enumerate() {
-            let values = &strips.0[marker * strips.1].0;
-            (0..STRIP).for_each(|lane| out.0[lane] = values[lane] - mean);
+        let ((tiles, cells), width, band) = (cells, centred.len(), band_length(centred.len()));
+        for (quarter, cells) in cells.as_chunks::<4>().0.iter().enumerate() {
+            let [a, b, c, d] = cells.map(|cell| &tiles[cell as usize / TILE * width..][..width]);
+            let lanes = cells.map(|cell| cell as usize % TILE);
+            for marker in 0..width {
+                centred[marker].0.as_chunks_mut::<4>().0[quarter] =
+                    [a[marker].0[lanes[0]], b[marker].0[lanes[1]], c[marker].0[lanes[2]], d[marker].0[lanes[3]]];
+            }
         }
-        let mut squares = [0.0; STRIP];
+        for ((strip, &floor), mean) in centred.iter_mut().zip(floors).zip(&density.means[component * width..]) {
+            let (floor, mean) = (simd.splat_f32s(floor), simd.splat_f32s(*mean));
+            for values in bytemuck::cast_slice_mut(&mut strip.0) {
+                *values = simd.sub_f32s(simd.max_f32s(*values, floor), mean);
+            }
+        }
+        let mut squares = Strip([0.0; STRIP]);
         for (values, rows) in centred.chunks(band).zip(density.whiteners[component * width * band..].chunks(band * band)) {
             let mut top = 0;
             while top + 4 <= values.len() {
@@ -230,11 +250,11 @@ with_simd! {
         }
         let power = (FREEDOM + width as f32) / 2.0 * std::f32::consts::LOG10_E;
         let offset = density.offsets[component];
-        for square in &mut squares {
+        for square in &mut squares.0 {
             // The limit keeps the novelty of an absurd value finite.
             *square = offset + power * fast::ln(1.0 + square.min(1e30) / FREEDOM);
         }
-        squares
+        squares.0
     }
 }
 
@@ -244,7 +264,7 @@ fn add_squares<S: Simd, const R: usize>(
     simd: S,
     (rows, band): (&[f32], usize),
     values: &[Strip],
-    squares: &mut [f32; STRIP],
+    squares: &mut Strip,
 ) {
     let rows: [&[f32]; R] = std::array::from_fn(|r| &rows[r * band..][..values.len()]);
     let mut sums = [Strip([0.0; STRIP]); R];
@@ -258,6 +278,10 @@ fn add_squares<S: Simd, const R: usize>(
         }
     }
     for sum in &sums {
-        (0..STRIP).for_each(|lane| squares[lane] += sum.0[lane] * sum.0[lane]);
+        for (square, &sum) in
+            bytemuck::cast_slice_mut(&mut squares.0).iter_mut().zip(bytemuck::cast_slice(&sum.0))
+        {
+            *square = simd.mul_add_e_f32s(sum, sum, *square);
+        }
     }
 }

@@ -20,7 +20,8 @@ impl Activation {
         for tile in tiles {
             match self {
                 Self::Linear => return,
-                Self::Relu => tile.update(|x| if x < 0.0 { 0.0 } else { x }),
+                // A product, because a choice compiles to a masked store, which is slow on AMD processors.
+                Self::Relu => tile.update(|x| x * f32::from(x > 0.0)),
                 Self::Tanh => tile.update(fast::tanh),
                 Self::Sigmoid => tile.update(fast::sigmoid),
             }
@@ -33,7 +34,7 @@ impl Activation {
         for (delta, output) in deltas.iter_mut().zip(outputs) {
             match self {
                 Self::Linear => return,
-                Self::Relu => delta.update_with(output, |d, y| if y > 0.0 { d } else { 0.0 }),
+                Self::Relu => delta.update_with(output, |d, y| d * f32::from(y > 0.0)),
                 Self::Tanh => delta.update_with(output, |d, y| d * (1.0 - (scale * y) * (scale * y))),
                 Self::Sigmoid => delta.update_with(output, |d, y| d * (scale * y) * (1.0 - scale * y)),
             }

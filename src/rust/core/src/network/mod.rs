@@ -20,7 +20,7 @@ pub use annealing::Annealing;
 pub use batches::{Batch, Examples};
 pub use census::{Census, GroupSums, Reference};
 pub use classify::{Classified, Decision, Known, classify};
-pub use density::{Densities, Density, Members};
+pub use density::{Densities, Density, Members, floors};
 pub use layers::{Activation, Layer, Network};
 pub use learner::{DenseLearner, Learner, Random};
 pub use loss::Loss;

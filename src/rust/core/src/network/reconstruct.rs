@@ -3,6 +3,7 @@
 use faer::MatMut;
 
 use super::census::{Census, GroupSums, Reference};
+use super::density::floors;
 use super::layers::Workspace;
 use super::predictor::{Outputs, Predictor, with_outputs};
 use super::ranges::{Ranges, write_column};
@@ -63,7 +64,7 @@ pub fn reconstruct(
     Reconstruction { wanted, out, missing, groups }: Reconstruction,
     monitor: &Monitor,
 ) -> Result<(Ranges, Sums)> {
-    let width = panel.width();
+    let (width, floors) = (panel.width(), floors(panel, scaling));
     let (labels, group_count) = groups.unwrap_or((&[], 0));
     let reference = ensemble.reference.as_ref().filter(|_| groups.is_some() || wanted == Wanted::Novelty);
     let by_marker = GroupSums::new(group_count, width);
@@ -73,8 +74,9 @@ pub fn reconstruct(
     let mut spans: Vec<_> = outs.map(|out| (out, Ranges::new(width), all_sums.clone())).collect();
     panel.scan(&mut spans, monitor, |(out, ranges, sums), own, cells| {
         with_outputs(panel, cells.clone(), scaling, ensemble.networks, monitor, |tiles, outputs| {
-            let (regions, novelty) =
-                reference.map(|known| known.place(tiles, cells.start, cells.len())).unwrap_or_default();
+            let (regions, novelty) = reference
+                .map(|known| known.place(tiles, &floors, cells.start, cells.len()))
+                .unwrap_or_default();
             let blank = vec![Tile::ZERO; width];
             let mut errors = Errors {
                 residuals: blank.clone(),

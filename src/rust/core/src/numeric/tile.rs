@@ -136,6 +136,13 @@ pub fn affine<S: Simd>(simd: S, matrix: &[f32], starts: &[f32], inputs: &[Tile],
     let row = |r: usize| &matrix[r * width..];
     for (inputs, out) in inputs.chunks_exact(width).zip(out.chunks_exact_mut(height)) {
         let mut r = 0;
+        // Five rows keep more sums in flight than four, and the default layers come in fives.
+        while height.is_multiple_of(5) && r < height {
+            let starts = [starts[r], starts[r + 1], starts[r + 2], starts[r + 3], starts[r + 4]];
+            let rows = [row(r), row(r + 1), row(r + 2), row(r + 3), row(r + 4)];
+            weighted_sums(simd, rows, starts, inputs, &mut out[r..]);
+            r += 5;
+        }
         while r + 4 <= height {
             let starts = [starts[r], starts[r + 1], starts[r + 2], starts[r + 3]];
             weighted_sums(simd, [row(r), row(r + 1), row(r + 2), row(r + 3)], starts, inputs, &mut out[r..]);
@@ -160,6 +167,8 @@ pub fn inner_products<S: Simd>(simd: S, left: (&[Tile], usize), right: (&[Tile],
         } else {
             inner_products_by::<S, 4, 5>(simd, left, right, out);
         }
+    } else if left.1.is_multiple_of(4) && right.1 > 2 {
+        inner_products_by::<S, 4, 3>(simd, left, right, out);
     } else if right.1 > 2 {
         inner_products_by::<S, 2, 5>(simd, left, right, out);
     } else {

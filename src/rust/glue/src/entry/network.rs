@@ -8,7 +8,7 @@ use cellshift_core::neighbours::Centres;
 use cellshift_core::network::{
     Activation, Annealing, Decision, DenseLearner, Densities, Density, Ensemble, Examples, GroupSums, Known,
     Layer, Learner, Loss, Members, Network, Predictor, Random, Ranges, Reconstruction, Reference, Settings,
-    Task, Trained, Wanted, classify, reconstruct, train,
+    Task, Trained, Wanted, classify, floors, reconstruct, train,
 };
 use extendr_api::prelude::*;
 use rayon::prelude::*;
@@ -135,7 +135,7 @@ fn fit_densities(source: Robj, panel: Robj, preprocessing: Robj, options: Robj, 
             Some(centres) => (&centres.assign(rows, monitor)?, centres.count()),
             None => (&classes, components),
         };
-        let members = Members { width, rows, components, count, left_out };
+        let members = Members { floors: &floors(panel, &scaling), rows, components, count, left_out };
         Ok((Density::fit(&members, folds, centres.is_some(), monitor)?, centres))
     });
     let from_density = |Density { means, whiteners, offsets }: &Density| {
