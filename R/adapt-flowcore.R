@@ -10,7 +10,7 @@ adapt_container.flowFrame <- function(x, assay, layer) {
 adapt_container.flowSet <- function(x, assay, layer) {
   refuse_layers(assay, layer)
   sheet <- x@phenoData@data
-  frames <- lapply(rlang::set_names(rownames(sheet)), function(name) x[[name]])
+  frames <- lapply(rlang::set_names(rownames(sheet)), function(name) x@frames[[name]])
   flow_cell_set(frames, plain_columns(sheet), "the flowSet")
 }
 

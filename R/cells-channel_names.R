@@ -43,7 +43,7 @@ housekeeping <- paste0(
   "^(time|(cell|event)?length|(event|cell|file|row|orig|original)(number|num|no|id|index)|events?|index|",
   "(sample|patient|donor|subject|mouse|batch|(meta)?cluster|label|condition|group|population|gate)",
   "(number|num|no|id|index)?|flowsom.*|phenograph.*|leiden.*|louvain.*|goodcells|",
-  "center|offset|width|residual|beaddist|bc(separation)?dist|mahalanobisdist|",
+  "doublet|center|offset|width|residual|beaddist|bc(separation)?dist|mahalanobisdist|",
   "(barcode|bc|mcb)[0-9]*|dna[0-9]*|iridium[0-9]*|intercalator[0-9]*|(eq)?beads?[0-9]*|background|bckg[0-9]*|",
   "ld|live|dead|dapi|7aad|pi|af[ah]?|autofluorescence[ah]?)$"
 )
@@ -65,9 +65,11 @@ is_marker_by_name <- function(channels, antigens = channels) {
   is_kept <- !is_housekeeping(channels) & !is_housekeeping(antigens)
   is_marker <- is_kept & !is_embedding(channels) & !is_embedding(antigens)
   is_stain <- is_marker & !is_scatter(channels)
-  # A table has one name for each column, and there only a metal or a dye shows that it is a detector's.
-  is_blank <- is_unnamed(antigens) | !identical(antigens, channels) & antigens == channels & is_detector(channels)
-  if (any(is_stain & !is_blank)) {
+  # A dye's name is a label too, where someone typed it for a detector.
+  is_blank <- is_unnamed(antigens) & (antigens == channels | !grepl(dye_name, antigens, perl = TRUE))
+  is_blank <- is_blank | !identical(antigens, channels) & antigens == channels & is_detector(channels)
+  # Among many detectors without labels, one odd name does not show that the rest are unstained.
+  if (sum(is_stain & !is_blank) >= if (any(grepl(metal_tag, channels))) 1 else sum(is_stain) / 4) {
     is_marker <- is_marker & !(is_stain & is_blank)
   }
   # FlowJo can export a channel both before and after compensation.

@@ -72,7 +72,7 @@ judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   is_quiet <- function() stats::median(linear$noise) < 10
   starts_at_zero <- nrow(linear) > 0 &&
     (any(grepl("[0-9]\\)?D[id]$", channels)) ||
-      is_quiet() && (mean(linear$near_zero) > 0.05 || stats::median(linear$top) < 1000))
+      is_quiet() && (stats::median(linear$low) <= 5 || stats::median(linear$top) < 1000))
   if (starts_at_zero) {
     cofactor <- ifelse(is_linear | !is_compressed(shapes, is_stain, nrow(values)), 5, NA_real_)
   } else {
@@ -84,11 +84,15 @@ judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   }
   # Scatter is gated on a linear scale, which this keeps for all but the largest events.
   is_bright <- is_light & is_linear & shapes$middle > 0
-  cofactor[is_bright] <- signif(shapes$middle[is_bright] / 2, 1)
-  list(
-    cofactor = cofactor,
-    reason = if (starts_at_zero) "the values look like mass cytometry" else "the values look like fluorescence"
-  )
+  cofactor[is_bright] <- signif(pmax(shapes$middle / 2, shapes$noise)[is_bright], 1)
+  likeness <- if (!starts_at_zero) {
+    "fluorescence"
+  } else if (any(is_light)) {
+    "those of logarithmic amplifiers"
+  } else {
+    "mass cytometry"
+  }
+  list(cofactor = cofactor, reason = paste("the values look like", likeness))
 }
 
 marker_shape <- function(values) {
@@ -99,10 +103,12 @@ marker_shape <- function(values) {
   negative <- values[values < 0]
   is_noisy <- length(negative) >= max(10, 0.02 * length(values))
   c(
-    stats::setNames(stats::quantile(values, c(0.5, 0.9, 0.999), names = FALSE), c("middle", "high", "top")),
+    stats::setNames(
+      stats::quantile(values, c(0.05, 0.5, 0.9, 0.999), names = FALSE),
+      c("low", "middle", "high", "top")
+    ),
     noise = if (is_noisy) -stats::quantile(negative, 0.05, names = FALSE) else 0,
     large = mean(abs(values) > 20),
-    near_zero = mean(abs(values) <= 1),
     whole = all(values == trunc(values))
   )
 }
@@ -135,7 +141,7 @@ describe_cofactor <- function(cofactor, reason) {
     return(sprintf("not transformed (%s)", if (is.null(cofactor)) reason else already_small))
   }
   paste0(
-    sprintf("asinh with cofactor %s (%s)", paste(unique(range(cofactor, na.rm = TRUE)), collapse = " to "), reason),
+    sprintf("asinh with cofactor %s (%s)", span(stats::na.omit(cofactor)), reason),
     if (anyNA(cofactor)) sprintf(", but for %s on a small scale already", count_of(sum(is.na(cofactor)), "marker"))
   )
 }

@@ -61,6 +61,12 @@ listed_files <- function(sheet, paths) {
       i = "Its columns are {.val {names(sheet)}}. Add one called {.val file_name}."
     ))
   }
+  if (is.na(column) && !is.na(match_files(names(found)[best], paths))) {
+    fail(c(
+      "{.arg sample_sheet} has the file {.val {names(found)[best]}} where a column's name should be.",
+      i = "Give it a header, and the same number of fields in every row."
+    ))
+  }
   absent <- entries[is.na(files) & !is.na(entries)]
   repeated <- unique(entries[duplicated(files) & !is.na(files)])
   if (length(c(absent, repeated)) > 0 || anyNA(entries)) {

@@ -26,7 +26,7 @@ read_sheet <- function(sheet, argument, numbers = TRUE) {
   table <- list2DF(columns)
   table <- table[rowSums(!is.na(table)) > 0, , drop = FALSE]
   if (nrow(table) == 0) {
-    fail("{.arg {argument}} has no rows.")
+    fail(c("{.arg {argument}} has no rows.", i = if (is_file) "It needs the same number of fields in every row."))
   }
   `rownames<-`(table, NULL)
 }
@@ -42,7 +42,7 @@ sheet_columns <- function(path) {
   if (length(fields) == 0) {
     fail("{.file {path}} is empty.")
   }
-  fields <- do.call(cbind, lapply(fields, tidy_text))
+  fields <- do.call(cbind, lapply(fields, function(text) utf8::utf8_normalize(tidy_text(gsub("\u00a0", " ", text)))))
   # A title is a line with fewer fields than half the widest line's.
   filled <- rowSums(!is.na(fields))
   header <- which(filled > max(filled, 0) / 2)[1]
@@ -72,9 +72,8 @@ delimited_fields <- function(text, path) {
   problem <- NULL
   fields <- withCallingHandlers(
     data.table::fread(
-      text = paste0(text, "\n"),
+      text = c(strsplit(text, " *(\r\n?|\n)")[[1]], ""),
       header = FALSE,
-      fill = TRUE,
       blank.lines.skip = TRUE,
       colClasses = "character",
       encoding = "UTF-8",
@@ -103,7 +102,12 @@ as_typed <- function(text, name, points_may_group) {
 }
 
 # Labels such as 007, and those such as 1.1 and 1.10 that would merge, stay text.
-as_numbers <- function(text, name, points_may_group) {
+as_numbers <- function(labels, name, points_may_group) {
+  # Full-width digits are digits too.
+  text <- utf8::utf8_normalize(as.character(labels), map_compat = TRUE)
+  if (all(grepl("^[-+]?[0-9]{1,3}(\\h[0-9]{3})*([.,][0-9]+)?$", text[!is.na(text)], perl = TRUE))) {
+    text <- gsub("\\h", "", text, perl = TRUE)
+  }
   is_number <- grepl("^[-+]?([0-9]+[.,]?|[0-9]*[.,][0-9]+)([eE][-+]?[0-9]+)?$", text)
   is_gap <- is.na(text) | grepl("^(n/?a|nan|null|unknown|[-?.]|#.*[!?])$", text, ignore.case = TRUE)
   odd <- unique(text[!is_number & !is_gap])
@@ -111,7 +115,7 @@ as_numbers <- function(text, name, points_may_group) {
     caution("The column {.val {name}} is read as labels and not as numbers, because it has {.val {odd}}.")
   }
   if (length(odd) > 0 || !any(is_number) || any(grepl("^0[0-9]", text))) {
-    return(text)
+    return(labels)
   }
   if (any(is_gap & !is.na(text))) {
     tell("Read {.val {unique(text[is_gap & !is.na(text)])}} in the column {.val {name}} as missing.")
@@ -136,7 +140,7 @@ as_numbers <- function(text, name, points_may_group) {
   }
   numbers <- as.numeric(chartr(",", ".", text))
   is_exact <- length(unique(numbers)) == length(unique(text)) && !any(grepl("^[0-9]{16,}$", text))
-  if (is_exact) numbers else text
+  if (is_exact) numbers else labels
 }
 
 # The position of the first column that has one of `names`, however it is punctuated, or NA.

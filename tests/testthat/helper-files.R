@@ -1,5 +1,5 @@
 # An FCS 3.0 file of big-endian 16-bit integers, built without the package. `values` is cells × channels.
-integer_fcs <- function(values, path, antigens = NULL, keywords = NULL) {
+integer_fcs <- function(values, path, antigens = NULL, keywords = NULL, size = 2) {
   each <- function(suffix, text) {
     stats::setNames(rep_len(text, ncol(values)), paste0("$P", seq_len(ncol(values)), suffix))
   }
@@ -15,8 +15,9 @@ integer_fcs <- function(values, path, antigens = NULL, keywords = NULL) {
   pairs <- pairs[!duplicated(names(pairs))]
   text <- charToRaw(paste0("|", paste0(names(pairs), "|", pairs, "|", collapse = "")))
   start <- 58 + length(text)
-  header <- sprintf("FCS3.0    %8d%8d%8d%8d%8d%8d", 58, start - 1, start, start + 2 * length(values) - 1, 0, 0)
-  writeBin(c(charToRaw(header), text, writeBin(as.integer(t(values)), raw(), size = 2, endian = "big")), path)
+  header <- sprintf("FCS3.0    %8d%8d%8d%8d%8d%8d", 58, start - 1, start, start + size * length(values) - 1, 0, 0)
+  events <- as.vector(t(values), if (size == 2) "integer" else "double")
+  writeBin(c(charToRaw(header), text, writeBin(events, raw(), size = size, endian = "big")), path)
   invisible(path)
 }
 
@@ -47,4 +48,10 @@ tenx_folder <- function(counts, folder, types = "Gene Expression", prefix = "") 
 bodenmiller <- function() {
   folder <- shared_path("data", "cyto", "bodenmiller_bcrxl")
   read_fcs(folder, file.path(folder, "samples.csv"), file.path(folder, "panel.csv"))
+}
+
+# The same in single precision.
+float_fcs <- function(values, path = tempfile(fileext = ".fcs"), antigens = NULL, keywords = NULL) {
+  bits <- stats::setNames(rep("32", ncol(values)), paste0("$P", seq_len(ncol(values)), "B"))
+  integer_fcs(values, path, antigens, c(keywords, bits, "$DATATYPE" = "F", "$BYTEORD" = "4,3,2,1"), size = 4)
 }

@@ -69,7 +69,7 @@ test_that("residual, reconstruction and score fit together", {
 })
 
 test_that("samples' scores are medians, and outlying shows a sick minority", {
-  expect_warning(abnormality_scores(model, asinh(x / 5), cohort$sample), class = "cellshift_out_of_range")
+  expect_error(abnormality_scores(model, asinh(x / 5), cohort$sample), class = "cellshift_other_scale")
   expect_true(all(is.na(predict(model, transform(cohort, CD3 = NA)))))
   cohort$CD3[c(1, 500)] <- NA
   cohort$p53[301:360] <- 500

@@ -120,8 +120,8 @@ test_that("data far from the training range get a warning, and others do not", {
   expect_no_warning(predict(model, simulate_cytometry(healthy = 3, tumours = 0)))
   expect_no_warning(predict(model, cohort[cohort$cell_type == "T cell", ]))
   expect_warning(predict(model, transform(cohort, CD45 = 10 * CD45)), "CD45", class = "cellshift_out_of_range")
-  expect_warning(predict(model, asinh(x / 5)), "far below", class = "cellshift_out_of_range")
-  expect_warning(predict(fit_classifier(asinh(x / 5), cohort$cell_type, epochs = 1), x), "far outside")
+  expect_error(predict(model, asinh(x / 5)), class = "cellshift_other_scale")
+  expect_error(predict(fit_classifier(asinh(x / 5), cohort$cell_type, epochs = 1), x), class = "cellshift_other_scale")
 })
 
 test_that("the automatic cofactor tells the instruments apart", {

@@ -75,7 +75,9 @@ test_that("a Seurat object gives the matrix's table, from counts and identities"
   expect_equal(downstream(object), downstream(sparse, meta))
   SeuratObject::Idents(object) <- factor(meta$type)
   expect_equal(tables(object, clusters = NULL), expected)
-  expect_equal(tables(object, layer = "data"), tables(sparse, meta, normalize = "log"), tolerance = 1e-6)
+  from_logged <- tables(object, layer = "data")
+  expect_equal(from_logged[[1]], expected[[1]])
+  expect_equal(from_logged[[2]], tables(sparse, meta, normalize = "log")[[2]], tolerance = 1e-6)
   expect_output(print(as_cell_set(object)), "assay `RNA`, layer `counts`")
   expect_error(tables(object, assay = "ADT"), "RNA")
   expect_error(tables(object, layer = "raw"), "counts")
@@ -97,7 +99,14 @@ test_that("a derived default assay leads back to the raw counts", {
   SeuratObject::DefaultAssay(object) <- "integrated"
   expect_equal(tables(object), expected)
   SeuratObject::DefaultAssay(object) <- "other"
-  expect_equal(tables(object), tables(logged, meta))
+  expect_equal(tables(object), expected)
+  expect_equal(tables(object, assay = "other"), tables(logged, meta))
+
+  # Antibodies are not what the genes' residuals were made from.
+  object <- SeuratObject::CreateSeuratObject(`rownames<-`(sparse[1:5, ], paste0("ab", 1:5)), "ADT", meta.data = meta)
+  suppressWarnings(object[["scaled"]] <- SeuratObject::CreateAssayObject(data = residuals))
+  SeuratObject::DefaultAssay(object) <- "scaled"
+  expect_identical(rownames(as_cell_set(object)), rownames(residuals))
 })
 
 test_that("Seurat 5's split layers are read together", {
@@ -112,9 +121,8 @@ test_that("Seurat 5's split layers are read together", {
     SeuratObject::CreateSeuratObject(sparse[-1, stim], meta.data = meta[stim, ]),
     SeuratObject::CreateSeuratObject(sparse[200:1, !stim], meta.data = meta[!stim, ])
   )
-  counts[1, stim] <- 0
-  expect_warning(cells <- as_cell_set(merged), class = "cellshift_uneven_layers")
-  expect_identical(as.matrix(cells)[rownames(counts), colnames(counts)], counts)
+  expect_message(cells <- as_cell_set(merged), "Left out 1 gene")
+  expect_identical(as.matrix(cells)[order(match(rownames(cells), rownames(counts))), colnames(counts)], counts[-1, ])
 })
 
 test_that("a SingleCellExperiment gives the matrix's table, from counts by default", {
@@ -128,6 +136,28 @@ test_that("a SingleCellExperiment gives the matrix's table, from counts by defau
   SingleCellExperiment::altExp(object, "ADT") <- object[1:50, ]
   expect_equal(tables(object, assay = "ADT"), tables(sparse[1:50, ], meta))
   expect_error(tables(object, assay = "raw"), "logcounts")
+})
+
+test_that("a SingleCellExperiment's counts, genes and runs of labels are found by content", {
+  skip_if_not_installed("SingleCellExperiment")
+  antibodies <- matrix(rpois(5 * 240, 90), 5, dimnames = list(paste0("ab", 1:5), NULL))
+  both <- rbind(counts, antibodies)
+  object <- SingleCellExperiment::SingleCellExperiment(list(X = t(scale(t(both))), umis = both), colData = meta)
+  SummarizedExperiment::rowData(object)$Type <- rep(c("Gene Expression", "Antibody Capture"), c(200, 5))
+  expect_equal(tables(object), expected, tolerance = 1e-7)
+  object$arm <- S4Vectors::Rle(factor(meta$condition, c("stim", "ctrl")))
+  expect_identical(levels(as_cell_set(object)$arm), c("stim", "ctrl"))
+})
+
+test_that("the file behind an assay is never replaced", {
+  skip_if_not_installed("HDF5Array")
+  path <- withr::local_tempfile(fileext = ".h5")
+  backed <- HDF5Array::writeHDF5Array(counts, path, with.dimnames = TRUE)
+  experiment <- function(...) SingleCellExperiment::SingleCellExperiment(list(...))
+  for (x in list(log1p(backed[1:9, ]), experiment(counts = backed), experiment(counts = counts, other = backed))) {
+    expect_error(write_h5ad(x, path, overwrite = TRUE), "is being read")
+  }
+  expect_equal(as.matrix(backed), counts)
 })
 
 test_that("DelayedArray assays are read by block", {

@@ -15,7 +15,7 @@ test_that("relative and log equal their dense statements", {
     expect_equal(both_methods(stored, meta, normalize = "relative"), both_methods(relative, meta), tolerance = 1e-6)
     expect_equal(
       suppressWarnings(both_methods(stored, meta, normalize = "log")),
-      both_methods(logged, meta),
+      both_methods(logged, meta, normalize = "none"),
       tolerance = 1e-6
     )
   }
@@ -28,11 +28,13 @@ test_that("auto tells counts from normalised values, and the printout says which
   chosen <- function(x, ...) scDist(x, meta, "condition", "sample", ...)$analysis$normalize
   expect_identical(chosen(counts), "relative")
   expect_identical(chosen(counts, method = "published"), "pearson")
-  expect_identical(chosen(replace(counts, 2 * nrow(counts), 0.5)), "none")
-  expect_identical(chosen(replace(counts, 2 * nrow(counts), -1)), "none")
+  expect_identical(chosen(replace(counts, 2 * nrow(counts), 0.5)), "relative")
+  expect_identical(chosen(counts * runif(length(counts), 0.9, 1), method = "published"), "relative")
+  expect_identical(chosen(log1p(counts)), "relative")
+  expect_identical(chosen(log1p(counts), method = "published"), "none")
+  expect_identical(chosen(noise_for(meta, 20)), "none")
+  expect_error(chosen(replace(counts, 2 * nrow(counts), -1)), class = "cellshift_unclear_values")
   expect_output(print(scDist(counts, meta, "condition", "sample")), "raw counts with the \"relative\"")
-  expect_output(print(scDist(log1p(counts), meta, "condition", "sample")), "already normalised")
-  expect_warning(chosen(counts * 100.1), class = "cellshift_large_values")
 })
 
 test_that("asinh takes one cofactor, or one per marker by name", {

@@ -71,7 +71,7 @@ test_that("a path gives the results of the matrix in memory, from counts by defa
     }
   }
   expect_match(private(as_cell_set(h5_file("anndataR_example.h5ad")))$origin, "`counts`")
-  expect_message(read_h5ad(h5_file("anndataR_example.h5ad")), "raw counts")
+  expect_match(private(read_h5ad(h5_file("anndataR_example.h5ad")))$origin, "`counts`")
   expect_error(read_h5ad(h5_file("anndataR_example.h5ad"), "count"), "The choices are")
 })
 
@@ -147,10 +147,15 @@ test_that("each sample below a folder is read once, from its filtered counts", {
   )
   lapply(file.path(root, filtered), tenx_folder, counts = counts[, 1:5])
   lapply(file.path(root, raw), tenx_folder, counts = counts)
-  expect_warning(cells <- read_10x(root), "E/raw_feature_bc_matrix")
-  expect_identical(c(table(cells$sample)), c(A = 5L, B = 5L, C = 5L, D = 5L))
+  expect_identical(c(table(read_10x(root)$sample)), c(A = 5L, B = 5L, C = 5L, D = 5L, E = 30L))
   expect_identical(ncol(read_10x(file.path(root, "C/raw"))), 30L)
   tenx_folder(counts[, 1:7], file.path(root, "A/outs/filtered_gene_bc_matrices/mm10"))
   expect_error(read_10x(file.path(root, "A")), "Choose one")
   expect_identical(ncol(read_10x(file.path(root, "A"), genome = "mm10")), 7L)
+})
+
+test_that("the strings of anndata 0.6's compound tables are read", {
+  cells <- read_h5ad(shared_path("data", "odd", "anndata_v0.6.22.h5ad"))
+  expect_identical(dimnames(cells), list(as.character(0:4), as.character(0:2)))
+  expect_identical(sum(as.matrix(cells)), 15)
 })

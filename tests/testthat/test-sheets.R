@@ -38,15 +38,55 @@ test_that("a sheet saved by Excel gives the same result", {
 })
 
 test_that("what is unlisted, missing or ambiguous is named", {
-  expect_error(with_sheet(clean[-2]), "does not list 'c3.fcs'")
+  expect_message(expect_identical(levels(with_sheet(clean[-2])$sample), c("1", "2")), "not read 'c3.fcs'")
   expect_error(with_sheet(c(clean, "d4.fcs,3,x y,1")), "lists 'd4.fcs', which is not among")
   expect_error(with_sheet(c(clean, clean[2])), "more than once")
   expect_error(with_sheet(sub("\u00e9", "X Y", clean)), "differ only in case")
   expect_error(with_sheet(sub("1.5", "\"1,500\"", clean, fixed = TRUE)), "decimals or thousands")
   expect_error(with_sheet(sub("007", "", clean)), "no sample for 'c3.fcs'")
-  expect_error(with_sheet(sub("x y", "x, y", clean)), "has values but no name")
+  expect_error(with_sheet(sub("x y", "x, y", clean)), "Expected 4 fields|same number of fields")
   expect_message(expect_identical(unique(with_sheet(sub("1.5", "n/a", clean))$dose), c(NA, 2)), "as missing")
-  expect_warning(as_numbers(c(1:5, "about 6"), "age", ","), "about 6")
+  expect_warning(as_numbers(c(1:5, "about 6"), "age", FALSE), "about 6")
   expect_error(with_sheet(c("group,dose", "x,1")), "No column")
   expect_error(with_sheet(sub("dose", "Group", clean)), "more than one column")
+})
+
+test_that("every encoding that Excel writes gives the same labels", {
+  for (label in c(
+    "Z\u00fcrich",
+    "Gen\u00e8ve",
+    "5 \u00b5M",
+    "37 \u00b0C",
+    "Jos\u00e9\u2019s",
+    "\u00c5rhus",
+    "M\u00fcller\u2013B"
+  )) {
+    lines <- paste0(sub("\u00e9", label, clean), "\r\n", collapse = "")
+    for (encoding in c("UTF-8", "CP1252", "UTF-16LE", "UTF-16BE")) {
+      path <- withr::local_tempfile(fileext = ".csv")
+      writeBin(iconv(paste0(if (encoding != "CP1252") "\ufeff", lines), "UTF-8", encoding, toRaw = TRUE)[[1]], path)
+      expect_identical(as.character(cell_data(read_fcs(folder, path))$group[3]), label)
+    }
+  }
+})
+
+test_that("an Excel file gives its cells' types", {
+  skip_if_not_installed("readxl")
+  path <- readxl::readxl_example("datasets.xlsx")
+  expect_equal(unname(as.list(read_sheet(path, "sheet"))), unname(as.list(readxl::read_excel(path))))
+})
+
+test_that("columns get their types, and labels that look like numbers keep theirs", {
+  sheet <- read_sheet(
+    as_file(c("sample;sample_day;dose;well;ok;note", "1;1;1e5;007;TRUE;\"a \"\"b\"\"; c\"", "2;14;2,5E-3;08;false;x")),
+    "sheet"
+  )
+  expected <- list(c("1", "2"), c(1, 14), c(1e5, 0.0025), c("007", "08"), c(TRUE, FALSE), c("a \"b\"; c", "x"))
+  expect_identical(unname(as.list(sheet)), expected)
+  expect_identical(read_sheet(as_file(c("a;dose", "x;1 200", "y;\uff15")), "sheet")$dose, c(1200, 5))
+  expect_error(read_sheet(as_file(c("a;dose", "x;1.500", "y;2,5")), "sheet"), "both points and commas")
+})
+
+test_that("a decomposed file name matches a composed one", {
+  expect_identical(match_files("Zo\u00eb.fcs", c("/data/Zoe.fcs", "/data/Zoe\u0308.fcs")), 2L)
 })

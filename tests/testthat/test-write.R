@@ -25,7 +25,11 @@ test_that("an instrument's file keeps its values, names and spillover", {
   )
   compensated <- read_fcs(shared_path("data", "cyto", "flowsom_68983"), compensate = TRUE)[-1, 300:1]
   expect_identical(as.matrix(read_fcs(path, compensate = TRUE)), as.matrix(compensated))
-  expect_error(read_fcs(write_fcs(compensated, path, overwrite = TRUE), compensate = TRUE), "no spillover")
+  expect_identical(as.matrix(read_fcs(path)), as.matrix(compensated))
+  write_fcs(compensated, path, columns = NULL, precision = "double", overwrite = TRUE)
+  for (compensate in list("auto", TRUE)) {
+    expect_identical(as.matrix(read_fcs(path, compensate = compensate)), as.matrix(compensated))
+  }
 })
 
 test_that("files by sample stay in their folder", {
@@ -84,4 +88,87 @@ test_that("a cell_set becomes a table", {
   expect_identical(table$group, cohort$group)
   cell_data(cells)$CD3 <- 1
   expect_identical(as.data.frame(cells)[c("CD3.1", "CD3")], data.frame(CD3.1 = 1, table["CD3"]))
+})
+
+keywords_of <- function(path) open_data_sets(path, NULL)[[1]]$keywords
+
+test_that("long whole numbers survive an FCS file", {
+  records <- 48213077 + 0:119
+  written <- function(...) unname(as.matrix(read_fcs(write_fcs(..., path = withr::local_tempfile())))["record", ])
+  expect_message(expect_identical(written(cohort, add = list(record = records)), records), "double precision")
+  expect_message(expect_identical(written(cbind(cohort, record = as.integer(records))), records), "double precision")
+  expect_error(written(cohort, add = list(record = records), precision = "single"), "would change")
+  skip_if_not_installed("bit64")
+  expect_identical(written(cohort, add = list(record = bit64::as.integer64(1:120))), 1:120 + 0)
+  expect_identical(written(cbind(cohort, record = bit64::as.integer64(1:120))), 1:120 + 0)
+})
+
+test_that("files by sample share their ranges, and keep their own dates and time steps", {
+  source <- withr::local_tempdir()
+  events <- lapply(c(a = 1, b = 20), function(gain) gain * some_events(c("Time", "FL1")))
+  for (name in names(events)) {
+    run <- c("$DATE" = "01-MAR-2020", "$BTIM" = if (name == "a") "10:00:00" else "11:30:00", "$TIMESTEP" = "0.01")
+    integer_fcs(events[[name]], file.path(source, paste0(name, ".fcs")), keywords = run)
+  }
+  for (raw in c(FALSE, TRUE)) {
+    cells <- read_fcs(source, raw = raw)
+    paths <- write_fcs(cells, withr::local_tempfile(), list(score = c(1:59, 900)), columns = NULL, by = "sample")
+    found <- sapply(paths, function(path) keywords_of(path)[c("$P2R", "$P3R", "$DATE", "$BTIM")], USE.NAMES = FALSE)
+    expect_identical(as.numeric(found[1:2, ]), c(32768, 1024, 32768, 1024))
+    expect_identical(c(found[3:4, ]), c("01-MAR-2020", "10:00:00", "01-MAR-2020", "11:30:00"))
+    expect_equal(as.matrix(read_fcs(paths[2]))["Time", ], events$b[, "Time"] / 100, tolerance = 1e-6)
+  }
+  joined <- keywords_of(write_fcs(cells, withr::local_tempfile()))
+  expect_identical(intersect(c("$DATE", "$BTIM"), names(joined)), "$DATE")
+})
+
+test_that("overwriting keeps a file's mode, and follows a link", {
+  skip_on_os("windows")
+  folder <- withr::local_tempdir()
+  target <- write_h5ad(cohort[1:5, ], file.path(folder, "target"))
+  Sys.chmod(target, "640", use_umask = FALSE)
+  file.symlink("target", link <- file.path(folder, "link"))
+  write_h5ad(cohort, link, overwrite = TRUE)
+  expect_identical(c(Sys.readlink(link), format(file.mode(target))), c("target", "640"))
+  expect_identical(ncol(read_h5ad(target)), 120L)
+  expect_error(write_h5ad(read_h5ad(target), link, overwrite = TRUE), "is being read")
+  unlink(target)
+  write_h5ad(cohort, link)
+  expect_identical(ncol(read_h5ad(target)), 120L)
+})
+
+test_that("a table and its matrix are written the same way round", {
+  markers <- cohort[-(1:3)]
+  genes <- as.data.frame(counts_for(two_arms(cells = 5), 23))
+  for (x in list(markers, as.matrix(markers), t(markers))) {
+    expect_identical(dim(read_h5ad(write_h5ad(x, withr::local_tempfile()))), c(12L, 120L))
+    expect_identical(dim(read_fcs(write_fcs(x, withr::local_tempfile()))), c(12L, 120L))
+  }
+  for (x in list(genes, as.matrix(genes))) {
+    expect_identical(rownames(read_h5ad(write_h5ad(x, withr::local_tempfile()))), rownames(genes))
+  }
+  unclear <- matrix(rnorm(600), 200, dimnames = list(paste0("r", 1:200), c("a", "b", "c")))
+  expect_error(write_h5ad(unclear, withr::local_tempfile()), "genes or cells")
+})
+
+test_that("text survives the C locale", {
+  withr::local_locale(c(LC_CTYPE = "C"))
+  label <- rawToChar(as.raw(c(0xce, 0xb3, 0xce, 0xb4)))
+  cells <- transform(cohort, kind = rep(c(label, "other"), 60))
+  names(cells)[4] <- label
+  same <- function(text) expect_identical(charToRaw(as.character(text)), charToRaw(label))
+  again <- read_h5ad(write_h5ad(cells, withr::local_tempfile()))
+  same(again$kind[1])
+  same(rownames(again)[1])
+  same(rownames(read_fcs(write_fcs(cells, withr::local_tempfile())))[1])
+  model <- fit_classifier(cells, "kind", epochs = 1)
+  loaded <- load_model(save_model(model, withr::local_tempfile()))
+  same(loaded$classes[2])
+  expect_identical(unname(predict(loaded, cells, "prob")), unname(predict(model, cells, "prob")))
+})
+
+test_that("a picture that was cut short stops a report", {
+  path <- withr::local_tempfile()
+  writeBin(as.raw(c(0x89, 0x50, 0x4e, 0x47, rep(0, 40))), path)
+  expect_error(read_png(path, "Distances"), "could not be written")
 })
