@@ -30,7 +30,15 @@ is_sample_property <- function(cells, some, values, roles) {
 
 # For each sample with enough cells, how high each of `features` goes: a matrix with samples as rows.
 sample_tops <- function(cells, kept, features) {
-  some <- evenly_spaced(kept %||% seq_len(ncol(cells)), max(4000, 30 * length(private(cells)$parts)))
+  sizes <- private(cells)$samples$sizes
+  # Neighbouring events are the quickest to read from many files.
+  some <- if (
+    length(sizes) > 20 && length(kept) %in% c(0, sum(sizes)) && is_whole(private(cells)$columns, sum(sizes))
+  ) {
+    sequence(pmin(sizes, 50L), cumsum(sizes) - sizes + 1L + pmax(sizes - 50L, 0L) %/% 2L)
+  } else {
+    evenly_spaced(kept %||% seq_len(ncol(cells)), max(4000, 30 * length(sizes)))
+  }
   values <- abs(marker_values(cells, some, features))
   values[!is.finite(values)] <- 0
   members <- lapply(sample_labels(cells, some), function(labels) split(seq_along(some), labels, drop = TRUE))

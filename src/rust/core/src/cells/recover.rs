@@ -6,6 +6,7 @@
 use std::f64::consts::{LN_2, LN_10};
 
 use super::Cell;
+use crate::numeric::vectorised;
 
 /// What was done to the counts after they were scaled.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,8 +35,13 @@ impl Form {
 
     /// A cell's counts. This form is tried first, since a study's samples may differ.
     pub fn recover<'a>(self, cell: Cell<'a>) -> Cell<'a> {
-        let are_counts = || self.rate > 0.0 && cell.values.iter().all(|value| value.fract() == 0.0);
-        if are_counts() || !cell.values.iter().all(|value| value.is_finite()) {
+        if self.rate > 0.0 && cell.values.iter().all(|value| value.fract() == 0.0) {
+            return cell;
+        }
+        if let Some(counts) = self.multiples_of_smallest(&cell.values) {
+            return Cell { genes: cell.genes, values: counts.into() };
+        }
+        if !cell.values.iter().all(|value| value.is_finite()) {
             return cell;
         }
         let others = Self::all().filter(|other| other.tolerance <= self.tolerance && *other != self);
@@ -43,27 +49,48 @@ impl Form {
         whole.unwrap_or_else(|| self.estimated_counts(&cell))
     }
 
-    /// The values without their logarithm, less the value that stands for a count of zero.
-    fn unlogged(self, cell: &Cell, zero: f64) -> (Vec<i32>, Vec<f64>) {
-        let undo = |value: f64| if self.rate > 0.0 { (value * self.rate).exp_m1() } else { value };
-        // Most of a cell's values are the same few.
-        let mut known = [(f64::NAN, 0.0); 16];
-        let mut remembered = |value: f64| {
-            let slot = &mut known[(value.to_bits().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 60) as usize];
-            if slot.0 != value {
-                *slot = (value, undo(value - zero));
+    fn undo(self, value: f64) -> f64 {
+        if self.rate > 0.0 { (value * self.rate).exp_m1() } else { value }
+    }
+
+    fn is_whole(self, count: f64) -> bool {
+        count < 1e9 && (count - count.round()).abs() <= count * self.tolerance
+    }
+
+    /// The usual case, in which some gene has one count. An atlas spends its time here.
+    fn multiples_of_smallest(self, values: &[f64]) -> Option<Vec<f64>> {
+        // Positive numbers are in the order of their bits, and the subtraction puts zero last.
+        let lowest = vectorised(
+            #[inline(always)]
+            || values.iter().map(|value| value.to_bits().wrapping_sub(1)).fold(u64::MAX, u64::min),
+        );
+        let unit = self.undo(f64::from_bits(lowest.wrapping_add(1)));
+        // Most of a cell's values are the same few, so each is worked out once.
+        let (mut known, mut are_whole) = ([(0u64, 0.0); 256], unit > 0.0);
+        let count_of = |value: &f64| {
+            let slot = &mut known[(value.to_bits().wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as usize];
+            if slot.0 != value.to_bits() {
+                let count = self.undo(*value) / unit;
+                are_whole &= self.is_whole(count);
+                *slot = (value.to_bits(), count.round());
             }
             slot.1
         };
+        let counts = values.iter().map(count_of).collect();
+        are_whole.then_some(counts)
+    }
+
+    /// The values without their logarithm, less the value that stands for a count of zero.
+    fn unlogged(self, cell: &Cell, zero: f64) -> (Vec<i32>, Vec<f64>) {
         let counted = cell.entries().filter(|&(_, value)| value != zero);
-        counted.map(|(gene, value)| (gene as i32, remembered(value))).unzip()
+        counted.map(|(gene, value)| (gene as i32, self.undo(value - zero))).unzip()
     }
 
     fn whole_counts(self, cell: &Cell) -> Option<Cell<'static>> {
         let with_zero_at = |zero: f64| {
             let (genes, mut values) = self.unlogged(cell, zero);
             let scale = self.whole_scale(&values)?;
-            values.iter_mut().for_each(|value| *value = (*value * scale + 0.5).floor());
+            values.iter_mut().for_each(|value| *value = (*value * scale).round());
             Some(Cell { genes: Some(genes.into()), values: values.into() })
         };
         with_zero_at(0.0).or_else(|| with_zero_at(floor(cell)?))
@@ -76,9 +103,7 @@ impl Form {
         let fits = |scale: &f64| {
             // A large count is whole within any tolerance, so the small ones must be there to judge by.
             (next.is_infinite() || next * scale * self.tolerance < 0.05)
-                && values.iter().map(|value| value * scale).all(|count| {
-                    count < 1e9 && (count - (count + 0.5).floor()).abs() <= count * self.tolerance
-                })
+                && values.iter().all(|value| self.is_whole(value * scale))
         };
         if smallest <= 0.0 {
             return None;
