@@ -93,5 +93,5 @@ like_marrow <- function(cells, markers, samples) {
     noise <- matrix(rnorm(length(rows) * markers), ncol = markers) %*% chol(cov(own) + diag(0.01, markers))
     x[rows, ] <- 5 * sinh(sweep(noise, 2, colMeans(own), "+") + shifts[sample[rows], ])
   }
-  list(x = x, labels = factor(type <= 5), sample = sample)
+  list(x = x, labels = factor(type <= 5), type = names(members)[type], sample = sample)
 }

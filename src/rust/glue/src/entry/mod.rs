@@ -2,15 +2,16 @@
 
 mod cells;
 mod clusters;
+mod comparison;
 mod distance;
 mod fcs;
-mod genes;
 mod hdf5;
 mod model_file;
 mod neighbours;
 mod network;
 mod quantiles;
 mod scratch;
+mod summary;
 mod values;
 
 use extendr_api::prelude::*;
@@ -19,9 +20,9 @@ extendr_module! {
     mod entry;
     use cells;
     use clusters;
+    use comparison;
     use distance;
     use fcs;
-    use genes;
     use hdf5;
     use model_file;
     use neighbours;
@@ -29,4 +30,5 @@ extendr_module! {
     use quantiles;
     use scratch;
     use values;
+    use summary;
 }
