@@ -5,7 +5,7 @@
 #' @details
 #' A network gives every cell to some class, however strange the cell is. So each cell also gets a
 #' novelty, which says how unlike the training cells of that class it is. A novelty of 3 means that they
-#' are a thousand times sparser around this cell than around a typical one. By default a cell that is
+#' are about a thousand times sparser around this cell than around a typical one. By default a cell that is
 #' plainly none of the classes gets `NA`, and a message counts such cells.
 #'
 #' A warning names each sample whose markers have drifted. That is a sample in which the median of a

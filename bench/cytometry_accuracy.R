@@ -54,9 +54,11 @@ healthy_samples <- function(name, healthy) {
 
 # Forty donors of 20,000 cells. The foreign cells are like levine32's monocytes, which the donors lack.
 simulated_donors <- function() {
-  donors <- like_marrow(850000, 32, 40)
+  donors <- like_marrow(920000, 32, 40)
   is_foreign <- donors$type == "Monocytes"
-  list(x = donors$x[!is_foreign, ], sample = donors$sample[!is_foreign], foreign = donors$x[is_foreign, ])
+  # The cells that were left ungated are of every type, monocytes among them.
+  is_host <- !is_foreign & donors$type != "unassigned"
+  list(x = donors$x[is_host, ], sample = donors$sample[is_host], foreign = donors$x[is_foreign, ])
 }
 
 run_cases(list(

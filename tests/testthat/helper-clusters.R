@@ -61,14 +61,14 @@ stimulated_blood <- function() {
   scDist(cells, fixed.effects = "condition", random.effects = "donor", clusters = types, features = "state")
 }
 
-# Two volunteers, each measured in three batches, on the antibodies. The first batch is the reference.
+# Two volunteers, each measured in three batches, on the antibodies. The first volunteer is the reference.
 repeated_donors <- function(networks = 5) {
   folder <- shared_path("data", "cyto", "cytonorm_batches")
   files <- sort(list.files(folder))
   sheet <- data.frame(file_name = files, batch = substr(files, 7, 13), donor = sub(".*_(.)\\.fcs", "\\1", files))
   cells <- read_fcs(folder, sheet)
   markers <- grep("Di$|^BC|^DNA|^Time|length|Dist", rownames(cells), value = TRUE, invert = TRUE)
-  model <- fit_abnormality(cells, cell_data(cells)$batch == "PTLG021", markers, "sample", networks = networks)
+  model <- fit_abnormality(cells, cell_data(cells)$donor == "1", markers, "sample", networks = networks)
   scores <- suppressMessages(abnormality_scores(model, cells, "sample"))
   each <- list(scores, scores[c("sample", "abnormality")], individuality(cells, "sample", markers))
   list(scores = cbind(sheet, scores), check = check_batches(each, "batch", donors = "donor", data = cells))

@@ -10,6 +10,8 @@ test_that("novelty is the t density of the most probable class, for few markers 
     scaled <- scaled_markers(model, x, floor = -0.5)
     is_training <- rep(c(TRUE, FALSE), each = nrow(x))
     expected <- novelty_by_hand(rbind(scaled, scaled), c(factor(labels), classes), is_training, ...)[!is_training]
+    chance <- apply(suppressWarnings(predict(model, x, "prob", max_novelty = Inf)), 1, max)
+    expected <- expected - 2 * log10(chance)
     expect_lt(sd(suppressWarnings(predict(model, x, "novelty")) - expected), 1e-3)
   }
   expect_by_hand(model, training, training$cell_type)

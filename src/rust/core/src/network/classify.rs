@@ -8,6 +8,7 @@ use super::ranges::{Ranges, write_column};
 use crate::cells::{Panel, Scaling};
 use crate::numeric::dense::split_rows;
 use crate::numeric::tile::{TILE, Tile, with_simd};
+use crate::numeric::{fast, vectorised};
 use crate::{Monitor, Result};
 
 /// Where predictions go. A cell gets `unassigned` or `missing` if it has a missing value. It also
@@ -47,6 +48,7 @@ pub fn classify(
     panel.scan(&mut spans, monitor, |(decision, found), own, cells| {
         with_outputs(panel, cells.clone(), scaling, &[network], monitor, |tiles, outputs| {
             let (mut work, mut all_gaps, mut classes) = (Workspace::default(), Vec::new(), Vec::new());
+            let mut chances = Vec::new();
             for (at, block) in tiles.chunks_exact(panel.width()).enumerate() {
                 let first = own.start + at * TILE;
                 let count = TILE.min(own.end - first);
@@ -55,9 +57,11 @@ pub fn classify(
                 decision.record(first, &gaps.0[..count], work.output(), winners);
                 all_gaps.extend_from_slice(&gaps.0[..count]);
                 classes.extend(winners[0].0[..count].iter().map(|&class| class as u32));
+                chances.extend_from_slice(&winners[1].0[..count]);
             }
             if let Some(known) = known {
-                let novelty = known.densities.novelty(tiles, &floors, cells.start, &classes);
+                let mut novelty = known.densities.novelty(tiles, &floors, cells.start, &classes);
+                add_doubt(&mut novelty, &chances);
                 found.unknown += decision.record_novelty(own.start, &novelty, &all_gaps, known.limit);
             }
         })
@@ -67,6 +71,18 @@ pub fn classify(
         unknown: all.unknown + own.unknown,
     };
     Ok(spans.into_iter().fold(empty(), merge))
+}
+
+/// A cell that the network hesitates over lies between classes, which is where new types tend to be.
+fn add_doubt(novelty: &mut [f32], chances: &[f32]) {
+    vectorised(
+        #[inline(always)]
+        || {
+            for (novelty, &chance) in novelty.iter_mut().zip(chances) {
+                *novelty -= 2.0 * std::f32::consts::LOG10_E * fast::ln(chance);
+            }
+        },
+    );
 }
 
 with_simd! {
