@@ -1,27 +1,26 @@
 #' @export
 adapt_container.Seurat <- function(x, assay, layer) {
   rlang::check_installed("SeuratObject")
-  name <- if (is.null(assay)) x@active.assay else check_choice(assay, names(x@assays))
   if (!is.null(layer) && !rlang::is_string(layer)) {
     fail("{.arg layer} must be one name, not {describe(layer)}.")
   }
-  names <- c(name, if (is.null(assay)) source_assays(x, name))
+  if (!is.null(assay)) {
+    return(report_gaps(assay_cell_set(x, check_choice(assay, names(x@assays)), layer)))
+  }
+  names <- c(x@active.assay, source_assays(x, x@active.assay))
   # Corrected counts can turn a difference in depth into an effect, so their source comes first.
-  if (inherits(x@assays[[name]], "SCTAssay") && length(names) > 1) {
+  if (inherits(x@assays[[names[1]]], "SCTAssay") && length(names) > 1) {
     names <- names[-1]
   }
-  best <- NULL
+  found <- list()
   for (name in names) {
-    if (!is.null(layer) && name != names[length(names)] && length(layers_called(layer, layer_names(x, name))) == 0) {
-      next
-    }
-    cells <- assay_cell_set(x, name, layer)
-    best <- if (is.null(best) || matrix_rank(cells) < matrix_rank(best)) cells else best
-    if (matrix_rank(best) == 1 || !is.null(layer)) {
+    found[[name]] <- assay_cell_set(x, name, if (length(names) == 1) layer)
+    if (matrix_rank(found[[name]]) == 1) {
       break
     }
   }
-  report_gaps(best)
+  best <- names[which.min(vapply(found, matrix_rank, 0))]
+  report_gaps(if (is.null(layer) || length(names) == 1) found[[best]] else assay_cell_set(x, best, layer))
 }
 
 # The assays that the default one may have been made from, which are those with most of its genes.

@@ -69,10 +69,9 @@ judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   linear <- shapes[is_stain & is_linear, ]
 
   # Ion counts and logarithmic amplifiers start at zero, and have no noise far below it.
-  is_quiet <- function() stats::median(linear$noise) < 10
-  starts_at_zero <- nrow(linear) > 0 &&
-    (any(grepl("[0-9]\\)?D[id]$", channels)) ||
-      is_quiet() && (stats::median(linear$low) <= 5 || stats::median(linear$top) < 1000))
+  typical <- vapply(linear, stats::median, 0)
+  is_quiet <- typical[["noise"]] < 10 && (typical[["low"]] <= 5 || typical[["top"]] < 1000)
+  starts_at_zero <- nrow(linear) > 0 && (is_quiet || any(grepl("[0-9]\\)?D[id]$", channels)))
   if (starts_at_zero) {
     cofactor <- ifelse(is_linear | !is_compressed(shapes, is_stain, nrow(values)), 5, NA_real_)
   } else {

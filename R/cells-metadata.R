@@ -65,17 +65,20 @@ order_by_barcode <- function(columns, cell_names) {
   barcodes <- function(names) sub("^.*?([ACGT]{8,}).*$", "\\1", as.character(names), perl = TRUE)
   columns <- Filter(function(values) is.character(values) || is.factor(values), columns)
   # Only a column that differs from cell to cell can name them.
-  columns <- Filter(function(values) length(unique(utils::head(values, 20))) > min(length(values), 20) / 2, columns)
-  if (length(columns) == 0) {
+  varies <- vapply(columns, function(values) mean(duplicated(utils::head(values, 20))) < 0.5, TRUE)
+  wanted <- if (any(varies)) barcodes(cell_names)
+  keys <- Filter(function(values) all(barcodes(utils::head(values, 20)) %in% wanted), columns[varies])
+  if (length(keys) == 0 || any(vapply(keys, function(key) identical(barcodes(key), wanted), TRUE))) {
     return(NULL)
   }
-  wanted <- barcodes(cell_names)
-  keys <- lapply(Filter(function(values) all(barcodes(utils::head(values, 20)) %in% wanted), columns), barcodes)
-  if (length(keys) == 0 || any(vapply(keys, identical, TRUE, wanted))) {
-    return(NULL)
+  # Where a barcode is in two samples, the rest of its name tells them apart.
+  words <- function(...) gsub("[^[:alnum:]]+", " ", paste(...))
+  is_sound <- function(order) !anyNA(order) && !anyDuplicated(order)
+  order <- match(wanted, barcodes(keys[[1]]))
+  for (labels in columns[!varies]) {
+    order <- if (is_sound(order)) order else match(words(cell_names), words(labels, keys[[1]]))
   }
-  order <- match(wanted, keys[[1]])
-  if (anyNA(order) || anyDuplicated(order)) {
+  if (!is_sound(order)) {
     fail(c(
       "{.arg meta.data} lists the cells in another order than the matrix, and their barcodes do not tell them apart.",
       i = "Give each cell a name of its own, such as its sample and its barcode, and use it in both."

@@ -49,10 +49,9 @@ is_rewritten <- function(keywords) {
     return(FALSE)
   }
   is_float <- toupper(keywords["$DATATYPE"]) %in% c("F", "D")
-  is_float &&
-    (!"$CYT" %in% names(keywords) ||
-      any(grepl("^FLOWCORE|^TRANSFORMATION$|^FJ_|^FLOWJO|^CYTOBANK|^OMIQ", names(keywords))) ||
-      tolower(keywords["$ORIGINALITY"]) %in% "datamodified")
+  has_marks <- any(grepl("^FLOWCORE|^TRANSFORMATION$|^FJ_|^FLOWJO|^CYTOBANK|^OMIQ", names(keywords)))
+  is_modified <- tolower(keywords["$ORIGINALITY"]) %in% "datamodified"
+  is_float && (has_marks || is_modified || !"$CYT" %in% names(keywords))
 }
 
 # Whether the values still hold the stated spillover, or NA if no cell is bright enough to tell. If they

@@ -19,6 +19,7 @@ read_panel <- function(panel) {
   flags <- function(...) if (!is.na(sheet_column(table, c(...)))) as_flags(column(...))
   is_used <- flags("use", "used", "usechannel", "keep", "include", "included")
   is_ignored <- flags("ignore", "ignored", "exclude", "excluded")
+  class <- column("markerclass", "class", "markertype", "type", "category")
   stated <- column("cofactor", "cofactors")
   cofactor <- suppressWarnings(as.numeric(stated))
   is_faulty <- !is.na(stated) & !(is.finite(cofactor) & cofactor > 0)
@@ -28,7 +29,7 @@ read_panel <- function(panel) {
   data.frame(
     channel,
     antigen,
-    class = tolower(column("markerclass", "class", "markertype", "type", "category")),
+    class = tolower(utf8::utf8_normalize(class, map_compat = TRUE)),
     cofactor,
     is_used = if (is.null(is_used) && is.null(is_ignored)) NA else (is_used %||% TRUE) & !(is_ignored %||% FALSE)
   )

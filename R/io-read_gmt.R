@@ -3,7 +3,10 @@ read_gmt <- function(path) {
   split_line <- function(line) {
     scan(text = line, what = "", sep = "\t", quote = "\"", strip.white = TRUE, na.strings = character(), quiet = TRUE)
   }
-  fields <- tryCatch(lapply(strsplit(read_text(path), "\r\n?|\n")[[1]], split_line), warning = identity)
+  fields <- tryCatch(
+    lapply(strsplit(utf8::utf8_normalize(read_text(path)), "\r\n?|\n")[[1]], split_line),
+    warning = identity
+  )
   if (inherits(fields, "warning")) {
     fail("{.file {path}} is not tab-separated text: {conditionMessage(fields)}.")
   }

@@ -107,10 +107,10 @@ match_files <- function(entries, paths) {
 refuse_mixed_case <- function(sheet) {
   for (name in names(Filter(is.character, sheet))) {
     labels <- unique(sheet[[name]])
-    alike <- labels[has_twin_in_any_case(labels)]
+    alike <- labels[has_twin_in_any_case(sub("[.]$", "", utf8::utf8_normalize(labels, map_compat = TRUE)))]
     if (length(alike) > 0) {
       fail(c(
-        "The column {.val {name}} of {.arg sample_sheet} has {.val {alike}}, which differ only in case.",
+        "The column {.val {name}} of {.arg sample_sheet} has {.val {alike}}, which differ only in case or form.",
         i = "Spell them alike if they are one label, and otherwise tell them further apart."
       ))
     }

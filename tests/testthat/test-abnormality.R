@@ -82,7 +82,7 @@ test_that("samples' scores are medians, and outlying shows a sick minority", {
   expect_lt(table$abnormality[2], 1.5 * table$abnormality[1])
   expect_gt(table$outlying[2], 0.19)
   both <- abnormality_scores(model, cohort, c("sample", "cell_type"))
-  expect_identical(both$n.cells, as.vector(table(cohort$cell_type[-c(1, 500)], cohort$sample[-c(1, 500)])))
+  expect_identical(both$n.cells, as.vector(table(as_labels(cohort$cell_type)[-c(1, 500)], cohort$sample[-c(1, 500)])))
 })
 
 test_that("leukaemia scores three times held-out healthy cells, whatever the seed", {

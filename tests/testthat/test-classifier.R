@@ -27,7 +27,10 @@ test_that("the held-out figures equal scikit-learn's", {
   expect_equal(as.list(weak$metrics$by_class[names(theirs)]), theirs)
   expect_equal(weak$metrics$accuracy, mean(predict(weak, held) == truth))
   expect_equal(weak$metrics$confusion, unclass(table(truth, predicted = predict(weak, held))))
-  expect_identical(weak$preprocessing$left_out, c("Time", "Cell_length", "file_number", "event_number"))
+  expect_identical(
+    weak$preprocessing$left_out,
+    c("Time", "Cell_length", "DNA1", "DNA2", "Viability", "file_number", "event_number")
+  )
 })
 
 test_that("the split is stratified, and the scaling comes from training cells alone", {

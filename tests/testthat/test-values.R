@@ -112,6 +112,8 @@ test_that("shuffled metadata is matched by barcode, or refused", {
   expect_identical(as_cell_set(prefixed, shuffled)$number, table$number)
 
   colnames(counts) <- table$barcode <- replace(table$barcode, 200, table$barcode[1])
+  colnames(prefixed) <- paste0(meta$sample, "_", table$barcode)
+  expect_identical(as_cell_set(prefixed, cbind(table, sample = meta$sample)[shuffled$number, ])$number, table$number)
   expect_identical(as_cell_set(counts, table)$number, table$number)
   expect_error(as_cell_set(counts, table[sample(nrow(table)), ]), "another order")
 })
