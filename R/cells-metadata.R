@@ -75,7 +75,7 @@ order_by_barcode <- function(columns, cell_names) {
   words <- function(...) gsub("[^[:alnum:]]+", " ", paste(...))
   is_sound <- function(order) !anyNA(order) && !anyDuplicated(order)
   order <- match(wanted, barcodes(keys[[1]]))
-  for (labels in columns[!varies]) {
+  for (labels in columns) {
     order <- if (is_sound(order)) order else match(words(cell_names), words(labels, keys[[1]]))
   }
   if (!is_sound(order)) {
