@@ -17,7 +17,7 @@
 #' @param type `"class"`, `"prob"` or `"novelty"`.
 #' @param threshold A cell whose highest probability is under this is left unassigned, as `NA`.
 #' @param max_novelty A cell whose novelty is above this gets `NA`. The default, `object$novelty_limit`,
-#'   is one more than the 99.5th percentile of held-out training cells. `Inf` labels every cell.
+#'   is 0.5 more than the 99.5th percentile of held-out training cells. `Inf` labels every cell.
 #' @param samples A column name, or one value per cell, to check for drift by. The default is the column
 #'   named when fitting, else the column `sample` if there is one.
 #' @param ... Not used.
@@ -66,8 +66,9 @@ predict.cellshift_classifier <- function(
     warn_of_drift(object, cells, samples, threads)
   }
   if (request$type != "novelty" && found$unknown > 0) {
+    share <- fine_percent(found$unknown / ncol(cells))
     tell(c(
-      "{found$unknown} cell{?s} ({fine_percent(found$unknown / ncol(cells))}) {cli::qty(found$unknown)}{?is/are} unlike every class, and got NA.",
+      "{found$unknown} cell{?s} {?is/are} unlike every class, and got NA. That is {share} of all.",
       i = "To label them all the same, set {.code max_novelty = Inf}."
     ))
   }

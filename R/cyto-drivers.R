@@ -28,7 +28,7 @@ describe_differences <- function(model, sums, own) {
   names <- unique(names)
 
   drivers <- function(row) {
-    top <- utils::head(order(-abs(standard[row, ])), 3)
+    top <- utils::head(order(-abs(standard[row, ])), max(3, min(5, sum(abs(standard[row, ]) > 2))))
     toString(sprintf("%s (%+.2f)", markers[top], differences[row, top]))
   }
   populations <- function(row) {

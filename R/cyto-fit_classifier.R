@@ -8,9 +8,13 @@
 #' cells. The model keeps both steps, and applies them to new data. Training uses Adam and
 #' cross-entropy, and keeps the weights of the epoch with the lowest validation loss.
 #'
-#' By default it runs until that loss has not fallen for `patience` epochs, or for 300,000 steps.
-#' Where an epoch has under 100 steps, the patience is stretched as if it had 100. The published
-#' protocol is `epochs = 20`, which stops far too early on a few thousand cells.
+#' By default training stops when that loss has not fallen for `patience` epochs, or after 300,000
+#' steps. A small set has so few steps in an epoch that the loss may pause by chance, so the patience
+#' is then stretched as if an epoch had 100 steps. The published protocol is `epochs = 20`, which stops
+#' far too early on a few thousand cells.
+#'
+#' The model also records what the cells of each class look like, so that it can later say that a cell
+#' is none of them. Give `samples` if you can: the limit is then set on samples that were left out.
 #'
 #' @section A network of your own:
 #' `module` names a file written by `torch.jit.script(network).save(path)` in PyTorch. It needs
@@ -36,14 +40,14 @@
 #' @param epochs The most passes over the training cells, or `NULL` to train to convergence.
 #' @param patience Epochs without improvement before training stops. `Inf` never stops early.
 #' @param hidden The number of units in each hidden layer.
-#' @param activation Of the hidden layers: `"relu"`, `"tanh"` or `"sigmoid"`.
+#' @param activation The activation of the hidden layers: `"relu"`, `"tanh"` or `"sigmoid"`.
 #' @param class_weights `"balanced"`, to weigh each class equally however rare, or a positive weight
 #'   for each class, by name.
 #' @param folds A number of folds to cross-validate with. The figures then pool every cell's
 #'   held-out prediction, and the model returned is fitted to all cells.
 #' @param test The share of cells or samples held out for the figures, or `TRUE` for each such cell.
 #' @param validation The share of the rest that decides when to stop.
-#' @param batch_size,learning_rate Of the optimiser.
+#' @param batch_size,learning_rate The number of cells in each step of the optimiser, and its rate.
 #' @param dropout The share of hidden units dropped at each step.
 #' @param weight_decay The L2 penalty, added to the gradient as PyTorch's Adam does.
 #' @param module A TorchScript file, to train in place of the built-in network. The arguments that

@@ -21,8 +21,8 @@ describe_known_cells <- function(model, cells, kept, labels, samples, threads) {
   usual <- marker_quantiles(cells[, kept[drawn]], panel, one_group(length(drawn)), labels, c(0.05, 0.95), NA, threads)
   list(
     densities = with_zero_at(model$densities[1], typical),
-    # The margin of a factor of ten keeps cells that are merely at the edge of their class.
-    novelty_limit = stats::quantile(novelty, 0.995, names = FALSE) - typical + 1,
+    # The margin of a factor of three keeps cells that are merely at the edge of their class.
+    novelty_limit = stats::quantile(novelty, 0.995, names = FALSE) - typical + 0.5,
     usual = stats::setNames(lapply(usual$quantiles, matrix, ncol = nlevels(labels)), c("low", "high"))
   )
 }

@@ -6,8 +6,12 @@
 #'
 #' Layer `j` of network `i` is the tensors `networks.i.j.weight` (outputs × inputs) and
 #' `networks.i.j.bias`, counting from one. The input is `asinh(x / preprocessing.cofactor)`, if there
-#' is such a tensor and the marker's cofactor is not NaN, scaled from `preprocessing.low` and `preprocessing.high` to 0 and 1. The
-#' metadata's `manifest` is JSON with all else, such as markers, classes and activations.
+#' is such a tensor and the marker's cofactor is not NaN. It is scaled from `preprocessing.low` and
+#' `preprocessing.high` to 0 and 1. The tensors `densities.*` measure novelty. The metadata's `manifest`
+#' is JSON with all else, such as markers, classes and activations.
+#'
+#' Files are written in format version 3, which cellshift 0.2.0 cannot open. Files of versions 1 and 2
+#' open, and give the scores that they always gave.
 #'
 #' With a `module`, the tensor `networks.i` is instead the bytes of a TorchScript file.
 #'
