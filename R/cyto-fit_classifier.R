@@ -8,9 +8,13 @@
 #' cells. The model keeps both steps, and applies them to new data. Training uses Adam and
 #' cross-entropy, and keeps the weights of the epoch with the lowest validation loss.
 #'
-#' By default it runs until that loss has not fallen for `patience` epochs, or for 300,000 steps.
-#' Where an epoch has under 100 steps, the patience is stretched as if it had 100. The published
-#' protocol is `epochs = 20`, which stops far too early on a few thousand cells.
+#' By default training stops when that loss has not fallen for `patience` epochs, or after 300,000
+#' steps. A small set has so few steps in an epoch that the loss may pause by chance, so the patience
+#' is then stretched as if an epoch had 100 steps. The published protocol is `epochs = 20`, which stops
+#' far too early on a few thousand cells.
+#'
+#' The model also records what the cells of each class look like, so that it can later say that a cell
+#' is none of them. Give `samples` if you can: the limit is then set on samples that were left out.
 #'
 #' @section A network of your own:
 #' `module` names a file written by `torch.jit.script(network).save(path)` in PyTorch. It needs
@@ -25,7 +29,8 @@
 #'
 #' @param x Untransformed intensities: a matrix or data frame of cells × markers, or a
 #'   SingleCellExperiment, a Seurat object or a `cell_set`.
-#' @param labels A column name, one label per cell, or a result of [name_clusters()]. Cells with `NA` are left out.
+#' @param labels A column name, one label per cell, or a result of [name_clusters()]. Cells with `NA`
+#'   are left out. Clusters pass on their markers and their cofactors, unless you give `markers`.
 #' @param markers Names or positions. The default is every numeric column but the labels, the
 #'   samples, and housekeeping such as time, length, event number, file number and row number.
 #' @param samples A column name, or one value per cell. If given, whole samples are held out, so
@@ -35,14 +40,14 @@
 #' @param epochs The most passes over the training cells, or `NULL` to train to convergence.
 #' @param patience Epochs without improvement before training stops. `Inf` never stops early.
 #' @param hidden The number of units in each hidden layer.
-#' @param activation Of the hidden layers: `"relu"`, `"tanh"` or `"sigmoid"`.
+#' @param activation The activation of the hidden layers: `"relu"`, `"tanh"` or `"sigmoid"`.
 #' @param class_weights `"balanced"`, to weigh each class equally however rare, or a positive weight
 #'   for each class, by name.
 #' @param folds A number of folds to cross-validate with. The figures then pool every cell's
 #'   held-out prediction, and the model returned is fitted to all cells.
 #' @param test The share of cells or samples held out for the figures, or `TRUE` for each such cell.
 #' @param validation The share of the rest that decides when to stop.
-#' @param batch_size,learning_rate Of the optimiser.
+#' @param batch_size,learning_rate The number of cells in each step of the optimiser, and its rate.
 #' @param dropout The share of hidden units dropped at each step.
 #' @param weight_decay The L2 penalty, added to the gradient as PyTorch's Adam does.
 #' @param module A TorchScript file, to train in place of the built-in network. The arguments that
@@ -54,6 +59,7 @@
 #' * `metrics`: held-out `accuracy`, `macro_f1` and mean `auc`; `by_class`, with precision, recall,
 #'   F1 and AUC against the other classes; the `confusion` matrix; `roc`; and `by_fold`.
 #' * `history`: the training and validation loss at each epoch.
+#' * `novelty_limit`: the novelty above which [predict()][predict.cellshift_classifier] gives a cell no class.
 #' * `split`: each cell's role, or `NA` if it was left out.
 #' @seealso [save_model()], [plot_loss()], [plot_markers()]
 #' @examples
@@ -99,16 +105,18 @@ fit_classifier <- function(
   with_notices({
     roles <- list(labels, samples)
     cells <- as_marker_set(x, assay, layer, roles)
+    inherited <- inherit_markers(labels, markers, cofactor)
+    sample_column <- if (rlang::is_string(samples)) samples
     labels <- cell_labels(cells, labels, "labels")
     samples <- if (!is.null(samples)) cell_labels(cells, samples, "samples")
-    markers <- choose_markers(cells, markers, roles)
+    markers <- choose_markers(cells, inherited$markers, roles)
     kept <- without_gaps(cells, labelled_cells(labels, samples), markers$positions, threads)
     if (length(kept) < ncol(cells)) {
       labels <- as_labels(labels[kept])
       samples <- if (!is.null(samples)) as_labels(samples[kept])
     }
     check_classes(labels, max(3, if (is.null(samples)) folds))
-    preprocessing <- new_preprocessing(cells, kept, markers, cofactor)
+    preprocessing <- new_preprocessing(cells, kept, markers, inherited$cofactor)
     training$loss <- "cross_entropy"
     if (is.null(module)) {
       layers <- c(rep(activation, length(hidden)), "linear")
@@ -132,7 +140,7 @@ fit_classifier <- function(
       )
       model
     }
-    probabilities <- function(model, held) classify(model, cells, kept[held], "prob", 0, threads)$values
+    probabilities <- function(model, held) classify(model, cells, kept[held], list(type = "prob"), threads)$values
 
     if (is.null(folds)) {
       held <- chosen_test_cells(test, cells, kept, labels) %||% sort(test_cells(labels, samples, test))
@@ -145,6 +153,9 @@ fit_classifier <- function(
       model <- fit_without(integer())
       model$metrics <- cross_validated(labels, by_fold, predictions)
     }
+    seen <- all_but(length(kept), if (is.null(folds)) held)
+    model <- c(model, describe_known_cells(model, cells, kept[seen], labels[seen], samples[seen], threads))
+    model$sample_column <- sample_column
     model$held_out_samples <- if (!is.null(samples) && is.numeric(test)) levels(as_labels(samples[held]))
     model$settings$weighted <- !is.null(class_weights)
     structure(model, class = c("cellshift_classifier", "cellshift_model"))

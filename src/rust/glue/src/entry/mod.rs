@@ -9,8 +9,10 @@ mod hdf5;
 mod model_file;
 mod neighbours;
 mod network;
+mod quantiles;
 mod scratch;
 mod summary;
+mod values;
 
 use extendr_api::prelude::*;
 
@@ -25,6 +27,8 @@ extendr_module! {
     use model_file;
     use neighbours;
     use network;
+    use quantiles;
     use scratch;
+    use values;
     use summary;
 }
