@@ -73,7 +73,7 @@ marker_states <- function(
     names(table)[1] <- column
     structure(
       table,
-      class = c("cellshift_marker_states", "data.frame"),
+      class = c("cellshift_marker_states", "cellshift_table", "data.frame"),
       thresholds = thresholds,
       preprocessing = preprocessing,
       version = own_version()

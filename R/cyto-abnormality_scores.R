@@ -118,7 +118,7 @@ compare_with_reference <- function(model, sums, labels, figures, rows) {
   )
   structure(
     list2DF(c(labels, columns, figures[c("abnormality", "n.cells")], words[c("drivers", "populations")])),
-    class = c("cellshift_abnormality_scores", "data.frame"),
+    class = c("cellshift_abnormality_scores", "cellshift_table", "data.frame"),
     differences = replace(words$differences, is.nan(words$differences), NA),
     references = references
   )

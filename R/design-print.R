@@ -61,12 +61,16 @@ result_table <- function(table, class, analysis, ...) {
 
 # Whether a result table still has the rows that it was made with, and the `columns` that its printout needs.
 is_whole_result <- function(x, columns) {
-  identical(nrow(x), attr(x, "analysis")$rows) && all(columns %in% names(x)) && .row_names_info(x) < 0
+  identical(nrow(x), attr(x, "analysis")$rows) && all(columns %in% names(x)) && has_own_order(x)
+}
+
+has_own_order <- function(x) {
+  identical(attr(x, "row.names"), seq_len(nrow(x)))
 }
 
 #' @export
 as.data.frame.cellshift_table <- function(x, row.names = NULL, optional = FALSE, ...) {
-  `attributes<-`(x, list(names = names(x), row.names = .row_names_info(x, 0L), class = "data.frame"))
+  `attributes<-`(x, list(names = names(x), row.names = if (has_own_order(x)) .set_row_names(nrow(x)) else .row_names_info(x, 0L), class = "data.frame"))
 }
 
 # Prints a whole result table as its design and its `n` clearest rows, and a part of one as any data frame.

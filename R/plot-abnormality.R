@@ -21,7 +21,7 @@ plot.cellshift_abnormality_scores <- function(x, ...) {
     ggplot2::geom_point(ggplot2::aes(x = .data$limit), shape = "|", size = 3, colour = "grey45", na.rm = TRUE) +
     ggplot2::geom_point(ggplot2::aes(colour = .data$verdict, shape = .data$verdict), size = 2, na.rm = TRUE) +
     ggplot2::facet_wrap("panel", scales = "free_x") +
-    verdict_scales(verdicts) +
+    verdict_scales(levels = verdicts) +
     ggplot2::expand_limits(x = 0) +
     (if (is_named) ggplot2::scale_y_continuous(breaks = rows$place, labels = row_labels(x), expand = c(0, 0.7))) +
     ggplot2::labs(

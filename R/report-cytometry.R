@@ -180,20 +180,14 @@ score_parts <- function(scores, score, keys, groups, data, more_figures = NULL) 
   if (is.null(groups)) {
     return(list(tags = list(html_figures(ranked, more_figures), html_table(scores))))
   }
-  plot <- plot_scores(scores[c(keys[1], score)], groups, data)
-  names <- levels(plot$data$group)
-  compared <- html_figure(
-    plot,
-    sprintf("The %s of each sample, by group.", score),
-    width = max(5, 1 + length(names) * max(0.7, label_room(names)))
-  )
+  test <- test_groups(as.data.frame(scores)[c(keys[1], score)], groups, data, score, NULL, NULL)
   table <- scores
   if (!any(vapply(keys, identical, TRUE, groups))) {
     table <- list2DF(append(scores, list(group = as.character(sample_groups(scores, groups, data))), length(keys)))
   }
   list(
-    tags = list(html_figures(compared, ranked, more_figures), html_table(table)),
-    methods = comparison_methods(plot)
+    tags = list(html_figures(score_figure(test), ranked, more_figures), html_table(table)),
+    methods = c(score_methods(test), replicate_methods(attr(test, "analysis")))
   )
 }
 

@@ -197,16 +197,3 @@ individuality_methods <- function(x) {
     )
   )
 }
-
-# `plot` is from plot_scores().
-comparison_methods <- function(plot) {
-  sizes <- table(plot$data$group)
-  test <- attr(plot, "test")
-  sprintf(
-    "The groups %s were compared by the %s%s, taking samples as independent (p = %.2g, unadjusted).",
-    sized_groups(sizes),
-    if (length(sizes) == 2) "two-sided " else "",
-    test$method,
-    test$p.value
-  )
-}

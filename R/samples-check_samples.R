@@ -82,7 +82,7 @@ checked_samples <- function(sums, asked, threads) {
   } else {
     factor(rep("all", length(used)))
   }
-  names <- sample_labels(sums, design, first, used)
+  names <- names_of_samples(sums, design, first, used)
 
   profiles <- sample_profiles(study, sample, threads)
   counts <- matrix(0, length(used), length(sums$types))
@@ -135,7 +135,7 @@ checked_samples <- function(sums, asked, threads) {
 }
 
 # The names that the design has for its samples, where those are the pseudobulk's.
-sample_labels <- function(sums, design, first, used) {
+names_of_samples <- function(sums, design, first, used) {
   candidates <- list(
     design$sample_names[design$samples[first]],
     design$unit_names[design$unit[first]],

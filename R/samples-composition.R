@@ -61,8 +61,7 @@ fit_composition <- function(rows, counts, sizes) {
   typical <- exp(min(tapply(log(sizes[rows$arms$at]), rows$arms$group, mean)))
   logs <- log_abundance(counts, sizes, typical)
   fit <- fit_rows(rows, logs$values, logs$by_unit * stats::median(logs$by_type))
-  squares <- fit$residuals^2
-  fit$weighting <- residual_weights(rows, fit, drop(squares %*% (1 / pmax(colSums(squares), 1e-300))))
+  fit$weighting <- residual_weights(rows, fit, pooled = TRUE)
   by_row <- drop(rowsum(rows$weights$weight^2 * logs$by_unit[rows$weights$at], rows$weights$group))
   fit$counting <- sum(fit$weighting$weights * fit$retained * fit$roots^2 * by_row) * logs$by_type
   fit

@@ -54,16 +54,18 @@ fit_rows <- function(rows, values, noise = numeric(nrow(values))) {
 }
 
 # What each row's squared residual counts for in a variance, as `weights`, and the `df` of that. Each class
-# of rows counts by its share of the effect's variance, as in Welch's test. With `squares`, the rows' typical
-# squared residuals, the classes of a family are pooled as far as they are equally noisy.
-residual_weights <- function(rows, fit, squares = NULL) {
+# of rows counts by its share of the effect's variance, as in Welch's test. If there are many columns to
+# judge by, classes of one kind can be `pooled`, as far as they are equally noisy.
+residual_weights <- function(rows, fit, pooled = FALSE) {
   class <- combine_codes(list(rows$class))
   dfs <- drop(rowsum(fit$retained, class))
   shares <- drop(rowsum(fit$share, class)) * (dfs > 0.2)
-  if (!is.null(squares)) {
-    sizes <- drop(rowsum(squares, class)) / dfs
-    for (own in split(which(dfs > 0.2), rows$family[first_of_each(class)][dfs > 0.2])) {
-      alike <- min(sizes[own]) / max(sizes[own], 1e-300)
+  if (pooled) {
+    squares <- fit$residuals^2
+    sizes <- drop(rowsum(squares %*% (1 / pmax(colSums(squares), 1e-300)), class)) / dfs
+    for (own in split(which(dfs > 0.2), rows$kind[first_of_each(class)][dfs > 0.2])) {
+      by_chance <- exp(2 / sqrt(min(dfs[own]) * ncol(squares)))
+      alike <- min(1, by_chance * min(sizes[own]) / max(sizes[own], 1e-300))
       shares[own] <- alike * sum(shares[own]) * dfs[own] / sum(dfs[own]) + (1 - alike) * shares[own]
     }
   }

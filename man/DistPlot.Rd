@@ -5,14 +5,16 @@
 \alias{plot.scDist}
 \title{Plot each cell type's distance with its interval}
 \usage{
-DistPlot(scd.object)
+DistPlot(scd.object, fdr = 0.05)
 
 \method{plot}{scDist}(x, ...)
 }
 \arguments{
 \item{scd.object, x}{A result of \code{\link[=scDist]{scDist()}}.}
 
-\item{...}{Not used.}
+\item{fdr}{The false discovery rate under which a result is drawn as significant. Every plot has this default.}
+
+\item{...}{Passed on to the function that draws the plot.}
 }
 \value{
 A ggplot, with the largest distance at the top and a panel for each contrast.

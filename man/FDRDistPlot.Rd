@@ -8,16 +8,19 @@ FDRDistPlot(
   scd.object,
   sig_color = "orange",
   nonsig_color = "grey",
-  sig_line_color = "blue"
+  sig_line_color = "blue",
+  fdr = 0.05
 )
 }
 \arguments{
 \item{scd.object}{A result of \code{\link[=scDist]{scDist()}}.}
 
-\item{sig_color, nonsig_color}{The colours of types with an adjusted p-value under 0.1, and of
+\item{sig_color, nonsig_color}{The colours of types with an adjusted p-value under \code{fdr}, and of
 the rest.}
 
-\item{sig_line_color}{The colour of the line at 0.1.}
+\item{sig_line_color}{The colour of the line at \code{fdr}.}
+
+\item{fdr}{The false discovery rate under which a result is drawn as significant. Every plot has this default.}
 }
 \value{
 A ggplot. The significant types are named, up to the 12 largest in a panel, or all types

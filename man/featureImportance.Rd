@@ -4,7 +4,15 @@
 \alias{featureImportance}
 \title{The genes behind one component}
 \usage{
-featureImportance(expr, meta.data, scd, cluster, component, threads = NULL)
+featureImportance(
+  expr,
+  meta.data,
+  scd,
+  cluster,
+  component,
+  threads = NULL,
+  fdr = 0.05
+)
 }
 \arguments{
 \item{expr, meta.data}{What \code{scd} was computed from.}
@@ -17,6 +25,8 @@ featureImportance(expr, meta.data, scd, cluster, component, threads = NULL)
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
 core that R may use. Results do not depend on it.}
+
+\item{fdr}{The false discovery rate under which a result is drawn as significant. Every plot has this default.}
 }
 \value{
 A list of \code{FI}, each gene's importance; \code{plot}, a ggplot of loading against effect; and
@@ -24,7 +34,7 @@ A list of \code{FI}, each gene's importance; \code{plot}, a ggplot of loading ag
 }
 \description{
 A gene's importance is the size of its loading on the component, times its own effect from
-\code{\link[=gene_effects]{gene_effects()}}. The model and the normalisation are those of \code{scd}.
+\code{\link[=gene_effects]{gene_effects()}} by the published method. The model and the normalisation are those of \code{scd}.
 }
 \examples{
 sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 100, nn = 10)

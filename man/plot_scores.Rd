@@ -4,7 +4,14 @@
 \alias{plot_scores}
 \title{Plot a score against clinical groups}
 \usage{
-plot_scores(scores, groups, data = NULL, score = NULL, by = NULL)
+plot_scores(
+  scores,
+  groups,
+  data = NULL,
+  score = NULL,
+  by = NULL,
+  donors = NULL
+)
 }
 \arguments{
 \item{scores}{A result of \code{\link[=abnormality_scores]{abnormality_scores()}}, \code{\link[=individuality]{individuality()}} or \code{\link[=cell_abundance]{cell_abundance()}}, or any
@@ -18,17 +25,19 @@ data frame whose first column names the samples.}
 
 \item{by}{A column of \code{scores}, for a panel and a test for each of its values. The default is
 \code{cell_type}, if there is such a column and the samples have several rows.}
+
+\item{donors}{The samples' donors, given as \code{groups} is. The default is a column with a name like \code{donor} or
+\code{patient}, if it shows that some samples belong together.}
 }
 \value{
-A ggplot, whose attribute \code{"test"} is the test. With panels it is a data frame with each
-one's \code{p.val}, and \code{p.adj} by Benjamini and Hochberg's method.
+A ggplot. Its attribute \code{"test"} is the table of tests, with \code{p.val} and \code{p.adj}.
 }
 \description{
-Each sample is one point. Two groups get Wilcoxon's rank-sum test, and more get Kruskal and
-Wallis's. Both take the samples for independent.
+Each sample is one point, and a line joins the samples of one donor. The test is that of
+\code{\link[=score_effects]{score_effects()}}, or for the proportions of \code{\link[=cell_abundance]{cell_abundance()}} that of \code{\link[=abundance_effects]{abundance_effects()}}. With three
+groups or more, it asks whether any of them differ.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 4, tumours = 8, cells = 200)
 plot_scores(individuality(cohort, samples = "sample"), "group", data = cohort)
-plot_scores(cell_abundance(cohort, "cell_type"), "group", data = cohort)
 }

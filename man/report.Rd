@@ -15,9 +15,8 @@ report(
 )
 }
 \arguments{
-\item{x}{A result of \code{\link[=scDist]{scDist()}}, \code{\link[=fit_classifier]{fit_classifier()}}, \code{\link[=fit_abnormality]{fit_abnormality()}}, \code{\link[=abnormality_scores]{abnormality_scores()}},
-\code{\link[=individuality]{individuality()}}, \code{\link[=cluster_cells]{cluster_cells()}}, \code{\link[=cell_abundance]{cell_abundance()}} or \code{\link[=check_batches]{check_batches()}}, or a list of any of
-them. The list's names become headings.}
+\item{x}{A result of any analysis, such as \code{\link[=compare_conditions]{compare_conditions()}}, \code{\link[=scDist]{scDist()}}, \code{\link[=gene_effects]{gene_effects()}} or
+\code{\link[=fit_classifier]{fit_classifier()}}, or a list of them. The list's names become headings.}
 
 \item{path}{The file to write.}
 

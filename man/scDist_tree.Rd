@@ -23,7 +23,8 @@ scDist_tree(
   threads = NULL,
   slope = FALSE,
   ambient = TRUE,
-  mitochondrial = FALSE
+  mitochondrial = FALSE,
+  fdr = 0.05
 )
 }
 \arguments{
@@ -66,6 +67,8 @@ factors, name each level by its column. A numeric column given a reference is re
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
 core that R may use. Results do not depend on it.}
+
+\item{fdr}{The false discovery rate under which a result is drawn as significant. Every plot has this default.}
 }
 \value{
 A ggplot of the tree. Its \code{data} has a row for each node and contrast: \code{node}, \code{parent},
@@ -79,7 +82,7 @@ components, and runs \code{\link[=scDist]{scDist()}} on the cells under every no
 \details{
 Pooling cells averages their effects, so a parent is normally no further than its furthest child.
 When a clustering separates the conditions, the parent holds a difference that its children lack.
-So a node is flagged when its adjusted p-value is under 0.05, and each child's distance is missing
+So a node is flagged when its adjusted p-value is under \code{fdr}, and each child's distance is missing
 or is below both the node's interval and three quarters of its distance. A change in the
 proportions of two truly different types looks the same, so judge a flagged node by its markers.
 }

@@ -29,6 +29,8 @@ pub(super) struct Bin {
 
 pub(super) struct BinGene {
     pub effect: f64,
+    /// The part of that which corrects for a noisier arm.
+    pub correction: f64,
     /// The effect's standard error, for a gene whose variance is the bin's.
     pub unscaled: f64,
     /// Midway between the two sides of the contrast, and how far apart they are for an effect of one.
@@ -123,6 +125,7 @@ impl Bin {
         let variances = times_vector(fit.squares.as_ref(), &row_weights);
         let finish = |(g, gene): (usize, &Gene)| BinGene {
             effect: effects[g] + excess * gene.curvature(),
+            correction: excess * gene.curvature(),
             unscaled,
             middle: middles[g],
             span: if scale.contrast.is_interaction || reach == 0.0 { 0.0 } else { 2.0 / reach },

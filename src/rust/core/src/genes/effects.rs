@@ -28,8 +28,13 @@ impl GeneFits {
             let own = &self.genes[self.places[gene]? as usize];
             let (statistic, df) = self.statistic(own)?;
             let (error, reach) = (own.fit.unscaled * own.posterior?.variance.sqrt(), t_upper_quantile(df));
-            let read =
-                |effect: f64| if are_counts { fold_change(own, effect) } else { effect * own.gene.unit };
+            let read = |effect: f64| {
+                if are_counts {
+                    fold_change(own, effect, own.fit.correction - self.shift)
+                } else {
+                    effect * own.gene.unit
+                }
+            };
             let [low, estimate, high] = [-reach, 0.0, reach].map(|away| read((statistic + away) * error));
             let (standard_error, p) = ((high - low) / (2.0 * reach), 2.0 * t_tail(statistic.abs(), df));
             Some(GeneEffect { gene, estimate, low, high, standard_error, statistic, df, p })
@@ -39,12 +44,14 @@ impl GeneFits {
 }
 
 /// Takes both sides of the contrast back to counts per 10,000, and gives the log2 of their ratio.
-fn fold_change(GeneFit { gene, fit, .. }: &GeneFit, effect: f64) -> f64 {
+/// The `corrections` in the effect are factors, and so are applied to that ratio.
+fn fold_change(GeneFit { gene, fit, .. }: &GeneFit, effect: f64, corrections: f64) -> f64 {
     if fit.span == 0.0 {
         return effect / LN_2;
     }
     let side = |sign: f64| {
-        gene.restore(fit.middle + 0.5 * sign * effect * fit.span).max(0.0) + PRIOR_COUNT * fit.count
+        gene.restore(fit.middle + 0.5 * sign * (effect - corrections) * fit.span).max(0.0)
+            + PRIOR_COUNT * fit.count
     };
-    (side(1.0) / side(-1.0)).log2() / fit.span
+    (side(1.0) / side(-1.0)).log2() / fit.span + corrections / LN_2
 }

@@ -51,9 +51,27 @@ impl Ambient {
                 trimmed_weights(&misfits, &variances, share, |at| pool[genes[at]] - mean[genes[at]]);
             let shares = rates.weigh_genes(&genes, &weights);
             let average = dot(&shares, &unit_weights);
-            excess = shares.into_iter().map(|share| (share - average).min(0.5)).collect();
+            excess = shares.into_iter().map(|share| (share - average).clamp(-0.5, 0.5)).collect();
         }
         Some(Self { excess, pool })
+    }
+
+    /// Brings every unit to the ambient RNA of the average one.
+    ///
+    /// A gene that is rich in the pool has the excess subtracted. The type's own genes are scaled by what it
+    /// does to their mean, since subtracting would take a gene that one arm lacks below zero.
+    pub fn remove_from(&self, rates: &mut Rates, mean: &[f64]) {
+        let is_own = |gene: usize| self.pool[gene] < 2.0 * mean[gene];
+        let parts = |gene: usize| {
+            if is_own(gene) { (0.0, 1.0 - self.pool[gene] / mean[gene]) } else { (self.pool[gene], 1.0) }
+        };
+        let (subtracted, diluted): (Vec<f64>, Vec<f64>) = (0..mean.len()).map(parts).unzip();
+        for (unit, excess) in self.excess.iter().enumerate() {
+            let values = rates.values.col_as_slice_mut(unit).iter_mut().zip(subtracted.iter().zip(&diluted));
+            values.for_each(|(value, (subtracted, diluted))| {
+                *value = (*value - excess * subtracted) / (1.0 - excess * diluted)
+            });
+        }
     }
 
     /// The largest difference in excess between the arms, and the genes that it leaves in doubt.

@@ -185,14 +185,9 @@ impl Rates {
             add_scaled(self.values.col_as_slice_mut(slope), -share / typical, &mean);
         }
 
-        self.ambient = background.pool.and_then(|pool| Ambient::estimate(self, &mean, pool, &ordinary));
-        if let Some(ambient) = self.ambient.take() {
-            for (unit, excess) in ambient.excess.iter().enumerate() {
-                add_scaled(self.values.col_as_slice_mut(unit), -excess, &ambient.pool);
-                self.rescale(unit, 1.0 / (1.0 - excess));
-            }
-            self.ambient = Some(ambient);
-        }
+        let ambient = background.pool.and_then(|pool| Ambient::estimate(self, &mean, pool, &ordinary));
+        ambient.iter().for_each(|ambient| ambient.remove_from(self, &mean));
+        self.ambient = ambient;
         if background.with_size_factors {
             for (unit, factor) in size_factors(self, &mean, &ordinary).into_iter().enumerate() {
                 self.rescale(unit, 1.0 / factor);
