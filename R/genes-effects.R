@@ -135,7 +135,7 @@ moderated_table <- function(study, fits, min_detected) {
     at <- before + place_of_row[fit$effects$genes]
     is_tested <- detected[at] >= min_detected
     at <- at[is_tested]
-    tested <- lapply(fit$effects[c("estimate", "low", "high", "se", "df", "p")], `[`, is_tested)
+    tested <- lapply(fit$effects[c("estimate", "low", "high", "se", "statistic", "df", "p")], `[`, is_tested)
     tested$adjusted <- stats::p.adjust(tested$p, "BH")
     for (name in names(figures)) {
       figures[[name]][at] <- tested[[name]]
@@ -147,7 +147,8 @@ moderated_table <- function(study, fits, min_detected) {
       contrast = contrasts$label[parts[part, 1]],
       genes = at - before,
       estimate = tested$estimate,
-      p = tested$p,
+      statistic = tested$statistic,
+ p = tested$p,
       axes = axes
     )
   }

@@ -73,7 +73,7 @@ is_still_in <- function(part, effects) {
 typical_correlation <- 0.02
 set_prior_df <- 2
 
-# `part` has the positions of one type's tested `genes`, with their `estimate`, `p` and residual `axes`.
+# `part` has the positions of one type's tested `genes`, with their `estimate`, `statistic`, `p` and residual `axes`.
 test_sets <- function(part, members, genes, count, min_genes) {
   at <- replace(integer(length(genes)), part$genes, seq_along(part$genes))[members$gene]
   set <- members$set[at > 0]
@@ -82,7 +82,9 @@ test_sets <- function(part, members, genes, count, min_genes) {
   sizes <- tabulate(set, count)
   scores <- sign(part$estimate) * stats::qnorm(part$p / 2, lower.tail = FALSE)
   scores <- pmin(pmax(scores, -38), 38)
-  values <- cbind(part$estimate, scores, part$axes)
+  # A normal score grows more slowly than a large t statistic, and so does its noise.
+  damping <- ifelse(abs(part$statistic) > 2, abs(scores / part$statistic), 1)
+  values <- cbind(part$estimate, scores, part$axes * damping)
 
   # The mean of each column in the set, less its mean in the other genes.
   sums <- matrix(0, count, ncol(values))

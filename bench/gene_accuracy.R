@@ -54,7 +54,7 @@ gene_designs <- list(
 )
 
 larger_types <- function(name) {
-  study <- real_data(name)
+  study <- by_symbol(name)
   cells_of(study, study$meta$cell_type %in% names(which(table(study$meta$cell_type) > 700)))
 }
 
@@ -256,7 +256,7 @@ run_cases(list(
     rbind(
       null_pathways("kang16 controls", controls, 4),
       null_pathways("kang_ctrl8", larger_types("kang_ctrl8"), 4),
-      null_pathways("onek1k", real_data("onek1k"), 20)
+      null_pathways("onek1k", by_symbol("onek1k"), 20)
     )
   },
   speed = function() speed("kang16", kang(), TRUE),

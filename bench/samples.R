@@ -103,7 +103,7 @@ replaced_by <- function(donors) {
 
 shared_genes <- function(name, other) {
   study <- real_data(name)
-  replace(study, "x", list(study$x[intersect(rownames(study$x), rownames(real_data(other)$x)), ]))
+  replace(study, "x", list(study$x[intersect(rownames(study$x), rownames(by_symbol(other)$x)), ]))
 }
 
 run_cases(list(
@@ -130,7 +130,7 @@ run_cases(list(
       caught("kang16, a donor swapped", kang, swapped_donor, "looks like"),
       caught("kang16, a sample of B cells", kang, replaced_by(of_type("B")), "."),
       caught("onek1k, 4 + 4, a sample of B cells", onek1k(4), replaced_by(of_type("bmem")), "."),
-      caught("kang16, a sample of onek1k", function() shared_genes("kang16", "onek1k"), replaced_by(function(study) real_data("onek1k")$x[rownames(study$x), ]), ".")
+      caught("kang16, a sample of onek1k", function() shared_genes("kang16", "onek1k"), replaced_by(function(study) by_symbol("onek1k")$x[rownames(study$x), ]), ".")
     )
   }
 ))

@@ -6,6 +6,14 @@ source("tests/testthat/helper-planting.R")
 # Fewer runs make a benchmark quicker and noisier: RUNS=0.1 gives a tenth.
 runs <- function(count) ceiling(count * as.numeric(Sys.getenv("RUNS", 1)))
 
+# A study whose genes are named by their symbols.
+by_symbol <- function(name) {
+  study <- real_data(name)
+  genes <- read.delim(shared_path("data", "rna", name, "genes.tsv"))
+  rownames(study$x) <- make.unique(if (is.null(genes$symbol)) genes$gene else genes$symbol)
+  study
+}
+
 cells_of <- function(study, keep) list(x = study$x[, keep], meta = study$meta[keep, ])
 
 # The first `treated` of the drawn donors form one arm. Each gives at most `most` cells of each type.
