@@ -25,7 +25,7 @@ expected <- tables(sparse, meta)
 downstream <- function(x, meta.data = NULL) {
   design <- list(x, meta.data = meta.data, fixed.effects = "condition", random.effects = "sample", clusters = "type")
   list(
-    do.call(gene_effects, design),
+    structure(do.call(gene_effects, design), analysis = NULL),
     do.call(gene_set_distances, c(design, list(gene_sets = list(some = paste0("g", 10:40))))),
     do.call(condition_v_celltype_distance, design)$D,
     do.call(scDist_tree, design)$data,
@@ -184,7 +184,7 @@ test_that("DelayedArray assays are read by block", {
 
 test_that("a failure while reading a block is an ordinary error", {
   skip_if_not_installed("DelayedArray")
-  source <- describe_reader(DelayedArray::DelayedArray(sparse))
+  source <- describe_part(matrix_part(DelayedArray::DelayedArray(sparse)))
   expect_type(source$read(ncol(sparse) + 1L), "character")
 })
 
