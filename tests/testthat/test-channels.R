@@ -101,7 +101,7 @@ test_that("each marker has its own scale, which files, tables and subsets share"
   samples <- rep(1:8, each = 250)
   neighbours <- function(...) withr::with_seed(1, individuality(..., samples = samples)$cells)
   expect_equal(neighbours(cells), neighbours(by_hand, cofactor = NULL))
-  model <- fit_classifier(cells, rep_len(1:4, 2000), epochs = 1)
+  model <- fit_classifier(cells, rep_len(1:4, 2000), epochs = 40)
   expect_equal(unname(model$preprocessing$high), unname(apply(by_hand, 2, max)), tolerance = 0.05)
   expect_identical(predict(load_model(save_model(model, withr::local_tempfile())), cells), predict(model, cells))
   read <- choose_values(cells[6:4, ], list(normalize = "auto", cofactor = "auto"), "relative", NULL)
@@ -157,7 +157,7 @@ test_that("a file is compensated once, whoever wrote it", {
 test_that("a model of uncompensated files is not given compensated ones unasked", {
   path <- float_fcs(mixed, keywords = stated)
   plain <- read_fcs(path, compensate = FALSE)
-  model <- fit_classifier(plain, rep_len(1:4, 2000), epochs = 1)
+  model <- fit_classifier(plain, rep_len(1:4, 2000), epochs = 40)
   expect_error(predict(model, path), "compensate = FALSE")
   model$preprocessing$uncompensated <- NULL
   expect_error(predict(model, path), "compensate = FALSE")
