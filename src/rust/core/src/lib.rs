@@ -10,6 +10,7 @@ pub mod distance;
 mod error;
 pub mod genes;
 pub mod linear;
+pub mod local;
 pub mod memory;
 mod monitor;
 pub mod neighbours;

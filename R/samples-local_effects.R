@@ -1,0 +1,286 @@
+#' Where cells changed in number, with no cell types
+#'
+#' Finds the states that are more or less common in one condition, whether or not any annotation shows them.
+#' It takes the designs of [scDist()], and has the same replicates.
+#'
+#' @details
+#' The cells are divided into a few hundred small regions. Each region is pooled with its nearest ones at four
+#' sizes, and each replicate's share of cells in those neighbourhoods is ranked. The p-values come from shuffling
+#' the condition among the replicates, so they need at least 4 + 4 donors, 3 + 4, or 6 pairs.
+#'
+#' A share is relative: where one large state grows, all the others shrink. With `clusters`, shares are those of
+#' each type's own cells, so a change in a type's number is not a local effect.
+#'
+#' A column that differs from cell to cell, such as pseudotime, is cut at its quartiles, and each part is taken
+#' at its mean.
+#'
+#' @param x Cells in anything that [as_cell_set()] takes, or a matrix of cells × coordinates.
+#' @param clusters Cell types to look within: a column name, or one value per cell. The default is to look at all
+#'   cells together.
+#' @param embedding The name of one of the container's embeddings, or a matrix of cells × coordinates. The default
+#'   is a Seurat or SingleCellExperiment object's integrated embedding, else its principal components. Without
+#'   those, up to 60 markers are used as they are, and anything else is reduced to `d` components.
+#' @param fdr The false discovery rate at which cells are joined into changed regions.
+#' @param d The number of principal components, if they have to be found.
+#' @param regions The number of small regions in each type. The default is one for 20 cells, and at most 300. More
+#'   can find a rarer state, if there are the cells for it.
+#' @param draws The number of shuffles. No p-value is under `1 / (draws + 1)`.
+#' @param contrasts `"reference"` compares each level with the first, and `"pairs"` all pairs of levels.
+#'   `"overall"` gives each cell its clearest pair, and corrects for the choice.
+#' @inheritParams scDist
+#' @return A list of class `cellshift_local`. `as.data.frame()` gives its `cells`, and `tidy()` its `regions`.
+#'
+#' | Field | Meaning |
+#' |---|---|
+#' | `p.val` | The p-value for any difference at all, over all types and contrasts |
+#' | `cells` | A row for each cell, in their order: `estimate`, the log2 fold change in the share of cells near it; `p.adj`, the least false discovery rate at which it is called; and its changed `region`. With several contrasts, each has such columns, whose names end in the contrast's |
+#' | `regions` | A row for each changed region: its `cluster`, `contrast`, `n.cells`, mean `estimate`, least `p.adj`, and leading `markers` |
+#' | `markers` | The ten features that set each region apart from the rest of its type. `estimate` is a log2 ratio of counts, or a difference, and `score` is that in standard deviations between cells. They describe the region, and are no test |
+#' | `tests` | A row for each type and contrast, with its own `p.val`, `p.adj` and `note` |
+#' @seealso [plot.cellshift_local()], [abundance_effects()]
+#' @examples
+#' set.seed(1)
+#' meta <- data.frame(donor = rep(1:12, each = 200), treated = rep(c(FALSE, TRUE), each = 1200))
+#' x <- matrix(rnorm(2400 * 3), ncol = 3, dimnames = list(NULL, c("CD3", "CD38", "CD69")))
+#' is_active <- runif(2400) < ifelse(meta$treated, 0.15, 0.03)
+#' x[is_active, "CD69"] <- x[is_active, "CD69"] + 5
+#' found <- local_effects(x, meta, "treated", "donor")
+#' found
+#' table(is_active, called = found$cells$p.adj < 0.05)
+#' @export
+local_effects <- function(
+  x,
+  meta.data,
+  fixed.effects,
+  random.effects = c(),
+  clusters = NULL,
+  embedding = NULL,
+  fdr = 0.05,
+  d = 20,
+  regions = NULL,
+  draws = 999,
+  min.count.per.cell = 50,
+  normalize = "auto",
+  features = NULL,
+  cofactor = "auto",
+  ref_level = NULL,
+  assay = NULL,
+  layer = NULL,
+  threads = NULL,
+  contrasts = c("reference", "pairs", "overall"),
+  slope = FALSE
+) {
+  asked <- c(
+    design_request(meta.data, fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope, contrasts),
+    values_request(normalize, cofactor, features, assay, layer)
+  )
+  settings <- list(
+    fdr = check_number(fdr, most = 1),
+    components = check_count(d, least = 1),
+    regions = if (!is.null(regions)) as.integer(check_number(check_count(regions), 2, 3000, "regions")),
+    draws = as.integer(check_number(check_count(draws), 99, 1e5, "draws")),
+    min_cells = check_count(min.count.per.cell),
+    threads = threads
+  )
+  meta.data <- given_table(meta.data)
+  with_notices({
+    study <- local_study(x, meta.data, asked, threads)
+    space <- local_space(x, study, embedding, settings)
+    design <- study$design
+    settings$are_levels <- length(design$tested) == 1 && is.factor(design$variables[[design$tested]])
+    types <- lapply(space$members, local_type, design = design, points = space$points, settings = settings)
+    refuse_untested(types, design)
+    new_local(study, space, with_local_adjusted(types), settings)
+  })
+}
+
+local_study <- function(x, meta.data, asked, threads) {
+  if (is_pseudobulk(x)) {
+    fail("This needs the cells themselves, and a {.fn pseudobulk} has only their sums.")
+  }
+  if (is_coordinate_table(x, meta.data)) {
+    cells <- with_cell_data(as_marker_set(x, asked$assay, asked$layer), meta.data)
+    if (identical(asked$normalize, "auto") && !is.numeric(asked$cofactor) && values_of(cells)$kind != "intensities") {
+      asked$normalize <- "none"
+    }
+  } else {
+    cells <- study_cells(x, meta.data, asked)
+  }
+  # Seurat's identities are an annotation too, and the default is to use none.
+  private(cells)["identities"] <- list(NULL)
+  study <- new_study(cells, NULL, asked, "calibrated", threads)
+  along <- study$design$along
+  if (is.null(along)) {
+    return(study)
+  }
+  values <- study$design$variables[[along]]
+  quarter <- findInterval(values, stats::quantile(values, 1:3 / 4))
+  cells[[along]] <- replace(rep(NA_real_, ncol(cells)), study$design$kept, stats::ave(values, quarter))
+  suppressMessages(new_study(cells, NULL, replace(asked, "slope", TRUE), "calibrated", threads))
+}
+
+# The `points` of the design's rows, each type's `members` among them, the space `described`, and any `map`.
+local_space <- function(x, study, embedding, settings) {
+  kept <- study$design$kept
+  of_kept <- function(points) if (is.null(points) || nrow(points) == length(kept)) points else points[kept, , drop = FALSE]
+  given <- given_space(x, study$cells, embedding)
+  space <- if (is.null(given)) {
+    own_space(study, settings$components, settings$threads)
+  } else {
+    list(points = of_kept(given$points), members = study$members, described = given$described)
+  }
+  c(space, list(map = of_kept(stored_map(x, study$cells))))
+}
+
+refuse_untested <- function(types, design) {
+  refuse_confounding(types, design)
+  tests <- unlist(lapply(unname(types), `[[`, "tests"), recursive = FALSE)
+  if (any(lengths(lapply(tests, `[[`, "p")) > 0)) {
+    return(invisible())
+  }
+  notes <- unique(vapply(tests, `[[`, "", "note"))
+  if (any(unlist(lapply(tests, `[[`, "is_too_small")))) {
+    fail(
+      c(
+        "There are too few replicates for any p-value below 0.05.",
+        x = "{notes}.",
+        i = "Shuffling needs at least 3 + 4 donors, or 6 pairs. {.fn abundance_effects} can test fewer."
+      ),
+      "cellshift_too_few_replicates"
+    )
+  }
+  fail("Nothing can be tested: {notes}.")
+}
+
+# Adds to each test its `adjusted` p-value, and its regions' `p.adj`. No region is clearer than its test as a
+# whole, so where nothing differs, the chance of any call is at most the false discovery rate.
+with_local_adjusted <- function(types) {
+  p <- unlist(lapply(types, function(type) vapply(type$tests, function(test) test[["p"]] %||% NA_real_, 0)))
+  adjusted <- matrix(stats::p.adjust(p, "BH"), ncol = length(types))
+  of_test <- function(test, adjusted) c(test, list(adjusted = adjusted, p.adj = pmax(test$false_share, adjusted)))
+  of_type <- function(type, at) replace(type, "tests", list(Map(of_test, type$tests, adjusted[, at])))
+  Map(of_type, types, seq_along(types))
+}
+
+new_local <- function(study, space, types, settings) {
+  design <- study$design
+  labels <- design$contrasts$label
+  each <- unlist(lapply(unname(types), `[[`, "tests"), recursive = FALSE)
+  tests <- data.frame(
+    cluster = rep(names(types), each = length(labels)),
+    contrast = labels,
+    n.cells = rep(lengths(lapply(unname(types), `[[`, "members")), each = length(labels)),
+    p.val = vapply(each, function(test) test[["p"]] %||% NA_real_, 0),
+    p.adj = vapply(each, `[[`, 0, "adjusted"),
+    note = vapply(each, `[[`, "", "note")
+  )
+  changed <- changed_regions(types, settings$fdr / if (design$is_overall) length(labels) else 1)
+  markers <- region_markers(study, types, changed, settings$threads)
+  field <- function(name, template) vapply(changed, `[[`, template, name)
+  leading <- function(own) toString(utils::head(paste0(markers$feature[own], ifelse(markers$score[own] > 0, "+", "-")), 5))
+  regions <- data.frame(
+    region = seq_along(changed),
+    cluster = names(types)[field("type", 0L)],
+    contrast = labels[field("contrast", 0L)],
+    n.cells = field("n.cells", 0L),
+    estimate = field("estimate", 0),
+    p.adj = pmin(field("p.adj", 0) * if (design$is_overall) length(labels) else 1, 1),
+    markers = unname(vapply(split(seq_len(nrow(markers)), markers$region), leading, ""))
+  )
+  structure(
+    class = "cellshift_local",
+    list(
+      p.val = min(tests$p.adj, na.rm = TRUE),
+      cells = local_cells(study, types, changed),
+      regions = regions,
+      markers = markers,
+      tests = tests,
+      map = map_sample(space, design$kept),
+      analysis = c(describe_study(study), list(space = space$described), settings[c("fdr", "draws")])
+    )
+  )
+}
+
+# The table with a row for each cell of the data, whether or not it was used.
+local_cells <- function(study, types, changed) {
+  design <- study$design
+  count <- ncol(study$cells)
+  of_contrast <- function(contrast) {
+    columns <- list(estimate = rep(NA_real_, count), p.adj = rep(NA_real_, count), region = rep(NA_integer_, count))
+    for (at in seq_along(types)) {
+      test <- types[[at]]$tests[[contrast]]
+      test$region <- rep(NA_integer_, length(test$estimate))
+      for (number in which(vapply(changed, function(own) own$type == at && own$contrast == contrast, TRUE))) {
+        test$region[changed[[number]]$parts] <- number
+      }
+      for (name in if (length(test$estimate) > 0) names(columns)) {
+        columns[[name]][design$kept[types[[at]]$members]] <- test[[name]][types[[at]]$region]
+      }
+    }
+    columns
+  }
+  parts <- lapply(seq_len(nrow(design$contrasts)), of_contrast)
+  columns <- if (length(parts) == 1) {
+    parts[[1]]
+  } else if (design$is_overall) {
+    gather <- function(name) do.call(cbind, lapply(parts, `[[`, name))
+    best <- cbind(seq_len(count), max.col(-replace(gather("p.adj"), is.na(gather("p.adj")), 2), "first"))
+    found <- sapply(names(parts[[1]]), function(name) gather(name)[best], simplify = FALSE)
+    found$p.adj <- pmin(found$p.adj * length(parts), 1)
+    c(found, list(contrast = replace(design$contrasts$label[best[, 2]], is.na(found$p.adj), NA)))
+  } else {
+    columns <- unlist(parts, recursive = FALSE)
+    stats::setNames(columns, paste(names(columns), rep(design$contrasts$name, each = 3), sep = "."))
+  }
+  names <- colnames(study$cells)
+  `rownames<-`(list2DF(columns), if (!anyDuplicated(names) && !anyNA(names)) names)
+}
+
+# What the plot needs: some `cells`, and their `points` on the container's map if it `is_map`, or else in the space.
+map_sample <- function(space, kept) {
+  members <- sort(unlist(space$members, use.names = FALSE))
+  some <- evenly_spaced(members, if (is.null(space$map)) 10000 else 50000)
+  list(cells = kept[some], points = (space$map %||% space$points)[some, , drop = FALSE], is_map = !is.null(space$map))
+}
+
+local_fields <- function(x) {
+  c(analysis_fields(x$analysis, x$tests), Neighbours = paste("by", x$analysis$space))
+}
+
+describe_local <- function(x) {
+  c(
+    sprintf("Any difference at all: p = %.2g, from %s.", x$p.val, count_of(x$analysis$draws, "shuffle")),
+    sprintf(
+      "At a false discovery rate of %s%%, %s changed, in %s.",
+      format(100 * x$analysis$fdr),
+      count_of(sum(rowSums(!is.na(x$cells[startsWith(names(x$cells), "region")])) > 0), "cell"),
+      count_of(nrow(x$regions), "region")
+    )
+  )
+}
+
+#' @export
+print.cellshift_local <- function(x, n = 10, ...) {
+  cat("Log2 fold changes in the local share of cells\n")
+  print_fields(local_fields(x))
+  writeLines(c("", describe_local(x)))
+  if (nrow(x$regions) > 0) {
+    columns <- setdiff(names(x$regions), c(if (length(unique(x$tests$cluster)) == 1) "cluster"))
+    cat("\n")
+    print(format_effects(x$regions, utils::head(seq_len(nrow(x$regions)), n), columns), row.names = FALSE)
+    cat(if (nrow(x$regions) > n) sprintf("... and %s\n", count_of(nrow(x$regions) - n, "more region")))
+  }
+  noted <- unique(x$tests[nzchar(x$tests$note), c("cluster", "note")])
+  cat(sprintf("  %s: %s\n", noted$cluster, noted$note), sep = "")
+  invisible(x)
+}
+
+#' @export
+as.data.frame.cellshift_local <- function(x, row.names = NULL, optional = FALSE, ...) {
+  x$cells
+}
+
+#' @export
+tidy.cellshift_local <- function(x, ...) {
+  x$regions
+}

@@ -1,0 +1,103 @@
+# The space in which local_effects() finds each cell's neighbours.
+
+# Values with at most this many features are used as they are. Others are reduced to principal components.
+most_coordinates <- 60
+
+# Whether `x` is a table with a row for each cell, and not a matrix of features × cells.
+is_coordinate_table <- function(x, meta.data) {
+  is_plain_table(x) && !is.null(meta.data) && nrow(x) == NROW(meta.data) && ncol(x) != nrow(x)
+}
+
+# The embeddings that a container holds, each as a function that gives its cells × coordinates.
+stored_embeddings <- function(x) {
+  if (inherits(x, "Seurat")) {
+    lapply(x@reductions, function(reduction) function() reduction@cell.embeddings)
+  } else if (inherits(x, "SingleCellExperiment")) {
+    of_name <- function(name) function() SingleCellExperiment::reducedDim(x, name)
+    sapply(SingleCellExperiment::reducedDimNames(x), of_name, simplify = FALSE)
+  }
+}
+
+# The first name that matches, with integrated embeddings before plain components.
+matching_embedding <- function(names, patterns) {
+  unlist(lapply(patterns, grep, names, ignore.case = TRUE, value = TRUE))[1]
+}
+
+# The `points` that the user or the container gives, as cells × coordinates, and those `described`. Or NULL.
+given_space <- function(x, cells, embedding) {
+  stored <- stored_embeddings(x)
+  if (is.null(embedding)) {
+    # A map such as a UMAP distorts densities, so it is used only when it is asked for.
+    usable <- setdiff(names(stored), grep("umap|t.?sne", names(stored), ignore.case = TRUE, value = TRUE))
+    embedding <- matching_embedding(usable, c("harmony|integrated|scvi|mnn|corrected", "pca|lsi"))
+    if (length(embedding) == 0 || is.na(embedding)) {
+      return(NULL)
+    }
+  }
+  if (!rlang::is_string(embedding)) {
+    return(list(points = aligned_points(embedding, cells), described = "the embedding that was given"))
+  }
+  if (length(stored) == 0) {
+    fail("{.arg x} holds no embedding called {.val {embedding}}, so give its matrix, or leave {.arg embedding} out.")
+  }
+  points <- stored[[check_choice(embedding, names(stored))]]()
+  list(points = aligned_points(points, cells), described = paste("the embedding", quoted(embedding)))
+}
+
+# The container's own map of the cells, or NULL.
+stored_map <- function(x, cells) {
+  stored <- stored_embeddings(x)
+  name <- matching_embedding(names(stored), c("umap", "t.?sne"))
+  map <- if (length(name) == 1 && !is.na(name)) stored[[name]]()
+  if (NROW(map) == ncol(cells) && NCOL(map) >= 2) {
+    `dimnames<-`(as.matrix(map)[, 1:2], list(NULL, paste(toupper(name), 1:2)))
+  }
+}
+
+# An embedding as a matrix of doubles, in the order of the cells.
+aligned_points <- function(embedding, cells) {
+  points <- if (is_plain_table(embedding)) as.matrix(embedding)
+  if (!is.numeric(points) || ncol(points) == 0) {
+    fail("{.arg embedding} must be a name, or a numeric matrix of cells by coordinates, not {describe(embedding)}.")
+  }
+  names <- colnames(cells)
+  if (!is.null(names) && !is.null(rownames(points)) && !identical(rownames(points), names)) {
+    order <- match(names, rownames(points))
+    if (anyNA(order) || anyDuplicated(order)) {
+      fail(c(
+        "{.arg embedding} is of other cells than {.arg x}.",
+        i = "It has no row of its own for {.val {utils::head(names[is.na(order) | duplicated(order)], 3)}}."
+      ))
+    }
+    points <- points[order, , drop = FALSE]
+  }
+  if (nrow(points) != ncol(cells)) {
+    fail(c(
+      "{.arg embedding} is of other cells than {.arg x}: it has {nrow(points)} row{?s}, and there are {ncol(cells)} cells.",
+      i = if (ncol(points) == ncol(cells)) "It must be cells by coordinates: transpose it with {.fn t}."
+    ))
+  }
+  if (!all(is.finite(c(min(points), max(points))))) {
+    fail("{.arg embedding} has a missing or infinite value for cell {which(!is.finite(rowSums(points)))[1]}.")
+  }
+  if (is.double(points)) points else points + 0
+}
+
+# The `points` of the study's kept cells, found from their values, and those `described`.
+own_space <- function(study, components, threads) {
+  is_whole <- !holds_counts(study) && gene_count(study) <= most_coordinates
+  embed <- function(study) {
+    members <- unlist(study$members, use.names = FALSE)
+    # All the components of a few markers are a rotation of them, which keeps every distance.
+    found <- embed_cells(study, members, list(sort(members)), if (is_whole) gene_count(study) else components, threads)[[1]]
+    if (length(members) == length(study$columns)) {
+      return(list(points = found, members = study$members))
+    }
+    points <- matrix(0, length(study$columns), ncol(found))
+    points[sort(members), ] <- found
+    list(points = points, members = study$members)
+  }
+  space <- with_normalized(study, threads, embed, across_types = TRUE)
+  described <- if (is_whole) count_of(gene_count(study), "feature") else count_of(ncol(space$points), "principal component")
+  c(space, list(described = described))
+}

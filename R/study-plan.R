@@ -1,0 +1,238 @@
+#' How many donors the next study needs
+#'
+#' From a pilot, predicts the power of [scDist()], [abundance_effects()] and [gene_effects()] in each cell type,
+#' at `n` donors an arm.
+#'
+#' @details
+#' The pilot shows how much donors differ, and how much noise comes from having few cells. The planned study
+#' has two equal arms of such donors, or `n` pairs if most of the pilot is paired. Covariates are adjusted for as
+#' in the pilot. Of several contrasts, the first is planned for: `ref_level` chooses its reference.
+#'
+#' The effect is the one that you state, in `effect` for expression and `abundance` for numbers of cells. If you
+#' state neither, it is the pilot's own, less what noise adds to it. A small pilot says much more about the noise
+#' than about the effect, so state the smallest effect that would matter if you can. A pilot of controls alone
+#' will then do: leave `fixed.effects` out.
+#'
+#' @param pilot Cells in anything that [as_cell_set()] takes, a [pseudobulk()], or for abundance alone a matrix of
+#'   counts of types × samples.
+#' @param meta.data A data frame with a row for each cell, or for each sample of a matrix of counts. Leave it
+#'   out to use the container's.
+#' @param fixed.effects Column names. The first holds the conditions, and the rest are adjusted for.
+#' @param n The numbers of donors in each arm, or of pairs.
+#' @param fraction The cells of each donor, as multiples of the pilot's. It may be over one.
+#' @param effect The log2 fold change of each changed gene, up or down, or the difference for values that are
+#'   not counts. With names, it gives each of those genes its own change.
+#' @param changed How many genes change by `effect`. They are any of those with 0.05 counts a cell or more. The
+#'   default is 100, or a tenth of the features if that is fewer.
+#' @param abundance The log2 fold change in a type's number of cells, while the other types stand still.
+#' @param level The p-value that the distance or abundance must be under, and the false discovery rate for genes.
+#'   To allow for testing many types, divide it by their number.
+#' @inheritParams scDist
+#' @return A data frame with a row for each `cluster`, `outcome`, `fraction` and `n`. For the outcomes
+#'   `"distance"` and `"abundance"`, `power` is the chance of a p-value under `level`. For `"genes"`, it is the
+#'   expected share of the changed genes that are found. `note` says why a power is missing.
+#'
+#' `summary()` gives the table of the printout: the smallest of `n` that has 80% power, and the power at the
+#' pilot's size, with twice its donors, and with twice its cells.
+#' @seealso [plot.cellshift_plan()]
+#' @examples
+#' set.seed(1)
+#' sim <- simData(nct = 3, N1 = 4, N2 = 4, G = 200, nn = 20)
+#' plan <- plan_study(sim$Y, sim$meta.data, "response", "patient", "clusters", effect = 0.5, changed = 20)
+#' plan
+#' subset(plan, n == 10)
+#' @export
+plan_study <- function(
+  pilot,
+  meta.data,
+  fixed.effects,
+  random.effects = c(),
+  clusters = NULL,
+  n = 3:30,
+  fraction = 1,
+  effect = NULL,
+  changed = NULL,
+  abundance = NULL,
+  level = 0.05,
+  min.count.per.cell = 20,
+  normalize = "auto",
+  features = NULL,
+  cofactor = "auto",
+  ref_level = NULL,
+  assay = NULL,
+  layer = NULL,
+  threads = NULL,
+  ambient = TRUE,
+  mitochondrial = FALSE
+) {
+  if (missing(fixed.effects) && (missing(meta.data) || !is_effects(meta.data))) {
+    fixed.effects <- character()
+  }
+  asked <- c(
+    design_request(meta.data, fixed.effects, random.effects, missing(random.effects), clusters, ref_level),
+    values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
+  )
+  wanted <- plan_request(n, fraction, effect, changed, abundance, level)
+  min_cells <- check_count(min.count.per.cell)
+  meta.data <- given_table(meta.data)
+  with_notices({
+    pilot <- read_pilot(pilot, meta.data, asked, wanted, threads)
+    curves <- c(
+      if (!is.null(pilot$sums) && (wanted$is_own || !is.null(effect))) expression_curves(pilot, wanted, min_cells, threads),
+      if (wanted$is_own || !is.null(abundance)) abundance_curves(pilot, wanted)
+    )
+    new_plan(curves, pilot, wanted)
+  })
+}
+
+plan_request <- function(n, fraction, effect, changed, abundance, level) {
+  check_each <- function(values, check, name, ...) {
+    if (!is.numeric(values) || length(values) == 0) {
+      fail("{.arg {name}} must be one or more numbers, not {describe(values)}.")
+    }
+    unlist(lapply(values, check, ..., name = name))
+  }
+  if (length(effect) > 1 && (!rlang::is_named(effect) || anyDuplicated(names(effect)))) {
+    fail("{.arg effect} must be one number, or numbers that are each named by a different gene.")
+  }
+  if (!is.null(changed) && (is.null(effect) || rlang::is_named(effect))) {
+    fail("{.arg changed} is the number of genes that change by {.arg effect}, so that must be one unnamed number.")
+  }
+  list(
+    n = sort(unique(check_each(n, check_count, "n", least = 3))),
+    fraction = sort(unique(check_each(fraction, check_number, "fraction", 0.001, 1000))),
+    effect = if (!is.null(effect)) stats::setNames(check_each(effect, check_number, "effect", -1e6, 1e6), names(effect)),
+    changed = if (!is.null(changed)) check_count(changed, least = 1),
+    abundance = if (!is.null(abundance)) check_number(abundance, -20, 20),
+    level = check_number(level, 1e-10, 0.25),
+    is_own = is.null(effect) && is.null(abundance)
+  )
+}
+
+# A curve is a `cluster` with its `outcomes`, and either a `note` or `power(n, fraction)`, which gives n × outcomes.
+new_plan <- function(curves, pilot, wanted) {
+  size <- pilot$size
+  of_curve <- function(curve) {
+    power <- curve$power %||% function(n, fraction) matrix(NA_real_, length(n), length(curve$outcomes))
+    grid <- expand.grid(n = wanted$n, outcome = curve$outcomes, fraction = wanted$fraction, stringsAsFactors = FALSE)
+    rows <- list(
+      cluster = curve$cluster,
+      outcome = grid$outcome,
+      n = grid$n,
+      fraction = grid$fraction,
+      power = unlist(lapply(wanted$fraction, power, n = wanted$n), use.names = FALSE)
+    )
+    rows$note <- ifelse(is.na(rows$power), curve$note %||% "no gene changes", "")
+    of_fraction <- function(fraction) {
+      by_donors <- power(c(size, 2 * size), fraction)
+      list(
+        cluster = curve$cluster,
+        outcome = curve$outcomes,
+        fraction = fraction,
+        power = by_donors[1, ],
+        twice.donors = by_donors[2, ],
+        twice.cells = power(size, 2 * fraction)[1, ]
+      )
+    }
+    list(rows = rows, doubled = stack_columns(lapply(wanted$fraction, of_fraction)))
+  }
+  parts <- lapply(unname(curves), of_curve)
+  in_order <- function(table) {
+    outcome <- match(table$outcome, c("distance", "abundance", "genes"))
+    `rownames<-`(table[order(match(table$cluster, colnames(pilot$counted$counts)), outcome), ], NULL)
+  }
+  analysis <- c(pilot$analysis, list(wanted = wanted, size = size, is_paired = pilot$is_paired))
+  result_table(
+    in_order(stack_columns(lapply(parts, `[[`, "rows"))),
+    "cellshift_plan",
+    analysis,
+    doubled = in_order(do.call(rbind, lapply(parts, `[[`, "doubled")))
+  )
+}
+
+#' @export
+summary.cellshift_plan <- function(object, ...) {
+  if (!is_whole_plan(object)) {
+    return(summary(as.data.frame(object), ...))
+  }
+  table <- attr(object, "doubled")
+  n <- attr(object, "analysis")$wanted$n
+  needed <- apply(matrix(object$power >= 0.8, length(n)), 2, function(is_enough) n[which(is_enough)[1]])
+  by_cells <- table$twice.cells - table$power
+  by_donors <- table$twice.donors - table$power
+  # Twice the cells never beat twice the donors, but they cost less.
+  helps <- ifelse(by_cells >= 0.5 * by_donors, "cells or donors", "donors")
+  helps[which(by_donors < 0.02)] <- "neither"
+  helps[which(table$power >= 0.8)] <- "not needed"
+  data.frame(table[1:3], n = needed, table[-(1:3)], more = helps)
+}
+
+is_whole_plan <- function(x) {
+  is_whole_result(x, c("cluster", "outcome", "n", "fraction", "power", "note")) && !is.null(attr(x, "doubled"))
+}
+
+plan_fields <- function(x) {
+  analysis <- attr(x, "analysis")
+  wanted <- analysis$wanted
+  fields <- analysis_fields(analysis, list(contrast = analysis$directions$label[1]))
+  c(
+    if (analysis$has_arms) fields else c(Pilot = "one condition", fields[names(fields) != "Tested"]),
+    Effect = describe_planned_effect(analysis),
+    Power = sprintf("the chance of p < %1$s, or the share of changed genes found at a false discovery rate of %1$s", wanted$level)
+  )
+}
+
+describe_planned_effect <- function(analysis) {
+  wanted <- analysis$wanted
+  if (wanted$is_own) {
+    return("the pilot's own, less what noise adds to it")
+  }
+  size <- if (identical(analysis$normalize, "relative")) "a log2 fold change of" else "a difference of"
+  in_words(c(
+    if (rlang::is_named(wanted$effect)) {
+      paste("the stated changes in", count_of(length(wanted$effect), "feature"))
+    } else if (!is.null(wanted$effect)) {
+      paste(size, signif(wanted$effect, 3), "in", count_of(changed_count(wanted, analysis$features), "feature"))
+    },
+    if (!is.null(wanted$abundance)) paste("a log2 fold change of", signif(wanted$abundance, 3), "in a type's cells")
+  ))
+}
+
+# summary() as text.
+format_plan <- function(x) {
+  table <- summary(x)
+  table$n <- ifelse(is.na(table$n), ifelse(is.na(table$power), "", paste(">", max(x$n))), table$n)
+  table$more[is.na(table$more)] <- ""
+  shares <- c("power", "twice.donors", "twice.cells")
+  table[shares] <- lapply(table[shares], function(values) sprintf("%.2f", values))
+  if (all(table$fraction == 1)) table[names(table) != "fraction"] else table
+}
+
+explain_plan <- function(analysis) {
+  unit <- if (analysis$is_paired) "pairs" else "donors an arm"
+  sprintf(
+    "`n` is the fewest %s for 80%% power. `power` is at %d %s, and `more` says what would raise it.",
+    unit,
+    analysis$size,
+    unit
+  )
+}
+
+#' @export
+print.cellshift_plan <- function(x, n = 45, ...) {
+  if (!is_whole_plan(x)) {
+    print(as.data.frame(x), ...)
+    return(invisible(x))
+  }
+  cat("The size of the next study\n")
+  print_fields(plan_fields(x))
+  cat("\n")
+  table <- format_plan(x)
+  print(utils::head(table, n), row.names = FALSE)
+  cat(if (nrow(table) > n) sprintf("... and %s, which summary() gives\n", count_of(nrow(table) - n, "more row")))
+  writeLines(c("", strwrap(explain_plan(attr(x, "analysis")), 100)))
+  noted <- unique(as.data.frame(x)[nzchar(x$note), c("cluster", "note")])
+  notes <- split(noted$cluster, noted$note)
+  cat(sprintf("  %s: %s\n", vapply(notes, toString, ""), names(notes)), sep = "")
+  invisible(x)
+}

@@ -1,0 +1,57 @@
+# The power of abundance_effects(). docs/planning.md gives the equations.
+
+# A curve for each type: see new_plan().
+abundance_curves <- function(pilot, wanted) {
+  counts <- pilot$counted$counts
+  design <- pilot$counted$design
+  if (ncol(counts) < 2) {
+    return(if (!is.null(wanted$abundance)) fail("Abundances need two cell types or more, but {.arg clusters} gives 1."))
+  }
+  members <- first_of_each(design$unit)[rowSums(counts) > 0]
+  design$varying <- character()
+  found <- sample_contrasts(design, members, rowSums(counts)[design$unit[members]])
+  counts <- counts[design$unit[found$observations$first], , drop = FALSE]
+  rows <- pilot_rows(found$contrasts[[1]], pilot)
+  is_counted <- colSums(counts) >= fewest_cells
+  curve <- function(cluster, ...) list(cluster = cluster, outcomes = "abundance", ...)
+  if (is.null(rows) || sum(is_counted) < 2) {
+    return(lapply(colnames(counts), curve, note = "too few samples or cells to measure the noise"))
+  }
+  noise <- abundance_noise(rows, counts[, is_counted, drop = FALSE], rowSums(counts))
+  change <- if (wanted$is_own) {
+    own <- suppressWarnings(abundance_test(rows, counts, TRUE))
+    (own$estimate * without_optimism(own$p.val))[is_counted]
+  } else {
+    rep(wanted$abundance, sum(is_counted))
+  }
+  of_type <- function(at) {
+    power <- function(n, fraction) {
+      planned <- planned_design(n, pilot$is_paired)
+      fold <- 2^change[at]
+      # The pilot stands for the reference arm, or with its own effect for the middle of the two.
+      counting <- if (wanted$is_own) (1 + fold)^2 / (4 * fold) else (1 + 1 / fold) / 2
+      variance <- noise$between[at] + counting * noise$counting[at] / fraction
+      t(t_power(rbind(log(fold) / sqrt(variance * planned$share)), planned$df + abundance_prior_df, wanted$level))
+    }
+    if (is.na(change[at])) list(note = "the pilot has no test of it") else list(power = power)
+  }
+  of_name <- function(name, at) {
+    c(curve(name), if (at == 0) list(note = sprintf("fewer than %d cells", fewest_cells)) else of_type(at))
+  }
+  Map(of_name, colnames(counts), cumsum(is_counted) * is_counted)
+}
+
+# The variance of each type's logarithm against the other types, in a row like the plan's. It has a part
+# from `counting`, and one `between` samples.
+abundance_noise <- function(rows, counts, totals) {
+  fit <- fit_composition(rows, counts, totals)
+  precision <- 1 / moderated_variances(fit, fit$residuals - rowMeans(fit$residuals))
+  share <- precision / sum(precision)
+  against_others <- (fit$residuals - drop(fit$residuals %*% share)) / rep(1 - share, each = nrow(fit$residuals))
+  df <- fit$weighting$df + abundance_prior_df
+  # The median of what the variance may be, since an estimate from few donors is more often too low.
+  variance <- moderated_variances(fit, against_others) * df / stats::qchisq(0.5, df)
+  counting <- fit$counting + (sum(share^2 * fit$counting) - share^2 * fit$counting) / (1 - share)^2
+  of_row <- 1 / mean(fit$roots[rows$is_like_plan]^2)
+  list(counting = unname(counting * of_row), between = unname(pmax(variance - counting, 0.1 * variance) * of_row))
+}

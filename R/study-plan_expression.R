@@ -1,0 +1,187 @@
+# The power of scDist() and gene_effects(). docs/planning.md gives the equations.
+#
+# Counts are taken relative to each gene's mean, and other values relative to their spread between cells.
+
+# A stated effect falls on genes with at least this many counts in a cell.
+least_changed_count <- 0.05
+# These follow the tests themselves: the counts at which a gene is tested alone, the degrees of freedom that
+# other genes lend it, and those of the heavier tail that the distance's p-value is given.
+well_counted <- 8
+lent_df <- 8
+tail_df <- 20
+
+changed_count <- function(wanted, features) {
+  wanted$changed %||% min(100, ceiling(features / 10))
+}
+
+# A curve for each type: see new_plan().
+expression_curves <- function(pilot, wanted, min_cells, threads) {
+  study <- summarise_study(pilot$study, min_cells, threads)
+  unknown <- setdiff(names(wanted$effect), study$genes)
+  if (length(unknown) > 0) {
+    fail("{.arg effect} names {.val {unknown}}, which the pilot does not have.")
+  }
+  if (changed_count(wanted, gene_count(study)) > gene_count(study)) {
+    fail("{.arg changed} is {wanted$changed}, but the pilot has {gene_count(study)} feature{?s}.")
+  }
+  rows <- lapply(study$types, function(type) if (type$model$estimable[1]) pilot_rows(type$contrasts[[1]], pilot))
+  usable <- which(lengths(rows) > 0)
+  summaries <- lapply(unname(study$types[usable]), describe_summary, holds_counts(study))
+  request <- comparison_request(study)
+  rates <- run_rust(wrap__unit_rates, summaries, request, threads = threads, task = "Measuring noise")
+  fits <- if (wanted$is_own) compare_summaries(study, threads, "Estimating distances", distance = TRUE)
+  of_type <- function(at) {
+    type <- study$types[[at]]
+    own <- if (at %in% usable) rates[[match(at, usable)]]
+    if (is.null(own) || is_failure(own)) {
+      return(list(note = c(own$message, type$model$notes[[1]], "too few samples to measure the noise")[1]))
+    }
+    genes <- gene_noise(own, rows[[at]], setdiff(request$genes, request$set_aside), holds_counts(study))
+    p <- fits[[at]][[1]]$distance[["p"]]
+    if (length(genes$position) == 0 || wanted$is_own && !isTRUE(p >= 0)) {
+      return(list(note = "the pilot has no test of it"))
+    }
+    change <- if (wanted$is_own) own_changes(genes, p) else stated_changes(genes, wanted, study)
+    list(power = expression_power(genes, change, pilot$is_paired, wanted$level))
+  }
+  lapply(seq_along(rows), function(at) c(list(cluster = names(rows)[at], outcomes = c("distance", "genes")), of_type(at)))
+}
+
+# For those of the `genes` that vary: their `position`, `unit`, counts `per_cell`, and the pilot's `effect` with its
+# `error`. In a row like the plan's, a gene has the variance counting * rows$counting + within * rows$sampling +
+# between.
+gene_noise <- function(rates, rows, genes, are_counts) {
+  unit <- if (are_counts) rates$mean else sqrt(rates$within)
+  genes <- genes[unit[genes] > 0 & (rates$detected[genes] > 0 | !are_counts)]
+  if (length(genes) == 0) {
+    return(NULL)
+  }
+  found <- list(position = genes, unit = unit[genes], are_counts = are_counts, detected = rates$detected[genes])
+  found$counting <- if (are_counts) 1 / found$unit else numeric(length(genes))
+  found$within <- if (are_counts) rates$within[genes] else rep(1, length(genes))
+  found$per_cell <- if (are_counts) found$unit * mean(rates$sampling / rates$counting)
+  by_row <- lapply(rates[c("counting", "sampling")], row_variances, rows = rows)
+  typical <- stats::quantile(found$counting, 0.1) * rates$counting + stats::median(found$within) * rates$sampling
+  fit <- fit_rows(rows, rates$values[, genes, drop = FALSE] / rep(found$unit, each = nrow(rates$values)), typical)
+
+  df <- sum(fit$retained)
+  in_residuals <- function(variances) sum(fit$retained * fit$roots^2 * variances) / df
+  noise <- found$counting * in_residuals(by_row$counting) + found$within * in_residuals(by_row$sampling)
+  # Genes that vary more between cells vary more between samples too.
+  candidates <- outer((found$within + 0.3)^0.7, c(0, 2^seq(-10, 6)))
+  expected <- noise + candidates * in_residuals(rows$between)
+  between <- candidates[posterior_draws(-df / 2 * (log(expected) + colSums(fit$residuals^2) / df / expected))]
+  found$effect <- fit$effect
+  found$error <- fit$unscaled * sqrt(noise + between * in_residuals(rows$between))
+  found$between <- between * mean(rows$between[rows$is_like_plan])
+  found$rows <- lapply(by_row, function(own) own[rows$is_like_plan][evenly_spaced(order(by_row$sampling[rows$is_like_plan]), 20)])
+  found$axes <- fit$residuals / rep(found$error / fit$unscaled, each = nrow(fit$residuals))
+  found
+}
+
+# From genes × candidates of log likelihoods, the position in that matrix of one candidate for each gene. The
+# candidates' prior is fitted to all genes. The draws are spread evenly over each gene's posterior, so that together
+# they vary as the true values do, and not as widely as the estimates. `first_weight` favours the first candidate.
+posterior_draws <- function(logs, first_weight = 0) {
+  genes <- seq_len(nrow(logs))
+  likelihoods <- exp(logs - logs[cbind(genes, max.col(logs, "first"))])
+  some <- likelihoods[evenly_spaced(genes, 3000), , drop = FALSE]
+  prior <- rep(1, ncol(logs))
+  for (round in 1:60) {
+    prior <- prior * drop(crossprod(some, 1 / (some %*% prior))) + c(first_weight * nrow(some), rep(1e-3, ncol(logs) - 1))
+  }
+  below <- likelihoods %*% (prior * upper.tri(diag(ncol(logs)), diag = TRUE))
+  cbind(genes, 1L + rowSums(below < below[, ncol(logs)] * ((genes * 0.618034) %% 1)))
+}
+
+# Each gene's `size` of change, its `chance` of being among the changed, and what that does to its `counts`.
+stated_changes <- function(genes, wanted, study) {
+  if (rlang::is_named(wanted$effect)) {
+    size <- abs(wanted$effect[study$genes[match(genes$position, summary_rows(study))]])
+    size <- unname(replace(size, is.na(size), 0))
+    chance <- as.double(size > 0)
+    total <- sum(wanted$effect != 0)
+  } else {
+    size <- rep(abs(wanted$effect), length(genes$position))
+    is_candidate <- if (genes$are_counts) genes$per_cell >= least_changed_count else size >= 0
+    chance <- is_candidate * min(changed_count(wanted, gene_count(study)) / sum(is_candidate), 1) * (size > 0)
+    total <- sum(chance)
+  }
+  # The pilot is taken to be the arm in which a gene is higher, which errs towards less power.
+  list(
+    size = if (genes$are_counts) 2 * tanh(size * log(2) / 2) else size / genes$unit,
+    chance = chance,
+    counts = if (genes$are_counts) (1 + 2^-size) / 2 else 1,
+    total = total
+  )
+}
+
+# `p` is that of the pilot's distance.
+own_changes <- function(genes, p) {
+  sizes <- c(0, exp(seq(log(0.1), log(max(abs(genes$effect), 0.2)), length.out = 12)))
+  ratios <- outer(1 / genes$error, sizes)
+  observed <- abs(genes$effect) / genes$error
+  logs <- -(observed - ratios)^2 / 2 + log1p(exp(-2 * observed * ratios))
+  size <- sizes[posterior_draws(logs, first_weight = 0.05)[, 2]] * without_optimism(p)
+  list(size = size, chance = as.double(size > 0), counts = 1, total = sum(size > 0))
+}
+
+# A few hundred of the genes that have a `weight`, as their positions (`at`) and the `weight` that each stands for.
+# The hundred with the highest `key` stand for themselves.
+representatives <- function(key, weight) {
+  at <- which(weight > 0)
+  at <- at[order(-key[at])]
+  group <- pmin(seq_along(at), 100 + ceiling((seq_along(at) - 100) * 150 / max(length(at) - 100, 1)))
+  group <- replace(group, seq_along(at) <= 100, seq_len(min(length(at), 100)))
+  sizes <- rle(group)$lengths
+  list(at = at[cumsum(sizes) - sizes %/% 2], weight = drop(rowsum(weight[at], group)))
+}
+
+# Returns the function that gives n × 2: the distance's power, and the share of changed genes that are found.
+expression_power <- function(genes, change, is_paired, level) {
+  variance_of <- function(at, counts, fraction) {
+    noise <- outer(genes$counting[at] / counts, genes$rows$counting) + outer(genes$within[at], genes$rows$sampling)
+    1 / rowMeans(1 / (noise / fraction + genes$between[at]))
+  }
+  all <- seq_along(genes$position)
+  counts <- rep_len(change$counts, length(all))
+  # One over the variance that counting alone gives a row. Other values need only be above zero often enough.
+  information <- if (genes$are_counts) {
+    mean(1 / genes$rows$counting) / genes$counting
+  } else {
+    ifelse(genes$detected > 0.5, 1e100, genes$detected * mean(1 / genes$rows$sampling))
+  }
+  everyone <- representatives(information, rep(1, length(all)))
+  changed <- representatives(change$size^2 / variance_of(all, counts, 1), change$chance)
+
+  function(n, fraction) {
+    planned <- planned_design(n, is_paired)
+    by_n <- function(values) rep(values, each = length(changed$at))
+    of_all <- outer(information[everyone$at], fraction / planned$share)
+    of_changed <- outer((information * counts)[changed$at], fraction / planned$share)
+    ratio <- change$size[changed$at] / sqrt(outer(variance_of(changed$at, counts[changed$at], fraction), planned$share))
+    tested <- pmax(colSums(everyone$weight * (of_all >= well_counted)), 1)
+    is_tested <- of_changed >= well_counted
+    passing <- function(levels) {
+      colSums(changed$weight * is_tested * t_power(ratio, planned$df + lent_df, levels))
+    }
+    # Benjamini and Hochberg's threshold is the one at which the expected calls justify it.
+    threshold <- rep(level, length(n))
+    for (round in 1:8) {
+      found <- passing(threshold)
+      threshold <- pmin(level * (found + pmax(1 - found / change$total, 0) + threshold * tested) / tested, level)
+    }
+
+    each_level <- stats::pnorm(stats::qt(level / 2, tail_df))
+    sparse <- 1 - exp(-passing(each_level / tested) - each_level)
+    weight_of <- function(information) (information >= 1) / (1 + well_counted / information)
+    weights <- weight_of(of_all)
+    excess <- weight_of(of_changed) * ratio^2 / (1 + ratio^2 / by_n(planned$rows + 4))
+    total <- pmax(colSums(everyone$weight * weights), 1e-10)
+    df <- pmax(total^2 / pmax(colSums(everyone$weight * weights^2), 1e-20) / getOption("infl", 1), 1)
+    limit <- stats::qf(each_level, df, df * planned$df, lower.tail = FALSE)
+    dense <- stats::pf(limit, df, df * planned$df, pmin(df * colSums(changed$weight * excess) / total, 1e4), lower.tail = FALSE)
+    if (isTRUE(getOption("parts"))) return(cbind(dense, sparse))
+    cbind(1 - (1 - dense) * (1 - sparse), if (change$total > 0) found / change$total else NA_real_)
+  }
+}

@@ -1,0 +1,139 @@
+# Reads the pilot of plan_study(), with or without conditions.
+
+# Returns the `counted` cells as abundance_effects() has them, and unless the pilot is a table of counts, its
+# `sums` and what is `asked` of them. `size` is its donors in each arm, and `analysis` is for the printout.
+read_pilot <- function(pilot, meta.data, asked, wanted, threads) {
+  is_table <- is.null(asked$clusters) && (is_plain_table(pilot) || is.table(pilot)) && is_table_of_types(pilot, meta.data, asked)
+  if (!is_table && !is_pseudobulk(pilot)) {
+    pilot <- study_cells(pilot, meta.data, asked)
+    meta.data <- NULL
+  }
+  meta <- if (is_table) plain_columns(meta.data) else if (is_pseudobulk(pilot)) pilot$samples else cell_data(pilot)
+  if (!is_table && length(asked$random.effects) == 0) {
+    fail("A plan counts donors, so name them in {.arg random.effects}.", "cellshift_ignored_samples")
+  }
+  replicate <- pilot_replicates(meta, asked)
+  tested <- as.character(asked$fixed.effects[1])
+  has_arms <- length(asked$fixed.effects) > 0 && !(tested %in% names(meta) && nlevels(as_labels(meta[[tested]])) == 1)
+  if (!has_arms) {
+    if (wanted$is_own) {
+      fail("A pilot of one condition shows no effect, so state one in {.arg effect} or {.arg abundance}.")
+    }
+    # A design needs a condition. This one only keeps the donors apart, and is never fitted.
+    name <- utils::tail(make.unique(c(names(meta), "arm")), 1)
+    arm <- replicate %% 2 == 0
+    asked[c("fixed.effects", "ref_level")] <- list(c(name, asked$fixed.effects[-1]), NULL)
+    if (is_table) {
+      meta.data <- replace(meta, name, list(arm))
+    } else if (is_pseudobulk(pilot)) {
+      pilot$samples[[name]] <- arm
+    } else {
+      pilot[[name]] <- arm
+    }
+  }
+
+  if (is_table) {
+    if (!is.null(wanted$effect)) {
+      fail("A table of counts has no expression, so state {.arg abundance} and leave {.arg effect} out.")
+    }
+    found <- list(counted = counts_of_table(pilot, meta.data, asked, NULL))
+    analysis <- c(describe_design(found$counted$design), list(asked = asked, version = own_version()))
+  } else {
+    asked[c("assay", "layer")] <- if (is_pseudobulk(pilot)) asked[c("assay", "layer")] else list(NULL)
+    found <- design_pseudobulk(pilot, meta.data, asked, threads)
+    found$study <- new_study(found$sums, NULL, found$asked, "calibrated", threads)
+    found$counted <- suppressMessages(counts_of_pseudobulk(found$sums, NULL, found$asked, NULL))
+    analysis <- c(describe_study(found$study), list(features = gene_count(found$study)))
+  }
+  c(found, pilot_shape(found$counted$design, has_arms), list(analysis = c(analysis, list(has_arms = has_arms))))
+}
+
+# A matrix of types × samples has a column for each row of its metadata, and no donor has many of those.
+is_table_of_types <- function(pilot, meta.data, asked) {
+  if (is.null(meta.data) || length(dim(meta.data)) != 2 || nrow(pilot) > 5000) {
+    return(FALSE)
+  }
+  columns <- intersect(effect_columns(asked), colnames(meta.data))
+  length(asked$random.effects) == 0 ||
+    length(columns) > 0 && nrow(meta.data) < 10 * max(combine_codes(as.list(plain_columns(meta.data)[columns])))
+}
+
+# The donor of each row of `meta`, as codes. It stops if they are too few to show how donors differ.
+pilot_replicates <- function(meta, asked) {
+  terms <- random_terms(asked$random.effects, meta, asked$fixed.effects[1])
+  if (length(terms) == 0) {
+    terms <- as.list(implied_random_effects(NULL, names(meta), function(name) meta[[name]], NULL))
+  }
+  labels <- function(term) lapply(term, function(name) as_labels(read_column(meta, name, "random.effects")))
+  random <- stats::setNames(lapply(terms, function(term) combine_codes(labels(term))), vapply(terms, term_label, ""))
+  rows <- seq_len(nrow(meta))
+  replicate <- if (length(terms) == 0) rows else random[[choose_replicates(random, terms, rows)$replicate]]
+  if (max(replicate) < 3) {
+    fail(
+      c(
+        "The pilot has {c('one donor', 'two donors')[max(replicate)]}, which cannot show how much donors differ.",
+        i = "It needs three or more. Controls alone will do, from any study of the same tissue."
+      ),
+      "cellshift_too_few_replicates"
+    )
+  }
+  replicate
+}
+
+pilot_shape <- function(design, has_arms) {
+  tested <- design$variables[[design$tested[1]]]
+  if (length(design$tested) > 1 || !is.factor(tested)) {
+    fail(c(
+      "A plan is for two arms, and {.val {term_label(design$tested)}} is not one column of groups.",
+      i = "If its numbers stand for groups, give {.arg ref_level}."
+    ))
+  }
+  first <- first_of_each(design$unit)
+  in_arm <- function(arm) unique(design$replicate[first][as.integer(tested[first]) == arm])
+  arms <- lapply(1:2, in_arm)
+  pairs <- length(intersect(arms[[1]], arms[[2]]))
+  is_paired <- has_arms && 2 * pairs > length(union(arms[[1]], arms[[2]]))
+  size <- if (is_paired) pairs else if (has_arms) round(mean(lengths(arms))) else length(unlist(arms))
+  list(has_arms = has_arms, is_paired = is_paired, size = as.integer(max(size, 3)))
+}
+
+# The rows of one type that show the noise of the planned study, or NULL if they leave no residuals. `is_like_plan`
+# marks the kind that the plan is made of: a pair's difference, or a donor's mean.
+pilot_rows <- function(rows, pilot) {
+  if (is.null(rows$design)) {
+    return(NULL)
+  }
+  if (!pilot$has_arms) {
+    rows$design <- rows$design[, -ncol(rows$design), drop = FALSE]
+    rows$class <- rep(1L, length(rows$kind))
+  }
+  is_difference <- rows$kind == 1 & length(pilot$counted$design$within) > 0 & pilot$has_arms
+  rows$is_like_plan <- is_difference == pilot$is_paired
+  if (nrow(rows$design) - ncol(rows$design) >= 2 && any(rows$is_like_plan)) rows
+}
+
+# The variance of each row, from that of each unit.
+row_variances <- function(rows, variances) {
+  drop(rowsum(rows$weights$weight^2 * variances[rows$weights$at], rows$weights$group))
+}
+
+# The `rows` and residual `df` of a study of `n` donors an arm, and what a row's variance is multiplied by (`share`)
+# to give the effect's.
+planned_design <- function(n, is_paired) {
+  arms <- if (is_paired) 1 else 2
+  list(rows = arms * n, df = arms * (n - 1), share = arms / n)
+}
+
+# The chance that a two-sided t test passes `level`, for true effects of `ratio` standard errors. `ratio` has a
+# column for each of `df` and `level`.
+t_power <- function(ratio, df, level) {
+  limit <- stats::qt(level / 2, df, lower.tail = FALSE)
+  spread <- rep(sqrt(1 + limit^2 / (2 * df)), each = nrow(ratio))
+  limit <- rep(limit * (1 - 1 / (4 * df)), each = nrow(ratio))
+  array(stats::pnorm((ratio - limit) / spread) + stats::pnorm((-ratio - limit) / spread), dim(ratio))
+}
+
+# What is left of an estimate whose p-value is `p`, once the share of its square that noise explains is taken out.
+without_optimism <- function(p) {
+  sqrt(pmax(1 - 1 / stats::qchisq(p, 1, lower.tail = FALSE), 0))
+}

@@ -1,0 +1,137 @@
+# local_effects() on real donors: its level, its power beside abundance_effects(), and its speed.
+
+source("bench/splits.R")
+
+melanoma <- function() {
+  table <- read.csv(shared_path("data", "embedding", "melanoma_pcs.csv.gz"))
+  list(points = as.matrix(table[1:10]), meta = table[-(1:10)])
+}
+
+# Twenty principal components of logged counts, as a container would hold them.
+embedded <- function(name) {
+  study <- real_data(name)
+  logs <- log1p(as.matrix(t(study$x)) / colSums(study$x) * 1e4)
+  logs <- scale(logs, scale = FALSE)
+  list(points = unname(logs %*% eigen(crossprod(logs), symmetric = TRUE)$vectors[, 1:20]), meta = study$meta)
+}
+
+rows_of <- function(study, keep) list(points = study$points[keep, ], meta = study$meta[keep, ])
+
+with_arms <- function(study, treated, controls) {
+  donors <- sample(unique(study$meta$donor), treated + controls)
+  study <- rows_of(study, study$meta$donor %in% donors)
+  study$meta$treated <- study$meta$donor %in% donors[seq_len(treated)]
+  study
+}
+
+# Each donor's cells fall at random into two samples. The samples of the first `unpaired` donors keep one each.
+with_halves <- function(study, unpaired = 0) {
+  study$meta$treated <- runif(nrow(study$meta)) < 0.5
+  place <- match(study$meta$donor, sample(unique(study$meta$donor)))
+  rows_of(study, place > unpaired | study$meta$treated == (place %% 2 == 0))
+}
+
+# Each pair is two different donors, so that its samples differ as much as real ones can.
+with_false_pairs <- function(study, pairs) {
+  study <- with_arms(study, pairs, pairs)
+  study$meta$donor <- ave(study$meta$donor, study$meta$treated, FUN = function(own) match(own, sample(unique(own))))
+  study
+}
+
+# The state is the cells nearest to a random one. Two thirds of the controls' are taken out, which leaves it
+# 3% of all cells. A cell is far from it if it is not among three times as many of the nearest.
+with_state <- function(study, is_thinned = !study$meta$treated) {
+  centre <- study$points[sample(nrow(study$points), 1), ]
+  place <- rank(colSums((t(study$points) - centre)^2)) / nrow(study$points)
+  study$meta[c("in_state", "is_far")] <- list(place <= 0.045, place > 0.135)
+  rows_of(study, !(study$meta$in_state & is_thinned) | runif(length(place)) < 1 / 3)
+}
+
+tested <- function(study, fixed = "treated", random = "donor", ...) {
+  quietly(local_effects(study$points, study$meta, fixed, random, ...))
+}
+
+level_row <- function(name, draw, count, ...) {
+  one_run <- function() {
+    found <- tested(draw(), ...)
+    c("p < 0.05" = found$p.val < 0.05, "any cell at 10%" = any(found$cells$p.adj < 0.1, na.rm = TRUE))
+  }
+  data.frame(name, runs = runs(count), t(rowMeans(replicate(runs(count), one_run()))), check.names = FALSE)
+}
+
+# The shares of cells are means over the runs that found the state.
+power_row <- function(name, draw, count, ...) {
+  one_run <- function() {
+    study <- with_state(draw())
+    found <- tested(study, ...)
+    called <- found$cells$p.adj < 0.1
+    is_found <- found$p.val < 0.05 && any(called & study$meta$in_state)
+    types <- quietly(abundance_effects(study$meta, "treated", "donor", "cell_type"))
+    c(
+      found = is_found,
+      "state called" = if (is_found) mean(called[study$meta$in_state]) else NA,
+      "called far" = if (is_found) mean(study$meta$is_far[called]) else NA,
+      abundance_effects = any(types$p.adj < 0.05, na.rm = TRUE)
+    )
+  }
+  data.frame(name, runs = runs(count), t(rowMeans(replicate(runs(count), one_run()), na.rm = TRUE)), check.names = FALSE)
+}
+
+fewer_cells <- function(study) rows_of(study, !study$meta$treated | runif(nrow(study$meta)) < 0.2)
+
+# Older donors are more often treated, and have more of a state.
+with_confounder <- function(study) {
+  donor <- match(study$meta$donor, unique(study$meta$donor))
+  age <- rnorm(max(donor))
+  study$meta[c("age", "treated")] <- list(age[donor], (rank(age + rnorm(length(age))) > length(age) / 2)[donor])
+  with_state(study, runif(length(donor)) > pnorm(study$meta$age))
+}
+
+timed <- function(name, points, meta, times) {
+  work <- function() local_effects(points, meta, "condition", "donor")
+  memory <- extra_memory(work)
+  spent <- replicate(times, system.time(quietly(work())))
+  data.frame(name, wall = median(spent[3, ]), cpu = median(spent[1, ] + spent[2, ]), extra.MB = memory, input.MB = megabytes(points))
+}
+
+run_cases(list(
+  melanoma = function() {
+    whole <- melanoma()
+    print(local_effects(whole$points, whole$meta, "condition", c("donor", "sample"), fdr = 0.1))
+    level_row("16 + 16 patients", function() with_arms(whole, 16, 16), 400, random = c("donor", "sample"))
+  },
+  level = function() {
+    onek1k <- embedded("onek1k")
+    rbind(
+      level_row("20 + 20", function() with_arms(onek1k, 20, 20), 200),
+      level_row("4 + 4", function() with_arms(onek1k, 4, 4), 200),
+      level_row("3 + 12", function() with_arms(onek1k, 3, 12), 200),
+      level_row("8 pairs", function() with_false_pairs(onek1k, 8), 200),
+      level_row("20 pairs and 20 single donors", function() with_halves(onek1k, 20), 200),
+      level_row("one arm with a fifth of the cells", function() fewer_cells(with_arms(onek1k, 20, 20)), 200),
+      level_row("a confounder, adjusted for", function() with_confounder(onek1k), 200, fixed = c("treated", "age")),
+      level_row("within types", function() with_arms(onek1k, 10, 10), 200, clusters = "cell_type")
+    )
+  },
+  power = function() {
+    onek1k <- embedded("onek1k")
+    kang <- embedded("kang_ctrl8")
+    rbind(
+      power_row("onek1k, 20 + 20", function() with_arms(onek1k, 20, 20), 100),
+      power_row("kang_ctrl8, 8 pairs", function() with_halves(kang), 100),
+      power_row("onek1k, 10 + 30", function() with_arms(onek1k, 10, 30), 100),
+      power_row("onek1k, 20 pairs and 20 single donors", function() with_halves(onek1k, 20), 100)
+    )
+  },
+  speed = function() {
+    whole <- melanoma()
+    like <- sample(nrow(whole$points), 2e6, replace = TRUE)
+    many <- cbind(whole$points[like, ], matrix(0, 2e6, 20)) + rnorm(6e7)
+    donor <- rep_len(1:500, 2e6)
+    many[, 1] <- many[, 1] + 0.2 * (donor %% 2)
+    rbind(
+      timed("16,291 cells, 10 coordinates", whole$points, whole$meta, 5),
+      timed("2,000,000 cells, 30 coordinates, 500 samples", many, data.frame(donor, condition = donor %% 2 == 0), 1)
+    )
+  }
+))
