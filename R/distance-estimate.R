@@ -3,13 +3,7 @@
 # `settings` is from distance_settings(), with any `weights`. `refuse_confounded` says whether it is an
 # error that no type has an estimate.
 estimate_distances <- function(study, settings, threads, refuse_confounded = TRUE) {
-  calibrate <- function(study) {
-    study <- summarise_study(study, settings$min_cells, threads, refuse_confounded)
-    list(
-      study = study,
-      fits = compare_summaries(study, threads, "Estimating distances", distance = TRUE, weights = settings$weights)
-    )
-  }
+  calibrate <- function(study) calibrated_fits(study, settings, threads, refuse_confounded)
   if (settings$components == 0) {
     return(new_scdist(calibrate(study), NULL, settings))
   }
@@ -27,6 +21,32 @@ estimate_distances <- function(study, settings, threads, refuse_confounded = TRU
     new_scdist(calibrated %||% within_components(study, components, threads), components, settings)
   }
   if (is.null(study$recipe$is_ready)) with_normalized(study, threads, fit_both) else fit_both(study)
+}
+
+# The summarised `study`, and its `fits`.
+calibrated_fits <- function(study, settings, threads, refuse_confounded) {
+  compare <- function(study) {
+    compare_summaries(study, threads, "Estimating distances", distance = TRUE, weights = settings$weights)
+  }
+  if (is.null(study$cells) || holds_counts(study)) {
+    study <- summarise_study(study, settings$min_cells, threads, refuse_confounded)
+    return(list(study = study, fits = compare(study)))
+  }
+  # Other values need nothing from the other types, so a few types are summed at a time.
+  in_batches <- function(study) {
+    of_batch <- function(members) {
+      batch <- summarise_study(replace(study, "members", list(members)), settings$min_cells, threads, FALSE)
+      list(types = lapply(batch$types, `[[<-`, "sums", NULL), fits = compare(batch))
+    }
+    bytes <- 8 * gene_count(study) * pmin(lengths(study$members), max(study$design$unit))
+    batches <- lapply(unname(split(study$members, cumsum(bytes) %/% 2^28)), of_batch)
+    study$types <- do.call(c, lapply(batches, `[[`, "types"))
+    if (refuse_confounded) {
+      refuse_confounding(lapply(study$types, `[[`, "model"), study$design)
+    }
+    list(study = study, fits = do.call(c, lapply(batches, `[[`, "fits")))
+  }
+  if (is.null(study$recipe$is_ready)) with_normalized(study, threads, in_batches) else in_batches(study)
 }
 
 # The published method: each type's mixed `models`, and their `fits`.

@@ -99,7 +99,6 @@ moderated_table <- function(study, fits, min_detected) {
   genes <- study$genes %||% as.character(study$features %||% seq_along(rows))
   contrasts <- study$design$contrasts
   others <- genes_of_others(study)
-  aside <- if (holds_counts(study)) stats::na.omit(match(genes_set_aside(study), rows))
   place_of_row <- replace(integer(max(rows)), rows, seq_along(rows))
   parts <- which(do.call(cbind, lapply(unname(models), `[[`, "estimable")), arr.ind = TRUE)
   table <- stack_types(models, function(type, contrast) {
@@ -126,7 +125,8 @@ moderated_table <- function(study, fits, min_detected) {
     detected[own] <- as.integer(study$types[[type]]$detected[rows])
     mean[own] <- fit$means %||% NA_real_
     higher_in[before + others[[type]]$at] <- others[[type]]$source %||% character()
-    note[before + aside] <- "mitochondrial"
+    note[before + which(rows %in% study$mitochondrial)] <- "mitochondrial"
+    note[before + which(rows %in% study$unmeasured)] <- "not measured in some samples"
     note[before + place_of_row[fit$doubtful]] <- "ambient RNA differs too much between the arms"
     if (is_failure(fit$effects)) {
       note[own] <- fit$effects$message
@@ -148,7 +148,7 @@ moderated_table <- function(study, fits, min_detected) {
       genes = at - before,
       estimate = tested$estimate,
       statistic = tested$statistic,
- p = tested$p,
+      p = tested$p,
       axes = axes
     )
   }

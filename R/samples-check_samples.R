@@ -5,7 +5,7 @@
 #'
 #' @details
 #' A sample is flagged if:
-#' * **it is an outlier**: its cells lie more than twice as far from their group's as a typical sample's do,
+#' * **it is an outlier**: its cells lie 1.75 times as far from their group's as a typical sample's do,
 #'   given how many there are, or its composition lies four times as far;
 #' * **it looks like another condition**, where the conditions are clearly apart in the other samples;
 #' * **its stated sex is contradicted** by XIST and the genes of the Y chromosome. The sex is read from a
@@ -91,7 +91,7 @@ checked_samples <- function(sums, asked, threads) {
   ]
   composition <- composition_profiles(counts)
   quality <- sample_quality(study, sample, profiles)
-  state <- judge_samples(profiles, group, limit = 2)
+  state <- judge_samples(profiles, group, limit = 1.75)
   shares <- judge_samples(composition, group, limit = 4, may_swap = FALSE)
   meta <- sums$samples[used, , drop = FALSE]
   flags <- cbind(state$flag, sub("outlier", "unusual composition", shares$flag), sex_flags(study, sample, meta))

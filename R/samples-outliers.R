@@ -103,7 +103,10 @@ swapped_to <- function(positions, is_clean, group) {
     other <- which.min(abs(positions[at, ] - 1))
     peers <- setdiff(which(is_clean), at)
     others <- c(positions[peers[group[peers] == group[at]], other], positions[peers[group[peers] == other], group[at]])
-    is_clear <- length(others) >= 5 && !anyNA(others) && stats::quantile(abs(others), 0.75) < 0.25
+    is_clear <- length(others) >= 5 &&
+      !anyNA(others) &&
+      stats::quantile(others, 0.75) < 0.25 &&
+      stats::quantile(abs(others), 0.75) < 0.5
     if (is_clear && abs(positions[at, other] - 1) < 0.5) {
       swapped[at] <- other
     }

@@ -70,8 +70,12 @@ study_pool <- function(study) {
   study$pool %||% Reduce(`+`, lapply(study$types, `[[`, "totals"))
 }
 
-# The mitochondrial genes, unless they were asked for. Their share follows the cells' health and handling.
 genes_set_aside <- function(study) {
+  union(study$mitochondrial %||% mitochondrial_genes(study), study$unmeasured)
+}
+
+# The mitochondrial genes, unless they were asked for. Their share follows the cells' health and handling.
+mitochondrial_genes <- function(study) {
   if (!isFALSE(study$asked$mitochondrial)) {
     return(integer())
   }
@@ -135,6 +139,7 @@ describe_cleaning <- function(study, fits) {
       }
     )
   }
-  aside <- length(genes_set_aside(study))
-  paste(c(ambient, if (aside > 0) sprintf("Left out: %s.", count_of(aside, "mitochondrial gene"))), collapse = " ")
+  aside <- c(length(study$mitochondrial), length(study$unmeasured))
+  counted <- paste0(count_of(aside, c("mitochondrial gene", "gene")), c("", " that some samples were not measured on"))
+  paste(c(ambient, if (any(aside > 0)) sprintf("Left out: %s.", in_words(counted[aside > 0]))), collapse = " ")
 }

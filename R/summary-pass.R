@@ -47,6 +47,17 @@ summarise_study <- function(study, min_cells, threads, refuse_confounded = TRUE)
     refuse_confounding(lapply(types, `[[`, "model"), design)
   }
   study$types <- with_slopes(types, study, threads)
+  if (holds_counts(study)) {
+    study$pool <- study_pool(study)
+    by_unit <- function(type) {
+      list(sums = type$sums, unit = replace(integer(ncol(type$sums)), type$sample, design$unit[type$members]))
+    }
+    study$unmeasured <- unmeasured_genes(lapply(types, by_unit), study$pool)
+    study$mitochondrial <- mitochondrial_genes(study)
+    if (length(study$unmeasured) > 0) {
+      tell("Left out {length(study$unmeasured)} gene{?s} that some samples were not measured on.")
+    }
+  }
   study
 }
 

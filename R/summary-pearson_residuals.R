@@ -20,8 +20,14 @@
 #' head(attr(residuals, "model"))
 #' @export
 pearson_residuals <- function(x, features = NULL, assay = NULL, layer = NULL, threads = NULL) {
-  cells <- as_cell_set(x, assay = assay, layer = layer)
-  features <- choose_features(features, cells)
+  values <- choose_values(
+    as_cell_set(x, assay = assay, layer = layer),
+    list(normalize = "pearson", features = features),
+    "pearson",
+    threads
+  )
+  cells <- values$cells
+  features <- values$recipe$features
   # The fit reads cells in order of depth, which a compressed file serves badly.
   with_regrouped(cells, list(private(cells)$columns), threads, function(cells) form_residuals(cells, features, threads))
 }

@@ -1,0 +1,47 @@
+# Genes that some samples were not measured on. Joining studies with different gene lists fills them with
+# zeros, which would pass for the strongest of effects.
+#
+# A gene that a sample really lacks still gets a few counts from ambient RNA and doublets. So the sign of a
+# join is many abundant genes at exactly zero in every cell of a sample, and next to none just above zero.
+
+# The positions of such genes. `types` has each type's `sums`, and the `unit` of each of their columns.
+unmeasured_genes <- function(types, pool) {
+  units <- max(unlist(lapply(types, `[[`, "unit")), 0)
+  totals_of <- function(genes) {
+    totals <- matrix(0, length(genes), units)
+    for (type in Filter(function(type) any(type$unit > 0), types)) {
+      sums <- type$sums[genes, type$unit > 0, drop = FALSE]
+      unit <- type$unit[type$unit > 0]
+      totals[, unique(unit)] <- totals[, unique(unit)] +
+        if (anyDuplicated(unit)) t(rowsum(t(sums + 0), unit, reorder = FALSE)) else sums
+    }
+    totals
+  }
+  # A few hundred abundant genes show whether to look at the rest.
+  abundant <- evenly_spaced(which(pool >= 40 * units), 500)
+  if (length(abundant) < 50 || units < 2) {
+    return(integer())
+  }
+  totals <- totals_of(abundant)
+  depths <- colSums(totals)
+  expected <- outer(rowSums(totals), depths / sum(depths))
+  is_absent <- totals == 0 & expected >= 20
+  nearly <- colSums(totals > 0 & totals < 0.05 * expected)
+  joined <- which(colSums(is_absent) >= 5 + 3 * nearly)
+  if (length(joined) == 0) {
+    return(integer())
+  }
+  # Samples that lack the same genes came from one source, and together show which rarer genes it lacks.
+  source <- vapply(
+    joined,
+    function(unit) {
+      joined[which(colSums(totals[is_absent[, unit], joined, drop = FALSE] == 0) >= 0.9 * sum(is_absent[, unit]))[1]]
+    },
+    0L
+  )
+  totals <- totals_of(seq_along(pool))
+  lacked_by <- function(own) {
+    which(rowSums(totals[, own, drop = FALSE]) == 0 & pool * sum(depths[own]) / sum(depths[-own]) >= 3)
+  }
+  sort(unique(unlist(lapply(split(joined, source), lacked_by))))
+}
