@@ -4,9 +4,9 @@
 #' It takes the designs of [scDist()], and has the same replicates.
 #'
 #' @details
-#' The cells are divided into a few hundred small regions. Each region is pooled with its nearest ones at four
-#' sizes, and each replicate's share of cells in those neighbourhoods is ranked. The p-values come from shuffling
-#' the condition among the replicates, so they need at least 4 + 4 donors, 3 + 4, or 6 pairs.
+#' A few hundred centres are spread among the cells, each with neighbourhoods of several sizes. The replicates are
+#' ranked by their share of cells in each, and by their excess there over the surroundings. The p-values come from
+#' shuffling the condition among the replicates, so they need at least 3 + 4 donors, or 6 pairs.
 #'
 #' A share is relative: where one large state grows, all the others shrink. With `clusters`, shares are those of
 #' each type's own cells, so a change in a type's number is not a local effect.
@@ -22,8 +22,8 @@
 #'   those, up to 60 markers are used as they are, and anything else is reduced to `d` components.
 #' @param fdr The false discovery rate at which cells are joined into changed regions.
 #' @param d The number of principal components, if they have to be found.
-#' @param regions The number of small regions in each type. The default is one for 20 cells, and at most 300. More
-#'   can find a rarer state, if there are the cells for it.
+#' @param centres The number of centres of neighbourhoods in each type. The default is one for 10 cells up to 300,
+#'   and 600 from 100,000 cells. More of them follow a state's outline more closely, and take longer.
 #' @param draws The number of shuffles. No p-value is under `1 / (draws + 1)`.
 #' @param contrasts `"reference"` compares each level with the first, and `"pairs"` all pairs of levels.
 #'   `"overall"` gives each cell its clearest pair, and corrects for the choice.
@@ -34,7 +34,7 @@
 #' |---|---|
 #' | `p.val` | The p-value for any difference at all, over all types and contrasts |
 #' | `cells` | A row for each cell, in their order: `estimate`, the log2 fold change in the share of cells near it; `p.adj`, the least false discovery rate at which it is called; and its changed `region`. With several contrasts, each has such columns, whose names end in the contrast's |
-#' | `regions` | A row for each changed region: its `cluster`, `contrast`, `n.cells`, mean `estimate`, least `p.adj`, and leading `markers` |
+#' | `regions` | A row for each changed region: its `cluster`, `contrast`, `n.cells`, `estimate`, least `p.adj`, and leading `markers` |
 #' | `markers` | The ten features that set each region apart from the rest of its type. `estimate` is a log2 ratio of counts, or a difference, and `score` is that in standard deviations between cells. They describe the region, and are no test |
 #' | `tests` | A row for each type and contrast, with its own `p.val`, `p.adj` and `note` |
 #' @seealso [plot.cellshift_local()], [abundance_effects()]
@@ -57,7 +57,7 @@ local_effects <- function(
   embedding = NULL,
   fdr = 0.05,
   d = 20,
-  regions = NULL,
+  centres = NULL,
   draws = 999,
   min.count.per.cell = 50,
   normalize = "auto",
@@ -77,7 +77,7 @@ local_effects <- function(
   settings <- list(
     fdr = check_number(fdr, most = 1),
     components = check_count(d, least = 1),
-    regions = if (!is.null(regions)) as.integer(check_number(check_count(regions), 2, 3000, "regions")),
+    centres = if (!is.null(centres)) as.integer(check_number(check_count(centres), 2, 3000, "centres")),
     draws = as.integer(check_number(check_count(draws), 99, 1e5, "draws")),
     min_cells = check_count(min.count.per.cell),
     threads = threads
@@ -152,7 +152,7 @@ refuse_untested <- function(types, design) {
   fail("Nothing can be tested: {notes}.")
 }
 
-# Adds to each test its `adjusted` p-value, and its regions' `p.adj`. No region is clearer than its test as a
+# Adds to each test its `adjusted` p-value, and its cells' `p.adj`. No cell is clearer than its test as a
 # whole, so where nothing differs, the chance of any call is at most the false discovery rate.
 with_local_adjusted <- function(types) {
   p <- unlist(lapply(types, function(type) vapply(type$tests, function(test) test[["p"]] %||% NA_real_, 0)))
@@ -174,7 +174,7 @@ new_local <- function(study, space, types, settings) {
     p.adj = vapply(each, `[[`, 0, "adjusted"),
     note = vapply(each, `[[`, "", "note")
   )
-  changed <- changed_regions(types, settings$fdr / if (design$is_overall) length(labels) else 1)
+  changed <- changed_regions(types, settings$fdr / if (design$is_overall) length(labels) else 1, settings$are_levels)
   markers <- region_markers(study, types, changed, settings$threads)
   field <- function(name, template) vapply(changed, `[[`, template, name)
   leading <- function(own) toString(utils::head(paste0(markers$feature[own], ifelse(markers$score[own] > 0, "+", "-")), 5))
@@ -209,12 +209,9 @@ local_cells <- function(study, types, changed) {
     columns <- list(estimate = rep(NA_real_, count), p.adj = rep(NA_real_, count), region = rep(NA_integer_, count))
     for (at in seq_along(types)) {
       test <- types[[at]]$tests[[contrast]]
-      test$region <- rep(NA_integer_, length(test$estimate))
-      for (number in which(vapply(changed, function(own) own$type == at && own$contrast == contrast, TRUE))) {
-        test$region[changed[[number]]$parts] <- number
-      }
+      test$region <- region_numbers(types, changed, at, contrast)
       for (name in if (length(test$estimate) > 0) names(columns)) {
-        columns[[name]][design$kept[types[[at]]$members]] <- test[[name]][types[[at]]$region]
+        columns[[name]][design$kept[types[[at]]$members]] <- test[[name]]
       }
     }
     columns

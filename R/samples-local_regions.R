@@ -1,39 +1,38 @@
-# Joins the small regions that local_effects() calls into changed regions, and describes those.
+# The changed regions of local_effects(), and what sets each apart.
 
-# Two called regions are joined if either is among this many nearest of the other.
-joining_neighbours <- 8
 markers_per_region <- 10
 
-# By small region, the number of the changed region that it is in, or NA.
-join_regions <- function(is_called, direction, nearest) {
-  from <- rep(which(is_called), each = min(joining_neighbours + 1, length(nearest)))
-  to <- unlist(lapply(nearest[is_called], utils::head, joining_neighbours + 1))
-  is_link <- is_called[to] & direction[from] == direction[to]
-  ends <- cbind(c(from[is_link], to[is_link]), c(to[is_link], from[is_link]))
-  label <- replace(seq_along(nearest), !is_called, NA)
-  while (any(label[ends[, 1]] != label[ends[, 2]])) {
-    label[is_called] <- tapply(label[ends[, 2]], ends[, 1], min)
+# A list of the changed regions, the largest first. Each has its `type` and `contrast`, and the places of its
+# `cells` among the type's members.
+changed_regions <- function(types, fdr, are_levels) {
+  of_test <- function(test, contrast, type) {
+    called <- which(test$p.adj < fdr & test$region > 0)
+    totals <- tabulate(types[[type]]$unit)
+    describe <- function(cells) {
+      counts <- cbind(tabulate(types[[type]]$unit[cells], length(totals)))
+      list(
+        type = type,
+        contrast = contrast,
+        cells = cells,
+        n.cells = length(cells),
+        estimate = local_estimates(test$rows, counts, totals, are_levels),
+        p.adj = min(test$p.adj[cells])
+      )
+    }
+    if (length(called) > 0) lapply(unname(split(called, test$region[called])), describe)
   }
-  label
+  of_type <- function(type) do.call(c, Map(of_test, types[[type]]$tests, seq_along(types[[type]]$tests), type))
+  found <- as.list(do.call(c, lapply(seq_along(types), of_type)))
+  found[order(-vapply(found, `[[`, 0, "n.cells"))]
 }
 
-# A list of the changed regions, the largest first. Each has its `type`, `contrast` and small regions (`parts`).
-changed_regions <- function(types, fdr) {
-  found <- list()
-  for (type in seq_along(types)) {
-    own <- types[[type]]
-    for (contrast in which(lengths(lapply(own$tests, `[[`, "p")) > 0)) {
-      test <- own$tests[[contrast]]
-      cells <- tabulate(own$region)
-      describe <- function(parts) {
-        estimate <- stats::weighted.mean(test$estimate[parts], cells[parts])
-        list(type = type, contrast = contrast, parts = parts, n.cells = sum(cells[parts]), estimate = estimate, p.adj = min(test$p.adj[parts]))
-      }
-      joined <- join_regions(test$p.adj < fdr, sign(test$estimate), own$nearest)
-      found <- c(found, lapply(unname(split(seq_along(joined), joined)), describe))
-    }
+# For each member of one type, the number of its changed region in one contrast, or NA.
+region_numbers <- function(types, changed, type, contrast) {
+  numbers <- rep(NA_integer_, length(types[[type]]$members))
+  for (number in which(vapply(changed, function(own) own$type == type && own$contrast == contrast, TRUE))) {
+    numbers[changed[[number]]$cells] <- number
   }
-  found[order(-vapply(found, `[[`, 0, "n.cells"))]
+  numbers
 }
 
 # For each changed region, the features that differ most from the rest of its type, for their spread.
@@ -43,7 +42,11 @@ region_markers <- function(study, types, changed, threads) {
   if (length(wanted) == 0) {
     return(list2DF(table))
   }
-  groups <- lapply(types[wanted], function(own) list(columns = study$columns[own$members], samples = combine_codes(list(own$region))))
+  # Regions of different contrasts overlap, so cells are summed by their combination of regions.
+  groups <- lapply(wanted, function(type) {
+    numbers <- lapply(seq_along(types[[type]]$tests), region_numbers, types = types, changed = changed, type = type)
+    list(columns = study$columns[types[[type]]$members], samples = combine_codes(numbers))
+  })
   read <- function(study) sum_types(study$cells, study$recipe, groups, threads)
   sums <- if (holds_counts(study)) read(study) else with_normalized(study, threads, read)
   rows <- summary_rows(study)
@@ -51,7 +54,7 @@ region_markers <- function(study, types, changed, threads) {
   of_region <- function(region, number) {
     at <- match(region$type, wanted)
     sizes <- drop(rowsum(sums[[at]]$weight, groups[[at]]$samples))
-    is_inside <- unique(types[[region$type]]$region) %in% region$parts
+    is_inside <- seq_along(sizes) %in% groups[[at]]$samples[region$cells]
     sides <- cbind(is_inside, !is_inside)
     totals <- (sums[[at]]$sums %*% sides)[rows, , drop = FALSE]
     means <- totals / rep(pmax(colSums(sizes * sides), 1), each = length(rows))

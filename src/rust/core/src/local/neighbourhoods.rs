@@ -1,97 +1,171 @@
-//! Divides cells into regions, and scores each unit's share of cells in their neighbourhoods.
+//! Places neighbourhoods among the cells, and counts each unit's cells in them.
 
 use faer::{Mat, MatRef};
 use rayon::prelude::*;
 
 use crate::neighbours::Centres;
-use crate::numeric::dense::{add_scaled, contiguous};
-use crate::numeric::tails::normal_quantile_above;
+use crate::numeric::vectorised;
 use crate::{Error, Monitor, Result};
 
-pub struct Division {
-    /// By cell, its region. Every region has a cell.
-    pub region: Vec<u32>,
-    /// For each region, all regions from the nearest to the farthest, starting with itself.
-    pub nearest: Vec<Vec<usize>>,
+/// Radii and overlaps are measured on at most this many cells.
+const MOST_SAMPLED: usize = 30_000;
+
+/// Cells as points. They are centred and share one scale, so that single precision is enough.
+pub struct Space {
+    dimensions: usize,
+    rows: Vec<f32>,
 }
 
-impl Division {
-    /// Divides the rows `cells` of `points`, which must be finite, into at most `count` regions.
-    pub fn new(
-        points: MatRef<f64>,
-        cells: &[usize],
-        count: usize,
-        seed: u64,
-        monitor: &Monitor,
-    ) -> Result<Self> {
-        let rows = standardised_rows(points, cells)?;
-        let centres = Centres::fit(&rows, points.ncols(), count, seed, monitor)?;
-        let mut region = centres.assign(&rows, monitor)?;
+impl Space {
+    /// Takes the rows `cells` of `points`, which must be finite.
+    pub fn new(points: MatRef<f64>, cells: &[usize]) -> Result<Self> {
+        let dimensions = points.ncols();
+        let mean = |j: usize| cells.iter().map(|&cell| points[(cell, j)] / cells.len() as f64).sum::<f64>();
+        let means: Vec<f64> = (0..dimensions).into_par_iter().map(mean).collect();
+        let reach =
+            |j: usize| cells.iter().map(|&cell| (points[(cell, j)] - means[j]).abs()).fold(0.0, f64::max);
+        let scale = (0..dimensions).into_par_iter().map(reach).reduce(|| f64::MIN_POSITIVE, f64::max);
+        if !scale.is_finite() {
+            return Err(Error::Degenerate("the coordinates are too large"));
+        }
+        let mut rows = vec![0.0; cells.len() * dimensions];
+        rows.par_chunks_mut(dimensions).zip(cells).for_each(|(row, &cell)| {
+            (0..dimensions).for_each(|j| row[j] = ((points[(cell, j)] - means[j]) / scale) as f32);
+        });
+        Ok(Self { dimensions, rows })
+    }
 
-        let mut is_used = vec![false; centres.count()];
-        region.iter().for_each(|&centre| is_used[centre as usize] = true);
-        let used: Vec<usize> = (0..centres.count()).filter(|&centre| is_used[centre]).collect();
-        region.par_iter_mut().for_each(|own| *own = used.partition_point(|&at| at < *own as usize) as u32);
+    pub fn cells(&self) -> usize {
+        self.rows.len() / self.dimensions
+    }
 
-        let by_distance = |own: usize| {
-            let offsets: Vec<f32> =
-                used.iter().map(|&other| centres.squared_offset(used[own], other)).collect();
-            let mut order: Vec<usize> = (0..used.len()).collect();
-            order.sort_by(|&a, &b| offsets[a].total_cmp(&offsets[b]).then((a != own).cmp(&(b != own))));
-            order
+    /// Cells from all over the data. Multiples of the golden ratio follow no pattern in their order.
+    pub(super) fn sample(&self) -> Vec<usize> {
+        let (cells, count) = (self.cells(), self.cells().min(MOST_SAMPLED));
+        let place = |at: usize| {
+            let (first, end) = (at * cells / count, (at + 1) * cells / count);
+            first + ((at as f64 * 0.618_034).fract() * (end - first) as f64) as usize
         };
-        Ok(Self { region, nearest: (0..used.len()).into_par_iter().map(by_distance).collect() })
+        (0..count).map(place).collect()
     }
 }
 
-/// One cell after another. They are centred and share one scale, so that single precision is enough.
-fn standardised_rows(points: MatRef<f64>, cells: &[usize]) -> Result<Vec<f32>> {
-    let mean = |j: usize| cells.iter().map(|&cell| points[(cell, j)] / cells.len() as f64).sum::<f64>();
-    let means: Vec<f64> = (0..points.ncols()).into_par_iter().map(mean).collect();
-    let reach = |j: usize| cells.iter().map(|&cell| (points[(cell, j)] - means[j]).abs()).fold(0.0, f64::max);
-    let scale = (0..points.ncols()).into_par_iter().map(reach).reduce(|| f64::MIN_POSITIVE, f64::max);
-    if !scale.is_finite() {
-        return Err(Error::Degenerate("the coordinates are too large"));
-    }
-    let mut rows = vec![0.0; cells.len() * points.ncols()];
-    rows.par_chunks_mut(points.ncols()).zip(cells).for_each(|(row, &cell)| {
-        (0..row.len()).for_each(|j| row[j] = ((points[(cell, j)] - means[j]) / scale) as f32);
-    });
-    Ok(rows)
+pub struct Neighbourhoods {
+    pub centres: usize,
+    /// The first coordinate of every centre, then the second, and so on.
+    pub coordinates: Vec<f32>,
+    /// By neighbourhood.
+    pub squared_radii: Vec<f32>,
 }
 
-/// From units × regions to units × neighbourhoods, with all those of the first size first. `sizes` rise.
-pub fn pool_regions(counts: &Mat<f64>, nearest: &[Vec<usize>], sizes: &[usize]) -> Mat<f64> {
-    let mut pooled = Mat::zeros(counts.nrows(), nearest.len() * sizes.len());
-    for (region, others) in nearest.iter().enumerate() {
-        let (mut sums, mut taken) = (vec![0.0; counts.nrows()], 0);
-        for (at, &size) in sizes.iter().enumerate() {
-            others[taken..size]
-                .iter()
-                .for_each(|&other| add_scaled(&mut sums, 1.0, counts.col_as_slice(other)));
-            pooled.col_as_slice_mut(at * nearest.len() + region).copy_from_slice(&sums);
-            taken = size;
+impl Neighbourhoods {
+    /// Around at most `count` centres of k-means, with radii that hold the rising `shares` of the cells.
+    pub fn new(space: &Space, count: usize, shares: &[f64], seed: u64, monitor: &Monitor) -> Result<Self> {
+        let by_centre = Centres::fit(&space.rows, space.dimensions, count, seed, monitor)?.coordinates();
+        let centres = by_centre.len() / space.dimensions;
+        let coordinate = |at: usize| by_centre[at % centres * space.dimensions + at / centres];
+        let coordinates = (0..by_centre.len()).map(coordinate).collect();
+        let mut found = Self { centres, coordinates, squared_radii: Vec::new() };
+
+        let sample = space.sample();
+        let mut distances = vec![0.0; sample.len() * centres];
+        distances
+            .par_chunks_mut(centres)
+            .zip(&sample)
+            .for_each(|(out, &cell)| found.distances(space, cell, out));
+        let radii_of = |centre: usize| {
+            // The bits of numbers that are not negative are in the same order as the numbers.
+            let mut own: Vec<u32> =
+                distances[centre..].iter().step_by(centres).map(|own| own.to_bits()).collect();
+            let mut radii = vec![0.0; shares.len()];
+            for (radius, share) in radii.iter_mut().zip(shares).rev() {
+                let held = ((share * sample.len() as f64).ceil() as usize).clamp(1, own.len());
+                *radius = f32::from_bits(*own.select_nth_unstable(held - 1).1);
+                own.truncate(held);
+            }
+            radii
+        };
+        let radii: Vec<Vec<f32>> = (0..centres).into_par_iter().map(radii_of).collect();
+        found.squared_radii =
+            (0..centres * shares.len()).map(|at| radii[at % centres][at / centres]).collect();
+        monitor.check().map(|()| found)
+    }
+
+    /// The number of neighbourhoods that are tested, which is all but the largest of each centre.
+    pub fn tested(&self) -> usize {
+        self.squared_radii.len() - self.centres
+    }
+
+    /// Writes a cell's squared distance from each centre.
+    pub(super) fn distances(&self, space: &Space, cell: usize, out: &mut [f32]) {
+        let row = &space.rows[cell * space.dimensions..][..space.dimensions];
+        vectorised(
+            #[inline(always)]
+            || {
+                out.fill(0.0);
+                for (value, centres) in row.iter().zip(self.coordinates.chunks_exact(self.centres)) {
+                    out.iter_mut()
+                        .zip(centres)
+                        .for_each(|(sum, centre)| *sum += (value - centre) * (value - centre));
+                }
+            },
+        );
+    }
+
+    /// The tested neighbourhoods that hold a cell with these squared `distances`.
+    pub(super) fn holding(&self, distances: &[f32]) -> Vec<u32> {
+        let widest = &self.squared_radii[self.tested() - self.centres..];
+        let mut found = Vec::with_capacity(self.centres / 4);
+        for centre in (0..self.centres).filter(|&centre| distances[centre] <= widest[centre]) {
+            let sizes = (centre..self.tested()).step_by(self.centres);
+            found.extend(sizes.filter(|&at| distances[centre] <= self.squared_radii[at]).map(|at| at as u32));
         }
+        found
     }
-    pooled
+
+    /// Units × neighbourhoods, from the cells of each unit.
+    pub fn count(&self, space: &Space, units: &[Vec<usize>], monitor: &Monitor) -> Result<Mat<f64>> {
+        let of_unit = |cells: &Vec<usize>| {
+            let (mut counts, mut distances) =
+                (vec![0_u32; self.squared_radii.len()], vec![0.0; self.centres]);
+            for &cell in cells {
+                monitor.check()?;
+                self.distances(space, cell, &mut distances);
+                for (counts, radii) in
+                    counts.chunks_mut(self.centres).zip(self.squared_radii.chunks(self.centres))
+                {
+                    let is_inside = distances.iter().zip(radii).map(|(distance, radius)| distance <= radius);
+                    counts
+                        .iter_mut()
+                        .zip(is_inside)
+                        .for_each(|(count, is_inside)| *count += u32::from(is_inside));
+                }
+            }
+            Ok(counts)
+        };
+        let counts: Vec<Vec<u32>> = units.par_iter().map(of_unit).collect::<Result<_>>()?;
+        Ok(Mat::from_fn(units.len(), self.squared_radii.len(), |unit, at| f64::from(counts[unit][at])))
+    }
 }
 
-/// In each column, the normal quantile of the rank of each count over its unit's total. Ties share their mean rank.
-pub fn normal_scores(counts: &Mat<f64>, totals: &[f64]) -> Mat<f64> {
-    let units = totals.len();
-    let of_doubled_rank: Vec<f64> =
-        (0..2 * units).map(|at| -normal_quantile_above((at + 1) as f64 / (2 * units + 2) as f64)).collect();
-    let mut scores = counts.clone();
-    scores.col_iter_mut().collect::<Vec<_>>().into_par_iter().for_each(|column| {
-        let column = contiguous(column);
-        let mut shares: Vec<(f64, usize)> =
-            (0..units).map(|unit| (column[unit] / totals[unit], unit)).collect();
-        shares.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        let mut below = 0;
-        for tied in shares.chunk_by(|a, b| a.0 == b.0) {
-            tied.iter().for_each(|&(_, unit)| column[unit] = of_doubled_rank[2 * below + tied.len()]);
-            below += tied.len();
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn neighbourhoods_hold_their_shares_and_counts_agree_with_membership() {
+        let points = Mat::from_fn(1000, 3, |i, j| 1e6 + ((i * (j + 2)) as f64).powf(1.1).sin());
+        let (cells, monitor) = ((0..1000).collect::<Vec<_>>(), Monitor::default());
+        let space = Space::new(points.as_ref(), &cells).unwrap();
+        let found = Neighbourhoods::new(&space, 20, &[0.05, 0.2, 0.5], 1, &monitor).unwrap();
+        let counts = found.count(&space, &[cells[..400].to_vec(), cells[400..].to_vec()], &monitor).unwrap();
+        assert!((0..60).all(|at| counts[(0, at)] + counts[(1, at)] == [50.0, 200.0, 500.0][at / 20]));
+
+        let (mut held, mut distances) = ([0.0; 40], [0.0; 20]);
+        for cell in 0..400 {
+            found.distances(&space, cell, &mut distances);
+            found.holding(&distances).into_iter().for_each(|at| held[at as usize] += 1.0);
         }
-    });
-    scores
+        assert!((0..40).all(|at| held[at] == counts[(0, at)]));
+    }
 }

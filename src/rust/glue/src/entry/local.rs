@@ -1,63 +1,78 @@
-//! The entry points of `local_effects()`.
+//! The entry points of `local_effects()`. A `space` has the `points`, one type's `members` among them, and
+//! once they are placed, the fields of its neighbourhoods.
 
-use cellshift_core::local::{Division, Shuffles, normal_scores, pool_regions};
+use cellshift_core::local::{Neighbourhoods, Shuffles, Space, normal_scores, test_cells};
 use extendr_api::prelude::*;
+use faer::MatRef;
 
 use crate::bridge::convert::{
-    count, elements, field, integers, matrix, outcome, positions, reals, to_list, to_matrix, to_positions,
-    to_reals,
+    count, elements, field, matrix, outcome, positions, reals, singles, to_matrix, to_reals,
 };
 use crate::bridge::session::Session;
 
-fn counts_of(values: &Robj) -> Vec<usize> {
-    integers(values).iter().map(|&value| value as usize).collect()
+fn cells(space: &Robj) -> (MatRef<'_, f64>, Vec<usize>) {
+    (matrix(&field(space, "points")), positions(&field(space, "members")))
+}
+
+fn neighbourhoods(space: &Robj) -> Neighbourhoods {
+    let [coordinates, squared_radii] =
+        ["coordinates", "squared_radii"].map(|name| singles(&field(space, name)));
+    Neighbourhoods { centres: count(&field(space, "centres")), coordinates, squared_radii }
 }
 
 #[extendr]
-fn divide_cells(points: Robj, cells: Robj, regions: Robj, seed: Robj, control: Robj) -> Robj {
-    let (points, cells, regions, seed) = (matrix(&points), positions(&cells), count(&regions), count(&seed));
-    let found =
-        Session::new(&control).run(|monitor| Division::new(points, &cells, regions, seed as u64, monitor));
+fn place_neighbourhoods(space: Robj, centres: Robj, shares: Robj, seed: Robj, control: Robj) -> Robj {
+    let ((points, members), centres, shares, seed) =
+        (cells(&space), count(&centres), reals(&shares), count(&seed));
+    let found = Session::new(&control).run(|monitor| {
+        Neighbourhoods::new(&Space::new(points, &members)?, centres, shares, seed as u64, monitor)
+    });
+    let doubles = |values: Vec<f32>| to_reals(values.into_iter().map(f64::from));
     outcome(found, |found| {
         list!(
-            region = found.region.iter().map(|&region| region as i32 + 1).collect_robj(),
-            nearest = to_list(found.nearest.iter().map(|own| to_positions(own)))
+            centres = found.centres as i32,
+            coordinates = doubles(found.coordinates),
+            squared_radii = doubles(found.squared_radii)
         )
         .into()
     })
 }
 
-/// Units × neighbourhoods: their `counts`, and the normal `scores` of their shares.
+/// From each unit's places among the members, their `counts` and normal `scores`.
 #[extendr]
-fn score_neighbourhoods(counts: Robj, totals: Robj, nearest: Robj, sizes: Robj, control: Robj) -> Robj {
-    let (counts, totals, sizes) = (matrix(&counts).to_owned(), reals(&totals), counts_of(&sizes));
-    let nearest: Vec<Vec<usize>> = elements(&nearest).iter().map(positions).collect();
-    let found = Session::new(&control).run(|_| {
-        let pooled = pool_regions(&counts, &nearest, &sizes);
-        Ok((normal_scores(&pooled, totals), pooled))
+fn score_neighbourhoods(space: Robj, units: Robj, control: Robj) -> Robj {
+    let ((points, members), neighbourhoods) = (cells(&space), neighbourhoods(&space));
+    let units: Vec<Vec<usize>> = elements(&units).iter().map(positions).collect();
+    let totals: Vec<f64> = units.iter().map(|own| own.len().max(1) as f64).collect();
+    let found = Session::new(&control).run(|monitor| {
+        let counts = neighbourhoods.count(&Space::new(points, &members)?, &units, monitor)?;
+        Ok((normal_scores(counts.as_ref(), &totals, neighbourhoods.centres), counts))
     });
     outcome(found, |(scores, counts)| {
-        list!(counts = to_matrix(counts.as_ref()), scores = to_matrix(scores.as_ref())).into()
+        let counts = counts.subcols(0, neighbourhoods.tested());
+        list!(counts = to_matrix(counts), scores = to_matrix(scores.as_ref()), totals = totals).into()
     })
 }
 
 #[extendr]
-fn test_neighbourhoods(shuffles: Robj, control: Robj) -> Robj {
-    let part = |name: &str| field(&shuffles, name);
-    let shuffles = Shuffles {
-        residuals: matrix(&part("residuals")),
-        tested: matrix(&part("tested")),
-        df: reals(&part("df"))[0],
-        sizes: &counts_of(&part("sizes")),
-        cells: reals(&part("cells")),
-        agreement: reals(&part("agreement"))[0],
-    };
-    outcome(Session::new(&control).run(|monitor| shuffles.test(monitor)), |found| {
+fn test_neighbourhoods(space: Robj, test: Robj, control: Robj) -> Robj {
+    let ((points, members), neighbourhoods) = (cells(&space), neighbourhoods(&space));
+    let [residuals, tested] = ["residuals", "tested"].map(|name| matrix(&field(&test, name)));
+    let [df, weights, estimates] = ["df", "weights", "estimates"].map(|name| reals(&field(&test, name)));
+    let shuffles = Shuffles { residuals, tested, df: df[0] };
+    let found = Session::new(&control).run(|monitor| {
+        test_cells((&Space::new(points, &members)?, &neighbourhoods), &shuffles, weights, estimates, monitor)
+    });
+    outcome(found, |found| {
         list!(
             p = found.p,
-            best = found.best.iter().map(|best| best.0 as i32 + 1).collect_robj(),
-            score = to_reals(found.best.iter().map(|best| best.1)),
-            false_share = found.false_share
+            estimate = to_reals(found.cells.iter().map(|cell| cell.estimate)),
+            false_share = to_reals(found.cells.iter().map(|cell| cell.false_share)),
+            region = found
+                .cells
+                .iter()
+                .map(|cell| cell.region.map_or(0, |region| region as i32 + 1))
+                .collect_robj()
         )
         .into()
     })
@@ -65,7 +80,7 @@ fn test_neighbourhoods(shuffles: Robj, control: Robj) -> Robj {
 
 extendr_module! {
     mod local;
-    fn divide_cells;
+    fn place_neighbourhoods;
     fn score_neighbourhoods;
     fn test_neighbourhoods;
 }

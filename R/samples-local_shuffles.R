@@ -1,0 +1,39 @@
+# The shuffles of the condition against which local_effects() tests.
+
+# How the condition could have fallen otherwise. Rows that all have the same tested value are the
+# replicates' own differences, whose signs are `flipped`. The other rows trade places within their `stratum`.
+shuffling_scheme <- function(rows) {
+  given <- round(rows$design[, ncol(rows$design)], 8)
+  covariates <- rows$design[, -ncol(rows$design), drop = FALSE]
+  column <- qr.resid(qr(covariates), rows$design[, ncol(rows$design)])
+  takes_part <- abs(column) > 1e-8 * max(abs(column))
+  kind <- combine_codes(list(rows$kind, takes_part))
+  flipped <- takes_part & stats::ave(given, kind, FUN = function(own) length(unique(own))) == 1
+  least_p <- function(stratum) {
+    strata <- split(given[takes_part & !flipped], stratum[takes_part & !flipped])
+    orders <- vapply(strata, function(own) lfactorial(length(own)) - sum(lfactorial(table(own))), 0)
+    # Where the arms can swap outright, the mirror image of the real labels is as extreme as they are.
+    is_mirrored <- vapply(strata, function(own) stats::sd(c(sort(own) + rev(sort(own)), sum(range(own)))) < 1e-6, TRUE)
+    exp(-sum(orders) - (sum(flipped) - all(is_mirrored)) * log(2))
+  }
+  # Shuffling within sites or sexes is exact, and is used if that leaves enough arrangements.
+  levels <- Filter(function(values) length(unique(values)) == 2, asplit(round(covariates, 8), 2))
+  stratum <- combine_codes(c(list(kind), lapply(levels, as.vector)))
+  if (least_p(stratum) > 1e-3) {
+    stratum <- kind
+  }
+  list(column = column, flipped = flipped, stratum = stratum, least_p = least_p(stratum))
+}
+
+# Rows × draws: the real tested column, and then its shuffles.
+shuffled_columns <- function(scheme, draws) {
+  count <- length(scheme$column)
+  require_room(6, count, draws)
+  stratum <- replace(scheme$stratum, scheme$flipped, max(scheme$stratum) + seq_len(sum(scheme$flipped)))
+  draw <- rep(seq_len(draws), each = count)
+  shuffled <- matrix(0, count, draws)
+  shuffled[order(stratum), ] <- rep(scheme$column, draws)[order(draw, rep(stratum, draws), stats::runif(count * draws))]
+  signs <- sample(c(-1, 1), sum(scheme$flipped) * draws, replace = TRUE)
+  shuffled[scheme$flipped, ] <- shuffled[scheme$flipped, ] * signs
+  cbind(scheme$column, shuffled, deparse.level = 0)
+}

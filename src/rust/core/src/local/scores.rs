@@ -1,0 +1,41 @@
+//! Scores each unit in each neighbourhood. Many neighbourhoods belong to one patient, and no model of
+//! counts fits them, so the scores come from ranks.
+
+use faer::{Mat, MatRef};
+use rayon::prelude::*;
+
+use crate::numeric::sum_to;
+use crate::numeric::tails::normal_quantile_above;
+
+/// From units × neighbourhoods of `counts`, a column for each tested neighbourhood's share of the unit's
+/// cells, and then one for each one's excess over its surroundings. Donors differ widely in their
+/// numbers of whole types, and the second score is free of that noise.
+pub fn normal_scores(counts: MatRef<f64>, totals: &[f64], centres: usize) -> Mat<f64> {
+    let (units, tested) = (totals.len(), counts.ncols() - centres);
+    let of_doubled_rank: Vec<f64> =
+        (0..2 * units).map(|at| -normal_quantile_above((at + 1) as f64 / (2 * units + 2) as f64)).collect();
+    let values = |column: usize| -> Vec<f64> {
+        if column < tested {
+            return (0..units).map(|unit| counts[(unit, column)] / totals[unit]).collect();
+        }
+        let (inner, outer) = (counts.col(column - tested), counts.col(column - tested + centres));
+        let share = sum_to(units, |unit| inner[unit]) / sum_to(units, |unit| outer[unit]).max(1.0);
+        // Freeman and Tukey's residual.
+        let excess = |unit: usize| {
+            inner[unit].sqrt() + (inner[unit] + 1.0).sqrt() - (4.0 * share * outer[unit] + 1.0).sqrt()
+        };
+        (0..units).map(excess).collect()
+    };
+    let scores_of = |column: usize| {
+        let mut ranked: Vec<(f64, usize)> = values(column).into_iter().zip(0..).collect();
+        ranked.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let (mut scores, mut below) = (vec![0.0; units], 0);
+        for tied in ranked.chunk_by(|a, b| a.0 == b.0) {
+            tied.iter().for_each(|&(_, unit)| scores[unit] = of_doubled_rank[2 * below + tied.len()]);
+            below += tied.len();
+        }
+        scores
+    };
+    let scores: Vec<Vec<f64>> = (0..2 * tested).into_par_iter().map(scores_of).collect();
+    Mat::from_fn(units, 2 * tested, |unit, column| scores[column][unit])
+}
