@@ -233,11 +233,11 @@ local_cells <- function(study, types, changed) {
   `rownames<-`(list2DF(columns), if (!anyDuplicated(names) && !anyNA(names)) names)
 }
 
-# What the plot needs: some `cells`, and their `points` on the container's map if it `is_map`, or else in the space.
+# What the plot needs: some `cells`, and their `points` on the container's map, or else in the space.
 map_sample <- function(space, kept) {
   members <- sort(unlist(space$members, use.names = FALSE))
   some <- evenly_spaced(members, if (is.null(space$map)) 10000 else 50000)
-  list(cells = kept[some], points = (space$map %||% space$points)[some, , drop = FALSE], is_map = !is.null(space$map))
+  list(cells = kept[some], points = (space$map %||% space$points)[some, , drop = FALSE])
 }
 
 local_fields <- function(x) {

@@ -86,6 +86,12 @@ aligned_points <- function(embedding, cells) {
 # The `points` of the study's kept cells, found from their values, and those `described`.
 own_space <- function(study, components, threads) {
   is_whole <- !holds_counts(study) && gene_count(study) <= most_coordinates
+  if (is_whole && study$recipe$method == "none") {
+    points <- marker_values(study$cells, study$design$kept, study$features %||% seq_len(gene_count(study)))
+    if (all(is.finite(c(min(points), max(points))))) {
+      return(list(points = points, members = study$members, described = count_of(ncol(points), "feature")))
+    }
+  }
   embed <- function(study) {
     members <- unlist(study$members, use.names = FALSE)
     # All the components of a few markers are a rotation of them, which keeps every distance.

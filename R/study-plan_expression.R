@@ -9,6 +9,10 @@ least_changed_count <- 0.05
 well_counted <- 8
 lent_df <- 8
 tail_df <- 20
+# These two were measured on real donors. Tests of counts reach this share of the precision that a pilot suggests,
+# and with so many degrees of freedom, the distance's test removes half of what correlated genes add to its noise.
+count_efficiency <- 0.75
+damping_df <- 20
 
 changed_count <- function(wanted, features) {
   wanted$changed %||% min(100, ceiling(features / 10))
@@ -36,6 +40,7 @@ expression_curves <- function(pilot, wanted, min_cells, threads) {
     if (is.null(own) || is_failure(own)) {
       return(list(note = c(own$message, type$model$notes[[1]], "too few samples to measure the noise")[1]))
     }
+    own$cells <- type$observations$cells
     genes <- gene_noise(own, rows[[at]], setdiff(request$genes, request$set_aside), holds_counts(study))
     p <- fits[[at]][[1]]$distance[["p"]]
     if (length(genes$position) == 0 || wanted$is_own && !isTRUE(p >= 0)) {
@@ -59,7 +64,7 @@ gene_noise <- function(rates, rows, genes, are_counts) {
   found <- list(position = genes, unit = unit[genes], are_counts = are_counts, detected = rates$detected[genes])
   found$counting <- if (are_counts) 1 / found$unit else numeric(length(genes))
   found$within <- if (are_counts) rates$within[genes] else rep(1, length(genes))
-  found$per_cell <- if (are_counts) found$unit * mean(rates$sampling / rates$counting)
+  found$per_cell <- if (are_counts) found$unit * sum(1 / rates$counting) / sum(rates$cells)
   by_row <- lapply(rates[c("counting", "sampling")], row_variances, rows = rows)
   typical <- stats::quantile(found$counting, 0.1) * rates$counting + stats::median(found$within) * rates$sampling
   fit <- fit_rows(rows, rates$values[, genes, drop = FALSE] / rep(found$unit, each = nrow(rates$values)), typical)
@@ -71,12 +76,23 @@ gene_noise <- function(rates, rows, genes, are_counts) {
   candidates <- outer((found$within + 0.3)^0.7, c(0, 2^seq(-10, 6)))
   expected <- noise + candidates * in_residuals(rows$between)
   between <- candidates[posterior_draws(-df / 2 * (log(expected) + colSums(fit$residuals^2) / df / expected))]
+  found$efficiency <- if (are_counts) count_efficiency else 1
   found$effect <- fit$effect
   found$error <- fit$unscaled * sqrt(noise + between * in_residuals(rows$between))
   found$between <- between * mean(rows$between[rows$is_like_plan])
   found$rows <- lapply(by_row, function(own) own[rows$is_like_plan][evenly_spaced(order(by_row$sampling[rows$is_like_plan]), 20)])
-  found$axes <- fit$residuals / rep(found$error / fit$unscaled, each = nrow(fit$residuals))
+  found$inflation <- variance_inflation(fit$residuals / rep(found$error / fit$unscaled, each = nrow(fit$residuals)), df)
   found
+}
+
+# How many times more a sum of squares over genes varies than it would if they were independent. That shows in
+# how unequal the principal variances of the standardised `residuals` are.
+variance_inflation <- function(residuals, df) {
+  df <- round(df)
+  residuals <- residuals * rep(sqrt((df + 4) / (4 + colSums(residuals^2))), each = nrow(residuals))
+  products <- tcrossprod(residuals)
+  unevenness <- sum(products^2) / (sum(diag(products)) / df)^2 - df
+  max(ncol(residuals) * unevenness / ((df - 1) * (df + 2)), 1, na.rm = TRUE)
 }
 
 # From genes × candidates of log likelihoods, the position in that matrix of one candidate for each gene. The
@@ -141,7 +157,7 @@ representatives <- function(key, weight) {
 expression_power <- function(genes, change, is_paired, level) {
   variance_of <- function(at, counts, fraction) {
     noise <- outer(genes$counting[at] / counts, genes$rows$counting) + outer(genes$within[at], genes$rows$sampling)
-    1 / rowMeans(1 / (noise / fraction + genes$between[at]))
+    1 / genes$efficiency / rowMeans(1 / (noise / fraction + genes$between[at]))
   }
   all <- seq_along(genes$position)
   counts <- rep_len(change$counts, length(all))
@@ -178,10 +194,11 @@ expression_power <- function(genes, change, is_paired, level) {
     weights <- weight_of(of_all)
     excess <- weight_of(of_changed) * ratio^2 / (1 + ratio^2 / by_n(planned$rows + 4))
     total <- pmax(colSums(everyone$weight * weights), 1e-10)
-    df <- pmax(total^2 / pmax(colSums(everyone$weight * weights^2), 1e-20) / getOption("infl", 1), 1)
+    inflation <- 1 + (genes$inflation - 1) * damping_df / (damping_df + planned$df)
+    df <- pmax(total^2 / pmax(colSums(everyone$weight * weights^2), 1e-20) / inflation, 1)
     limit <- stats::qf(each_level, df, df * planned$df, lower.tail = FALSE)
     dense <- stats::pf(limit, df, df * planned$df, pmin(df * colSums(changed$weight * excess) / total, 1e4), lower.tail = FALSE)
-    if (isTRUE(getOption("parts"))) return(cbind(dense, sparse))
-    cbind(1 - (1 - dense) * (1 - sparse), if (change$total > 0) found / change$total else NA_real_)
+    # The two tests listen to the same genes, so the weaker seldom adds to the stronger.
+    cbind(pmax(dense, sparse), if (change$total > 0) found / change$total else NA_real_)
   }
 }

@@ -47,8 +47,23 @@ with_state <- function(study, is_thinned = !study$meta$treated) {
   rows_of(study, !(study$meta$in_state & is_thinned) | runif(length(place)) < 1 / 3)
 }
 
+# A new state in the raw counts: 1.5% and 4.5% of the arms' cells, all of the commonest type, have 30 genes at five
+# times their mean. Every other cell is far from it.
+with_programme <- function(study) {
+  is_host <- study$meta$cell_type == names(which.max(table(study$meta$cell_type)))
+  in_state <- is_host & runif(length(is_host)) < ifelse(study$meta$treated, 0.045, 0.015) / mean(is_host)
+  means <- rowMeans(study$x[, is_host])
+  genes <- sample(intersect(which(means >= 0.3), plantable(study$x[, is_host])), 30)
+  added <- rpois(30 * sum(in_state), 4 * means[genes])
+  study$x <- study$x + sparseMatrix(rep(genes, sum(in_state)), rep(which(in_state), each = 30), x = added, dims = dim(study$x))
+  study$meta[c("in_state", "is_far")] <- list(in_state, !in_state)
+  study
+}
+
+counts_in_halves <- function(study) replace(study, "meta", list(transform(study$meta, treated = runif(ncol(study$x)) < 0.5)))
+
 tested <- function(study, fixed = "treated", random = "donor", ...) {
-  quietly(local_effects(study$points, study$meta, fixed, random, ...))
+  quietly(local_effects(study$points %||% study$x, study$meta, fixed, random, ...))
 }
 
 level_row <- function(name, draw, count, ...) {
@@ -60,14 +75,15 @@ level_row <- function(name, draw, count, ...) {
 }
 
 # The shares of cells are means over the runs that found the state.
-power_row <- function(name, draw, count, ...) {
+power_row <- function(name, draw, count, plant = with_state) {
   one_run <- function() {
-    study <- with_state(draw())
-    found <- tested(study, ...)
+    study <- plant(draw())
+    found <- tested(study)
     called <- found$cells$p.adj < 0.1
     is_found <- found$p.val < 0.05 && any(called & study$meta$in_state)
     types <- quietly(abundance_effects(study$meta, "treated", "donor", "cell_type"))
     c(
+      "p < 0.05" = found$p.val < 0.05,
       found = is_found,
       "state called" = if (is_found) mean(called[study$meta$in_state]) else NA,
       "called far" = if (is_found) mean(study$meta$is_far[called]) else NA,
@@ -122,6 +138,16 @@ run_cases(list(
       power_row("onek1k, 10 + 30", function() with_arms(onek1k, 10, 30), 100),
       power_row("onek1k, 20 pairs and 20 single donors", function() with_halves(onek1k, 20), 100)
     )
+  },
+  programme = function() {
+    rbind(
+      power_row("onek1k, 20 + 20", function() split_donors(real_data("onek1k"), 20, 20), 40, with_programme),
+      power_row("kang_ctrl8, 8 pairs", function() counts_in_halves(real_data("kang_ctrl8")), 40, with_programme)
+    )
+  },
+  nuisances = function() {
+    of_name <- function(name) level_row(name, function() nuisances[[name]](split_donors(real_data("onek1k"), 10, 10)), 40)
+    do.call(rbind, lapply(c("a quarter of the depth", "5% ambient RNA"), of_name))
   },
   speed = function() {
     whole <- melanoma()

@@ -71,7 +71,7 @@ removes nothing: look at a flagged sample, and decide.
 \details{
 A sample is flagged if:
 \itemize{
-\item \strong{it is an outlier}: its cells lie more than twice as far from their group's as a typical sample's do,
+\item \strong{it is an outlier}: its cells lie 1.75 times as far from their group's as a typical sample's do,
 given how many there are, or its composition lies four times as far;
 \item \strong{it looks like another condition}, where the conditions are clearly apart in the other samples;
 \item \strong{its stated sex is contradicted} by XIST and the genes of the Y chromosome. The sex is read from a

@@ -13,7 +13,7 @@ local_effects(
   embedding = NULL,
   fdr = 0.05,
   d = 20,
-  regions = NULL,
+  centres = NULL,
   draws = 999,
   min.count.per.cell = 50,
   normalize = "auto",
@@ -51,8 +51,8 @@ those, up to 60 markers are used as they are, and anything else is reduced to \c
 
 \item{d}{The number of principal components, if they have to be found.}
 
-\item{regions}{The number of small regions in each type. The default is one for 20 cells, and at most 300. More
-can find a rarer state, if there are the cells for it.}
+\item{centres}{The number of centres of neighbourhoods in each type. The default is one for 10 cells up to 300,
+and 600 from 100,000 cells. More of them follow a state's outline more closely, and take longer.}
 
 \item{draws}{The number of shuffles. No p-value is under \code{1 / (draws + 1)}.}
 
@@ -82,7 +82,7 @@ A list of class \code{cellshift_local}. \code{as.data.frame()} gives its \code{c
    Field \tab Meaning \cr
    \code{p.val} \tab The p-value for any difference at all, over all types and contrasts \cr
    \code{cells} \tab A row for each cell, in their order: \code{estimate}, the log2 fold change in the share of cells near it; \code{p.adj}, the least false discovery rate at which it is called; and its changed \code{region}. With several contrasts, each has such columns, whose names end in the contrast's \cr
-   \code{regions} \tab A row for each changed region: its \code{cluster}, \code{contrast}, \code{n.cells}, mean \code{estimate}, least \code{p.adj}, and leading \code{markers} \cr
+   \code{regions} \tab A row for each changed region: its \code{cluster}, \code{contrast}, \code{n.cells}, \code{estimate}, least \code{p.adj}, and leading \code{markers} \cr
    \code{markers} \tab The ten features that set each region apart from the rest of its type. \code{estimate} is a log2 ratio of counts, or a difference, and \code{score} is that in standard deviations between cells. They describe the region, and are no test \cr
    \code{tests} \tab A row for each type and contrast, with its own \code{p.val}, \code{p.adj} and \code{note} \cr
 }
@@ -92,9 +92,9 @@ Finds the states that are more or less common in one condition, whether or not a
 It takes the designs of \code{\link[=scDist]{scDist()}}, and has the same replicates.
 }
 \details{
-The cells are divided into a few hundred small regions. Each region is pooled with its nearest ones at four
-sizes, and each replicate's share of cells in those neighbourhoods is ranked. The p-values come from shuffling
-the condition among the replicates, so they need at least 4 + 4 donors, 3 + 4, or 6 pairs.
+A few hundred centres are spread among the cells, each with neighbourhoods of several sizes. The replicates are
+ranked by their share of cells in each, and by their excess there over the surroundings. The p-values come from
+shuffling the condition among the replicates, so they need at least 3 + 4 donors, or 6 pairs.
 
 A share is relative: where one large state grows, all the others shrink. With \code{clusters}, shares are those of
 each type's own cells, so a change in a type's number is not a local effect.

@@ -1,0 +1,73 @@
+#' Plot local effects on a map
+#'
+#' Colours the cells that changed by their log2 fold change, and numbers the changed regions. The map is the
+#' container's UMAP or t-SNE, with up to 50,000 cells. Without one, a UMAP of up to 10,000 cells is made from the
+#' space that was tested, which needs the uwot package. A space of one or two coordinates is its own map.
+#'
+#' @param x A result of [local_effects()].
+#' @param fdr Cells with a larger adjusted p-value are grey. With 1, every cell has its colour.
+#' @param map A matrix with two columns and a row for each cell, to draw on instead.
+#' @param ... Not used.
+#' @return A ggplot.
+#' @examples
+#' set.seed(1)
+#' meta <- data.frame(donor = rep(1:12, each = 200), treated = rep(c(FALSE, TRUE), each = 1200))
+#' x <- matrix(rnorm(2400 * 2), ncol = 2, dimnames = list(NULL, c("CD3", "CD69")))
+#' x[, "CD69"] <- x[, "CD69"] + 5 * (runif(2400) < ifelse(meta$treated, 0.15, 0.03))
+#' plot(local_effects(x, meta, "treated", "donor"))
+#' @export
+plot.cellshift_local <- function(x, fdr = 0.05, map = NULL, ...) {
+  check_number(fdr, most = 1)
+  places <- local_map(x, map)
+  columns <- function(name) x$cells[x$map$cells, startsWith(names(x$cells), name), drop = FALSE]
+  panels <- if (ncol(columns("estimate")) > 1 || !"contrast" %in% names(x$cells)) unique(x$tests$contrast) else "The clearest pair"
+  points <- data.frame(
+    x = places[, 1],
+    y = places[, 2],
+    panel = factor(rep(panels, each = nrow(places)), panels),
+    sapply(c("estimate", "p.adj", "region"), function(name) unlist(columns(name), use.names = FALSE), simplify = FALSE)
+  )
+  is_called <- (points$p.adj < fdr | fdr == 1) & !is.na(points$p.adj)
+  called <- points[is_called, ]
+  limit <- max(stats::quantile(abs(called$estimate), 0.99), 0.5, na.rm = TRUE)
+  numbered <- called[which(called$region <= 20), ]
+  numbered$class <- numbered$region
+  size <- if (nrow(places) > 3000) 0.4 else 0.9
+  map_frame(points[!is_called, ]) +
+    ggplot2::geom_point(colour = "grey82", size = size) +
+    ggplot2::geom_point(ggplot2::aes(colour = pmin(pmax(.data$estimate, -limit), limit)), data = called, size = size) +
+    (if (nrow(numbered) > 0) class_numbers(numbered, 1:20)) +
+    ggplot2::scale_colour_gradient2(
+      "Log2 fold\nchange",
+      low = group_colours(2)[1],
+      mid = "#F5EFD9",
+      high = group_colours(2)[2],
+      limits = c(-limit, limit)
+    ) +
+    ggplot2::facet_wrap("panel", drop = FALSE) +
+    ggplot2::labs(
+      x = colnames(places)[1],
+      y = colnames(places)[2],
+      caption = if (fdr < 1) paste0(if (any(is_called)) "Grey cells do not have " else "No cell has ", verdict_levels(fdr)[1])
+    ) +
+    ggplot2::theme(legend.position = "right")
+}
+
+# Two named columns, with a row for each cell that the result keeps for its plot.
+local_map <- function(x, map) {
+  if (!is.null(map)) {
+    map <- if (is_plain_table(map)) as.matrix(map)
+    if (!is.numeric(map) || !identical(dim(map), c(nrow(x$cells), 2L))) {
+      fail("{.arg map} must be a numeric matrix with two columns, and a row for each of the {nrow(x$cells)} cells.")
+    }
+    points <- map[x$map$cells, ]
+  } else if (ncol(x$map$points) > 2) {
+    points <- `colnames<-`(as.matrix(map_cells(x$map$points)), paste("UMAP", 1:2))
+  } else {
+    points <- x$map$points
+  }
+  if (ncol(points) == 1) {
+    points <- cbind(points, (seq_along(points) * 0.618034) %% 1)
+  }
+  `dimnames<-`(points, list(NULL, colnames(points) %||% paste("Coordinate", 1:2)))
+}
