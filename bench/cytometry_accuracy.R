@@ -26,7 +26,7 @@ across_seeds <- function(cells, is_reference, ...) {
   scores <- sapply(1:10, function(seed) {
     set.seed(seed)
     model <- fit_abnormality(cells, is_reference, samples = "sample", ...)
-    abnormality_scores(model, cells, "sample")$abnormality
+    quietly(abnormality_scores(model, cells, "sample"))$abnormality
   })
   healthy <- tapply(is_reference, cells$sample, all)
   ratio <- apply(scores, 2, function(own) min(own[!healthy]) / max(own[healthy]))

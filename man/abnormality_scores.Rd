@@ -68,8 +68,8 @@ A healthy sample has about 0.001.
 gives \code{p.val < 0.05} nine times in ten, in a sample of this size.
 \item \code{abnormality}: the median score of its cells.
 \item \code{n.cells}: how many cells have a score.
-\item \code{drivers}: the three markers that set it furthest apart, each with its mean minus the healthy
-mean, on the transformed scale. The attribute \code{"differences"} has this for all markers.
+\item \code{drivers}: the three to five markers that set it furthest apart, each with its mean minus the
+healthy mean, on the transformed scale. The attribute \code{"differences"} has this for all markers.
 \item \code{populations}: the population that grew most and the one that shrank most, each with its share
 here and in healthy samples, and any excess of outlying cells. A population is named by the
 markers in which it is furthest from the mean healthy cell.

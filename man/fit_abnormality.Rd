@@ -49,7 +49,7 @@ cytometry, one per marker for fluorescence, and none for values already on a sma
 
 \item{hidden}{The number of units in each hidden layer. The narrowest is the bottleneck.}
 
-\item{activation}{Of the hidden layers: \code{"relu"}, \code{"tanh"} or \code{"sigmoid"}.}
+\item{activation}{The activation of the hidden layers: \code{"relu"}, \code{"tanh"} or \code{"sigmoid"}.}
 
 \item{bottleneck}{Its activation: \code{"linear"}, or any that \code{activation} takes.}
 
@@ -61,7 +61,7 @@ cytometry, one per marker for fluorescence, and none for values already on a sma
 
 \item{validation}{The share of each network's cells that decides when to stop.}
 
-\item{batch_size, learning_rate}{Of the optimiser.}
+\item{batch_size, learning_rate}{The number of cells in each step of the optimiser, and its rate.}
 
 \item{dropout}{The share of hidden units dropped at each step.}
 

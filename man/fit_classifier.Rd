@@ -51,7 +51,7 @@ cytometry, one per marker for fluorescence, and none for values already on a sma
 
 \item{hidden}{The number of units in each hidden layer.}
 
-\item{activation}{Of the hidden layers: \code{"relu"}, \code{"tanh"} or \code{"sigmoid"}.}
+\item{activation}{The activation of the hidden layers: \code{"relu"}, \code{"tanh"} or \code{"sigmoid"}.}
 
 \item{class_weights}{\code{"balanced"}, to weigh each class equally however rare, or a positive weight
 for each class, by name.}
@@ -63,7 +63,7 @@ held-out prediction, and the model returned is fitted to all cells.}
 
 \item{validation}{The share of the rest that decides when to stop.}
 
-\item{batch_size, learning_rate}{Of the optimiser.}
+\item{batch_size, learning_rate}{The number of cells in each step of the optimiser, and its rate.}
 
 \item{dropout}{The share of hidden units dropped at each step.}
 
@@ -99,9 +99,13 @@ Markers are transformed by \code{asinh(x / cofactor)}, and scaled to the range 0
 cells. The model keeps both steps, and applies them to new data. Training uses Adam and
 cross-entropy, and keeps the weights of the epoch with the lowest validation loss.
 
-By default it runs until that loss has not fallen for \code{patience} epochs, or for 300,000 steps.
-Where an epoch has under 100 steps, the patience is stretched as if it had 100. The published
-protocol is \code{epochs = 20}, which stops far too early on a few thousand cells.
+By default training stops when that loss has not fallen for \code{patience} epochs, or after 300,000
+steps. A small set has so few steps in an epoch that the loss may pause by chance, so the patience
+is then stretched as if an epoch had 100 steps. The published protocol is \code{epochs = 20}, which stops
+far too early on a few thousand cells.
+
+The model also records what the cells of each class look like, so that it can later say that a cell
+is none of them. Give \code{samples} if you can: the limit is then set on samples that were left out.
 }
 \section{A network of your own}{
 

@@ -32,7 +32,7 @@
 core that R may use. Results do not depend on it.}
 
 \item{max_novelty}{A cell whose novelty is above this gets \code{NA}. The default, \code{object$novelty_limit},
-is one more than the 99.5th percentile of held-out training cells. \code{Inf} labels every cell.}
+is 0.5 more than the 99.5th percentile of held-out training cells. \code{Inf} labels every cell.}
 
 \item{samples}{A column name, or one value per cell, to check for drift by. The default is the column
 named when fitting, else the column \code{sample} if there is one.}
@@ -49,7 +49,7 @@ Markers are matched by name, and transformed as they were for training.
 \details{
 A network gives every cell to some class, however strange the cell is. So each cell also gets a
 novelty, which says how unlike the training cells of that class it is. A novelty of 3 means that they
-are a thousand times sparser around this cell than around a typical one. By default a cell that is
+are about a thousand times sparser around this cell than around a typical one. By default a cell that is
 plainly none of the classes gets \code{NA}, and a message counts such cells.
 
 A warning names each sample whose markers have drifted. That is a sample in which the median of a

@@ -30,8 +30,12 @@ it, and it carries a version and a checksum. It holds no code, unless the model 
 \details{
 Layer \code{j} of network \code{i} is the tensors \code{networks.i.j.weight} (outputs × inputs) and
 \code{networks.i.j.bias}, counting from one. The input is \code{asinh(x / preprocessing.cofactor)}, if there
-is such a tensor and the marker's cofactor is not NaN, scaled from \code{preprocessing.low} and \code{preprocessing.high} to 0 and 1. The
-metadata's \code{manifest} is JSON with all else, such as markers, classes and activations.
+is such a tensor and the marker's cofactor is not NaN. It is scaled from \code{preprocessing.low} and
+\code{preprocessing.high} to 0 and 1. The tensors \verb{densities.*} measure novelty. The metadata's \code{manifest}
+is JSON with all else, such as markers, classes and activations.
+
+Files are written in format version 3, which cellshift 0.2.0 cannot open. Files of versions 1 and 2
+open, and give the scores that they always gave.
 
 With a \code{module}, the tensor \code{networks.i} is instead the bytes of a TorchScript file.
 }

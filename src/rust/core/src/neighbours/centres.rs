@@ -16,10 +16,14 @@ pub struct Centres {
 }
 
 impl Centres {
-    /// Takes the coordinates of one centre after another.
+    /// Takes the coordinates of one centre after another. It uses no thread pool, so R's thread may call it.
     pub fn new(coordinates: &[f32], dimensions: usize) -> Self {
-        let each: Vec<u32> = (0..(coordinates.len() / dimensions) as u32).collect();
-        Self::means(&each.chunks(1).collect::<Vec<_>>(), dimensions, &row_of(coordinates, dimensions))
+        let each = || coordinates.chunks_exact(dimensions);
+        Self {
+            dimensions,
+            rows: each().flat_map(|centre| centre.iter().map(|x| -2.0 * x).chain([1.0])).collect(),
+            norms: each().map(|centre| centre.iter().map(|x| x * x).sum()).collect(),
+        }
     }
 
     /// Runs k-means on a random sample of `points`, which lie one after another and are finite.
