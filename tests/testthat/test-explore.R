@@ -43,6 +43,7 @@ test_that("marker states are the medians and shares of plain R", {
   cohort$Ki67[1:40] <- NA
   cohort$cell_type[cohort$sample == "H02" & cohort$cell_type == "myeloid"] <- NA
   cohort <- cohort[sample(nrow(cohort)), ]
+  cohort$cell_type <- factor(cohort$cell_type)
   expect_message(states <- marker_states(cohort, "cell_type", thresholds = c(Ki67 = 1.5)), "with no cluster")
   thresholds <- attr(states, "thresholds")
   for (marker in c("Ki67", "CD3")) {

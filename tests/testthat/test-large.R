@@ -66,7 +66,7 @@ test_that("results are identical under any plan, and come from its workers", {
   cohort <- simulate_cytometry(healthy = 3, tumours = 2, cells = 333)
   files <- write_fcs(cohort, withr::local_tempfile(), by = "sample", columns = NULL)
   cells <- read_fcs(files)
-  classifier <- fit_classifier(cells, cohort$cell_type, epochs = 3)
+  classifier <- fit_classifier(cells, cohort$cell_type, epochs = 200)
   autoencoder <- fit_abnormality(cells, c("H01", "H02"), samples = "sample", epochs = 3)
   everything <- function() {
     list(

@@ -28,6 +28,21 @@ test_that("a file of format version 1 still opens and predicts", {
   expect_true(all(abnormality_scores(healthy, cells, c("x", "y", "s1"))$abnormality > 0))
 })
 
+test_that("a file of format version 3 still opens, and gives the novelties that it gave", {
+  cells <- cbind(a = c(1, 200, 40), b = c(300, 2, 35), c = 7)
+  classifier <- load_model(test_path("fixtures", "classifier-v3.safetensors"))
+  expect_equal(predict(classifier, cells, "novelty"), c(0.0701406, -0.447987, 5.46358), tolerance = 1e-4)
+})
+
+test_that("new models are written as version 3, and old ones keep their version", {
+  version <- function(model) {
+    bytes <- read_bytes(save_model(model, withr::local_tempfile()))
+    rawToChar(grepRaw('"version":"[0-9]"', bytes, value = TRUE))
+  }
+  expect_identical(unique(vapply(models, version, "")), '"version":"3"')
+  expect_identical(version(load_model(test_path("fixtures", "classifier-v1.safetensors"))), '"version":"1"')
+})
+
 test_that("a damaged or foreign file is an error that names it", {
   file <- save_model(models[[1]], withr::local_tempfile(fileext = ".safetensors"))
   bytes <- readBin(file, "raw", file.size(file))
