@@ -66,9 +66,9 @@ predict.cellshift_classifier <- function(
     warn_of_drift(object, cells, samples, threads)
   }
   if (request$type != "novelty" && found$unknown > 0) {
-    share <- fine_percent(found$unknown / ncol(cells))
     tell(c(
-      "{found$unknown} cell{?s} {?is/are} unlike every class, and got NA. That is {share} of all.",
+      "{found$unknown} cell{?s} {?is/are} unlike every class, and got NA.",
+      i = "That is {fine_percent(found$unknown / ncol(cells))} of the cells.",
       i = "To label them all the same, set {.code max_novelty = Inf}."
     ))
   }

@@ -13,13 +13,13 @@ describe_differences <- function(model, sums, own) {
   colnames(differences) <- markers
 
   # Markers are ranked by how far healthy samples differ in them. That is poorly known from a few samples, so
-  # a share of the spread between cells is added.
+  # a share of the spread between cells is added, which fades as they grow in number.
   centres <- matrix(model$centres, ncol = length(markers), byrow = TRUE)
   overall <- colSums(reference$regions) / sum(reference$regions)
   middle <- colSums(overall * centres)
   between_cells <- colSums(overall * sweep(centres, 2, middle)^2) + 0.05^2
   between_samples <- if (nrow(reference$means) > 1) apply(reference$means, 2, stats::var) else 0
-  standard <- sweep(scaled, 2, sqrt(between_samples + 0.05 * between_cells), "/")
+  standard <- sweep(scaled, 2, sqrt(between_samples + 0.1 * between_cells / nrow(reference$means)), "/")
   name_of <- function(centre) name_population((centre - middle) / between_cells^0.25, markers)
   # Regions with the same name make one population.
   names <- apply(centres, 1, name_of)

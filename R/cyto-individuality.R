@@ -94,7 +94,7 @@ individuality <- function(
     )
     if (found$isolated > 0) {
       caution(
-        "{found$isolated} of the {length(kept)} cells {cli::qty(found$isolated)}ha{?s/ve} no neighbour, and so no score."
+        "{found$isolated} of {length(kept)} cells {cli::qty(found$isolated)}ha{?s/ve} no neighbour, and so no score."
       )
     }
 

@@ -47,7 +47,8 @@ warn_of_drift <- function(model, cells, samples, threads) {
     samples <- cell_labels(cells, samples, "samples")
   }
   # Medians need few cells, so a large cohort is not read twice.
-  some <- evenly_spaced(seq_len(ncol(cells)), min(ncol(cells), density_cells(model, 50000)))
+  enough <- max(density_cells(model, 50000), 200 * length(private(cells)$parts))
+  some <- evenly_spaced(seq_len(ncol(cells)), min(ncol(cells), enough))
   cells <- cells[, some]
   groups <- if (is.factor(samples)) {
     samples[some]
@@ -70,14 +71,17 @@ warn_of_drift <- function(model, cells, samples, threads) {
   excess[!rep(is_judged[, colSums(is_judged) > 0], each = length(margin))] <- 0
   drifted <- which(apply(abs(excess) > 1, 3, any))
   if (length(drifted) > 0) {
-    moves <- vapply(drifted, function(sample) describe_drift(matrix(excess[,, sample], length(margin)), model), "")
-    where <- if (is.null(samples)) moves else sprintf("%s (%s)", levels(groups)[drifted], moves)
+    by_sample <- asplit(excess, 3)
+    moves <- vapply(by_sample[drifted], describe_drift, "", model)
+    if (!is.null(samples)) {
+      moves <- sprintf("%s (%s)", levels(groups)[drifted], moves)
+    }
     caution(
       c(
         if (is.null(samples)) {
-          "Markers have drifted from the training cells: {where}."
+          "Markers have drifted from the training cells: {moves}."
         } else {
-          "Markers have drifted from the training cells in {length(where)} sample{?s}: {where}."
+          "Markers have drifted from the training cells in {length(moves)} sample{?s}: {moves}."
         },
         i = "A batch effect looks like this, and so does a large population that is new. Check the labels there."
       ),

@@ -135,7 +135,8 @@ call_network <- function(routine, model, cells, kept, request, values, threads, 
   c(called, list(ranges = ranges))
 }
 
-# Returns whether it warned. Transforming twice shrinks every marker, and skipping a transformation inflates most of them.
+# Returns whether it warned.
+# Transforming twice shrinks every marker, and skipping a transformation inflates most of them.
 # A classifier also minds single markers, whose excess is just what an autoencoder looks for.
 warn_of_range <- function(model, ranges, share_of_markers) {
   trained <- model$preprocessing

@@ -24,8 +24,8 @@ with_census <- function(model, cells, kept, samples, allowed, threads) {
 
   request <- list(allowed = allowed, left_out = left_out)
   novelty <- reconstruct(model, cells, kept, c(request, type = "novelty"), threads)$values
-  # A level must have some reference cells above it to be known.
-  tails <- c(1e-3, if (length(kept) >= 30000) 1e-4)
+  # One donor's odd cells can blunt the first level, but plainly foreign cells lie beyond the second too.
+  tails <- c(1e-3, 1e-4)
   levels <- stats::quantile(novelty, c(0.5, 1 - tails), names = FALSE)
   model$densities <- with_zero_at(model$densities, levels[1])
   model$reference <- list(tails = tails, levels = levels[-1] - levels[1])

@@ -70,7 +70,7 @@ shift_p_value <- function(reference, distance, sizes, own) {
 # between donors are both uncertain, so the chance is averaged over their posterior.
 healthy_counts <- function(counts, totals, tail, own, sizes) {
   variations <- stats::qexp(stats::ppoints(12))
-  rates <- tail * exp(seq(-4, 4, length.out = 161))
+  rates <- max(tail, 1 / sum(totals)) * exp(seq(-4, 4, length.out = 161))
   cases <- unique(own)
   given_variation <- function(variation) {
     each <- stats::dnbinom(rep(counts, each = length(rates)), 1 / variation^2, mu = outer(rates, totals), log = TRUE)

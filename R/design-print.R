@@ -70,7 +70,14 @@ has_own_order <- function(x) {
 
 #' @export
 as.data.frame.cellshift_table <- function(x, row.names = NULL, optional = FALSE, ...) {
-  `attributes<-`(x, list(names = names(x), row.names = if (has_own_order(x)) .set_row_names(nrow(x)) else .row_names_info(x, 0L), class = "data.frame"))
+  `attributes<-`(
+    x,
+    list(
+      names = names(x),
+      row.names = if (has_own_order(x)) .set_row_names(nrow(x)) else .row_names_info(x, 0L),
+      class = "data.frame"
+    )
+  )
 }
 
 # Prints a whole result table as its design and its `n` clearest rows, and a part of one as any data frame.

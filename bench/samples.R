@@ -15,10 +15,19 @@ gong <- function(depth) {
 draw_visits <- function(treated, controls, paired) {
   donors <- sample(names(which(table(visits$donor) >= 2)), if (paired) treated else treated + controls)
   rows <- unlist(lapply(donors, function(donor) sample(which(visits$donor == donor), 1 + paired)))
-  data.frame(row = rows, donor = visits$donor[rows], treated = if (paired) c(TRUE, FALSE) else seq_along(rows) <= treated)
+  data.frame(
+    row = rows,
+    donor = visits$donor[rows],
+    treated = if (paired) c(TRUE, FALSE) else seq_along(rows) <= treated
+  )
 }
 
-abundance_designs <- list("4 + 4" = list(4, 4, FALSE), "10 + 10" = list(10, 10, FALSE), "3 + 12" = list(3, 12, FALSE), "8 pairs" = list(8, 8, TRUE))
+abundance_designs <- list(
+  "4 + 4" = list(4, 4, FALSE),
+  "10 + 10" = list(10, 10, FALSE),
+  "3 + 12" = list(3, 12, FALSE),
+  "8 pairs" = list(8, 8, TRUE)
+)
 
 # Each gives every type's fold change.
 doubled <- function(counts, count) replace(rep(1, nrow(counts)), sample(nrow(counts), count), 2)
@@ -40,7 +49,12 @@ abundance_peers <- list(
     counts <- counts + 0.5
     inverse <- 1 / prop.table(counts, 2)
     types <- nrow(counts)
-    variances <- sweep(inverse * (1 - 2 / types) + rep(colSums(inverse), each = types) / types^2, 2, colSums(counts), "/")
+    variances <- sweep(
+      inverse * (1 - 2 / types) + rep(colSums(inverse), each = types) / types^2,
+      2,
+      colSums(counts),
+      "/"
+    )
     weights <- pmin(apply(variances, 1, quantile, 0.95) / variances, 5)
     limma::eBayes(limma::lmFit(scale(log(counts), scale = FALSE), design, weights = weights))$p.value[, ncol(design)]
   }
@@ -51,15 +65,26 @@ abundance_row <- function(depth, design, change, count = 400) {
   one_run <- function(run) {
     meta <- do.call(draw_visits, abundance_designs[[design]])
     fold <- abundance_changes[[change]](whole)
-    counts <- vapply(seq_len(nrow(meta)), function(at) drop(rmultinom(1, 3000, whole[, meta$row[at]] * fold^meta$treated[at])), fold)
+    counts <- vapply(
+      seq_len(nrow(meta)),
+      function(at) drop(rmultinom(1, 3000, whole[, meta$row[at]] * fold^meta$treated[at])),
+      fold
+    )
     found <- quietly(abundance_effects(counts, meta, "treated", "donor"))
     judge <- function(p) {
       called <- p.adjust(p, "BH") < 0.05 & !is.na(p)
       c(false = sum(called & fold == 1) / max(sum(called), 1), power = mean(called[fold != 1]))
     }
     model <- model.matrix(if (anyDuplicated(meta$donor)) ~ donor + treated else ~treated, meta)
-    theirs <- lapply(abundance_peers, function(peer) judge(if (has_peers && run <= runs(count) / 2) quietly(peer(counts, model)) else NA) + if (has_peers && run <= runs(count) / 2) 0 else NA)
-    c(judge(found$p.val), coverage = mean(found$low <= log2(fold) & found$high >= log2(fold), na.rm = TRUE), unlist(theirs))
+    theirs <- lapply(abundance_peers, function(peer) {
+      judge(if (has_peers && run <= runs(count) / 2) quietly(peer(counts, model)) else NA) +
+        if (has_peers && run <= runs(count) / 2) 0 else NA
+    })
+    c(
+      judge(found$p.val),
+      coverage = mean(found$low <= log2(fold) & found$high >= log2(fold), na.rm = TRUE),
+      unlist(theirs)
+    )
   }
   data.frame(depth, design, change, t(rowMeans(sapply(seq_len(runs(count)), one_run), na.rm = TRUE)))
 }
@@ -77,7 +102,10 @@ caught <- function(name, whole, spoil, wanted, count = 40) {
     study <- spoil(some_cells(whole()))
     found <- flags(study)
     is_spoilt <- found$sample %in% study$spoilt
-    c(caught = if (any(is_spoilt)) all(grepl(wanted, found$flag[is_spoilt])) else NA, others = mean(nzchar(found$flag[!is_spoilt])))
+    c(
+      caught = if (any(is_spoilt)) all(grepl(wanted, found$flag[is_spoilt])) else NA,
+      others = mean(nzchar(found$flag[!is_spoilt]))
+    )
   }
   data.frame(name, t(rowMeans(replicate(runs(count), one_run()))))
 }
@@ -108,14 +136,21 @@ shared_genes <- function(name, other) {
 
 run_cases(list(
   abundance = function() {
-    cases <- expand.grid(change = names(abundance_changes)[1:4], design = names(abundance_designs), depth = c("coarse", "medium", "fine"), stringsAsFactors = FALSE)
+    cases <- expand.grid(
+      change = names(abundance_changes)[1:4],
+      design = names(abundance_designs),
+      depth = c("coarse", "medium", "fine"),
+      stringsAsFactors = FALSE
+    )
     do.call(rbind, Map(abundance_row, cases$depth, cases$design, cases$change))
   },
   power = function() abundance_row("medium", "10 + 10", "three doubled", 2000),
   speed = function() {
     counts <- matrix(rnbinom(200 * 1000, mu = rlnorm(200, 3, 1), size = 5), 200)
     meta <- data.frame(sample = 1:1000, treated = c(TRUE, FALSE))
-    peers <- lapply(abundance_peers, function(peer) if (has_peers) seconds(function() peer(counts, model.matrix(~treated, meta))) else NA)
+    peers <- lapply(abundance_peers, function(peer) {
+      if (has_peers) seconds(function() peer(counts, model.matrix(~treated, meta))) else NA
+    })
     data.frame(cellshift = seconds(function() abundance_effects(counts, meta, "treated", "sample"), 11), peers)
   },
   checks = function() {
@@ -126,11 +161,21 @@ run_cases(list(
       caught("kang16, clean", kang, identity, ""),
       caught("onek1k, 4 + 4, clean", onek1k(4), identity, "", 100),
       caught("onek1k, 20 + 20, clean", onek1k(20), identity, ""),
-      caught("kang_ctrl8, 4 + 4, clean", function() with_condition(split_donors(real_data("kang_ctrl8"), 4, 4, 100)), identity, ""),
+      caught(
+        "kang_ctrl8, 4 + 4, clean",
+        function() with_condition(split_donors(real_data("kang_ctrl8"), 4, 4, 100)),
+        identity,
+        ""
+      ),
       caught("kang16, a donor swapped", kang, swapped_donor, "looks like"),
       caught("kang16, a sample of B cells", kang, replaced_by(of_type("B")), "."),
       caught("onek1k, 4 + 4, a sample of B cells", onek1k(4), replaced_by(of_type("bmem")), "."),
-      caught("kang16, a sample of onek1k", function() shared_genes("kang16", "onek1k"), replaced_by(function(study) real_data("onek1k")$x[rownames(study$x), ]), ".")
+      caught(
+        "kang16, a sample of onek1k",
+        function() shared_genes("kang16", "onek1k"),
+        replaced_by(function(study) real_data("onek1k")$x[rownames(study$x), ]),
+        "."
+      )
     )
   }
 ))

@@ -73,6 +73,7 @@ test_that("class weights trade precision for recall", {
 })
 
 test_that("predictions are classes, probabilities or unassigned", {
+  predict <- function(...) stats::predict(..., max_novelty = Inf)
   probabilities <- predict(model, cohort, type = "prob")
   expect_equal(rowSums(probabilities), rep(1, nrow(x)), tolerance = 1e-6)
   expect_identical(predict(model, cohort), factor(model$classes[max.col(probabilities, "first")], model$classes))

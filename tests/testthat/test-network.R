@@ -24,7 +24,7 @@ test_that("100 Adam steps of the autoencoder match PyTorch", {
 test_that("PyTorch reads a saved model and predicts the same", {
   classifier <- fit_classifier(x, labels, epochs = 30)
   theirs <- python_peer("networks.predict", list(x = x), model = classifier, type = "prob", threads = 1)$first
-  expect_lt(max(abs(predict(classifier, x, type = "prob") - theirs)), 1e-5)
+  expect_lt(max(abs(predict(classifier, x, type = "prob", max_novelty = Inf) - theirs)), 1e-5)
   autoencoder <- fit_abnormality(x, networks = 1, epochs = 30)
   theirs <- python_peer("networks.predict", list(x = x), model = autoencoder, type = "score", threads = 1)$first
   expect_relative(predict(autoencoder, x), theirs, 1e-4)

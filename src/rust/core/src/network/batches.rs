@@ -27,15 +27,17 @@ impl Examples {
         let width = panel.width();
         let mut rows = panel.scaled_rows(&Scaling::identity(width), monitor)?;
         let empty = || Scaling { low: vec![f32::INFINITY; width], high: vec![f32::NEG_INFINITY; width] };
-        let widen = |mut range: Scaling, values: &[f32]| {
-            for ((low, high), &value) in range.low.iter_mut().zip(&mut range.high).zip(values) {
-                (*low, *high) = (low.min(value), high.max(value));
+        let range_of = |rows: &[f32]| {
+            let Scaling { mut low, mut high } = empty();
+            for row in rows.chunks_exact(width) {
+                low.iter_mut().zip(row).for_each(|(low, value)| *low = value.min(*low));
+                high.iter_mut().zip(row).for_each(|(high, value)| *high = value.max(*high));
             }
-            range
+            Scaling { low, high }
         };
-        let of_rows = |rows: &[f32]| rows.chunks_exact(width).fold(empty(), widen);
-        let ranges: Vec<Scaling> = rows.par_chunks(4096 * width).map(of_rows).collect();
-        let scaling = ranges.iter().fold(empty(), |all, own| widen(widen(all, &own.low), &own.high));
+        let ranges: Vec<Scaling> = rows.par_chunks(4096 * width).map(range_of).collect();
+        let scaling =
+            range_of(&ranges.into_iter().flat_map(|own| [own.low, own.high]).flatten().collect::<Vec<_>>());
         let (lows, scales): (Vec<f32>, Vec<f32>) = (0..width).map(|marker| scaling.of(marker)).unzip();
         rows.par_chunks_mut(width).with_min_len(4096).for_each(|row| {
             row.iter_mut()
