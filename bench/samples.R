@@ -131,7 +131,7 @@ replaced_by <- function(donors) {
 
 shared_genes <- function(name, other) {
   study <- real_data(name)
-  replace(study, "x", list(study$x[intersect(rownames(study$x), rownames(real_data(other)$x)), ]))
+  replace(study, "x", list(study$x[intersect(rownames(study$x), rownames(by_symbol(other)$x)), ]))
 }
 
 run_cases(list(
@@ -173,7 +173,7 @@ run_cases(list(
       caught(
         "kang16, a sample of onek1k",
         function() shared_genes("kang16", "onek1k"),
-        replaced_by(function(study) real_data("onek1k")$x[rownames(study$x), ]),
+        replaced_by(function(study) by_symbol("onek1k")$x[rownames(study$x), ]),
         "."
       )
     )
