@@ -18,7 +18,9 @@ describe_known_cells <- function(model, cells, kept, labels, samples, threads) {
   novelty <- classify(model, cells, kept[fair], request, threads)$values
   typical <- stats::median(novelty)
   panel <- model_panel(model, cells)
-  usual <- marker_quantiles(cells[, kept[drawn]], panel, one_group(length(drawn)), labels, c(0.05, 0.95), NA, threads)
+  # New cells will be grouped by their predicted classes, so these must be too.
+  classes <- classify(model, cells, kept[drawn], list(type = "class"), threads)$values
+  usual <- marker_quantiles(cells[, kept[drawn]], panel, one_group(length(drawn)), classes, c(0.05, 0.95), NA, threads)
   list(
     densities = with_zero_at(model$densities[1], typical),
     # The margin of a factor of three keeps cells that are merely at the edge of their class.
@@ -68,7 +70,7 @@ warn_of_drift <- function(model, cells, samples, threads) {
   # The margin is for a marker that is the same in nearly all cells of a class.
   margin <- 0.03 * (model$preprocessing$high - model$preprocessing$low)
   excess <- (pmax(medians - c(model$usual$high), 0) + pmin(medians - c(model$usual$low), 0)) / pmax(margin, 1e-6)
-  excess[!rep(is_judged[, colSums(is_judged) > 0], each = length(margin))] <- 0
+  excess[is.na(excess) | !rep(is_judged[, colSums(is_judged) > 0], each = length(margin))] <- 0
   drifted <- which(apply(abs(excess) > 1, 3, any))
   if (length(drifted) > 0) {
     by_sample <- asplit(excess, 3)

@@ -3,9 +3,6 @@
 # `own` is each sample's position among the reference samples, or NA. A reference sample is compared with
 # the others alone.
 
-# The shares of the level of significance that go to the shift and to the far tail.
-test_weights <- c(shift = 0.5, tail = 0.5)
-
 # The `shift`, `p.val` and `detectable` share of each row of a census.
 test_samples <- function(reference, sums, own) {
   sizes <- rowSums(sums$regions)
@@ -14,20 +11,20 @@ test_samples <- function(reference, sums, own) {
   if (length(reference$n.cells) < fewest_references) {
     return(list(shift = shift, p.val = NA_real_, detectable = NA_real_))
   }
-  tail_weight <- test_weights[["tail"]] / length(reference$levels)
-  tails <- lapply(seq_along(reference$levels), function(level) {
-    healthy <- healthy_counts(reference$beyond[, level], reference$n.cells, reference$tails[level], own, sizes)
-    list(p.val = healthy(sums$beyond[, level]), detectable = detectable_cells(healthy, sizes, 0.05 * tail_weight))
+  chances <- lapply(1:2, function(level) {
+    healthy_counts(reference$beyond[, level], reference$n.cells, reference$tails[level], own, sizes)
   })
-  least <- function(name) Reduce(pmin, lapply(tails, `[[`, name))
+  # The counts above the two levels rise together, so Simes's rule may combine them.
+  tail_p_value <- function(lower, upper = lower) {
+    each <- list(chances[[1]](lower), chances[[2]](upper))
+    pmin(2 * do.call(pmin, each), do.call(pmax, each))
+  }
+  either <- pmin(shift_p_value(reference, distance, sizes, own), tail_p_value(sums$beyond[, 1], sums$beyond[, 2]))
+  # The shift and the tail each get half of the level of significance.
   list(
     shift = shift,
-    p.val = pmin(
-      1,
-      shift_p_value(reference, distance, sizes, own) / test_weights[["shift"]],
-      least("p.val") / tail_weight
-    ),
-    detectable = pmin(1, least("detectable") / sizes)
+    p.val = pmin(1, 2 * either),
+    detectable = pmin(1, detectable_cells(tail_p_value, sizes, 0.05 / 2) / sizes)
   )
 }
 
@@ -95,13 +92,13 @@ healthy_counts <- function(counts, totals, tail, own, sizes) {
 }
 
 # How many plainly foreign cells a sample must hold on average, for nine such samples in ten to reach `level`.
-detectable_cells <- function(healthy, sizes, level) {
+detectable_cells <- function(p_value, sizes, level) {
   # The count that reaches the level lies above `low` and at most at `high`.
   low <- 0 * sizes
   high <- sizes + 1
   while (any(high - low > 1 + 0.01 * high)) {
     middle <- ceiling(sqrt((low + 0.5) * (high - 0.5)))
-    is_enough <- healthy(middle) < level
+    is_enough <- p_value(middle) < level
     high <- ifelse(is_enough, middle, high)
     low <- ifelse(is_enough, low, middle)
   }

@@ -80,13 +80,13 @@ test_that("a last batch of one cell is skipped", {
 test_that("batch normalisation predicts in evaluation mode, as PyTorch does", {
   model <- fit_classifier(x, labels, epochs = 100, module = classifiers$normalised)
   expect_gt(model$metrics$accuracy, 0.98)
-  ours <- predict(model, x, type = "prob")
+  ours <- predict(model, x, type = "prob", max_novelty = Inf)
   theirs <- python_peer("networks.predict", list(x = x), model = model, type = "prob", threads = 1)$first
   expect_lt(max(abs(ours - theirs)), 1e-5)
-  expect_lt(max(abs(predict(model, x[7, , drop = FALSE], type = "prob") - ours[7, ])), 1e-5)
+  expect_lt(max(abs(predict(model, x[7, , drop = FALSE], type = "prob", max_novelty = Inf) - ours[7, ])), 1e-5)
   many <- x[rep(seq_len(nrow(x)), 13), ]
   many[2, 1] <- NA
-  found <- predict(model, many, type = "prob")
+  found <- predict(model, many, type = "prob", max_novelty = Inf)
   expect_identical(which(is.na(found[, 1])), 2L)
   expect_lt(max(abs(found - theirs[rep(seq_len(nrow(x)), 13), ]), na.rm = TRUE), 1e-5)
 })
@@ -103,7 +103,7 @@ test_that("the best epoch's running statistics come back with its weights", {
   expect_lt(best, 50)
   expect_identical(contents(model), contents(fit(best)))
   held <- which(model$split == "validation")
-  probabilities <- predict(model, x[held, ], type = "prob")
+  probabilities <- predict(model, x[held, ], type = "prob", max_novelty = Inf)
   loss <- -mean(log(probabilities[cbind(seq_along(held), noise[held])]))
   expect_equal(loss, min(model$history$validation), tolerance = 1e-5)
 })
