@@ -73,7 +73,9 @@ contrast_rows <- function(design, terms, blocks, observations, coefficient) {
     arms = arm_weights(arm, observations$cells),
     is_interaction = ncol(levels) > 1 && is.null(design$along)
   )
-  found[c("class", "family")] <- row_classes(rows, observations$unit, Filter(is.factor, of_units), arm, length(shared))
+  # Two numbers, such as 0 and 1, are two groups.
+  groups <- lapply(Filter(function(values) is.factor(values) || length(unique(values)) == 2, of_units), list)
+  found[c("class", "family")] <- row_classes(rows, observations$unit, lapply(groups, combine_codes), arm, length(shared))
   if (length(design$within) > 0) {
     found$samples <- sample_rows(columns[is_unit, , drop = FALSE])
   }
@@ -194,7 +196,6 @@ row_classes <- function(rows, unit_of_observation, factors, arm, shared) {
   unit <- unit_of_observation[rows$at]
   first <- unit[match(seq_along(rows$kind), rows$group)]
   if_constant <- function(values) {
-    values <- unclass(values)
     replace(values[first] + 1L, rows$group[values[unit] != values[first][rows$group]], 1L)
   }
   takes_part <- seq_along(rows$kind) %in% rows$group[!is.na(arm[unit])]
@@ -216,6 +217,8 @@ sample_rows <- function(columns) {
   )
 }
 
+single_sample_note <- "one sample in a condition, so there is no test"
+
 why_not_testable <- function(design, rows, arm, replicate_of_unit) {
   if (length(design$same_as_condition) > 0) {
     return(paste("each condition has one level of", quoted(design$same_as_condition), "so there is no test"))
@@ -227,7 +230,7 @@ why_not_testable <- function(design, rows, arm, replicate_of_unit) {
   in_arm <- !is.na(arm) & !duplicated(replicate_of_unit * max(arm, na.rm = TRUE) + arm)
   is_single <- any(tabulate(arm[in_arm]) < 2) && is.factor(design$variables[[design$tested[1]]])
   if (is_single || any(is_alone)) {
-    "one sample in a condition, so there is no test"
+    single_sample_note
   } else if (length(unique(rows$replicate[is_own])) + sum(!is_own) - ncol(basis) < 2) {
     "too few samples for a test"
   }

@@ -14,6 +14,9 @@ new_scdist <- function(calibrated, components, settings) {
     lapply(contrasts, function(contrast) {
       fit <- calibrated$fits[[at]][[contrast]]
       published <- published_contrast(components$models[[at]], components$fits[[at]], contrast)
+      if (is_published && single_sample_note %in% type$model$notes[[contrast]]) {
+        model$notes[[contrast]] <- c(model$notes[[contrast]], "one sample in a condition")
+      }
       of_genes <- if (!is_published) gene_detail(fit, others[[at]], study$genes, settings$weights)
       list(
         row = c(

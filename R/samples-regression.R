@@ -21,8 +21,8 @@ sample_contrasts <- function(design, members, cells) {
 # the effect's standard error at a variance of one (`unscaled`), and each row's `retained` share and `share`
 # of that variance.
 fit_rows <- function(rows, values, noise = numeric(nrow(values))) {
-  values <- combine_rows(rows$weights, values)
   noise <- drop(combine_rows(replace(rows$weights, "weight", list(rows$weights$weight^2)), cbind(noise)))
+  values <- combine_rows(rows$weights, values)
   kind <- combine_codes(list(rows$kind))
   variances <- rows$between
   for (round in 1:3) {

@@ -89,7 +89,7 @@ is_mitochondrial <- function(names) {
   human <- 198000 + c(888, 763, 804, 712, 899, 938, 840, 886, 786, 695, 727)
   mouse <- 64300 + c(41, 45, 51, 54, 56, 57, 58, 60, 63, 67, 68, 70)
   ids <- c(sprintf("ENSG%011d", c(human, 228253, 212907)), sprintf("ENSMUSG%011d", c(mouse, 65947)))
-  grepl(symbols, names, ignore.case = TRUE, perl = TRUE) | names %in% ids
+  grepl(symbols, names, ignore.case = TRUE, perl = TRUE, useBytes = TRUE) | names %in% ids
 }
 
 # For each type, the reported genes (`at`) of which another `source` has over ten times as much, or "blood"
@@ -108,8 +108,8 @@ genes_of_others <- function(study) {
     source[higher] <- at
   }
   # Below one count in 10,000, a tenfold ratio is often chance.
-  limit <- ifelse(highest > 1, highest / 10, 0)
-  blood <- grep("^(HB[ABDGMQZ][0-9]?|Hb[ab]-\\w+|ALAS2|Alas2)$", study$genes, perl = TRUE)
+  limit <- (highest > 1) * highest / 10
+  blood <- grep("^(HB[ABDGMQZ][0-9]?|Hb[ab]-\\w+|ALAS2|Alas2)$", study$genes, perl = TRUE, useBytes = TRUE)
   lapply(rates, function(own) {
     at <- which(own < limit)
     in_blood <- if (sum(own[blood]) < 500) setdiff(blood, at)

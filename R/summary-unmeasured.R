@@ -41,7 +41,11 @@ unmeasured_genes <- function(types, pool) {
   )
   totals <- totals_of(seq_along(pool))
   lacked_by <- function(own) {
-    which(rowSums(totals[, own, drop = FALSE]) == 0 & pool * sum(depths[own]) / sum(depths[-own]) >= 3)
+    seen <- rowSums(totals[, own, drop = FALSE])
+    expected <- (pool - seen) * sum(depths[own]) / max(sum(depths[-own]), 1)
+    # A stimulus that switches some genes fully on raises many more by a smaller factor.
+    lowered <- sum(expected >= 10 & seen > 0 & seen < expected / 4)
+    if (sum(expected >= 20 & seen == 0) >= 5 + 2 * lowered) which(seen == 0 & expected >= 3) else integer()
   }
   sort(unique(unlist(lapply(split(joined, source), lacked_by))))
 }

@@ -6,16 +6,18 @@ fail <- function(message, class = NULL, env = parent.frame()) {
 }
 
 caution <- function(message, class = NULL, env = parent.frame()) {
-  cli::cli_warn(message, class = c(class, "cellshift_warning"), notice = as_notice(message, env), .envir = env)
+  signal_notice(rlang::warn, message, c(class, "cellshift_warning"), env)
 }
 
 tell <- function(message, env = parent.frame()) {
-  cli::cli_inform(message, class = "cellshift_message", notice = as_notice(message, env), .envir = env)
+  signal_notice(rlang::inform, message, "cellshift_message", env)
 }
 
-# A message as one line of plain text.
-as_notice <- function(message, env) {
-  cli::ansi_strip(paste(vapply(message, cli::format_inline, "", .envir = env), collapse = " "))
+# The condition's `notice` is the message as one line of plain text.
+signal_notice <- function(signal, message, class, env) {
+  lines <- vapply(message, cli::format_inline, "", .envir = env, USE.NAMES = FALSE)
+  notice <- cli::ansi_strip(paste(lines, collapse = " "))
+  signal(stats::setNames(lines, names(message)), class, notice = notice, use_cli_format = length(lines) > 1)
 }
 
 # Evaluates `code`, and keeps the warnings and messages that it gave in its result, for report().

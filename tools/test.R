@@ -6,7 +6,7 @@ results <- as.data.frame(testthat::test_dir(
   package = "cellshift",
   load_package = "installed",
   filter = Sys.getenv("FILTER"),
-  reporter = "summary",
+  reporter = testthat::SummaryReporter$new(max_reports = 100L),
   stop_on_failure = FALSE
 ))
 failed <- results$failed > 0 | results$error

@@ -24,7 +24,7 @@ test_that("an unused class is a type, and cells with no type are not counted", {
     proportion = c(0, 1, NA, NA),
     n.cells = c(0L, 2L, 0L, 0L)
   )
-  expect_identical(found, expected, ignore_attr = c("notices", "version"))
+  expect_identical(as.data.frame(found), expected, ignore_attr = c("notices", "version"))
   expect_match(attr(found, "notices"), "no type")
   expect_error(cell_abundance(cells, rep(NA, 4), "donor"), "No cell has a type")
   expect_error(cell_abundance(cells, 1:3, "donor"), "4 values")
@@ -33,15 +33,16 @@ test_that("an unused class is a type, and cells with no type are not counted", {
 test_that("each type is tested against the groups, with the p-values adjusted", {
   cohort$cell_type <- factor(cohort$cell_type, c(unique(cohort$cell_type), "absent"))
   abundance <- cell_abundance(cohort, "cell_type")
-  groups <- cohort$group[match(unique(abundance$sample), cohort$sample)]
-  expected <- sapply(split(abundance$proportion, abundance$cell_type)[1:4], function(y) kruskal.test(y, groups)$p.value)
-  plot <- plot_scores(abundance, "group", cohort)
-  expect_equal(attr(plot, "test")$p.val, c(unname(expected), NA))
-  expect_equal(attr(plot, "test")$p.adj, c(unname(p.adjust(expected, "BH")), NA))
+  expected <- suppressWarnings(abundance_effects(cohort, "group", "sample", "cell_type"))
+  plot <- suppressWarnings(plot_scores(abundance, "group", cohort))
+  tested <- attr(plot, "test")[match(expected$cluster, attr(plot, "test")$cluster), ]
+  expect_equal(tested[c("p.val", "p.adj")], expected[c("p.val", "p.adj")], ignore_attr = TRUE)
   withr::local_pdf(NULL)
   expect_no_warning(print(plot))
 
   one <- plot_scores(abundance[abundance$cell_type == "myeloid", ], "group", cohort)
-  expect_equal(attr(one, "test")$p.value, expected[["myeloid"]])
+  myeloid <- abundance[abundance$cell_type == "myeloid", ]
+  groups <- cohort$group[match(myeloid$sample, cohort$sample)]
+  expect_equal(attr(one, "test")$p.val, t.test(myeloid$proportion ~ groups)$p.value)
   expect_error(plot_scores(rbind(abundance, abundance), "group", cohort), "more than one row")
 })

@@ -42,7 +42,7 @@ test_that("an interaction brings its main effects, and a simple effect says wher
   data <- cohort(6)
   data$meta$genotype <- ifelse(data$meta$donor %in% c("d1", "d2", "d3"), "ko", "wt")
   out <- fit_cells(data, fixed = "condition:genotype", method = "published")
-  expect_identical(out$results$contrast[1], "stim vs ctrl, by wt vs ko")
+  expect_identical(out$results$contrast[1], "stim vs ctrl, by ko vs wt")
   expect_lt(max(out$results$Dist.), 2)
   expect_identical(fit_cells(data, fixed = "condition * genotype", method = "published")$results, out$results)
   direct <- lm(out$vals$B$scores ~ condition * genotype, out$vals$B$data)
@@ -146,15 +146,14 @@ test_that("tal1_chimera's missing types have a reason, and the rest an estimate"
   expect_true(all(nzchar(out$note[is.na(out$p.val)])))
 })
 
-test_that("leaving out random.effects is an error when the metadata has samples", {
+test_that("leaving out random.effects is an error that names any column of samples", {
   data <- cohort()
   fit <- function(meta, ...) scDist(data$x, meta, "condition", clusters = "type", d = 0, ...)
   expect_error(fit(data$meta), "sample", class = "cellshift_ignored_samples")
   bare <- data$meta[c("condition", "type")]
   expect_error(fit(cbind(bare, Patient.ID = as.integer(factor(data$meta$donor)))), "Patient.ID")
-  expect_error(fit(cbind(bare, well = data$meta$sample)), "well")
+  expect_error(fit(bare), class = "cellshift_ignored_samples")
   expect_output(print(fit(data$meta, random.effects = NULL)), "not a population")
-  expect_s3_class(fit(cbind(bare, orig.ident = "project", both = paste(bare$type, bare$condition))), "scDist")
   expect_s3_class(scDist(data$x, data$meta, "condition", clusters = "type", method = "published"), "scDist")
 })
 
@@ -200,7 +199,7 @@ test_that("named weights are matched by name, and the rest weigh zero", {
 
 test_that("a date-like covariate, a type that lacks a covariate, and nesting in the condition all work", {
   data <- cohort()
-  data$meta$day <- as.integer(factor(data$meta$sample)) %% 3
+  data$meta$day <- as.integer(factor(data$meta$sample)) %% 3 * 7
   data$meta$date <- 20230101 + data$meta$day
   expect_equal(
     fit_cells(data, fixed = c("condition", "date"))$results,

@@ -1,11 +1,13 @@
+mixed_effects <- function(...) gene_effects(..., method = "published")
+
 for (name in c("kang16", "onek1k")) {
-  test_that(paste("gene_effects() agrees with lmerTest on 200 random genes of", name), {
+  test_that(paste("the published gene model agrees with lmerTest on 200 random genes of", name), {
     skip_if_not_installed("lmerTest")
     data <- real_data(name)
     x <- reference("read_rna")$log_cp10k(data$x)
     fixed <- c("condition", if (name == "onek1k") "age")
     random <- c(if (name == "kang16") "donor", "sample")
-    effects <- suppressMessages(gene_effects(x, data$meta, fixed, random, "cell_type"))
+    effects <- suppressMessages(mixed_effects(x, data$meta, fixed, random, "cell_type"))
     set.seed(1)
     some <- effects[sample(which(!is.na(effects$p.val)), 200), ]
     theirs <- t(mapply(
@@ -33,7 +35,7 @@ for (name in c("kang16", "onek1k")) {
 
 test_that("ISG15 is among the top genes of stimulated monocytes, and higher than in controls", {
   data <- real_data("kang16")
-  effects <- suppressMessages(gene_effects(data$x, data$meta, "condition", c("donor", "sample"), "cell_type"))
+  effects <- suppressMessages(mixed_effects(data$x, data$meta, "condition", c("donor", "sample"), "cell_type"))
   monocytes <- effects[effects$cluster == "CD14 Mono", ]
   expect_true("ISG15" %in% head(monocytes$gene[order(-monocytes$estimate)], 20))
   expect_lt(monocytes$p.adj[monocytes$gene == "ISG15"], 1e-3)
@@ -49,7 +51,7 @@ test_that("real null splits give few small p-values, and none to genes seen in a
     rbind,
     replicate(10, simplify = FALSE, {
       data$meta$condition <- data$meta$donor %in% sample(unique(data$meta$donor), 4)
-      gene_effects(data$x, data$meta, "condition", "donor", "cell_type")
+      mixed_effects(data$x, data$meta, "condition", "donor", "cell_type")
     })
   )
   expect_lte(mean(effects$p.val < 0.05, na.rm = TRUE), 0.065)
@@ -64,19 +66,19 @@ counts[1:10, meta$condition == "stim"] <- 3 * counts[1:10, meta$condition == "st
 
 test_that("implicit normalisations give each gene the formed matrix's effect", {
   fit <- function(x, ...) {
-    suppressWarnings(gene_effects(x, meta, "arm", c("sample", "donor"), "type", min_detected = 0, ...))[1:7]
+    suppressWarnings(mixed_effects(x, meta, "arm", c("sample", "donor"), "type", min_detected = 0, ...))[1:7]
   }
   expect_equal(fit(counts, normalize = "pearson"), fit(pearson_residuals(counts)), tolerance = 1e-4)
   expect_equal(fit(counts, features = c("g7", "g3"))$estimate[2], fit(counts)$estimate[3])
   expect_identical(nrow(fit(counts)), 4L * nrow(counts))
 })
 
-test_that("gene_effects() minds its replicates as scDist() does", {
-  expect_error(gene_effects(counts, meta, "condition"), class = "cellshift_ignored_samples")
-  expect_warning(gene_effects(counts, meta, "condition", "donor"), class = "cellshift_paired_published")
+test_that("the published gene model minds its replicates as scDist() does", {
+  expect_error(mixed_effects(counts, meta, "condition"), class = "cellshift_ignored_samples")
+  expect_warning(mixed_effects(counts, meta, "condition", "donor"), class = "cellshift_paired_published")
   meta$type[meta$sample == "s1"] <- "{alone}"
   expect_message(
-    effects <- gene_effects(counts, meta, "condition", "sample", "type"),
+    effects <- mixed_effects(counts, meta, "condition", "sample", "type"),
     "{alone}: no cells",
     fixed = TRUE
   )
@@ -86,7 +88,7 @@ test_that("gene_effects() minds its replicates as scDist() does", {
 test_that("featureImportance() is the size of the loading times the gene's effect", {
   for (method in c("calibrated", "published")) {
     out <- suppressWarnings(scDist(counts, meta, "arm", "sample", meta$type, method = method, ref_level = "third"))
-    effects <- suppressWarnings(gene_effects(
+    effects <- suppressWarnings(mixed_effects(
       counts,
       meta,
       "arm",
@@ -148,7 +150,7 @@ test_that("a GMT file reads alike however it was saved, or says what is wrong", 
 test_that("adjusted p-values count samples, even where their variance is fitted as zero", {
   set.seed(1)
   meta <- two_arms(4, cells = 30, types = 1:40)
-  effects <- gene_effects(noise_for(meta, 200, c(sample = 0.15)), meta, "condition", "sample", "type")
+  effects <- mixed_effects(noise_for(meta, 200, c(sample = 0.15)), meta, "condition", "sample", "type")
   expect_equal(max(effects$df), 238)
   expect_equal(effects$p.capped, 2 * pt(-abs(effects$estimate / effects$se), pmin(effects$df, 6)))
   expect_lte(mean(tapply(effects$p.adj < 0.05, effects$cluster, any)), 0.05)

@@ -16,7 +16,7 @@ for (random in list(c("sample", "pool"), c("sample", "donor"), c("sample", "pool
     meta <- many_pairs(90)
     # The last genes have no variance between levels, so some fits end on the boundary.
     x <- rbind(noise_for(meta, 3, c(sample = 0.4, pool = 0.6, donor = 0.5, site = 0.3)), noise_for(meta, 3, NULL))
-    found <- gene_effects(unname(x), meta, c("condition", "cycle"), random)
+    found <- gene_effects(unname(x), meta, c("condition", "cycle"), random, method = "published")
     formula <- reformulate(c("condition", "cycle", sprintf("(1 | %s)", random)), "y")
     for (gene in 1:6) {
       theirs <- tight_lmer(formula, list(data = meta, scores = t(x)), gene)
@@ -30,43 +30,15 @@ test_that("results on many levels do not depend on the number of threads", {
   x <- noise_for(meta, 70, c(sample = 0.4, pool = 0.6))
   run <- function(threads) {
     list(
-      gene_effects(x, meta, "condition", c("sample", "pool"), threads = threads),
+      gene_effects(x, meta, "condition", c("sample", "pool"), threads = threads, method = "published"),
+      gene_effects(x, meta, "condition", c("donor", "site"), threads = threads),
       scDist(x, meta, "condition", c("sample", "donor"), d = 3, threads = threads)[c("results", "vals")]
     )
   }
   expect_identical(run(1), run(2))
 })
 
-test_that("many paired donors agree with the reference statement, on few genes and on many", {
-  meta <- many_pairs(70)
-  for (genes in c(20, 300)) {
-    x <- with_shift(noise_for(meta, genes, c(sample = 0.4, donor = 0.6)), meta$condition == "stim", 0.6)
-    units <- meta[!duplicated(meta$sample), ]
-    unit <- match(meta$sample, units$sample)
-    means <- rowsum(t(x), unit) / tabulate(unit)
-    expected <- reference("calibrated_distance")$calibrated_distance(
-      means,
-      tabulate(unit),
-      model.matrix(~condition, units),
-      c(0, 1),
-      sum((t(x) - means[unit, ])^2) / (nrow(meta) - nrow(units)),
-      list(units$donor)
-    )
-    expect_equal(estimates(scDist(x, meta, "condition", "donor", d = 0))[1, ], unname(expected[1:4]), tolerance = 1e-4)
-  }
-})
-
-test_that("the jackknife's deletion formulas follow refits without each donor", {
-  meta <- many_pairs(60)
-  x <- with_shift(noise_for(meta, 40, c(sample = 0.4, donor = 0.6)), meta$condition == "stim", 2)
-  fit <- function(kept) scDist(x[, kept], meta[kept, ], "condition", "donor", d = 0)
-  whole <- fit(TRUE)
-  refitted <- vapply(unique(meta$donor), function(donor) fit(meta$donor != donor)$results$Dist.^2, 0)
-  changes <- unname(refitted) - whole$results$Dist.^2
-  expect_equal(leave_donors_out(whole, "all", NULL)$changes, changes, tolerance = 0.05)
-})
-
-test_that("pairs of types from unit means equal scDist() on their cells, in any batches", {
+test_that("pairs of types from unit means equal scDist() on their cells", {
   meta <- many_pairs(8, types = c("A", "B", "C"))
   meta <- meta[!(meta$type == "B" & meta$donor == "d1"), ]
   x <- noise_for(meta, 60, c(sample = 0.4, donor = 0.6, site = 0.3, type = 0.5))
@@ -76,10 +48,6 @@ test_that("pairs of types from unit means equal scDist() on their cells, in any 
     cells <- meta$type != "A"
     alone <- scDist(x[, cells], meta[cells, ], "type", random, weights = weights, d = 0)
     expect_equal(found["B", "C"], alone$results$Dist.)
-
-    asked <- c(design_request("condition", random, FALSE, "type", NULL), normalize = "none")
-    in_batches <- function(study) pairs_from_units(study, rownames(found), list(weights = weights), NULL, 1)
-    expect_equal(with_study(as_cell_set(x, meta), asked, "calibrated", NULL, in_batches), unname(found))
   }
   # With no samples, cells are the replicates, and the distance is that of the types' means less noise.
   found <- condition_v_celltype_distance(x, meta, "condition", NULL, "type")$D

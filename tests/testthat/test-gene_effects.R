@@ -1,0 +1,89 @@
+# The moderated model of genes, and the test of gene sets that follows it.
+
+set.seed(1)
+meta <- two_arms(4, cells = 80, types = c("B", "T"))
+is_stim <- meta$condition == "stim"
+null <- typed_counts(meta, 1200, sample_noise = 0.15)
+change <- rep(c(2, -1, 0), c(60, 60, 1080))
+counts <- planted(null, is_stim, change)
+effects_of <- function(counts, random = "sample", cells = TRUE, ...) {
+  suppressMessages(gene_effects(counts[, cells], meta[cells, ], "condition", random, "type", ...))
+}
+effects <- effects_of(counts)
+
+test_that("planted fold changes are found, estimated and covered, with few false genes", {
+  for (found in list(effects, effects_of(counts, "donor"))) {
+    truth <- rep(change, 2)
+    is_called <- found$p.adj < 0.05
+    expect_gt(mean(is_called[truth != 0], na.rm = TRUE), 0.7)
+    expect_lt(mean(truth[which(is_called)] == 0), 0.08)
+    expect_gt(mean(found$low <= truth & found$high >= truth, na.rm = TRUE), 0.92)
+    expect_equal(median(found$estimate[truth == 2], na.rm = TRUE), 2, tolerance = 0.05)
+    expect_lt(abs(median(found$estimate[truth == 0], na.rm = TRUE)), 0.03)
+  }
+  expect_identical(effects$p.adj[1:1200], p.adjust(effects$p.val[1:1200], "BH"))
+})
+
+test_that("well-counted genes of kang16 have the fold changes of a Poisson regression", {
+  data <- real_data("kang16")
+  found <- suppressMessages(gene_effects(data$x, data$meta, "condition", "donor", "cell_type"))
+  found <- found[found$cluster == "CD14 Mono", ]
+  own <- data$meta$cell_type == "CD14 Mono"
+  arms <- as.matrix(data$x[, own] %*% Matrix::t(Matrix::fac2sparse(data$meta$condition[own])))
+  # With one factor, that regression's coefficient is the ratio of the arms' totals.
+  counted <- which(pmin(arms[, 1], arms[, 2]) >= 50 & !is.na(found$estimate))
+  line <- lm(found$estimate[counted] ~ log2(arms[counted, 2] / arms[counted, 1]))
+  expect_gt(summary(line)$r.squared, 0.96)
+  expect_equal(coef(line)[[2]], 1, tolerance = 0.1)
+  expect_gt(found$low[found$gene == "ISG15"], 6)
+})
+
+test_that("a shallow, small, soupy or noisy arm brings no genes", {
+  nulls <- list(
+    effects_of(thinned(null, is_stim, 0.25)),
+    effects_of(null, cells = !is_stim | runif(nrow(meta)) < 0.15),
+    effects_of(with_ambient(null, meta$sample, is_stim, 0.05)),
+    effects_of(noisier(null, meta$sample, is_stim, 0.3))
+  )
+  for (found in nulls) {
+    expect_lt(mean(found$p.val < 0.05, na.rm = TRUE), 0.07)
+    expect_lte(sum(found$p.adj < 0.05, na.rm = TRUE), 2)
+  }
+})
+
+test_that("markers get differences of sample means, and a gene says why it has no test", {
+  x <- noise_for(meta, 12)
+  found <- effects_of(x)
+  own <- meta$type == "B"
+  expect_equal(found$estimate[1:12], unname(rowMeans(x[, own & is_stim]) - rowMeans(x[, own & !is_stim])))
+  expect_identical(is.na(effects$p.val), nzchar(effects$note))
+  expect_identical(unique(na.omit(effects$higher.in[effects$cluster == "B"])), "T")
+})
+
+test_that("a set that moved leads, with its sign, and random sets do not stand out", {
+  random <- replicate(300, sample(rownames(null), 40), simplify = FALSE)
+  sets <- c(list(up = paste0("g", 1:40), down = paste0("g", 61:100)), setNames(random, 1:300))
+  found <- gene_set_effects(effects[effects$cluster == "B", ], sets)
+  expect_identical(sign(found$statistic[1:2]), c(1, -1))
+  expect_lt(max(found$p.adj[1:2]), 0.01)
+  expect_true(all(strsplit(found$leading[1], ", ")[[1]] %in% sets$up))
+  expect_lt(mean(found$p.val[-(1:2)] < 0.05), 0.08)
+  expect_error(gene_set_effects(effects[which(effects$p.adj < 0.05), ], sets), "lost genes")
+})
+
+test_that("genes that rise and fall together between samples are not a changed pathway", {
+  meta <- two_arms(4, cells = 5, types = 1:100)
+  x <- noise_for(meta, 200, NULL)
+  x[1:30, ] <- x[1:30, ] + rep(rnorm(800, sd = 0.5)[interaction(meta$sample, meta$type)], each = 30)
+  found <- gene_set_effects(gene_effects(x, meta, "condition", "sample", "type"), list(together = paste0("g", 1:30)))
+  expect_lt(mean(found$p.val < 0.05), 0.065 + 0.05)
+})
+
+test_that("the plots of genes draw what the table holds", {
+  volcano <- plot_volcano(effects, "B")
+  expect_identical(nrow(volcano$data), sum(!is.na(effects$p.val[effects$cluster == "B"])))
+  sets <- gene_set_effects(effects, list(up = paste0("g", 1:40), none = paste0("g", 201:240)))
+  for (plot in list(volcano, plot_genes(effects, "B", c("g3", "g4")), plot_gene_heatmap(effects, "B"), plot_gene_sets(sets))) {
+    expect_no_warning(ggplot2::ggplot_build(plot))
+  }
+})
