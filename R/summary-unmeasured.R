@@ -5,7 +5,10 @@
 # join is many abundant genes at exactly zero in every cell of a sample, and next to none just above zero.
 
 # The positions of such genes. `types` has each type's `sums`, and the `unit` of each of their columns.
-unmeasured_genes <- function(types, pool) {
+# `pool` has each gene's counts, and `detected` its cells.
+unmeasured_genes <- function(types, pool, detected) {
+  # A cell's counts of a gene come together, so the evidence is counted in cells.
+  per_cell <- pmax(pool, 1e-300) / pmax(detected, 1)
   units <- max(unlist(lapply(types, `[[`, "unit")), 0)
   totals_of <- function(genes) {
     totals <- matrix(0, length(genes), units)
@@ -15,10 +18,10 @@ unmeasured_genes <- function(types, pool) {
       totals[, unique(unit)] <- totals[, unique(unit)] +
         if (anyDuplicated(unit)) t(rowsum(t(sums + 0), unit, reorder = FALSE)) else sums
     }
-    totals
+    totals / per_cell[genes]
   }
   # A few hundred abundant genes show whether to look at the rest.
-  abundant <- evenly_spaced(which(pool >= 40 * units), 500)
+  abundant <- evenly_spaced(which(detected >= 25 * units), 500)
   if (length(abundant) < 50 || units < 2) {
     return(integer())
   }
@@ -42,7 +45,7 @@ unmeasured_genes <- function(types, pool) {
   totals <- totals_of(seq_along(pool))
   lacked_by <- function(own) {
     seen <- rowSums(totals[, own, drop = FALSE])
-    expected <- (pool - seen) * sum(depths[own]) / max(sum(depths[-own]), 1)
+    expected <- (detected - seen) * sum(depths[own]) / max(sum(depths[-own]), 1)
     # A stimulus that switches some genes fully on raises many more by a smaller factor.
     lowered <- sum(expected >= 10 & seen > 0 & seen < expected / 4)
     if (sum(expected >= 20 & seen == 0) >= 5 + 2 * lowered) which(seen == 0 & expected >= 3) else integer()

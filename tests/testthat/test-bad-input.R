@@ -81,8 +81,8 @@ test_that("a type that does not vary gets a note, and the others are untouched",
 })
 
 test_that("too many units are refused at once", {
-  many <- data.frame(sample = rep(1:4, 700), time = runif(2800))
-  expect_error(scDist(matrix(rnorm(5600), 2), many, "time", "sample"), "limit is 2500")
+  many <- data.frame(sample = 1:2800, condition = c("a", "b"))
+  expect_error(scDist(matrix(rnorm(5600), 2), many, "condition", "sample"), "limit is 2500")
 })
 
 test_that("small random studies give an estimate or a reason, and never NaN", {
@@ -102,6 +102,7 @@ test_that("small random studies give an estimate or a reason, and never NaN", {
         c("sample", "batch")[seq_len(sample(0:2, 1))],
         "type",
         min.count.per.cell = 1,
+        slope = TRUE,
         method = sample(c("calibrated", "published"), 1),
         normalize = sample(c("auto", "none", "log"), 1)
       )))$results,

@@ -33,7 +33,7 @@ test_that("an unused class is a type, and cells with no type are not counted", {
 test_that("each type is tested against the groups, with the p-values adjusted", {
   cohort$cell_type <- factor(cohort$cell_type, c(unique(cohort$cell_type), "absent"))
   abundance <- cell_abundance(cohort, "cell_type")
-  expected <- suppressWarnings(abundance_effects(cohort, "group", "sample", "cell_type"))
+  expected <- suppressWarnings(abundance_effects(cohort, "group", "sample", "cell_type", contrasts = "overall"))
   plot <- suppressWarnings(plot_scores(abundance, "group", cohort))
   tested <- attr(plot, "test")[match(expected$cluster, attr(plot, "test")$cluster), ]
   expect_equal(tested[c("p.val", "p.adj")], expected[c("p.val", "p.adj")], ignore_attr = TRUE)
@@ -43,6 +43,6 @@ test_that("each type is tested against the groups, with the p-values adjusted", 
   one <- plot_scores(abundance[abundance$cell_type == "myeloid", ], "group", cohort)
   myeloid <- abundance[abundance$cell_type == "myeloid", ]
   groups <- cohort$group[match(myeloid$sample, cohort$sample)]
-  expect_equal(attr(one, "test")$p.val, t.test(myeloid$proportion ~ groups)$p.value)
+  expect_equal(attr(one, "test")$p.val, min(pairwise.t.test(myeloid$proportion, groups, "BH", FALSE)$p.value, na.rm = TRUE))
   expect_error(plot_scores(rbind(abundance, abundance), "group", cohort), "more than one row")
 })

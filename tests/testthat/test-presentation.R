@@ -83,10 +83,11 @@ test_that("every cytometry plot draws, from the right numbers", {
   parts <- split(plots$heatmaps$data, plots$heatmaps$data$part)
   expect_identical(parts$Input$cell, parts$Residual$cell)
   groups <- cohort$group[match(scores$sample, cohort$sample)]
-  expect_equal(attr(plots$groups, "test")$p.value, kruskal.test(alike$scores, groups)$p.value)
+  pairs <- pairwise.t.test(alike$scores, groups, "BH", pool.sd = FALSE)$p.value
+  expect_equal(attr(plots$groups, "test")$p.val, min(pairs, na.rm = TRUE))
   sick <- rev(setNames(groups != "healthy", scores$sample))
   test <- attr(plot_scores(scores, sick, score = "abnormality"), "test")
-  expect_equal(test$p.value, wilcox.test(scores$abnormality ~ rev(sick))$p.value)
+  expect_equal(test$p.val, t.test(scores$abnormality ~ rev(sick))$p.value)
   expect_error(plot_scores(scores, "cell_type", cohort), "more than one group")
   for (result in list(classifier, healthy, alike)) {
     expect_output(print(result), "asinh with cofactor 5")

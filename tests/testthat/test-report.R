@@ -81,7 +81,7 @@ test_that("the methods follow the settings, and the call's warnings come first",
   expect_match(texts(page, "//li[1][@class='warning']"), "too confident")
   expect_length(grep("Dropped 2 cells", texts(page, "//li")), 1)
 
-  expect_methods(brief_page(counts, meta, "condition", NULL, d = 0), c("(c - m)", "not a population"), "intercepts")
+  expect_methods(brief_page(counts, meta, "condition", NULL, d = 0), c("Counts were summed", "not a population"), "intercepts")
   expect_methods(brief_page(counts, meta, "condition", "sample", cofactor = 150), c("cofactor 150.", "120 markers"))
 })
 
@@ -145,7 +145,7 @@ test_that("a cohort's page has every result, and compares the groups", {
     "3 autoencoders on 300 reference cells of 3 samples",
     "asinh(x / 5)",
     "Hellinger distance",
-    sprintf("(p = %.2g,", kruskal.test(scores$shift, scores$group)$p.value),
+    sprintf("p = %.2g", min(pairwise.t.test(scores$shift, scores$group, "BH", FALSE)$p.value, na.rm = TRUE)),
     "70 to 100 cells per sample",
     "15 nearest neighbours by Euclidean distance, under a prior proportional",
     "the median of its cells' posteriors"
@@ -166,7 +166,7 @@ test_that("the cytometry methods follow other settings, and what was said is on 
   near <- individuality(cohort, "sample", radius = 0.5, metric = "cosine")
   groups <- c(H01 = "a", H02 = "a", H03 = "a", T01 = "b", T02 = "b", T03 = "b")
   page <- suppressMessages(page_of(list(single, scores, near), groups = groups))
-  expect_methods(page, c("1 autoencoder ", "absolute error", "cosine distance of 0.5", "Wilcoxon"), "left out")
+  expect_methods(page, c("1 autoencoder ", "absolute error", "cosine distance of 0.5", "Welch"), "left out")
   notes <- texts(page, "//li")
   expect_match(notes[1], "^Warning. Abnormality: The new data lie far outside")
   expect_identical(sub(":.*", "", grep("T04", notes, value = TRUE)), c("Abnormality", "Individuality"))
@@ -222,5 +222,5 @@ test_that("clusters, abundances and batches are reported", {
   expect_identical(column(page, "cell_type"), levels(named$cell_type))
   expect_length(xml2::xml_find_all(page, "//b"), 0)
   expect_identical(column(page, "score", "result-3"), "individuality")
-  expect_methods(page, c("10 nearest neighbours", "resolution 0.2", "Kruskal-Wallis", "alone and after group"))
+  expect_methods(page, c("10 nearest neighbours", "resolution 0.2", "reference", "alone and after group"))
 })

@@ -35,11 +35,12 @@ test_that("a melanoma signature is scored on imvigor210, and tested as survdiff 
   skip_if_not_installed("survival")
   tumours <- real_data("melanoma_ici")
   effects <- gene_effects(tumours$x, tumours$meta, "condition", "sample", "cell_type")
+  expect_false("not measured in some samples" %in% effects$note)
   table <- read.csv(shared_path("data", "bulk", "imvigor210", "expression.csv.gz"), check.names = FALSE)
   patients <- read.csv(shared_path("data", "bulk", "imvigor210", "samples.csv"))
   expect_error(score(table, effects), "more than one cluster")
 
-  own <- effects[effects$cluster == "Cytotoxic CD8" & effects$gene %in% table$gene, ]
+  own <- effects[effects$cluster == "Cytotoxic CD8" & effects$gene %in% table$gene & !is.na(effects$estimate), ]
   scores <- score(table, own)
   standard <- scale(t(table[match(own$gene, table$gene), -1]))
   expect_equal(scores, cor(t(standard), own$estimate, method = "spearman")[, 1])

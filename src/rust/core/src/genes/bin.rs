@@ -21,7 +21,7 @@ const TELLING_SHARE: f64 = 0.1;
 pub(super) struct Bin {
     genes: Vec<BinGene>,
     /// Genes × rows, each row divided by its standard deviation.
-    whitened: Mat<f64>,
+    residuals: Mat<f64>,
     precision_roots: Vec<f64>,
     /// By row, its share of the effect's variance.
     shares: Vec<f64>,
@@ -140,7 +140,7 @@ impl Bin {
         Ok(Self {
             genes: genes.iter().enumerate().map(finish).collect(),
             shares,
-            whitened: fit.whitened,
+            residuals: fit.regression.residuals_by_row(fit.whitened),
             precision_roots: fit.roots,
         })
     }
@@ -149,8 +149,15 @@ impl Bin {
         let family_shares = contrast.family.totals(&self.shares);
         let is_telling = |&row: &usize| family_shares[contrast.family.codes[row]] >= TELLING_SHARE;
         let all = || 0..contrast.rows.count();
+        let whitened = scale_rows(contrast.rows.design.as_ref(), &self.precision_roots);
         let of_rows = |rows: Vec<usize>| {
-            let design = select_rows(contrast.rows.design.as_ref(), &rows);
+            // A coefficient that the other rows determine, as slopes do a lane's, costs these rows nothing.
+            let mut design = select_rows(contrast.rows.design.as_ref(), &rows);
+            for (at, column) in whitened.col_iter().enumerate() {
+                if rows.iter().map(|&row| column[row].powi(2)).sum::<f64>() < TELLING_SHARE * column.squared_norm_l2() {
+                    design.col_mut(at).fill(0.0);
+                }
+            }
             let kept = independent_columns(design.as_ref());
             let design = select_rows(design.transpose(), &kept).transpose().to_owned();
             (rows.len() > kept.len()).then_some(ResidualDesign { rows, design })
@@ -161,7 +168,7 @@ impl Bin {
     /// The genes, and genes × axes: the standardised effect, and then independent residuals.
     pub fn into_axes(self, residual: &ResidualDesign) -> (Vec<BinGene>, Mat<f64>) {
         let own = Mat::from_fn(self.genes.len(), residual.rows.len(), |g, at| {
-            self.whitened[(g, residual.rows[at])]
+            self.residuals[(g, residual.rows[at])]
         });
         let effects = Mat::from_fn(self.genes.len(), 1, |g, _| self.genes[g].effect / self.genes[g].unscaled);
         let axes = side_by_side(effects.as_ref(), self.residual_axes(own, residual).as_ref());

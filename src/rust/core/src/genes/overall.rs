@@ -71,16 +71,23 @@ impl GeneFits {
         // Axes × principal directions, such that a row's squared length is its axis's damped length.
         let along = if is_wide { vectors } else { product(weighted.as_ref(), vectors.as_ref()) };
         let scale = |k: usize| if is_wide { damped(k) } else { 1.0 / (values[k] + damping) }.sqrt();
-        let along = Mat::from_fn(count, rank, |axis, k| along[(axis, k)] * scale(k));
+        let mut along = Mat::from_fn(count, rank, |axis, k| along[(axis, k)] * scale(k));
 
         // The rows that decide the effect may be noisier than the rest, as a small arm can be. Their own
         // residuals then set what to expect of it, on fewer degrees of freedom, as in Welch's test.
         let (residuals, df) = (along.subrows(1, count - 1), (count - 1) as f64);
         let expected = inner(residuals, product(self.effect_weighting.as_ref(), residuals).as_ref());
-        let observed = along.row(0).squared_norm_l2() * squared_norm(residuals) / df / expected;
+        let factor = squared_norm(residuals) / df / expected;
+        let observed = factor * along.row(0).squared_norm_l2();
         let doubt = ((1.0 + 1.0 / df) / (1.0 + squared_norm(self.effect_weighting.as_ref()))).sqrt().min(1.0);
 
-        let p = weighted_chi_square_tail(&(0..count).map(|k| damped(k) - observed).collect::<Vec<_>>());
+        let mut lengths: Vec<f64> = (0..count).map(damped).collect();
+        if factor > 1.0 && factor.is_finite() {
+            // A lengthened effect must be among the directions that it is compared with.
+            along.row_mut(0).iter_mut().for_each(|value| *value *= factor.sqrt());
+            lengths[..rank].copy_from_slice(&Eigen::new(outer(along.transpose()).as_ref())?.values);
+        }
+        let p = weighted_chi_square_tail(&lengths.iter().map(|length| length - observed).collect::<Vec<_>>());
         Ok(tempered(p, doubt))
     }
 }
