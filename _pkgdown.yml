@@ -16,6 +16,16 @@ articles:
       - migrating
 
 reference:
+  - title: Compare conditions in one call
+    contents:
+      - compare_conditions
+      - pseudobulk
+
+  - title: Find the cell types that changed in number
+    contents:
+      - abundance_effects
+      - plot_abundance
+
   - title: Find the cell types that changed
     desc: Distances between conditions, with patients as the replicates.
     contents:
@@ -28,6 +38,8 @@ reference:
 
   - title: Check the samples and the clustering
     contents:
+      - check_samples
+      - plot_samples
       - plot_sample_map
       - scDist_tree
       - assign_cell_types
@@ -35,6 +47,8 @@ reference:
   - title: Find the genes behind a distance
     contents:
       - gene_effects
+      - gene_set_effects
+      - plot_volcano
       - gene_set_distances
       - distGenes
       - featureImportance
@@ -73,6 +87,7 @@ reference:
       - fit_abnormality
       - abnormality_scores
       - individuality
+      - score_effects
       - plot_scores
       - plot_similarity
       - cell_abundance
@@ -90,6 +105,8 @@ reference:
   - title: Report and save
     contents:
       - report
+      - tidy.scDist
+      - cellshift_conditions
       - summary.cellshift_model
       - save_model
       - write_fcs

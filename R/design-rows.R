@@ -75,7 +75,13 @@ contrast_rows <- function(design, terms, blocks, observations, coefficient) {
   )
   # Two numbers, such as 0 and 1, are two groups.
   groups <- lapply(Filter(function(values) is.factor(values) || length(unique(values)) == 2, of_units), list)
-  found[c("class", "family")] <- row_classes(rows, observations$unit, lapply(groups, combine_codes), arm, length(shared))
+  found[c("class", "family")] <- row_classes(
+    rows,
+    observations$unit,
+    lapply(groups, combine_codes),
+    arm,
+    length(shared)
+  )
   if (length(design$within) > 0) {
     found$samples <- sample_rows(columns[is_unit, , drop = FALSE])
   }

@@ -1,11 +1,12 @@
 #' Which cell types differ between conditions, and by how much
 #'
-#' For each cell type, estimates the Euclidean distance between the conditions' mean expression.
-#' Differences between samples are modelled as random effects, so they are not taken for an effect.
+#' For each cell type, estimates the Euclidean distance between the conditions' mean expression. Donors
+#' or samples are the replicates, so differences between them are not taken for an effect.
 #'
 #' @section Methods:
-#' * `"calibrated"` estimates the distance over all genes, from the means of independent samples,
-#'   and subtracts what noise adds to it. Its intervals and p-values hold their stated levels.
+#' * `"calibrated"` estimates the distance over all genes from the replicates, and subtracts what noise
+#'   adds to it. Its p-value asks whether expression differs at all, whether a little in many genes or
+#'   much in a few. `docs/distances.md` in the source has its equations and its measured error rates.
 #' * `"published"` is the method of Nicol et al. (2024), and reproduces the scDist package. It fits
 #'   a mixed model to each of `d` principal components, and shrinks the effects.
 #'
@@ -13,29 +14,36 @@
 #' faster and leaves the calibrated results unchanged.
 #'
 #' @section Normalisation:
-#' `"auto"` takes whole, non-negative numbers for counts, and anything else as already normalised.
-#' No normalisation makes a sparse matrix dense.
+#' `"auto"` follows what [as_cell_set()] found the values to be. Values that were logged or scaled by cell
+#' are turned back into counts, except under the published method. No normalisation makes a sparse matrix dense.
 #'
 #' | `normalize` | What it is | `"auto"` chooses it for |
 #' |---|---|---|
-#' | `"relative"` | Within each type, (c - m) / (m + 5), for counts per 10,000 c with mean m | counts, calibrated |
+#' | `"relative"` | A gene's change in counts per 10,000, divided by its mean plus 5 | counts, calibrated |
 #' | `"pearson"` | See [pearson_residuals()] | counts, published |
 #' | `"log"` | `log1p()` of counts per 10,000 | |
-#' | `"asinh"` | `asinh(x / cofactor)`, for cytometry | |
+#' | `"asinh"` | `asinh(x / cofactor)` | intensities of cytometry |
 #' | `"none"` | The values as they are | the rest |
+#'
+#' With `"relative"`, the calibrated method sums each sample's counts and gives it a size factor. It removes
+#' any excess of ambient RNA, and takes each gene's mean midway between the arms. So the distance does not
+#' depend on how many cells, samples or counts an arm has.
 #'
 #' `"pearson"` and `"log"` can mistake a difference in sequencing depth for an effect, and warn when
 #' the conditions' depths differ by more than a fifth. Cells with no counts are dropped.
 #'
 #' @param normalized_counts Raw counts or normalised values: a matrix of genes × cells, a Seurat or
-#'   SingleCellExperiment object, or anything else that [as_cell_set()] takes.
-#' @param meta.data A data frame with a row for each cell. Leave it out to use the container's.
+#'   SingleCellExperiment object, anything else that [as_cell_set()] takes, or a [pseudobulk()].
+#' @param meta.data A data frame with a row for each cell. Leave it out to use the container's, as in
+#'   `scDist(object, "condition", "sample")`.
 #' @param fixed.effects Column names. The first is tested, and the rest are adjusted for. A factor
 #'   gives a row for each level against the reference, and a number gives distance per unit.
-#'   `"a:b"` or `"a*b"` is an interaction, and brings its main effects with it.
+#'   `"a:b"` or `"a*b"` is an interaction, and brings its main effects with it. A formula such as
+#'   `~ condition + age + (1 | donor)` stands for this argument and the next.
 #' @param random.effects The columns of samples, donors or batches, nested or crossed. `"a:b"` is
 #'   their combinations, and `"a/b"` is `"a"` and `"a:b"`. A label that occurs in several conditions
 #'   pairs them. With `NULL`, cells are the replicates, and the result describes only these cells.
+#'   Leaving it out is an error under the calibrated method. See `vignette("designs")`.
 #' @param clusters The cell types: a column name, or one value per cell. The default is Seurat's
 #'   identities, else one type called `"all"`.
 #' @param d The number of principal components. A type gets fewer if its cells span fewer dimensions.
@@ -49,11 +57,21 @@
 #'   all genes first.
 #' @param cofactor For `normalize = "asinh"`: a number, one per marker, `NULL` for no
 #'   transformation, or `"auto"` to choose from the values. A number makes `"auto"` choose `"asinh"`.
-#' @param ref_level The level that the others are compared with; by default the first. For several
-#'   factors, name each level by its column. A numeric column given a reference is read as levels.
+#' @param ref_level The level that the others are compared with; by default the one called control,
+#'   healthy, vehicle or the like, and otherwise the first. A factor whose levels you have put in an order of
+#'   your own keeps its first. For several factors, name each level by its column. A numeric column given a
+#'   reference is read as levels.
 #' @param assay,layer Which of the container's matrices to use: see [as_cell_set()].
 #' @param threads The number of threads. The default is `options(cellshift.threads)`, else every
 #'   core that R may use. Results do not depend on it.
+#' @param contrasts `"reference"` compares each level with the reference, and `"pairs"` compares every two
+#'   levels. `"overall"` tests whether any levels differ, and shows the clearest pair.
+#' @param slope Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
+#'   you say which. `TRUE`, or their columns' names, fits a straight line. `ref_level` reads them as groups.
+#' @param ambient Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
+#'   other cell types with genes of their own. The printout says how much was removed.
+#' @param mitochondrial Whether mitochondrial genes count. Their share follows the handling of a sample, so by
+#'   default they count in neither the depth nor the result, unless `features` names them.
 #'
 #' @return A list of class `scDist`, with `results`, `vals`, `design` (the model's formula),
 #'   `gene.names`, `analysis` (what the printout reports) and `units` (the samples' means in brief,
@@ -66,10 +84,12 @@
 #' | `Dist.`, `95% CI (low)`, `95% CI (upper)`, `p.val` | By the chosen method |
 #' | `p.adj` | Benjamini-Hochberg, over the rows |
 #' | `cluster`, `contrast` | The type, and what is compared |
-#' | `n.cells`, `n.samples` | Of the type. A paired donor counts once in each condition |
+#' | `n.cells`, `n.samples` | Of the type. A replicate counts once in each condition that it has |
 #' | `note` | Why a value is missing, or what was dropped from the model |
 #' | `relative.dist` | `Dist.` over the standard deviation between samples, in the same space |
-#' | `influential.sample`, `influence` | The sample whose removal changes the distance most, and that change |
+#' | `influential.sample`, `influence` | The replicate whose removal changes the distance most, and that change |
+#' | `ambient` | The share of counts by which the arms' ambient RNA differed, and which was removed |
+#' | `of.others` | The share of the squared effects that lies in genes of other types, as doublets would cause |
 #'
 #' `vals` has an element for each row with an estimate:
 #'
@@ -79,7 +99,8 @@
 #' | `criterion` | Each component's REML criterion |
 #' | `lambda`, `scores`, `loadings` | The components' standard deviations; cells × d; genes × d |
 #' | `data` | The type's model columns, the tested one first |
-#' | `beta.hat` | The effect on each gene: `loadings %*% beta`, or with `d = 0` from the sample means |
+#' | `beta.hat` | The effect on each gene: by the calibrated method from the replicates, and by the published `loadings %*% beta` |
+#' | `left.out`, `of.others` | The genes left out because of ambient RNA, and the genes of other types that moved |
 #' | `D.hat`, `D.se` | `sum(beta^2 - beta_sd^2)`, and its standard error |
 #' | `W`, `p.sum`, `p.max` | The sum of Wald statistics, its p-value, and that of the largest |
 #' | `D.post.med`, `D.post.lb`, `D.post.ub` | The distance's posterior median and 95% bounds |

@@ -3,13 +3,16 @@
 #' Each set's figures are those of [scDist()] with a weight of one for its genes and zero for the
 #' rest, by the calibrated method. All of them come from one pass over the cells.
 #'
+#' This is the size of the change within a set. Under a broad stimulus nearly every set has one, so to ask
+#' which pathways changed more than other genes, use [gene_set_effects()].
+#'
 #' @param gene_sets A named list of gene names, or the path of a GMT file in UTF-8. A GMT line is a
 #'   set's name, a description and its genes, with tabs between them.
 #' @inheritParams gene_effects
 #' @inheritParams scDist
 #' @return A data frame with a row for each set, in each type and contrast that can be estimated:
 #'   `cluster`, `gene.set`, `n.genes` (those found in the data), and columns as in [scDist()]'s
-#'   `results`. A larger set has a larger distance, so compare sets by `relative.dist`.
+#'   `results`. A larger set has a larger distance.
 #' @examples
 #' sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 100, nn = 10)
 #' sets <- list(changed = paste0("gene", 1:10), others = paste0("gene", 41:70))

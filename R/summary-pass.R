@@ -52,7 +52,11 @@ summarise_study <- function(study, min_cells, threads, refuse_confounded = TRUE)
     by_unit <- function(type) {
       list(sums = type$sums, unit = replace(integer(ncol(type$sums)), type$sample, design$unit[type$members]))
     }
-    study$unmeasured <- unmeasured_genes(lapply(types, by_unit), study$pool, Reduce(`+`, lapply(types, `[[`, "detected")))
+    study$unmeasured <- unmeasured_genes(
+      lapply(types, by_unit),
+      study$pool,
+      Reduce(`+`, lapply(types, `[[`, "detected"))
+    )
     study$mitochondrial <- mitochondrial_genes(study)
     if (length(study$unmeasured) > 0) {
       tell("Left out {length(study$unmeasured)} gene{?s} that some samples were not measured on.")

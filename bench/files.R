@@ -36,6 +36,16 @@ most_cells <- as.numeric(Sys.getenv("CELLS", 1.4e6))
 
 run_cases(list(
   counts = function() data.frame(cells = most_cells, from_file(atlas(most_cells, FALSE), 20)),
+  whole_study = function() {
+    file <- atlas(most_cells, FALSE)
+    to_report <- function(path) report(compare_conditions(path, "condition", "sample", "type"), tempfile())
+    measured <- list(from_file(file, 0)[4:5], in_new_session(to_report(path), to_report = to_report, path = file$path))
+    data.frame(
+      cells = most_cells,
+      call = c("scDist(d = 0)", "compare_conditions(), report()"),
+      do.call(rbind, measured)
+    )
+  },
   against_memory = function() {
     file <- atlas(most_cells / 10, FALSE)
     found <- from_file(file, 20)

@@ -1,4 +1,4 @@
-# Speed and calibration of gene_effects(), gene_set_distances() and compare_cell_types(), and a
+# Speed and calibration of the published gene model, gene_set_distances() and compare_cell_types(), and a
 # signature carried from single cells to survival.
 
 source("bench/common.R")
@@ -10,7 +10,9 @@ log_cp10k <- reference("read_rna")$log_cp10k
 beside_lmertest <- function(name, fixed, random) {
   data <- real_data(name)
   x <- log_cp10k(data$x)
-  call <- function(threads = NULL) gene_effects(x, data$meta, fixed, random, "cell_type", threads = threads)
+  call <- function(threads = NULL) {
+    gene_effects(x, data$meta, fixed, random, "cell_type", threads = threads, method = "published")
+  }
   fitted <- subset(quietly(call()), !is.na(estimate))
   some <- fitted[sample(nrow(fitted), 100), ]
   tables <- Map(
@@ -59,7 +61,7 @@ null_genes <- function(name, per_arm, splits = 20) {
       donors <- sample(unique(data$meta$donor), 2 * per_arm)
       cells <- data$meta$donor %in% donors
       meta <- transform(data$meta[cells, ], condition = donor %in% donors[seq_len(per_arm)])
-      found <- quietly(gene_effects(data$x[, cells], meta, "condition", "donor", "cell_type"))
+      found <- quietly(gene_effects(data$x[, cells], meta, "condition", "donor", "cell_type", method = "published"))
       transform(found, is_top = rank(p.val) <= 20, run = paste(cluster, runif(1)))
     })
   )

@@ -25,7 +25,8 @@ out to use the container's.}
 
 \item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
 gives a row for each level against the reference, and a number gives distance per unit.
-\code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it.}
+\code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
+\code{~ condition + age + (1 | donor)} stands for this argument and the next.}
 
 \item{random.effects}{As in \code{\link[=scDist]{scDist()}}. For a matrix of counts it may be left out. The samples are then the
 replicates, unless a column with a name like \code{donor} or \code{patient} shows that some belong together.}
@@ -36,8 +37,16 @@ identities, else one type called \code{"all"}.}
 \item{parent}{Each type's parent population: a column name, one value per cell, or a vector named by type.
 Or the names of the types that make up one parent, of which only those are tested.}
 
-\item{ref_level}{The level that the others are compared with; by default the first. For several
-factors, name each level by its column. A numeric column given a reference is read as levels.}
+\item{ref_level}{The level that the others are compared with; by default the one called control,
+healthy, vehicle or the like, and otherwise the first. A factor whose levels you have put in an order of
+your own keeps its first. For several factors, name each level by its column. A numeric column given a
+reference is read as levels.}
+
+\item{contrasts}{\code{"reference"} compares each level with the reference, and \code{"pairs"} compares every two
+levels. \code{"overall"} tests whether any levels differ, and shows the clearest pair.}
+
+\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
+you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
 }
 \value{
 A data frame with a row for each type and contrast.\tabular{ll}{

@@ -23,7 +23,8 @@ assign_cell_types(
 \arguments{
 \item{x}{Raw counts or normalised values, in anything that \code{\link[=as_cell_set]{as_cell_set()}} takes.}
 
-\item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's.}
+\item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's, as in
+\code{scDist(object, "condition", "sample")}.}
 
 \item{condition}{The column of conditions.}
 

@@ -6,7 +6,7 @@
 \alias{cellshift-package}
 \title{cellshift: Compare Single-Cell Samples Across Patients}
 \description{
-Finds which cell types differ between conditions, and by how much, with mixed models that keep differences between patients apart from effects. For cytometry cohorts, classifies cells, and scores how abnormal and how individual each sample is. Implements the 'scDist' method of Nicol et al. (2024), a calibrated estimator of the same distance, and the 'scQUEST' protocol of Martinelli et al. (2022), in 'Rust'.
+Finds which cell types, genes and pathways differ between conditions, in state and in number, with patients as the replicates. For cytometry cohorts, classifies cells, and scores how abnormal and how individual each sample is. Implements the 'scDist' method of Nicol et al. (2024), a calibrated estimator of the same distance, and the 'scQUEST' protocol of Martinelli et al. (2022), in 'Rust'.
 }
 \author{
 \strong{Maintainer}: cellshift maintainers \email{maintainers@cellshift.invalid}

@@ -28,17 +28,20 @@ condition_v_celltype_distance(
 }
 \arguments{
 \item{normalized_counts}{Raw counts or normalised values: a matrix of genes × cells, a Seurat or
-SingleCellExperiment object, or anything else that \code{\link[=as_cell_set]{as_cell_set()}} takes.}
+SingleCellExperiment object, anything else that \code{\link[=as_cell_set]{as_cell_set()}} takes, or a \code{\link[=pseudobulk]{pseudobulk()}}.}
 
-\item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's.}
+\item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's, as in
+\code{scDist(object, "condition", "sample")}.}
 
 \item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
 gives a row for each level against the reference, and a number gives distance per unit.
-\code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it.}
+\code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
+\code{~ condition + age + (1 | donor)} stands for this argument and the next.}
 
 \item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} is
 their combinations, and \code{"a/b"} is \code{"a"} and \code{"a:b"}. A label that occurs in several conditions
-pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.}
+pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.
+Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
 \item{clusters}{The cell types: a column name, or one value per cell. The default is Seurat's
 identities, else one type called \code{"all"}.}
@@ -60,13 +63,24 @@ all genes first.}
 \item{cofactor}{For \code{normalize = "asinh"}: a number, one per marker, \code{NULL} for no
 transformation, or \code{"auto"} to choose from the values. A number makes \code{"auto"} choose \code{"asinh"}.}
 
-\item{ref_level}{The level that the others are compared with; by default the first. For several
-factors, name each level by its column. A numeric column given a reference is read as levels.}
+\item{ref_level}{The level that the others are compared with; by default the one called control,
+healthy, vehicle or the like, and otherwise the first. A factor whose levels you have put in an order of
+your own keeps its first. For several factors, name each level by its column. A numeric column given a
+reference is read as levels.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
 core that R may use. Results do not depend on it.}
+
+\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
+you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
+
+\item{ambient}{Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
+other cell types with genes of their own. The printout says how much was removed.}
+
+\item{mitochondrial}{Whether mitochondrial genes count. Their share follows the handling of a sample, so by
+default they count in neither the depth nor the result, unless \code{features} names them.}
 }
 \value{
 A list of \code{D}, the symmetric matrix of distances between types; \code{plot}, a ggplot with a

@@ -25,7 +25,8 @@ pseudobulk(
 \arguments{
 \item{x}{Cells, in anything that \code{\link[=as_cell_set]{as_cell_set()}} takes. For the methods, a result of \code{pseudobulk()}.}
 
-\item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's.}
+\item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's, as in
+\code{scDist(object, "condition", "sample")}.}
 
 \item{samples}{The columns whose combinations are the samples, as in \code{c("donor", "condition")}, or one
 value per cell.}

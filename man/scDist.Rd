@@ -30,17 +30,20 @@ scDist(
 }
 \arguments{
 \item{normalized_counts}{Raw counts or normalised values: a matrix of genes × cells, a Seurat or
-SingleCellExperiment object, or anything else that \code{\link[=as_cell_set]{as_cell_set()}} takes.}
+SingleCellExperiment object, anything else that \code{\link[=as_cell_set]{as_cell_set()}} takes, or a \code{\link[=pseudobulk]{pseudobulk()}}.}
 
-\item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's.}
+\item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's, as in
+\code{scDist(object, "condition", "sample")}.}
 
 \item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
 gives a row for each level against the reference, and a number gives distance per unit.
-\code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it.}
+\code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
+\code{~ condition + age + (1 | donor)} stands for this argument and the next.}
 
 \item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} is
 their combinations, and \code{"a/b"} is \code{"a"} and \code{"a:b"}. A label that occurs in several conditions
-pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.}
+pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.
+Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
 \item{clusters}{The cell types: a column name, or one value per cell. The default is Seurat's
 identities, else one type called \code{"all"}.}
@@ -64,13 +67,27 @@ all genes first.}
 \item{cofactor}{For \code{normalize = "asinh"}: a number, one per marker, \code{NULL} for no
 transformation, or \code{"auto"} to choose from the values. A number makes \code{"auto"} choose \code{"asinh"}.}
 
-\item{ref_level}{The level that the others are compared with; by default the first. For several
-factors, name each level by its column. A numeric column given a reference is read as levels.}
+\item{ref_level}{The level that the others are compared with; by default the one called control,
+healthy, vehicle or the like, and otherwise the first. A factor whose levels you have put in an order of
+your own keeps its first. For several factors, name each level by its column. A numeric column given a
+reference is read as levels.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
 core that R may use. Results do not depend on it.}
+
+\item{contrasts}{\code{"reference"} compares each level with the reference, and \code{"pairs"} compares every two
+levels. \code{"overall"} tests whether any levels differ, and shows the clearest pair.}
+
+\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
+you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
+
+\item{ambient}{Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
+other cell types with genes of their own. The printout says how much was removed.}
+
+\item{mitochondrial}{Whether mitochondrial genes count. Their share follows the handling of a sample, so by
+default they count in neither the depth nor the result, unless \code{features} names them.}
 }
 \value{
 A list of class \code{scDist}, with \code{results}, \code{vals}, \code{design} (the model's formula),
@@ -82,10 +99,12 @@ for \code{\link[=compare_cell_types]{compare_cell_types()}} and \code{\link[=plo
    \code{Dist.}, \verb{95\% CI (low)}, \verb{95\% CI (upper)}, \code{p.val} \tab By the chosen method \cr
    \code{p.adj} \tab Benjamini-Hochberg, over the rows \cr
    \code{cluster}, \code{contrast} \tab The type, and what is compared \cr
-   \code{n.cells}, \code{n.samples} \tab Of the type. A paired donor counts once in each condition \cr
+   \code{n.cells}, \code{n.samples} \tab Of the type. A replicate counts once in each condition that it has \cr
    \code{note} \tab Why a value is missing, or what was dropped from the model \cr
    \code{relative.dist} \tab \code{Dist.} over the standard deviation between samples, in the same space \cr
-   \code{influential.sample}, \code{influence} \tab The sample whose removal changes the distance most, and that change \cr
+   \code{influential.sample}, \code{influence} \tab The replicate whose removal changes the distance most, and that change \cr
+   \code{ambient} \tab The share of counts by which the arms' ambient RNA differed, and which was removed \cr
+   \code{of.others} \tab The share of the squared effects that lies in genes of other types, as doublets would cause \cr
 }
 
 
@@ -95,21 +114,23 @@ for \code{\link[=compare_cell_types]{compare_cell_types()}} and \code{\link[=plo
    \code{criterion} \tab Each component's REML criterion \cr
    \code{lambda}, \code{scores}, \code{loadings} \tab The components' standard deviations; cells × d; genes × d \cr
    \code{data} \tab The type's model columns, the tested one first \cr
-   \code{beta.hat} \tab The effect on each gene: \code{loadings \%*\% beta}, or with \code{d = 0} from the sample means \cr
+   \code{beta.hat} \tab The effect on each gene: by the calibrated method from the replicates, and by the published \code{loadings \%*\% beta} \cr
+   \code{left.out}, \code{of.others} \tab The genes left out because of ambient RNA, and the genes of other types that moved \cr
    \code{D.hat}, \code{D.se} \tab \code{sum(beta^2 - beta_sd^2)}, and its standard error \cr
    \code{W}, \code{p.sum}, \code{p.max} \tab The sum of Wald statistics, its p-value, and that of the largest \cr
    \code{D.post.med}, \code{D.post.lb}, \code{D.post.ub} \tab The distance's posterior median and 95\% bounds \cr
 }
 }
 \description{
-For each cell type, estimates the Euclidean distance between the conditions' mean expression.
-Differences between samples are modelled as random effects, so they are not taken for an effect.
+For each cell type, estimates the Euclidean distance between the conditions' mean expression. Donors
+or samples are the replicates, so differences between them are not taken for an effect.
 }
 \section{Methods}{
 
 \itemize{
-\item \code{"calibrated"} estimates the distance over all genes, from the means of independent samples,
-and subtracts what noise adds to it. Its intervals and p-values hold their stated levels.
+\item \code{"calibrated"} estimates the distance over all genes from the replicates, and subtracts what noise
+adds to it. Its p-value asks whether expression differs at all, whether a little in many genes or
+much in a few. \code{docs/distances.md} in the source has its equations and its measured error rates.
 \item \code{"published"} is the method of Nicol et al. (2024), and reproduces the scDist package. It fits
 a mixed model to each of \code{d} principal components, and shrinks the effects.
 }
@@ -120,16 +141,20 @@ faster and leaves the calibrated results unchanged.
 
 \section{Normalisation}{
 
-\code{"auto"} takes whole, non-negative numbers for counts, and anything else as already normalised.
-No normalisation makes a sparse matrix dense.\tabular{lll}{
+\code{"auto"} follows what \code{\link[=as_cell_set]{as_cell_set()}} found the values to be. Values that were logged or scaled by cell
+are turned back into counts, except under the published method. No normalisation makes a sparse matrix dense.\tabular{lll}{
    \code{normalize} \tab What it is \tab \code{"auto"} chooses it for \cr
-   \code{"relative"} \tab Within each type, (c - m) / (m + 5), for counts per 10,000 c with mean m \tab counts, calibrated \cr
+   \code{"relative"} \tab A gene's change in counts per 10,000, divided by its mean plus 5 \tab counts, calibrated \cr
    \code{"pearson"} \tab See \code{\link[=pearson_residuals]{pearson_residuals()}} \tab counts, published \cr
    \code{"log"} \tab \code{log1p()} of counts per 10,000 \tab  \cr
-   \code{"asinh"} \tab \code{asinh(x / cofactor)}, for cytometry \tab  \cr
+   \code{"asinh"} \tab \code{asinh(x / cofactor)} \tab intensities of cytometry \cr
    \code{"none"} \tab The values as they are \tab the rest \cr
 }
 
+
+With \code{"relative"}, the calibrated method sums each sample's counts and gives it a size factor. It removes
+any excess of ambient RNA, and takes each gene's mean midway between the arms. So the distance does not
+depend on how many cells, samples or counts an arm has.
 
 \code{"pearson"} and \code{"log"} can mistake a difference in sequencing depth for an effect, and warn when
 the conditions' depths differ by more than a fifth. Cells with no counts are dropped.

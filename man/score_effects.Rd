@@ -32,8 +32,16 @@ with a name like \code{donor} or \code{patient} shows that some belong together.
 \item{by}{Columns of \code{scores} that divide it into separate tests. The default is any of \code{cell_type},
 \code{cluster} and \code{marker} that it has.}
 
-\item{ref_level}{The level that the others are compared with; by default the first. For several
-factors, name each level by its column. A numeric column given a reference is read as levels.}
+\item{ref_level}{The level that the others are compared with; by default the one called control,
+healthy, vehicle or the like, and otherwise the first. A factor whose levels you have put in an order of
+your own keeps its first. For several factors, name each level by its column. A numeric column given a
+reference is read as levels.}
+
+\item{contrasts}{\code{"reference"} compares each level with the reference, and \code{"pairs"} compares every two
+levels. \code{"overall"} tests whether any levels differ, and shows the clearest pair.}
+
+\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
+you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
 }
 \value{
 A data frame with a row for each score and contrast: the difference as \code{estimate}, its 95\% interval

@@ -10,14 +10,17 @@ save_plot <- function(plot, name, width = 7, height = 4.5) {
   cat("Saved", file, "\n")
 }
 
+show_study <- function(study) {
+  print(study)
+  save_plot(plot(study$distances), "distances.png", height = 2 + 0.2 * nrow(study$distances$results))
+  cat("Saved", report(study, file.path(output, "report.html")), "\n")
+}
+
 simulated_cohort <- function() {
   set.seed(1)
-  sim <- simData(N1 = 5, N2 = 5)
-  out <- scDist(sim$Y, sim$meta.data, "response", "patient", clusters = "clusters")
-  print(out)
-  cat("\nBeside the true distances:\n")
-  print(round(cbind(true = sim$D.true, out$results[1:3]), 2))
-  save_plot(DistPlot(out), "distances.png")
+  sim <- simData(N1 = 5, N2 = 5, D = c(0, 0, 1, 2, 4), tau = 0.1, sparse = TRUE, counts = TRUE)
+  cat("Ten simulated patients. Types a and b do not change, and c, d and e change more and more.\n\n")
+  show_study(compare_conditions(sim$Y, sim$meta.data, ~ response + (1 | patient), clusters = "clusters"))
 }
 
 tumour_cohort <- function() {
@@ -56,9 +59,7 @@ real_cohort <- function(folder) {
   cells <- read.csv(file.path(folder, "cells.csv"))
   rownames(counts) <- read.delim(file.path(folder, "genes.tsv"))$gene
   random <- intersect(c("donor", "sample"), names(cells))
-  out <- scDist(counts, cells, "condition", if (length(random) > 0) random else "sample", clusters = "cell_type")
-  print(summary(out))
-  save_plot(DistPlot(out), "distances.png", height = 2 + 0.2 * length(unique(cells$cell_type)))
+  show_study(compare_conditions(counts, cells, "condition", if (length(random) > 0) random else "sample", "cell_type"))
 }
 
 folder <- commandArgs(trailingOnly = TRUE)

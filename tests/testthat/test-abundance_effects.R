@@ -9,7 +9,11 @@ samples <- data.frame(sample = paste0("s", 1:12), condition = rep(c("ctrl", "sti
 test_that("when the largest type grows, the others are not called", {
   set.seed(1)
   fold <- c(4, rep(1, 9))
-  runs <- replicate(100, suppressWarnings(abundance_effects(drawn_counts(fold), samples, "condition")), simplify = FALSE)
+  runs <- replicate(
+    100,
+    suppressWarnings(abundance_effects(drawn_counts(fold), samples, "condition")),
+    simplify = FALSE
+  )
   column <- function(name) vapply(runs, `[[`, fold, name)
   expect_true(all(column("p.adj")[1, ] < 0.05))
   expect_lt(mean(column("p.val")[-1, ] < 0.05), 0.075)
@@ -63,7 +67,10 @@ test_that("scores get Welch's test, the paired t test, and a regression's slope"
   same_as(score_effects(scores, "condition", "pair"), t.test(scores$score[7:12], scores$score[1:6], paired = TRUE))
   scores$age <- runif(12, 20, 80)
   line <- lm(score ~ age, scores)
-  same_as(score_effects(scores, "age", score = "score"), list(conf.int = confint(line)[2, ], p.value = anova(line)[1, 5]))
+  same_as(
+    score_effects(scores, "age", score = "score"),
+    list(conf.int = confint(line)[2, ], p.value = anova(line)[1, 5])
+  )
 
   repeated <- transform(scores[rep(1:12, 3), ], donor = sample, sample = 1:36)
   expect_equal(

@@ -30,7 +30,11 @@ test_that("distances between types are scDist()'s with type as the effect, on on
   relative <- reference("relative_expression")$relative_expression(counts)
   found <- condition_v_celltype_distance(relative, meta, "condition", "sample", "type")
   # From counts, cells are summed before they are scaled, which weighs them by their depth.
-  expect_relative(condition_v_celltype_distance(counts, meta, "condition", "sample", "type")$D["A", "B"], found$D["A", "B"], 0.05)
+  expect_relative(
+    condition_v_celltype_distance(counts, meta, "condition", "sample", "type")$D["A", "B"],
+    found$D["A", "B"],
+    0.05
+  )
   between <- function(pair, ...) {
     cells <- meta$type %in% pair
     suppressWarnings(scDist(relative[, cells], meta[cells, ], "type", "sample", ...))$results$Dist.

@@ -43,6 +43,9 @@ test_that("each type is tested against the groups, with the p-values adjusted", 
   one <- plot_scores(abundance[abundance$cell_type == "myeloid", ], "group", cohort)
   myeloid <- abundance[abundance$cell_type == "myeloid", ]
   groups <- cohort$group[match(myeloid$sample, cohort$sample)]
-  expect_equal(attr(one, "test")$p.val, min(pairwise.t.test(myeloid$proportion, groups, "BH", FALSE)$p.value, na.rm = TRUE))
+  expect_equal(
+    attr(one, "test")$p.val,
+    min(pairwise.t.test(myeloid$proportion, groups, "BH", FALSE)$p.value, na.rm = TRUE)
+  )
   expect_error(plot_scores(rbind(abundance, abundance), "group", cohort), "more than one row")
 })

@@ -16,7 +16,11 @@ test_that("`$` and `[[` on a cell_set reach the user's columns, whatever they ar
 })
 
 test_that("a design is made from metadata alone", {
-  design <- new_design(meta, factor(rep("all", nrow(meta))), list(fixed.effects = "condition", random.effects = "sample"))
+  design <- new_design(
+    meta,
+    factor(rep("all", nrow(meta))),
+    list(fixed.effects = "condition", random.effects = "sample")
+  )
   expect_named(design, design_fields)
   expect_identical(design$contrasts$label, "stim vs ctrl")
 })

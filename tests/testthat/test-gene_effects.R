@@ -83,7 +83,12 @@ test_that("the plots of genes draw what the table holds", {
   volcano <- plot_volcano(effects, "B")
   expect_identical(nrow(volcano$data), sum(!is.na(effects$p.val[effects$cluster == "B"])))
   sets <- gene_set_effects(effects, list(up = paste0("g", 1:40), none = paste0("g", 201:240)))
-  for (plot in list(volcano, plot_genes(effects, "B", c("g3", "g4")), plot_gene_heatmap(effects, "B"), plot_gene_sets(sets))) {
+  for (plot in list(
+    volcano,
+    plot_genes(effects, "B", c("g3", "g4")),
+    plot_gene_heatmap(effects, "B"),
+    plot_gene_sets(sets)
+  )) {
     expect_no_warning(ggplot2::ggplot_build(plot))
   }
 })

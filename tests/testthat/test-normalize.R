@@ -13,7 +13,11 @@ test_that("relative and log equal their dense statements", {
   logged <- log1p(t(t(counts) / colSums(counts)) * 1e4)
   for (stored in list(counts, methods::as(counts, "CsparseMatrix"))) {
     # The calibrated method scales the samples' sums, which test-scale.R checks.
-    expect_equal(both_methods(stored, meta, normalize = "relative")[[2]], both_methods(relative, meta)[[2]], tolerance = 1e-6)
+    expect_equal(
+      both_methods(stored, meta, normalize = "relative")[[2]],
+      both_methods(relative, meta)[[2]],
+      tolerance = 1e-6
+    )
     expect_equal(
       suppressWarnings(both_methods(stored, meta, normalize = "log")),
       both_methods(logged, meta, normalize = "none"),

@@ -47,7 +47,10 @@ test_that("a formula, and arguments by position, mean the same as the named argu
   meta$age <- as.integer(factor(meta$sample))^2
   cells <- as_cell_set(x, meta)
   expected <- fit(c("condition", "age"), "donor/library", data = meta)$results
-  expect_identical(scDist(x, meta, ~ condition + age + (1 | donor / library), clusters = "type", d = 0)$results, expected)
+  expect_identical(
+    scDist(x, meta, ~ condition + age + (1 | donor / library), clusters = "type", d = 0)$results,
+    expected
+  )
   expect_identical(scDist(cells, ~ condition + age + (1 | donor / library), clusters = "type", d = 0)$results, expected)
   expect_identical(scDist(cells, "condition", "donor", "type", d = 0)$results, fit()$results)
   expect_error(scDist(cells, ~ condition + log(age) + (1 | donor)), "log\\(age\\)")

@@ -23,7 +23,8 @@ expect_methods <- function(page, says, lacks = character()) {
   for (phrase in says) {
     testthat::expect_match(methods, phrase, fixed = TRUE)
   }
-  for (phrase in c(lacks, "NA", "NULL", "Inf", "character(0)")) {
+  testthat::expect_no_match(methods, "\\bNA\\b")
+  for (phrase in c(lacks, "NULL", "Inf", "character(0)")) {
     testthat::expect_no_match(methods, phrase, fixed = TRUE)
   }
 }
@@ -81,7 +82,11 @@ test_that("the methods follow the settings, and the call's warnings come first",
   expect_match(texts(page, "//li[1][@class='warning']"), "too confident")
   expect_length(grep("Dropped 2 cells", texts(page, "//li")), 1)
 
-  expect_methods(brief_page(counts, meta, "condition", NULL, d = 0), c("Counts were summed", "not a population"), "intercepts")
+  expect_methods(
+    brief_page(counts, meta, "condition", NULL, d = 0),
+    c("Counts were summed", "not a population"),
+    "intercepts"
+  )
   expect_methods(brief_page(counts, meta, "condition", "sample", cofactor = 150), c("cofactor 150.", "120 markers"))
 })
 
@@ -166,7 +171,11 @@ test_that("the cytometry methods follow other settings, and what was said is on 
   near <- individuality(cohort, "sample", radius = 0.5, metric = "cosine")
   groups <- c(H01 = "a", H02 = "a", H03 = "a", T01 = "b", T02 = "b", T03 = "b")
   page <- suppressMessages(page_of(list(single, scores, near), groups = groups))
-  expect_methods(page, c("1 autoencoder ", "absolute error", "cosine distance of 0.5", "Welch"), "left out")
+  expect_methods(
+    page,
+    c("1 autoencoder ", "absolute error", "cosine distance of 0.5", "t test on the replicates"),
+    "left out"
+  )
   notes <- texts(page, "//li")
   expect_match(notes[1], "^Warning. Abnormality: The new data lie far outside")
   expect_identical(sub(":.*", "", grep("T04", notes, value = TRUE)), c("Abnormality", "Individuality"))

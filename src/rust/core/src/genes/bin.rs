@@ -154,7 +154,9 @@ impl Bin {
             // A coefficient that the other rows determine, as slopes do a lane's, costs these rows nothing.
             let mut design = select_rows(contrast.rows.design.as_ref(), &rows);
             for (at, column) in whitened.col_iter().enumerate() {
-                if rows.iter().map(|&row| column[row].powi(2)).sum::<f64>() < TELLING_SHARE * column.squared_norm_l2() {
+                if rows.iter().map(|&row| column[row].powi(2)).sum::<f64>()
+                    < TELLING_SHARE * column.squared_norm_l2()
+                {
                     design.col_mut(at).fill(0.0);
                 }
             }

@@ -5,7 +5,7 @@ use faer::Mat;
 
 use super::{GeneFits, WELL_COUNTED};
 use crate::Result;
-use crate::numeric::dense::{Eigen, inner, outer, product, squared_norm};
+use crate::numeric::dense::{Eigen, eigenvalues, inner, outer, product, squared_norm};
 use crate::numeric::tails::{normal_quantile_above, t_tail, weighted_chi_square_tail};
 
 /// How far a gene's own variance is drawn towards its bin's, in degrees of freedom.
@@ -85,7 +85,7 @@ impl GeneFits {
         if factor > 1.0 && factor.is_finite() {
             // A lengthened effect must be among the directions that it is compared with.
             along.row_mut(0).iter_mut().for_each(|value| *value *= factor.sqrt());
-            lengths[..rank].copy_from_slice(&Eigen::new(outer(along.transpose()).as_ref())?.values);
+            lengths[..rank].copy_from_slice(&eigenvalues(outer(along.transpose()).as_ref())?);
         }
         let p = weighted_chi_square_tail(&lengths.iter().map(|length| length - observed).collect::<Vec<_>>());
         Ok(tempered(p, doubt))
