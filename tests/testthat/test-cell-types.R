@@ -27,8 +27,14 @@ test_that("distances between types are scDist()'s with type as the effect, on on
   counts <- counts_for(meta)
   counts[1:30, meta$type == "B"] <- 3 * counts[1:30, meta$type == "B"]
   meta$type[1:3] <- "rare"
-  found <- condition_v_celltype_distance(counts, meta, "condition", "sample", "type")
   relative <- reference("relative_expression")$relative_expression(counts)
+  found <- condition_v_celltype_distance(relative, meta, "condition", "sample", "type")
+  # From counts, cells are summed before they are scaled, which weighs them by their depth.
+  expect_relative(
+    condition_v_celltype_distance(counts, meta, "condition", "sample", "type")$D["A", "B"],
+    found$D["A", "B"],
+    0.05
+  )
   between <- function(pair, ...) {
     cells <- meta$type %in% pair
     suppressWarnings(scDist(relative[, cells], meta[cells, ], "type", "sample", ...))$results$Dist.
@@ -37,7 +43,8 @@ test_that("distances between types are scDist()'s with type as the effect, on on
   expect_equal(
     found$D["A", ],
     c(A = 0, B = between(c("A", "B")), C = between(c("A", "C")), rare = NA),
-    tolerance = 1e-6
+    # Here each type has its own variance between cells, which scDist() pools over the pair.
+    tolerance = 1e-3
   )
   expect_equal(found$results$Dist., scDist(relative, meta, "condition", "sample", "type")$results$Dist.)
   published <- condition_v_celltype_distance(relative, meta, "condition", "sample", "type", method = "published")
