@@ -53,6 +53,13 @@ reference:
       - distGenes
       - featureImportance
 
+  - title: Find changes with no cell types, and plan the next study
+    contents:
+      - local_effects
+      - plot.cellshift_local
+      - plan_study
+      - plot.cellshift_plan
+
   - title: Test a signature in a bulk cohort
     contents:
       - counts_to_tpm

@@ -20,7 +20,11 @@ plot.cellshift_local <- function(x, fdr = 0.05, map = NULL, ...) {
   check_number(fdr, most = 1)
   places <- local_map(x, map)
   columns <- function(name) x$cells[x$map$cells, startsWith(names(x$cells), name), drop = FALSE]
-  panels <- if (ncol(columns("estimate")) > 1 || !"contrast" %in% names(x$cells)) unique(x$tests$contrast) else "The clearest pair"
+  panels <- if (ncol(columns("estimate")) > 1 || !"contrast" %in% names(x$cells)) {
+    unique(x$tests$contrast)
+  } else {
+    "The clearest pair"
+  }
   points <- data.frame(
     x = places[, 1],
     y = places[, 2],
@@ -48,7 +52,9 @@ plot.cellshift_local <- function(x, fdr = 0.05, map = NULL, ...) {
     ggplot2::labs(
       x = colnames(places)[1],
       y = colnames(places)[2],
-      caption = if (fdr < 1) paste0(if (any(is_called)) "Grey cells do not have " else "No cell has ", verdict_levels(fdr)[1])
+      caption = if (fdr < 1) {
+        paste0(if (any(is_called)) "Grey cells do not have " else "No cell has ", verdict_levels(fdr)[1])
+      }
     ) +
     ggplot2::theme(legend.position = "right")
 }

@@ -17,7 +17,13 @@ plot.cellshift_plan <- function(x, clusters = NULL, ...) {
   if (nrow(data) == 0) {
     fail("No type has a power: {unique(x$note)}.")
   }
-  clusters <- vapply(clusters %||% utils::head(unique(data$cluster), 24), check_choice, "", unique(data$cluster), "clusters")
+  clusters <- vapply(
+    clusters %||% utils::head(unique(data$cluster), 24),
+    check_choice,
+    "",
+    unique(data$cluster),
+    "clusters"
+  )
   data <- data[data$cluster %in% clusters, ]
   data$cluster <- factor(data$cluster, unique(clusters))
   data$fraction <- factor(data$fraction)
@@ -32,7 +38,10 @@ plot.cellshift_plan <- function(x, clusters = NULL, ...) {
       breaks = names(outcomes),
       labels = unname(outcomes)
     ) +
-    ggplot2::scale_linetype_discrete("Cells, relative to the pilot", guide = if (nlevels(data$fraction) > 1) "legend" else "none") +
+    ggplot2::scale_linetype_discrete(
+      "Cells, relative to the pilot",
+      guide = if (nlevels(data$fraction) > 1) "legend" else "none"
+    ) +
     ggplot2::scale_y_continuous("Power", limits = c(0, 1), breaks = 0:5 / 5) +
     ggplot2::facet_wrap("cluster", labeller = name_labeller()) +
     ggplot2::labs(x = if (analysis$is_paired) "Pairs" else "Donors in each arm") +

@@ -16,7 +16,9 @@ report_section.cellshift_local <- function(x, options) {
       } else {
         html_aside("The map needs the uwot package.")
       },
-      if (nrow(x$regions) > 0) html_table(format_effects(x$regions, seq_len(min(nrow(x$regions), 200)), names(x$regions))),
+      if (nrow(x$regions) > 0) {
+        html_table(format_effects(x$regions, seq_len(min(nrow(x$regions), 200)), names(x$regions)))
+      },
       if (nrow(x$tests) > 1) html_effects(x$tests)
     ),
     notes = x$notices,
@@ -49,7 +51,9 @@ report_section.cellshift_plan <- function(x, options) {
     heading = "The size of the next study",
     design = plan_fields(x),
     body = list(
-      if (length(types) > 0) html_figures(html_figure(plot(x), "Predicted power. The dotted line is 80%.", size[1], size[2] + 0.5)),
+      if (length(types) > 0) {
+        html_figures(html_figure(plot(x), "Predicted power. The dotted line is 80%.", size[1], size[2] + 0.5))
+      },
       html_table(table, !names(table) %in% c("cluster", "outcome", "more")),
       html_aside(gsub("`([^`]*)`", "\u201c\\1\u201d", explain_plan(analysis)))
     ),

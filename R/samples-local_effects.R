@@ -11,6 +11,9 @@
 #' A share is relative: where one large state grows, all the others shrink. With `clusters`, shares are those of
 #' each type's own cells, so a change in a type's number is not a local effect.
 #'
+#' Shallow cells lie elsewhere in an embedding than deep ones. So if `x` has counts whose depth differs between the
+#' conditions, components are found afresh from counts thinned to equal depth, unless you gave `embedding`.
+#'
 #' A column that differs from cell to cell, such as pseudotime, is cut at its quartiles, and each part is taken
 #' at its mean.
 #'
@@ -71,7 +74,16 @@ local_effects <- function(
   slope = FALSE
 ) {
   asked <- c(
-    design_request(meta.data, fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope, contrasts),
+    design_request(
+      meta.data,
+      fixed.effects,
+      random.effects,
+      missing(random.effects),
+      clusters,
+      ref_level,
+      slope,
+      contrasts
+    ),
     values_request(normalize, cofactor, features, assay, layer)
   )
   settings <- list(
@@ -122,13 +134,26 @@ local_study <- function(x, meta.data, asked, threads) {
 # The `points` of the design's rows, each type's `members` among them, the space `described`, and any `map`.
 local_space <- function(x, study, embedding, settings) {
   kept <- study$design$kept
-  of_kept <- function(points) if (is.null(points) || nrow(points) == length(kept)) points else points[kept, , drop = FALSE]
+  of_kept <- function(points) {
+    if (is.null(points) || nrow(points) == length(kept)) points else points[kept, , drop = FALSE]
+  }
   given <- given_space(x, study$cells, embedding)
+  is_as_stored <- is.matrix(x) && is.double(x) && identical(dim(x), c(ncol(study$cells), gene_count(study)))
+  if (
+    is.null(given) &&
+      is_as_stored &&
+      study$recipe$method == "none" &&
+      nrow(x) != ncol(x) &&
+      all(is.finite(c(min(x), max(x))))
+  ) {
+    given <- list(points = x, described = count_of(ncol(x), "coordinate"))
+  }
   space <- if (is.null(given)) {
     own_space(study, settings$components, settings$threads)
   } else {
     list(points = of_kept(given$points), members = study$members, described = given$described)
   }
+  space <- with_equal_depth(space, study, !is.null(embedding), settings)
   c(space, list(map = of_kept(stored_map(x, study$cells))))
 }
 
@@ -177,7 +202,9 @@ new_local <- function(study, space, types, settings) {
   changed <- changed_regions(types, settings$fdr / if (design$is_overall) length(labels) else 1, settings$are_levels)
   markers <- region_markers(study, types, changed, settings$threads)
   field <- function(name, template) vapply(changed, `[[`, template, name)
-  leading <- function(own) toString(utils::head(paste0(markers$feature[own], ifelse(markers$score[own] > 0, "+", "-")), 5))
+  leading <- function(own) {
+    toString(utils::head(paste0(markers$feature[own], ifelse(markers$score[own] > 0, "+", "-")), 5))
+  }
   regions <- data.frame(
     region = seq_along(changed),
     cluster = names(types)[field("type", 0L)],

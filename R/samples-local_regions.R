@@ -7,7 +7,7 @@ markers_per_region <- 10
 changed_regions <- function(types, fdr, are_levels) {
   of_test <- function(test, contrast, type) {
     called <- which(test$p.adj < fdr & test$region > 0)
-    totals <- tabulate(types[[type]]$unit)
+    totals <- if (length(called) > 0) tabulate(types[[type]]$unit)
     describe <- function(cells) {
       counts <- cbind(tabulate(types[[type]]$unit[cells], length(totals)))
       list(
@@ -62,9 +62,18 @@ region_markers <- function(study, types, changed, threads) {
     # The variance of a share of counts is for one count, and a cell has many.
     score <- (means[, 1] - means[, 2]) / sqrt(pmax(variance, 1e-300) * length(groups[[at]]$columns) / sum(sizes))
     half_count <- 0.5 / sum(sizes[is_inside])
-    estimate <- if (holds_counts(study)) log2((means[, 1] + half_count) / (means[, 2] + half_count)) else means[, 1] - means[, 2]
+    estimate <- if (holds_counts(study)) {
+      log2((means[, 1] + half_count) / (means[, 2] + half_count))
+    } else {
+      means[, 1] - means[, 2]
+    }
     best <- utils::head(order(-abs(score)), markers_per_region)
-    list2DF(list(region = rep(number, length(best)), feature = names[best], estimate = unname(estimate[best]), score = unname(score[best])))
+    list2DF(list(
+      region = rep(number, length(best)),
+      feature = names[best],
+      estimate = unname(estimate[best]),
+      score = unname(score[best])
+    ))
   }
   do.call(rbind, Map(of_region, changed, seq_along(changed)))
 }

@@ -95,7 +95,13 @@ own_space <- function(study, components, threads) {
   embed <- function(study) {
     members <- unlist(study$members, use.names = FALSE)
     # All the components of a few markers are a rotation of them, which keeps every distance.
-    found <- embed_cells(study, members, list(sort(members)), if (is_whole) gene_count(study) else components, threads)[[1]]
+    found <- embed_cells(
+      study,
+      members,
+      list(sort(members)),
+      if (is_whole) gene_count(study) else components,
+      threads
+    )[[1]]
     if (length(members) == length(study$columns)) {
       return(list(points = found, members = study$members))
     }
@@ -104,6 +110,10 @@ own_space <- function(study, components, threads) {
     list(points = points, members = study$members)
   }
   space <- with_normalized(study, threads, embed, across_types = TRUE)
-  described <- if (is_whole) count_of(gene_count(study), "feature") else count_of(ncol(space$points), "principal component")
+  described <- if (is_whole) {
+    count_of(gene_count(study), "feature")
+  } else {
+    count_of(ncol(space$points), "principal component")
+  }
   c(space, list(described = described))
 }

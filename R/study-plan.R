@@ -78,7 +78,9 @@ plan_study <- function(
   with_notices({
     pilot <- read_pilot(pilot, meta.data, asked, wanted, threads)
     curves <- c(
-      if (!is.null(pilot$sums) && (wanted$is_own || !is.null(effect))) expression_curves(pilot, wanted, min_cells, threads),
+      if (!is.null(pilot$sums) && (wanted$is_own || !is.null(effect))) {
+        expression_curves(pilot, wanted, min_cells, threads)
+      },
       if (wanted$is_own || !is.null(abundance)) abundance_curves(pilot, wanted)
     )
     new_plan(curves, pilot, wanted)
@@ -101,7 +103,9 @@ plan_request <- function(n, fraction, effect, changed, abundance, level) {
   list(
     n = sort(unique(check_each(n, check_count, "n", least = 3))),
     fraction = sort(unique(check_each(fraction, check_number, "fraction", 0.001, 1000))),
-    effect = if (!is.null(effect)) stats::setNames(check_each(effect, check_number, "effect", -1e6, 1e6), names(effect)),
+    effect = if (!is.null(effect)) {
+      stats::setNames(check_each(effect, check_number, "effect", -1e6, 1e6), names(effect))
+    },
     changed = if (!is.null(changed)) check_count(changed, least = 1),
     abundance = if (!is.null(abundance)) check_number(abundance, -20, 20),
     level = check_number(level, 1e-10, 0.25),
@@ -160,8 +164,8 @@ summary.cellshift_plan <- function(object, ...) {
   needed <- apply(matrix(object$power >= 0.8, length(n)), 2, function(is_enough) n[which(is_enough)[1]])
   by_cells <- table$twice.cells - table$power
   by_donors <- table$twice.donors - table$power
-  # Twice the cells never beat twice the donors, but they cost less.
-  helps <- ifelse(by_cells >= 0.5 * by_donors, "cells or donors", "donors")
+  # Twice the cells gain a third as much as twice the donors when they cause half of the noise, and they cost less.
+  helps <- ifelse(by_cells >= by_donors / 3, "cells or donors", "donors")
   helps[which(by_donors < 0.02)] <- "neither"
   helps[which(table$power >= 0.8)] <- "not needed"
   data.frame(table[1:3], n = needed, table[-(1:3)], more = helps)
@@ -178,7 +182,10 @@ plan_fields <- function(x) {
   c(
     if (analysis$has_arms) fields else c(Pilot = "one condition", fields[names(fields) != "Tested"]),
     Effect = describe_planned_effect(analysis),
-    Power = sprintf("the chance of p < %1$s, or the share of changed genes found at a false discovery rate of %1$s", wanted$level)
+    Power = sprintf(
+      "the chance of p < %1$s, or the share of changed genes found at a false discovery rate of %1$s",
+      wanted$level
+    )
   )
 }
 

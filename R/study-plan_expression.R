@@ -49,7 +49,9 @@ expression_curves <- function(pilot, wanted, min_cells, threads) {
     change <- if (wanted$is_own) own_changes(genes, p) else stated_changes(genes, wanted, study)
     list(power = expression_power(genes, change, pilot$is_paired, wanted$level))
   }
-  lapply(seq_along(rows), function(at) c(list(cluster = names(rows)[at], outcomes = c("distance", "genes")), of_type(at)))
+  lapply(seq_along(rows), function(at) {
+    c(list(cluster = names(rows)[at], outcomes = c("distance", "genes")), of_type(at))
+  })
 }
 
 # For those of the `genes` that vary: their `position`, `unit`, counts `per_cell`, and the pilot's `effect` with its
@@ -80,7 +82,9 @@ gene_noise <- function(rates, rows, genes, are_counts) {
   found$effect <- fit$effect
   found$error <- fit$unscaled * sqrt(noise + between * in_residuals(rows$between))
   found$between <- between * mean(rows$between[rows$is_like_plan])
-  found$rows <- lapply(by_row, function(own) own[rows$is_like_plan][evenly_spaced(order(by_row$sampling[rows$is_like_plan]), 20)])
+  found$rows <- lapply(by_row, function(own) {
+    own[rows$is_like_plan][evenly_spaced(order(by_row$sampling[rows$is_like_plan]), 20)]
+  })
   found$inflation <- variance_inflation(fit$residuals / rep(found$error / fit$unscaled, each = nrow(fit$residuals)), df)
   found
 }
@@ -104,7 +108,9 @@ posterior_draws <- function(logs, first_weight = 0) {
   some <- likelihoods[evenly_spaced(genes, 3000), , drop = FALSE]
   prior <- rep(1, ncol(logs))
   for (round in 1:60) {
-    prior <- prior * drop(crossprod(some, 1 / (some %*% prior))) + c(first_weight * nrow(some), rep(1e-3, ncol(logs) - 1))
+    prior <- prior *
+      drop(crossprod(some, 1 / (some %*% prior))) +
+      c(first_weight * nrow(some), rep(1e-3, ncol(logs) - 1))
   }
   below <- likelihoods %*% (prior * upper.tri(diag(ncol(logs)), diag = TRUE))
   cbind(genes, 1L + rowSums(below < below[, ncol(logs)] * ((genes * 0.618034) %% 1)))
@@ -197,7 +203,13 @@ expression_power <- function(genes, change, is_paired, level) {
     inflation <- 1 + (genes$inflation - 1) * damping_df / (damping_df + planned$df)
     df <- pmax(total^2 / pmax(colSums(everyone$weight * weights^2), 1e-20) / inflation, 1)
     limit <- stats::qf(each_level, df, df * planned$df, lower.tail = FALSE)
-    dense <- stats::pf(limit, df, df * planned$df, pmin(df * colSums(changed$weight * excess) / total, 1e4), lower.tail = FALSE)
+    dense <- stats::pf(
+      limit,
+      df,
+      df * planned$df,
+      pmin(df * colSums(changed$weight * excess) / total, 1e4),
+      lower.tail = FALSE
+    )
     # The two tests listen to the same genes, so the weaker seldom adds to the stronger.
     cbind(pmax(dense, sparse), if (change$total > 0) found / change$total else NA_real_)
   }

@@ -3,12 +3,20 @@
 # Returns the `counted` cells as abundance_effects() has them, and unless the pilot is a table of counts, its
 # `sums` and what is `asked` of them. `size` is its donors in each arm, and `analysis` is for the printout.
 read_pilot <- function(pilot, meta.data, asked, wanted, threads) {
-  is_table <- is.null(asked$clusters) && (is_plain_table(pilot) || is.table(pilot)) && is_table_of_types(pilot, meta.data, asked)
+  is_table <- is.null(asked$clusters) &&
+    (is_plain_table(pilot) || is.table(pilot)) &&
+    is_table_of_types(pilot, meta.data, asked)
   if (!is_table && !is_pseudobulk(pilot)) {
     pilot <- study_cells(pilot, meta.data, asked)
     meta.data <- NULL
   }
-  meta <- if (is_table) plain_columns(meta.data) else if (is_pseudobulk(pilot)) pilot$samples else cell_data(pilot)
+  meta <- if (is_table) {
+    plain_columns(meta.data)
+  } else if (is_pseudobulk(pilot)) {
+    pilot$samples
+  } else {
+    cell_data(pilot)
+  }
   if (!is_table && length(asked$random.effects) == 0) {
     fail("A plan counts donors, so name them in {.arg random.effects}.", "cellshift_ignored_samples")
   }
@@ -48,14 +56,21 @@ read_pilot <- function(pilot, meta.data, asked, wanted, threads) {
   c(found, pilot_shape(found$counted$design, has_arms), list(analysis = c(analysis, list(has_arms = has_arms))))
 }
 
-# A matrix of types × samples has a column for each row of its metadata, and no donor has many of those.
+# Whether a matrix is types × samples, and not genes × cells. A sample has one column of the first, and many of the second.
 is_table_of_types <- function(pilot, meta.data, asked) {
   if (is.null(meta.data) || length(dim(meta.data)) != 2 || nrow(pilot) > 5000) {
     return(FALSE)
   }
-  columns <- intersect(effect_columns(asked), colnames(meta.data))
-  length(asked$random.effects) == 0 ||
-    length(columns) > 0 && nrow(meta.data) < 10 * max(combine_codes(as.list(plain_columns(meta.data)[columns])))
+  names <- colnames(meta.data)
+  if (length(asked$random.effects) > 0) {
+    columns <- intersect(effect_columns(asked), names)
+  } else {
+    columns <- names[is_donor_name(names) | grepl("sample", names, ignore.case = TRUE)]
+  }
+  if (length(columns) == 0) {
+    return(nrow(meta.data) <= 200)
+  }
+  nrow(meta.data) < 5 * max(combine_codes(as.list(plain_columns(meta.data)[columns])))
 }
 
 # The donor of each row of `meta`, as codes. It stops if they are too few to show how donors differ.
@@ -93,7 +108,13 @@ pilot_shape <- function(design, has_arms) {
   arms <- lapply(1:2, in_arm)
   pairs <- length(intersect(arms[[1]], arms[[2]]))
   is_paired <- has_arms && 2 * pairs > length(union(arms[[1]], arms[[2]]))
-  size <- if (is_paired) pairs else if (has_arms) round(mean(lengths(arms))) else length(unlist(arms))
+  size <- if (is_paired) {
+    pairs
+  } else if (has_arms) {
+    round(mean(lengths(arms)))
+  } else {
+    length(unlist(arms))
+  }
   list(has_arms = has_arms, is_paired = is_paired, size = as.integer(max(size, 3)))
 }
 

@@ -161,6 +161,8 @@ jobs <- list(
     check_samples = check_samples(input, meta, "condition", random, "type"),
     compare_conditions = compare_conditions(input, meta, "condition", random, "type"),
     "report, study" = report(study, tempfile(fileext = ".html")),
+    local_effects = if (samples > 6 && fits_units) local_effects(input, meta, "condition", random),
+    plan_study = if (samples > 3 && fits_units) plan_study(input, meta, "condition", random, "type"),
     gene_set_distances = if (fits_units) gene_set_distances(input, meta, "condition", random, "type", sets),
     condition_v_celltype = if (types > 1) condition_v_celltype_distance(input, meta, "condition", random, "type"),
     scDist_tree = if (types > 1) scDist_tree(input, "condition", random, "type", meta.data = meta),

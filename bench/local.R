@@ -48,7 +48,7 @@ with_state <- function(study, is_thinned = !study$meta$treated) {
 }
 
 # A new state in the raw counts: 1.5% and 4.5% of the arms' cells, all of the commonest type, have 30 genes at five
-# times their mean. Every other cell is far from it.
+# times their mean.
 with_programme <- function(study) {
   is_host <- study$meta$cell_type == names(which.max(table(study$meta$cell_type)))
   in_state <- is_host & runif(length(is_host)) < ifelse(study$meta$treated, 0.045, 0.015) / mean(is_host)
@@ -56,8 +56,15 @@ with_programme <- function(study) {
   genes <- sample(intersect(which(means >= 0.3), plantable(study$x[, is_host])), 30)
   added <- rpois(30 * sum(in_state), 4 * means[genes])
   study$x <- study$x + sparseMatrix(rep(genes, sum(in_state)), rep(which(in_state), each = 30), x = added, dims = dim(study$x))
-  study$meta[c("in_state", "is_far")] <- list(in_state, !in_state)
+  study$meta$in_state <- in_state
   study
+}
+
+# The cells that are not among three times as many as the state has, nearest to its centre in the tested space.
+far_in <- function(found, in_state) {
+  points <- found$map$points
+  place <- rank(colSums((t(points) - colMeans(points[in_state[found$map$cells], ]))^2)) / nrow(points)
+  replace(rep(NA, length(in_state)), found$map$cells, place > 3 * mean(in_state) & !in_state[found$map$cells])
 }
 
 counts_in_halves <- function(study) replace(study, "meta", list(transform(study$meta, treated = runif(ncol(study$x)) < 0.5)))
@@ -86,7 +93,8 @@ power_row <- function(name, draw, count, plant = with_state) {
       "p < 0.05" = found$p.val < 0.05,
       found = is_found,
       "state called" = if (is_found) mean(called[study$meta$in_state]) else NA,
-      "called far" = if (is_found) mean(study$meta$is_far[called]) else NA,
+      "called outside" = if (is_found) mean(!study$meta$in_state[called]) else NA,
+      "called far" = if (is_found) mean((study$meta$is_far %||% far_in(found, study$meta$in_state))[called], na.rm = TRUE) else NA,
       abundance_effects = any(types$p.adj < 0.05, na.rm = TRUE)
     )
   }

@@ -30,15 +30,18 @@ local_effects(
 \arguments{
 \item{x}{Cells in anything that \code{\link[=as_cell_set]{as_cell_set()}} takes, or a matrix of cells × coordinates.}
 
-\item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's.}
+\item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's, as in
+\code{scDist(object, "condition", "sample")}.}
 
 \item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
 gives a row for each level against the reference, and a number gives distance per unit.
-\code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it.}
+\code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
+\code{~ condition + age + (1 | donor)} stands for this argument and the next.}
 
 \item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} is
 their combinations, and \code{"a/b"} is \code{"a"} and \code{"a:b"}. A label that occurs in several conditions
-pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.}
+pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.
+Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
 \item{clusters}{Cell types to look within: a column name, or one value per cell. The default is to look at all
 cells together.}
@@ -66,8 +69,10 @@ all genes first.}
 \item{cofactor}{For \code{normalize = "asinh"}: a number, one per marker, \code{NULL} for no
 transformation, or \code{"auto"} to choose from the values. A number makes \code{"auto"} choose \code{"asinh"}.}
 
-\item{ref_level}{The level that the others are compared with; by default the first. For several
-factors, name each level by its column. A numeric column given a reference is read as levels.}
+\item{ref_level}{The level that the others are compared with; by default the one called control,
+healthy, vehicle or the like, and otherwise the first. A factor whose levels you have put in an order of
+your own keeps its first. For several factors, name each level by its column. A numeric column given a
+reference is read as levels.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
@@ -76,6 +81,9 @@ core that R may use. Results do not depend on it.}
 
 \item{contrasts}{\code{"reference"} compares each level with the first, and \code{"pairs"} all pairs of levels.
 \code{"overall"} gives each cell its clearest pair, and corrects for the choice.}
+
+\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
+you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
 }
 \value{
 A list of class \code{cellshift_local}. \code{as.data.frame()} gives its \code{cells}, and \code{tidy()} its \code{regions}.\tabular{ll}{
@@ -98,6 +106,9 @@ shuffling the condition among the replicates, so they need at least 3 + 4 donors
 
 A share is relative: where one large state grows, all the others shrink. With \code{clusters}, shares are those of
 each type's own cells, so a change in a type's number is not a local effect.
+
+Shallow cells lie elsewhere in an embedding than deep ones. So if \code{x} has counts whose depth differs between the
+conditions, components are found afresh from counts thinned to equal depth, unless you gave \code{embedding}.
 
 A column that differs from cell to cell, such as pseudotime, is cut at its quartiles, and each part is taken
 at its mean.

@@ -39,7 +39,8 @@ out to use the container's.}
 
 \item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} is
 their combinations, and \code{"a/b"} is \code{"a"} and \code{"a:b"}. A label that occurs in several conditions
-pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.}
+pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.
+Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
 \item{clusters}{The cell types: a column name, or one value per cell. The default is Seurat's
 identities, else one type called \code{"all"}.}
@@ -69,13 +70,21 @@ all genes first.}
 \item{cofactor}{For \code{normalize = "asinh"}: a number, one per marker, \code{NULL} for no
 transformation, or \code{"auto"} to choose from the values. A number makes \code{"auto"} choose \code{"asinh"}.}
 
-\item{ref_level}{The level that the others are compared with; by default the first. For several
-factors, name each level by its column. A numeric column given a reference is read as levels.}
+\item{ref_level}{The level that the others are compared with; by default the one called control,
+healthy, vehicle or the like, and otherwise the first. A factor whose levels you have put in an order of
+your own keeps its first. For several factors, name each level by its column. A numeric column given a
+reference is read as levels.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
 core that R may use. Results do not depend on it.}
+
+\item{ambient}{Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
+other cell types with genes of their own. The printout says how much was removed.}
+
+\item{mitochondrial}{Whether mitochondrial genes count. Their share follows the handling of a sample, so by
+default they count in neither the depth nor the result, unless \code{features} names them.}
 }
 \value{
 A data frame with a row for each \code{cluster}, \code{outcome}, \code{fraction} and \code{n}. For the outcomes

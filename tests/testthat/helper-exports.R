@@ -26,6 +26,8 @@ export_calls <- function(folder) {
     pseudobulk = function() as.matrix(pseudobulk(cells, samples = "sample", clusters = "type")),
     check_samples = function() by_type(check_samples),
     compare_conditions = function() tidy(by_type(compare_conditions, gene_sets = list(some = paste0("g", 1:20)))),
+    local_effects = function() by_type(local_effects, draws = 99),
+    plan_study = function() by_type(plan_study, n = 5),
     gene_set_distances = function() by_type(gene_set_distances, gene_sets = list(some = paste0("g", 1:20))),
     condition_v_celltype_distance = function() by_type(condition_v_celltype_distance)$D,
     scDist_tree = function() by_type(scDist_tree)$data,
