@@ -279,7 +279,8 @@ describe_local <- function(x) {
       format(100 * x$analysis$fdr),
       count_of(sum(rowSums(!is.na(x$cells[startsWith(names(x$cells), "region")])) > 0), "cell"),
       count_of(nrow(x$regions), "region")
-    )
+    ),
+    if (x$p.val < x$analysis$fdr && nrow(x$regions) == 0) "Something differs, but these replicates cannot say where."
   )
 }
 

@@ -159,6 +159,15 @@ representatives <- function(key, weight) {
   list(at = at[cumsum(sizes) - sizes %/% 2], weight = drop(rowsum(weight[at], group)))
 }
 
+# The chance that any changed gene passes, from genes × n of each one's `chances` and the genes that it stands for.
+chance_of_any <- function(chances, weight, change) {
+  if (all(change$chance %in% 0:1)) {
+    1 - exp(colSums(weight * log1p(-pmin(chances, 1))))
+  } else {
+    1 - (1 - pmin(colSums(weight * chances) / change$total, 1))^change$total
+  }
+}
+
 # Returns the function that gives n × 2: the distance's power, and the share of changed genes that are found.
 expression_power <- function(genes, change, is_paired, level) {
   variance_of <- function(at, counts, fraction) {
@@ -184,18 +193,16 @@ expression_power <- function(genes, change, is_paired, level) {
     ratio <- change$size[changed$at] / sqrt(outer(variance_of(changed$at, counts[changed$at], fraction), planned$share))
     tested <- pmax(colSums(everyone$weight * (of_all >= well_counted)), 1)
     is_tested <- of_changed >= well_counted
-    passing <- function(levels) {
-      colSums(changed$weight * is_tested * t_power(ratio, planned$df + lent_df, levels))
-    }
+    passing <- function(levels) is_tested * t_power(ratio, planned$df + lent_df, levels)
     # Benjamini and Hochberg's threshold is the one at which the expected calls justify it.
     threshold <- rep(level, length(n))
     for (round in 1:8) {
-      found <- passing(threshold)
+      found <- colSums(changed$weight * passing(threshold))
       threshold <- pmin(level * (found + pmax(1 - found / change$total, 0) + threshold * tested) / tested, level)
     }
 
     each_level <- stats::pnorm(stats::qt(level / 2, tail_df))
-    sparse <- 1 - exp(-passing(each_level / tested) - each_level)
+    sparse <- chance_of_any(passing(each_level / tested), changed$weight, change)
     weight_of <- function(information) (information >= 1) / (1 + well_counted / information)
     weights <- weight_of(of_all)
     excess <- weight_of(of_changed) * ratio^2 / (1 + ratio^2 / by_n(planned$rows + 4))
@@ -211,6 +218,6 @@ expression_power <- function(genes, change, is_paired, level) {
       lower.tail = FALSE
     )
     # The two tests listen to the same genes, so the weaker seldom adds to the stronger.
-    cbind(pmax(dense, sparse), if (change$total > 0) found / change$total else NA_real_)
+    cbind(pmax(dense, sparse, level), if (change$total > 0) found / change$total else NA_real_)
   }
 }
