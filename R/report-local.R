@@ -60,7 +60,7 @@ report_section.cellshift_plan <- function(x, options) {
     notes = attr(x, "notices"),
     is_aside = TRUE,
     methods = sprintf(
-      "We predicted power at a level of %s with %s, from the noise within and between the pilot's donors. The effect was %s.",
+      "We predicted power at a level of %s with %s, from the noise in the pilot's donors. The effect was %s.",
       analysis$wanted$level,
       software(analysis$version),
       describe_planned_effect(analysis)

@@ -33,13 +33,15 @@
 #' @inheritParams scDist
 #' @return A list of class `cellshift_local`. `as.data.frame()` gives its `cells`, and `tidy()` its `regions`.
 #'
-#' | Field | Meaning |
-#' |---|---|
-#' | `p.val` | The p-value for any difference at all, over all types and contrasts |
-#' | `cells` | A row for each cell, in their order: `estimate`, the log2 fold change in the share of cells near it; `p.adj`, the least false discovery rate at which it is called; and its changed `region`. With several contrasts, each has such columns, whose names end in the contrast's |
-#' | `regions` | A row for each changed region: its `cluster`, `contrast`, `n.cells`, `estimate`, least `p.adj`, and leading `markers` |
-#' | `markers` | The ten features that set each region apart from the rest of its type. `estimate` is a log2 ratio of counts, or a difference, and `score` is that in standard deviations between cells. They describe the region, and are no test |
-#' | `tests` | A row for each type and contrast, with its own `p.val`, `p.adj` and `note` |
+#' * `p.val` is the p-value for any difference at all, over all types and contrasts.
+#' * `cells` has a row for each cell, in their order. `estimate` is the log2 fold change in the share of cells near
+#'   it, `p.adj` the least false discovery rate at which it is called, and `region` its changed region. With
+#'   several contrasts, each has such columns, whose names end in the contrast's.
+#' * `regions` has each changed region's `cluster`, `contrast`, `n.cells`, `estimate`, least `p.adj` and leading
+#'   `markers`.
+#' * `markers` has the ten features that set each region apart from the rest of its type. `estimate` is a log2 ratio
+#'   of counts, or a difference, and `score` is that in standard deviations between cells. They are no test.
+#' * `tests` has a row for each type and contrast, with its own `p.val`, `p.adj` and `note`.
 #' @seealso [plot.cellshift_local()], [abundance_effects()]
 #' @examples
 #' set.seed(1)

@@ -73,7 +73,7 @@ aligned_points <- function(embedding, cells) {
   }
   if (nrow(points) != ncol(cells)) {
     fail(c(
-      "{.arg embedding} is of other cells than {.arg x}: it has {nrow(points)} row{?s}, and there are {ncol(cells)} cells.",
+      "{.arg embedding} is of other cells: it has {nrow(points)} row{?s}, and {.arg x} has {ncol(cells)} cells.",
       i = if (ncol(points) == ncol(cells)) "It must be cells by coordinates: transpose it with {.fn t}."
     ))
   }

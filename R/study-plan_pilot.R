@@ -56,7 +56,7 @@ read_pilot <- function(pilot, meta.data, asked, wanted, threads) {
   c(found, pilot_shape(found$counted$design, has_arms), list(analysis = c(analysis, list(has_arms = has_arms))))
 }
 
-# Whether a matrix is types × samples, and not genes × cells. A sample has one column of the first, and many of the second.
+# Whether a matrix is types × samples, and not genes × cells. In the second, each sample has many columns.
 is_table_of_types <- function(pilot, meta.data, asked) {
   if (is.null(meta.data) || length(dim(meta.data)) != 2 || nrow(pilot) > 5000) {
     return(FALSE)

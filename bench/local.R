@@ -55,7 +55,8 @@ with_programme <- function(study) {
   means <- rowMeans(study$x[, is_host])
   genes <- sample(intersect(which(means >= 0.3), plantable(study$x[, is_host])), 30)
   added <- rpois(30 * sum(in_state), 4 * means[genes])
-  study$x <- study$x + sparseMatrix(rep(genes, sum(in_state)), rep(which(in_state), each = 30), x = added, dims = dim(study$x))
+  study$x <- study$x +
+    sparseMatrix(rep(genes, sum(in_state)), rep(which(in_state), each = 30), x = added, dims = dim(study$x))
   study$meta$in_state <- in_state
   study
 }
@@ -67,7 +68,9 @@ far_in <- function(found, in_state) {
   replace(rep(NA, length(in_state)), found$map$cells, place > 3 * mean(in_state) & !in_state[found$map$cells])
 }
 
-counts_in_halves <- function(study) replace(study, "meta", list(transform(study$meta, treated = runif(ncol(study$x)) < 0.5)))
+counts_in_halves <- function(study) {
+  replace(study, "meta", list(transform(study$meta, treated = runif(ncol(study$x)) < 0.5)))
+}
 
 tested <- function(study, fixed = "treated", random = "donor", ...) {
   quietly(local_effects(study$points %||% study$x, study$meta, fixed, random, ...))
@@ -94,11 +97,20 @@ power_row <- function(name, draw, count, plant = with_state) {
       found = is_found,
       "state called" = if (is_found) mean(called[study$meta$in_state]) else NA,
       "called outside" = if (is_found) mean(!study$meta$in_state[called]) else NA,
-      "called far" = if (is_found) mean((study$meta$is_far %||% far_in(found, study$meta$in_state))[called], na.rm = TRUE) else NA,
+      "called far" = if (is_found) {
+        mean((study$meta$is_far %||% far_in(found, study$meta$in_state))[called], na.rm = TRUE)
+      } else {
+        NA
+      },
       abundance_effects = any(types$p.adj < 0.05, na.rm = TRUE)
     )
   }
-  data.frame(name, runs = runs(count), t(rowMeans(replicate(runs(count), one_run()), na.rm = TRUE)), check.names = FALSE)
+  data.frame(
+    name,
+    runs = runs(count),
+    t(rowMeans(replicate(runs(count), one_run()), na.rm = TRUE)),
+    check.names = FALSE
+  )
 }
 
 fewer_cells <- function(study) rows_of(study, !study$meta$treated | runif(nrow(study$meta)) < 0.2)
@@ -115,7 +127,13 @@ timed <- function(name, points, meta, times) {
   work <- function() local_effects(points, meta, "condition", "donor")
   memory <- extra_memory(work)
   spent <- replicate(times, system.time(quietly(work())))
-  data.frame(name, wall = median(spent[3, ]), cpu = median(spent[1, ] + spent[2, ]), extra.MB = memory, input.MB = megabytes(points))
+  data.frame(
+    name,
+    wall = median(spent[3, ]),
+    cpu = median(spent[1, ] + spent[2, ]),
+    extra.MB = memory,
+    input.MB = megabytes(points)
+  )
 }
 
 run_cases(list(
@@ -147,6 +165,16 @@ run_cases(list(
       power_row("onek1k, 20 pairs and 20 single donors", function() with_halves(onek1k, 20), 100)
     )
   },
+  # A t test that is told which cells are the state, and so has no search to pay for.
+  told = function() {
+    onek1k <- embedded("onek1k")
+    one_run <- function() {
+      donors <- aggregate(in_state ~ donor + treated, with_state(with_arms(onek1k, 20, 20))$meta, mean)
+      t.test(sqrt(in_state) ~ treated, donors)$p.value
+    }
+    p <- replicate(runs(200), one_run())
+    data.frame("p < 0.05" = mean(p < 0.05), "p < 0.001" = mean(p < 0.001), check.names = FALSE)
+  },
   programme = function() {
     rbind(
       power_row("onek1k, 20 + 20", function() split_donors(real_data("onek1k"), 20, 20), 40, with_programme),
@@ -154,7 +182,9 @@ run_cases(list(
     )
   },
   nuisances = function() {
-    of_name <- function(name) level_row(name, function() nuisances[[name]](split_donors(real_data("onek1k"), 10, 10)), 40)
+    of_name <- function(name) {
+      level_row(name, function() nuisances[[name]](split_donors(real_data("onek1k"), 10, 10)), 40)
+    }
     do.call(rbind, lapply(c("a quarter of the depth", "5% ambient RNA"), of_name))
   },
   speed = function() {

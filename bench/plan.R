@@ -6,7 +6,12 @@ planned <- c(10, 20)
 
 # `predicted` has a column for each pilot. `error` is the mean absolute error of one pilot's prediction.
 compared <- function(cases, predicted, reached) {
-  data.frame(cases, reached, predicted = rowMeans(predicted, na.rm = TRUE), error = rowMeans(abs(predicted - reached), na.rm = TRUE))
+  data.frame(
+    cases,
+    reached,
+    predicted = rowMeans(predicted, na.rm = TRUE),
+    error = rowMeans(abs(predicted - reached), na.rm = TRUE)
+  )
 }
 
 with_total <- function(table) {
@@ -34,7 +39,11 @@ expression_rows <- function(size, genes, draw = function(n) split_donors(real_da
     share <- function(type) sum(effects$p.adj[effects$cluster == type][study$changes[[type]] != 0] < 0.05, na.rm = TRUE)
     rbind((distances$p.val[match(types, distances$cluster)] < 0.05) %in% TRUE, vapply(types, share, 0) / genes)
   }
-  reached <- t(vapply(planned, function(n) c(rowMeans(replicate(runs(60), one_study(n)), dims = 2)), numeric(2 * length(types))))
+  reached <- t(vapply(
+    planned,
+    function(n) c(rowMeans(replicate(runs(60), one_study(n)), dims = 2)),
+    numeric(2 * length(types))
+  ))
   one_pilot <- function() {
     pilot <- draw(4)
     plan <- quietly(plan_study(pilot$x, pilot$meta, "treated", "donor", "cell_type", planned, fraction, size, genes))
@@ -51,7 +60,11 @@ gong <- function() {
 
 # One visit of each of 2 * n donors, with 3,000 cells each. `fold` is each type's change in the second arm.
 draw_counts <- function(whole, n, fold = 1) {
-  visits <- vapply(sample(split(seq_along(whole$donor), whole$donor), 2 * n), function(own) own[sample.int(length(own), 1)], 0L)
+  visits <- vapply(
+    sample(split(seq_along(whole$donor), whole$donor), 2 * n),
+    function(own) own[sample.int(length(own), 1)],
+    0L
+  )
   meta <- data.frame(donor = seq_along(visits), treated = rep(c(FALSE, TRUE), each = n))
   draw <- function(at) drop(rmultinom(1, 3000, whole$counts[, visits[at]] * fold^meta$treated[at]))
   list(counts = sapply(seq_along(visits), draw), meta = meta)
@@ -74,7 +87,9 @@ abundance_rows <- function(size) {
 }
 
 run_cases(list(
-  expression = function() with_total(rbind(expression_rows(0.25, 100), expression_rows(0.5, 100), expression_rows(0.8, 10))),
+  expression = function() {
+    with_total(rbind(expression_rows(0.25, 100), expression_rows(0.5, 100), expression_rows(0.8, 10)))
+  },
   fraction = function() with_total(expression_rows(0.5, 100, fraction = 0.4)),
   pairs = function() with_total(expression_rows(0.4, 100, function(n) split_pairs(real_data("onek1k"), n))),
   abundance = function() {
@@ -88,7 +103,11 @@ run_cases(list(
       plan <- function(...) quietly(plan_study(pilot$x, pilot$meta, "treated", "donor", "cell_type", n = 10, ...))
       power <- function(plan, outcome) mean(plan$power[plan$outcome == outcome], na.rm = TRUE)
       own <- plan()
-      c(distance = power(own, "distance"), stated = power(plan(effect = size), "distance"), abundance = power(own, "abundance"))
+      c(
+        distance = power(own, "distance"),
+        stated = power(plan(effect = size), "distance"),
+        abundance = power(own, "abundance")
+      )
     }
     sizes <- c(0, 0.5, 1)
     data.frame(size = sizes, t(sapply(sizes, function(size) rowMeans(replicate(runs(30), one_pilot(size))))))
@@ -98,6 +117,9 @@ run_cases(list(
       spent <- replicate(5, system.time(quietly(plan_study(study$x, study$meta, arm, "donor", "cell_type"))))
       data.frame(name, wall = median(spent[3, ]), cpu = median(spent[1, ] + spent[2, ]))
     }
-    rbind(timed("onek1k, 4 + 4", split_donors(real_data("onek1k"), 4, 4), "treated"), timed("kang16", real_data("kang16"), "condition"))
+    rbind(
+      timed("onek1k, 4 + 4", split_donors(real_data("onek1k"), 4, 4), "treated"),
+      timed("kang16", real_data("kang16"), "condition")
+    )
   }
 ))
