@@ -20,15 +20,18 @@ random_terms <- function(random.effects, meta, tested) {
 
 # Leaving the samples out is nearly always a slip, and no look at the metadata can rule that out.
 refuse_ignored_samples <- function(columns) {
-  suspects <- columns[
-    is_donor_name(columns) | grepl("sample|replicate|specimen|orig.ident", columns, ignore.case = TRUE)
-  ]
   fail(
     c(
-      "Name the samples or donors, as in {.code random.effects = {encodeString(c(suspects, 'sample')[1], quote = '\"')}}.",
+      "Name the samples or donors, as in {.code random.effects = {likely_samples(columns)}}.",
       x = "Cells of one sample are not replicates, and treating them so gives false positives.",
       i = "To describe only these cells and not a population, set {.code random.effects = NULL}."
     ),
     "cellshift_ignored_samples"
   )
+}
+
+# The column that most likely holds the samples, in quotes.
+likely_samples <- function(columns) {
+  is_likely <- is_donor_name(columns) | grepl("sample|replicate|specimen|orig.ident", columns, ignore.case = TRUE)
+  encodeString(c(columns[is_likely], "sample")[1], quote = '"')
 }

@@ -4,8 +4,15 @@
 # of it. Finer groups are pooled. Any other random term is a block, whose effect is estimated and removed.
 
 # The structure alone cannot tell donors with several libraries from sites with several donors, so names help.
-donor_words <- "donor|patient|subject|individual|participant|person|volunteer|mouse|mice|animal|^(pt|pid|ind|subj)([^a-z]|$)"
-batch_words <- "site|cohort|batch|lane|pool|cent(er|re)|study|dataset|plate|chip|litter|cage|hospital|^(run|day|date)([^a-z]|$)"
+donor_words <- paste0(
+  "(donor|patient|subject|individual|participant|person|volunteer|mouse|mice|animal|^(pt|pid|ind|subj))",
+  # A column such as `patient_age` describes donors, and does not name them.
+  "s?([._ -]?(id|uuid|no|nr|num|number|name|code|label|key|index|[0-9]+))?$"
+)
+batch_words <- paste0(
+  "site|cohort|batch|lane|pool|cent(er|re)|study|dataset|plate|chip|litter|cage|hospital|",
+  "^(run|day|date)([^a-z]|$)"
+)
 
 is_batch_name <- function(names) {
   grepl(batch_words, names, ignore.case = TRUE)

@@ -56,7 +56,7 @@ formula_terms <- function(formula) {
   refuse <- function(code) {
     fail(c(
       "The formula cannot have {.code {deparse1(code)}}.",
-      i = "It takes columns joined by {.code +}, {.code :} and {.code *}, and random terms such as {.code (1 | donor)}.",
+      i = "It takes columns joined by {.code +}, {.code :} and {.code *}, and random terms like {.code (1 | donor)}.",
       i = "Put anything computed in a column of its own."
     ))
   }

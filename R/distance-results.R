@@ -9,14 +9,11 @@ new_scdist <- function(calibrated, components, settings) {
   contrasts <- seq_len(nrow(design$contrasts))
   of_type <- function(at) {
     type <- study$types[[at]]
-    model <- if (is_published) components$models[[at]] else type$model
+    model <- if (is_published) with_single_samples(components$models[[at]], type$model) else type$model
     detail <- type_detail(study, components$models[[at]], components$fits[[at]], study$genes)
     lapply(contrasts, function(contrast) {
       fit <- calibrated$fits[[at]][[contrast]]
       published <- published_contrast(components$models[[at]], components$fits[[at]], contrast)
-      if (is_published && single_sample_note %in% type$model$notes[[contrast]]) {
-        model$notes[[contrast]] <- c(model$notes[[contrast]], "one sample in a condition")
-      }
       of_genes <- if (!is_published) gene_detail(fit, others[[at]], study$genes, settings$weights)
       list(
         row = c(
@@ -81,6 +78,14 @@ new_scdist <- function(calibrated, components, settings) {
     ),
     class = "scDist"
   )
+}
+
+# The published method tests an arm of one sample as given, and notes it as the `calibrated` model does.
+with_single_samples <- function(model, calibrated) {
+  for (at in which(vapply(calibrated$notes, is.element, TRUE, el = single_sample_note))) {
+    model$notes[[at]] <- c(model$notes[[at]], "one sample in a condition")
+  }
+  model
 }
 
 # One contrast's share of a type's components, or their failure.

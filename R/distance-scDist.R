@@ -99,7 +99,7 @@
 #' | `criterion` | Each component's REML criterion |
 #' | `lambda`, `scores`, `loadings` | The components' standard deviations; cells × d; genes × d |
 #' | `data` | The type's model columns, the tested one first |
-#' | `beta.hat` | The effect on each gene: by the calibrated method from the replicates, and by the published `loadings %*% beta` |
+#' | `beta.hat` | The effect on each gene. Under the published method it is `loadings %*% beta` |
 #' | `left.out`, `of.others` | The genes left out because of ambient RNA, and the genes of other types that moved |
 #' | `D.hat`, `D.se` | `sum(beta^2 - beta_sd^2)`, and its standard error |
 #' | `W`, `p.sum`, `p.max` | The sum of Wald statistics, its p-value, and that of the largest |

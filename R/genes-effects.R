@@ -23,11 +23,11 @@
 #' | Column | Meaning |
 #' |---|---|
 #' | `cluster`, `gene`, `contrast`, `reference` | A positive estimate is higher than in the `reference` level |
-#' | `estimate`, `low`, `high` | The log2 fold change of counts, or the difference of other values, and its 95% interval |
+#' | `estimate`, `low`, `high` | The log2 fold change, or if not of counts the difference, and its 95% interval |
 #' | `se`, `df` | The interval's standard error and degrees of freedom |
 #' | `p.val`, `p.adj` | `p.adj` is Benjamini and Hochberg's, over the genes of that type and contrast |
 #' | `mean` | Midway between the arms, in counts per 10,000 or on the scale of the values |
-#' | `higher.in` | A type that has over ten times as much of the gene, or `"blood"` for haemoglobin. A change in such a gene may be ambient RNA or doublets |
+#' | `higher.in` | A type with over ten times as much, or `"blood"`. Such a gene may be ambient RNA or doublets |
 #' | `n.detected` | The type's cells in which the gene is not zero |
 #' | `p.capped` | The same as `p.val`, except under the published method |
 #'

@@ -33,7 +33,7 @@ gene_set_effects <- function(effects, gene_sets, min_genes = 5) {
   parts <- attr(effects, "residuals")
   if (!inherits(effects, "cellshift_genes") || is.null(parts) || !all(c("cluster", "contrast") %in% names(effects))) {
     fail(c(
-      "{.arg effects} must be a result of {.fn gene_effects} by the moderated method, for contrasts between two levels.",
+      "{.arg effects} must be a result of {.fn gene_effects} by the moderated method, and not of an overall test.",
       i = "A table that was read from a file, or had columns chosen, has lost the residuals that this test needs."
     ))
   }

@@ -61,8 +61,8 @@ panel_rows <- function(tables, panel) {
         found <- ifelse(is.na(found), match(key(panel$channel), keys), found)
       }
     }
-    if (anyDuplicated(found, incomparables = NA)) {
-      twice <- table$channel_name[found[anyDuplicated(found, incomparables = NA)]]
+    twice <- table$channel_name[found[anyDuplicated(found, incomparables = NA)]]
+    if (length(twice) > 0) {
       fail("{.arg panel} has more than one row for {.val {twice}}.")
     }
     found

@@ -66,13 +66,13 @@ write_fcs <- function(
     path <- file.path(path, file_names(levels(groups), ".fcs"))
   }
   describe_file <- function(partial, kept, run) {
-    keywords <- c(keywords, run)
+    own <- c(keywords, run)
     list(
       path = partial,
       cells = describe_panel(cells, kept, NULL)$cells,
       added = if (is.null(kept)) added else lapply(added, `[`, kept),
-      keywords = names(keywords),
-      values = as_utf8(unname(keywords))
+      keywords = names(own),
+      values = as_utf8(unname(own))
     )
   }
   write <- function(partial) {

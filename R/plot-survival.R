@@ -73,6 +73,9 @@ plot.cellshift_survival <- function(x, ...) {
 # The attribute "test" of the plot is its rank test.
 plot_responses <- function(patients) {
   known <- which(!is.na(patients$score) & !is.na(as_labels(patients$response)))
+  if (length(known) < nrow(patients)) {
+    tell("The test of response leaves out {nrow(patients) - length(known)} patient{?s} with no group or no score.")
+  }
   points <- data.frame(
     panel = "all",
     score = patients$score[known],

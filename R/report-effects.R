@@ -192,7 +192,7 @@ report_section.cellshift_gene_sets <- function(x, options) {
     sprintf(
       "We tested %s against the other genes by a competitive test of the genes' normal scores, which allowed for %s",
       count_of(length(unique(x$gene.set)), "gene set"),
-      "each set's correlation between replicates, with Benjamini-Hochberg adjustment within each cell type and contrast."
+      "each set's correlation between replicates, with Benjamini-Hochberg adjustment in each cell type and contrast."
     )
   )
 }

@@ -101,7 +101,7 @@ calibrated_methods <- function(x) {
         if (is.null(x$analysis$replicates)) {
           "Each p-value was the larger of those of a studentised test and a rotation test."
         } else {
-          "Each p-value combined a rotation test of all features with Simes's test of single ones, by Bonferroni's method."
+          "Each p-value combined a rotation test of all features and Simes's test of single ones by Bonferroni's rule."
         },
         "The 95% confidence",
         "intervals inverted a t test with Satterthwaite degrees of freedom, and reached zero when p was 0.05 or more."

@@ -27,7 +27,7 @@
 #' | `cluster`, `contrast`, and any `parent` | The type, and what is compared |
 #' | `estimate`, `low`, `high` | The log2 fold change, and its 95% interval |
 #' | `p.val`, `p.adj` | `p.adj` is Benjamini and Hochberg's, over the rows |
-#' | `percent.reference`, `percent` | The type's mean percentage of the cells, or of its parent, in the reference arm and in the other |
+#' | `percent.reference`, `percent` | The type's mean percentage of the cells, or of its parent, in each arm |
 #' | `is.reference` | Whether the type was taken to stand still |
 #' | `n.cells`, `note` | The type's cells, and why a figure is missing or in doubt |
 #' @seealso [plot_abundance()], [score_effects()], [cell_abundance()]
@@ -120,7 +120,8 @@ counts_of_table <- function(x, meta.data, asked, parent) {
     (is.integer(counts) || all(counts == trunc(counts)))
   if (!is_counts || nrow(counts) > 5000 || is.null(meta.data)) {
     fail(c(
-      "Without {.arg clusters}, {.arg x} must be whole counts of up to 5,000 types in each sample, with {.arg meta.data} by sample.",
+      "Without {.arg clusters}, {.arg x} must be whole counts of up to 5,000 types in each sample.",
+      i = "{.arg meta.data} then has a row for each sample.",
       i = "Proportions will not do, since the test weighs each by its number of cells.",
       i = "If {.arg x} holds cells, name their types in {.arg clusters}."
     ))

@@ -23,7 +23,7 @@
 #' | `sample`, `condition`, `n.cells` | |
 #' | `depth`, `mitochondrial` | The mean counts of a cell, and the mitochondrial share of them |
 #' | `ambient` | The share of its counts that is ambient RNA, beyond the median sample's |
-#' | `distance`, `composition` | How far its expression and its proportions lie from its group's. A typical sample has 1 |
+#' | `distance`, `composition` | How far its expression and its proportions lie from its group's. 1 is typical |
 #' | `flag` | What is wrong, or `""` |
 #'
 #' `covariates` has a row for each column of the samples: its `overlap` with the condition, from 0 to 1, and a
@@ -144,7 +144,7 @@ names_of_samples <- function(sums, design, first, used) {
   Find(Negate(anyDuplicated), candidates)
 }
 
-# For each type with three samples or more: its `samples`, their `profiles` and `noise`, and any excess of `ambient` RNA.
+# For each type with three samples or more: its `samples`, their `profiles` and `noise`, and any extra `ambient` RNA.
 sample_profiles <- function(study, sample, threads) {
   by_sample <- replace(study$design, c("unit", "varying"), list(sample, NULL))
   study$types <- lapply(study$pseudobulk, function(type) {

@@ -39,7 +39,7 @@ export_calls <- function(folder) {
     abnormality_scores = function() abnormality_scores(autoencoder, cohort, "sample"),
     novelty = function() list(predict(classifier, cohort, "novelty"), predict(autoencoder, cohort, "novelty")),
     marker_states = function() marker_states(cohort, "cell_type"),
-    subset = function() as.matrix(subset(read_fcs(fcs), CD45 > 2)),
+    subset = function() as.matrix(subset(read_fcs(fcs), .data$CD45 > 2)),
     summary = function() summary(read_fcs(fcs)),
     plot_histograms = function() plot_histograms(cohort)$data,
     plot_density = function() plot_density(cohort, c("CD3", "CD45"))$data,

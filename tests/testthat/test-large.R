@@ -14,7 +14,7 @@ analyses <- function(x) {
     numbers(run(scDist)),
     numbers(run(scDist, method = "published")),
     numbers(run(scDist, normalize = "log", features = 200:5, d = 0)),
-    run(gene_effects),
+    tidy(run(gene_effects)),
     run(gene_set_distances, gene_sets = list(some = paste0("g", 10:40))),
     run(condition_v_celltype_distance)$D,
     run(scDist_tree)$data,

@@ -86,3 +86,8 @@ test_that("all pairs of arms equal the contrasts against each reference, and com
   simes <- tapply(pairs$p.val, pairs$cluster, function(p) min(p.adjust(p, "BH")))
   expect_equal(by_arm(contrasts = "overall")$p.val, as.vector(simes))
 })
+
+test_that("only a column that names donors is taken for them", {
+  expect_true(all(is_donor_name(c("donor", "Patient.ID", "mouse_no", "orig_subject", "ind"))))
+  expect_false(any(is_donor_name(c("individuality", "patient_age", "donor_sex", "index"))))
+})
