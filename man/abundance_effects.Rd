@@ -54,7 +54,7 @@ A data frame with a row for each type and contrast.\tabular{ll}{
    \code{cluster}, \code{contrast}, and any \code{parent} \tab The type, and what is compared \cr
    \code{estimate}, \code{low}, \code{high} \tab The log2 fold change, and its 95\% interval \cr
    \code{p.val}, \code{p.adj} \tab \code{p.adj} is Benjamini and Hochberg's, over the rows \cr
-   \code{percent.reference}, \code{percent} \tab The type's mean percentage of the cells, or of its parent, in the reference arm and in the other \cr
+   \code{percent.reference}, \code{percent} \tab The type's mean percentage of the cells, or of its parent, in each arm \cr
    \code{is.reference} \tab Whether the type was taken to stand still \cr
    \code{n.cells}, \code{note} \tab The type's cells, and why a figure is missing or in doubt \cr
 }

@@ -62,7 +62,7 @@ A \code{cellshift_sample_check}, which \code{\link[=plot]{plot()}} draws as a ma
    \code{sample}, \code{condition}, \code{n.cells} \tab  \cr
    \code{depth}, \code{mitochondrial} \tab The mean counts of a cell, and the mitochondrial share of them \cr
    \code{ambient} \tab The share of its counts that is ambient RNA, beyond the median sample's \cr
-   \code{distance}, \code{composition} \tab How far its expression and its proportions lie from its group's. A typical sample has 1 \cr
+   \code{distance}, \code{composition} \tab How far its expression and its proportions lie from its group's. 1 is typical \cr
    \code{flag} \tab What is wrong, or \code{""} \cr
 }
 

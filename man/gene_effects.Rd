@@ -87,11 +87,11 @@ A data frame with a row for each gene, in each type and contrast that can be est
 figures are \code{NA} for a gene that was not tested, and \code{note} says why.\tabular{ll}{
    Column \tab Meaning \cr
    \code{cluster}, \code{gene}, \code{contrast}, \code{reference} \tab A positive estimate is higher than in the \code{reference} level \cr
-   \code{estimate}, \code{low}, \code{high} \tab The log2 fold change of counts, or the difference of other values, and its 95\% interval \cr
+   \code{estimate}, \code{low}, \code{high} \tab The log2 fold change, or if not of counts the difference, and its 95\% interval \cr
    \code{se}, \code{df} \tab The interval's standard error and degrees of freedom \cr
    \code{p.val}, \code{p.adj} \tab \code{p.adj} is Benjamini and Hochberg's, over the genes of that type and contrast \cr
    \code{mean} \tab Midway between the arms, in counts per 10,000 or on the scale of the values \cr
-   \code{higher.in} \tab A type that has over ten times as much of the gene, or \code{"blood"} for haemoglobin. A change in such a gene may be ambient RNA or doublets \cr
+   \code{higher.in} \tab A type with over ten times as much, or \code{"blood"}. Such a gene may be ambient RNA or doublets \cr
    \code{n.detected} \tab The type's cells in which the gene is not zero \cr
    \code{p.capped} \tab The same as \code{p.val}, except under the published method \cr
 }

@@ -86,13 +86,17 @@ core that R may use. Results do not depend on it.}
 you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
 }
 \value{
-A list of class \code{cellshift_local}. \code{as.data.frame()} gives its \code{cells}, and \code{tidy()} its \code{regions}.\tabular{ll}{
-   Field \tab Meaning \cr
-   \code{p.val} \tab The p-value for any difference at all, over all types and contrasts \cr
-   \code{cells} \tab A row for each cell, in their order: \code{estimate}, the log2 fold change in the share of cells near it; \code{p.adj}, the least false discovery rate at which it is called; and its changed \code{region}. With several contrasts, each has such columns, whose names end in the contrast's \cr
-   \code{regions} \tab A row for each changed region: its \code{cluster}, \code{contrast}, \code{n.cells}, \code{estimate}, least \code{p.adj}, and leading \code{markers} \cr
-   \code{markers} \tab The ten features that set each region apart from the rest of its type. \code{estimate} is a log2 ratio of counts, or a difference, and \code{score} is that in standard deviations between cells. They describe the region, and are no test \cr
-   \code{tests} \tab A row for each type and contrast, with its own \code{p.val}, \code{p.adj} and \code{note} \cr
+A list of class \code{cellshift_local}. \code{as.data.frame()} gives its \code{cells}, and \code{tidy()} its \code{regions}.
+\itemize{
+\item \code{p.val} is the p-value for any difference at all, over all types and contrasts.
+\item \code{cells} has a row for each cell, in their order. \code{estimate} is the log2 fold change in the share of cells near
+it, \code{p.adj} the least false discovery rate at which it is called, and \code{region} its changed region. With
+several contrasts, each has such columns, whose names end in the contrast's.
+\item \code{regions} has each changed region's \code{cluster}, \code{contrast}, \code{n.cells}, \code{estimate}, least \code{p.adj} and leading
+\code{markers}.
+\item \code{markers} has the ten features that set each region apart from the rest of its type. \code{estimate} is a log2 ratio
+of counts, or a difference, and \code{score} is that in standard deviations between cells. They are no test.
+\item \code{tests} has a row for each type and contrast, with its own \code{p.val}, \code{p.adj} and \code{note}.
 }
 }
 \description{

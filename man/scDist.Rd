@@ -114,7 +114,7 @@ for \code{\link[=compare_cell_types]{compare_cell_types()}} and \code{\link[=plo
    \code{criterion} \tab Each component's REML criterion \cr
    \code{lambda}, \code{scores}, \code{loadings} \tab The components' standard deviations; cells × d; genes × d \cr
    \code{data} \tab The type's model columns, the tested one first \cr
-   \code{beta.hat} \tab The effect on each gene: by the calibrated method from the replicates, and by the published \code{loadings \%*\% beta} \cr
+   \code{beta.hat} \tab The effect on each gene. Under the published method it is \code{loadings \%*\% beta} \cr
    \code{left.out}, \code{of.others} \tab The genes left out because of ambient RNA, and the genes of other types that moved \cr
    \code{D.hat}, \code{D.se} \tab \code{sum(beta^2 - beta_sd^2)}, and its standard error \cr
    \code{W}, \code{p.sum}, \code{p.max} \tab The sum of Wald statistics, its p-value, and that of the largest \cr

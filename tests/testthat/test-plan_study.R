@@ -43,8 +43,9 @@ test_that("the predicted power for expression is what the tests reach", {
 
 test_that("more cells help where counting is the noise, and pairs help where donors are", {
   set.seed(3)
+  # A large pilot, so that each type's own variance is well measured.
   advice <- function(cells) {
-    summary(with(type_table(8, cells = cells), plan_study(x, meta, "condition", "sample", abundance = 0.6)))$more
+    summary(with(type_table(40, cells = cells), plan_study(x, meta, "condition", "sample", abundance = 0.2)))$more
   }
   expect_gt(mean(advice(1.5) == "cells or donors"), 0.5)
   expect_identical(unique(advice(3000)), "donors")
