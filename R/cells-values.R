@@ -4,14 +4,14 @@
 # "auto" gives to counts. Returns the `cells` to read, and the `recipe` for them: its `method`, whether
 # that was `automatic`, the positions of the `features` in those cells, the values `described` in
 # words, and for intensities the `cofactor` with its `reason`.
-choose_values <- function(cells, asked, for_counts, threads) {
+choose_values <- function(cells, asked, for_counts, threads, is_published = for_counts == "pearson") {
   normalize <- check_choice(asked$normalize, c("auto", count_normalizations, "asinh", "none"), "normalize")
   features <- choose_features(asked$features, cells)
   values <- values_of(cells)
   if (normalize == "asinh" || normalize == "auto" && (is.numeric(asked$cofactor) || values$kind == "intensities")) {
     return(asinh_reading(cells, asked$cofactor, features))
   }
-  method <- if (normalize == "auto") automatic_method(values, for_counts) else normalize
+  method <- if (normalize == "auto") automatic_method(values, for_counts, is_published) else normalize
   recipe <- list(method = method, automatic = normalize == "auto")
   recipe$described <- if (method != "none") {
     counts <- if (values$kind %in% c("counts", "normalised")) describe_kind(values) else "taken as counts"
@@ -39,12 +39,12 @@ choose_values <- function(cells, asked, for_counts, threads) {
 
 count_normalizations <- c("relative", "pearson", "log")
 
-automatic_method <- function(values, for_counts) {
+automatic_method <- function(values, for_counts, is_published) {
   switch(
     values$kind,
     counts = if (values$are_whole) for_counts else "relative",
     # The published method takes normalised values as they are.
-    normalised = if (for_counts == "pearson") "none" else for_counts,
+    normalised = if (is_published) "none" else for_counts,
     given = "none",
     unclear = fail(
       c(

@@ -28,7 +28,13 @@ new_study <- function(x, meta.data, asked, method, threads) {
     return(pseudobulk_study(x, meta.data, asked, method))
   }
   cells <- study_cells(x, meta.data, asked)
-  values <- choose_values(cells, asked, if (method == "published") "pearson" else "relative", threads)
+  values <- choose_values(
+    cells,
+    asked,
+    if (method == "published") "pearson" else "relative",
+    threads,
+    method != "calibrated"
+  )
   cells <- values$cells
   design <- cells_design(cells, asked)
   check_replicates(design, cells, method, asked$random_left_out)

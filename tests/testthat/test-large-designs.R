@@ -46,8 +46,9 @@ test_that("pairs of types from unit means equal scDist() on their cells", {
   for (random in list("donor", c("sample", "donor"), c("sample", "site"))) {
     found <- condition_v_celltype_distance(x, meta, "condition", random, "type", weights = weights)$D
     cells <- meta$type != "A"
-    alone <- scDist(x[, cells], meta[cells, ], "type", random, weights = weights, d = 0)
-    expect_equal(found["B", "C"], alone$results$Dist.)
+    alone <- scDist(x[, cells], meta[cells, ], "type", setdiff(random, "site"), weights = weights, d = 0)
+    # A replicate's cells are pooled over sites. Each type has its own variance between cells, which scDist() pools.
+    expect_equal(found["B", "C"], alone$results$Dist., tolerance = 1e-4)
   }
   # With no samples, cells are the replicates, and the distance is that of the types' means less noise.
   found <- condition_v_celltype_distance(x, meta, "condition", NULL, "type")$D
