@@ -105,21 +105,19 @@ against_reference <- function(rows, counts, fit) {
   if (!rows$is_testable || is.null(reference$rival) && mean(found$is_reference) > 0.5) {
     return(found)
   }
-  if (!is.null(reference$rival)) {
-    rival <- relative_to(reference$rival)
-    found[c("low", "high", "p.val")] <- list(
-      pmin(found$low, rival$low),
-      pmax(found$high, rival$high),
-      pmax(found$p.val, rival$p.val)
-    )
-  }
+  # A minority with no rival is weighed against all the types together.
+  weights <- reference$rival %||% rep(1, ncol(counts))
+  rival <- relative_to(weights)
+  found[c("low", "high", "p.val")] <- list(
+    pmin(found$low, rival$low),
+    pmax(found$high, rival$high),
+    ifelse(found$estimate * rival$estimate > 0, pmax(found$p.val, rival$p.val), 1)
+  )
   caution(
     c(
       "The data cannot say which types stood still, since no clear majority of them moved together.",
       i = "The estimates are relative to {.val {colnames(counts)[found$is_reference]}}.",
-      i = if (!is.null(reference$rival)) {
-        "The intervals and p-values allow for {.val {colnames(counts)[reference$rival > 0]}} as the reference too."
-      },
+      i = "The intervals and p-values allow for {.val {colnames(counts)[weights > 0]}} as the reference too.",
       i = "To test plain shares instead, name all the types in {.arg parent}."
     ),
     "cellshift_unclear_reference"

@@ -2,7 +2,7 @@
 
 library(cellshift)
 data <- Sys.getenv("CELLSHIFT_DATA", file.path("..", "shared", "data"))
-source(file.path(data, "..", "reference", "read_rna.R"))
+source("tests/testthat/reference/read_rna.R")
 set.seed(1)
 
 blood <- read_rna(file.path(data, "rna", "kang16"))
@@ -17,7 +17,7 @@ right <- plot_scores(abnormality_scores(healthy, mice, by = "sample"), "conditio
   ggplot2::labs(
     title = "Mice with West Nile virus",
     subtitle = "Flow cytometry",
-    y = "Abnormality",
+    y = "Shift from the uninfected mice",
     caption = "Data: ImmuneDynamics/Spectre"
   )
 

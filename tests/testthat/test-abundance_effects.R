@@ -78,3 +78,32 @@ test_that("scores get Welch's test, the paired t test, and a regression's slope"
     score_effects(scores, "condition", score = "score")$p.val
   )
 })
+
+test_that("Salmonella's enterocytes lead in the mouse gut", {
+  mice <- read.csv(shared_path("data", "abundance", "haber_gut.csv"))
+  found <- suppressWarnings(abundance_effects(t(mice[-(1:2)]), mice[1:2], "condition"))
+  found <- found[startsWith(found$contrast, "Salm"), ]
+  expect_identical(found$cluster[which.min(found$p.val)], "Enterocyte")
+  expect_gt(found$low[found$cluster == "Enterocyte"], 0)
+})
+
+test_that("real cytometry: paired B cells are found, and one adult's aliquots are one donor", {
+  set.seed(6)
+  open <- function(name) {
+    path <- function(...) shared_path("data", "cyto", name, ...)
+    suppressMessages(read_fcs(path(), path("samples.csv"), path("panel.csv")))
+  }
+  blood <- open("bodenmiller_bcrxl")
+  types <- ifelse(blood$CD20 > 3, "B", ifelse(blood$CD3 > 2, ifelse(blood$CD4 > 2, "CD4", "CD8"), "other"))
+  # Here every type moves, so there is no reference, and no p-value may be small unless its interval excludes zero.
+  expect_warning(found <- abundance_effects(blood, "condition", "donor", types), class = "cellshift_unclear_reference")
+  expect_identical(found$p.val < 0.05, found$low * found$high > 0)
+  found <- abundance_effects(blood, "condition", "donor", types, parent = unique(types))
+  expect_lt(found$p.adj[found$cluster == "B"], 0.05)
+  expect_lt(found$high[found$cluster == "B"], 0)
+
+  cords <- open("aurora")
+  found <- abundance_effects(cords, "age", c("donor", "sample"), sample(4, ncol(cords), replace = TRUE))
+  expect_match(found$note, "one sample")
+  expect_true(all(is.na(found$p.val)))
+})
