@@ -16,7 +16,9 @@
 #'   50,000 evenly spaced cells. For genes, that table has the cells' totals.
 #' @examples
 #' folder <- tempfile()
-#' write_fcs(simulate_cytometry(healthy = 2, tumours = 2, cells = 500), folder, by = "sample", columns = NULL)
+#' write_fcs(
+#'   simulate_cytometry(healthy = 2, tumours = 2, cells = 500), folder, by = "sample", columns = NULL
+#' )
 #' cells <- read_fcs(folder)
 #' summary(cells)
 #' t_cells <- subset(cells, CD45 > 2 & CD3 > 2)

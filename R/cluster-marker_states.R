@@ -20,7 +20,9 @@
 #' @seealso `gene_effects()` tests whether the markers differ between conditions.
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 3, tumours = 3, cells = 300)
-#' states <- marker_states(cohort, "cell_type", markers = c("Ki67", "HER2"), thresholds = c(Ki67 = 1.5))
+#' states <- marker_states(
+#'   cohort, "cell_type", markers = c("Ki67", "HER2"), thresholds = c(Ki67 = 1.5)
+#' )
 #' states[states$cluster == "epithelial" & states$marker == "Ki67", ]
 #' plot(states, "percent.positive")
 #' @export

@@ -10,7 +10,9 @@
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 4, tumours = 6, cells = 200)
 #' cohort$tumour <- cohort$group != "healthy"
-#' changes <- abundance_effects(cohort, "tumour", "sample", "cell_type", parent = unique(cohort$cell_type))
+#' changes <- abundance_effects(
+#'   cohort, "tumour", "sample", "cell_type", parent = unique(cohort$cell_type)
+#' )
 #' plot(changes)
 #' plot_abundance(changes)
 #' @export

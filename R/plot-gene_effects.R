@@ -21,7 +21,9 @@
 #' plot_volcano(effects)
 #' plot_genes(effects, "a", c("gene1", "gene2"))
 #' plot_gene_heatmap(effects, "a")
-#' plot_gene_sets(gene_set_effects(effects, split(paste0("gene", 1:200), rep(LETTERS[1:10], each = 20))))
+#' plot_gene_sets(
+#'   gene_set_effects(effects, split(paste0("gene", 1:200), rep(LETTERS[1:10], each = 20)))
+#' )
 #' @export
 plot_volcano <- function(x, cluster = NULL, n = 8, fdr = 0.05) {
   analysis <- result_part(x, "cellshift_genes", "analysis", "gene_effects")

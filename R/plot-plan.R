@@ -9,7 +9,9 @@
 #' @examples
 #' set.seed(1)
 #' sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 200, nn = 20)
-#' plot(plan_study(sim$Y, sim$meta.data, "response", "patient", "clusters", fraction = c(1, 4), effect = 0.3))
+#' plot(
+#'   plan_study(sim$Y, sim$meta.data, "response", "patient", "clusters", fraction = c(1, 4), effect = 0.3)
+#' )
 #' @export
 plot.cellshift_plan <- function(x, clusters = NULL, ...) {
   analysis <- result_part(x, "cellshift_plan", "analysis", "plan_study")

@@ -41,7 +41,7 @@
 #'
 #' @name cellshift_conditions
 #' @examples
-#' sim <- simData(nct = 2, G = 50)
+#' sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)
 #' tryCatch(
 #'   scDist(sim$Y, sim$meta.data, "response"),
 #'   cellshift_ignored_samples = function(error) "Name the patients."

@@ -73,10 +73,14 @@ as in "CD8 cells, of T cells". That needs no reference.
 }
 \examples{
 set.seed(1)
-samples <- data.frame(condition = rep(c("control", "treated"), each = 5), row.names = paste0("s", 1:10))
+samples <- data.frame(
+  condition = rep(c("control", "treated"), each = 5), row.names = paste0("s", 1:10)
+)
 means <- outer(c(B = 200, CD4 = 900, CD8 = 500, NK = 150, Mono = 400, DC = 40), rep(1, 10))
 means["Mono", 6:10] <- 1600
-counts <- array(rnbinom(60, mu = means, size = 30), dim(means), list(rownames(means), rownames(samples)))
+counts <- array(
+  rnbinom(60, mu = means, size = 30), dim(means), list(rownames(means), rownames(samples))
+)
 abundance_effects(counts, samples, "condition")
 }
 \seealso{

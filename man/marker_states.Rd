@@ -62,7 +62,9 @@ give \code{thresholds} where you know better.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 3, tumours = 3, cells = 300)
-states <- marker_states(cohort, "cell_type", markers = c("Ki67", "HER2"), thresholds = c(Ki67 = 1.5))
+states <- marker_states(
+  cohort, "cell_type", markers = c("Ki67", "HER2"), thresholds = c(Ki67 = 1.5)
+)
 states[states$cluster == "epithelial" & states$marker == "Ki67", ]
 plot(states, "percent.positive")
 }

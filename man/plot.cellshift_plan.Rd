@@ -22,5 +22,7 @@ Draws a panel for each cell type, with a curve for each outcome and fraction of 
 \examples{
 set.seed(1)
 sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 200, nn = 20)
-plot(plan_study(sim$Y, sim$meta.data, "response", "patient", "clusters", fraction = c(1, 4), effect = 0.3))
+plot(
+  plan_study(sim$Y, sim$meta.data, "response", "patient", "clusters", fraction = c(1, 4), effect = 0.3)
+)
 }

@@ -56,5 +56,7 @@ effects <- gene_effects(sim$Y, sim$meta.data, "response", "patient", "clusters")
 plot_volcano(effects)
 plot_genes(effects, "a", c("gene1", "gene2"))
 plot_gene_heatmap(effects, "a")
-plot_gene_sets(gene_set_effects(effects, split(paste0("gene", 1:200), rep(LETTERS[1:10], each = 20))))
+plot_gene_sets(
+  gene_set_effects(effects, split(paste0("gene", 1:200), rep(LETTERS[1:10], each = 20)))
+)
 }

@@ -33,7 +33,9 @@ draw, so a threshold can be read off a plot. Genes have their stored values. A n
 }
 \examples{
 folder <- tempfile()
-write_fcs(simulate_cytometry(healthy = 2, tumours = 2, cells = 500), folder, by = "sample", columns = NULL)
+write_fcs(
+  simulate_cytometry(healthy = 2, tumours = 2, cells = 500), folder, by = "sample", columns = NULL
+)
 cells <- read_fcs(folder)
 summary(cells)
 t_cells <- subset(cells, CD45 > 2 & CD3 > 2)
