@@ -9,9 +9,8 @@
 #' @examples
 #' set.seed(1)
 #' sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 200, nn = 20)
-#' plot(
-#'   plan_study(sim$Y, sim$meta.data, "response", "patient", "clusters", fraction = c(1, 4), effect = 0.3)
-#' )
+#' cells <- as_cell_set(sim$Y, sim$meta.data)
+#' plot(plan_study(cells, "response", "patient", "clusters", ref_level = 0, fraction = c(1, 4)))
 #' @export
 plot.cellshift_plan <- function(x, clusters = NULL, ...) {
   analysis <- result_part(x, "cellshift_plan", "analysis", "plan_study")

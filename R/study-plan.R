@@ -39,7 +39,7 @@
 #' set.seed(1)
 #' sim <- simData(nct = 3, N1 = 4, N2 = 4, G = 200, nn = 20)
 #' plan <- plan_study(
-#'   sim$Y, sim$meta.data, "response", "patient", "clusters", effect = 0.5, changed = 20
+#'   sim$Y, sim$meta.data, "response", "patient", "clusters", ref_level = 0, effect = 0.5, changed = 20
 #' )
 #' plan
 #' subset(plan, n == 10)

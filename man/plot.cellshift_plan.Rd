@@ -22,7 +22,6 @@ Draws a panel for each cell type, with a curve for each outcome and fraction of 
 \examples{
 set.seed(1)
 sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 200, nn = 20)
-plot(
-  plan_study(sim$Y, sim$meta.data, "response", "patient", "clusters", fraction = c(1, 4), effect = 0.3)
-)
+cells <- as_cell_set(sim$Y, sim$meta.data)
+plot(plan_study(cells, "response", "patient", "clusters", ref_level = 0, fraction = c(1, 4)))
 }
