@@ -1,12 +1,13 @@
 #' The distance within each of many gene sets
 #'
 #' Each set's figures are those of [scDist()] with a weight of one for its genes and zero for the
-#' rest, by the calibrated method. All of them come from one pass over the cells.
+#' rest, by the calibrated method. All of them come from one pass over the cells. For values that are not
+#' counts the p-values differ a little, since here all genes share information about their variance.
 #'
 #' This is the size of the change within a set. Under a broad stimulus nearly every set has one, so to ask
 #' which pathways changed more than other genes, use [gene_set_effects()].
 #'
-#' @param gene_sets A named list of gene names, or the path of a GMT file in UTF-8. A GMT line is a
+#' @param gene_sets A named list of gene names, or the path of a GMT file. A GMT line is a
 #'   set's name, a description and its genes, with tabs between them.
 #' @inheritParams gene_effects
 #' @inheritParams scDist

@@ -43,7 +43,7 @@ Leaving it out is an error under the calibrated method. See \code{vignette("desi
 \item{clusters}{The cell types: a column name, or one value per cell. The default is Seurat's
 identities, else one type called \code{"all"}.}
 
-\item{gene_sets}{A named list of gene names, or the path of a GMT file in UTF-8. A GMT line is a
+\item{gene_sets}{A named list of gene names, or the path of a GMT file. A GMT line is a
 set's name, a description and its genes, with tabs between them.}
 
 \item{min.count.per.cell}{The fewest cells that a type needs.}

@@ -42,7 +42,7 @@ Leaving it out is an error under the calibrated method. See \code{vignette("desi
 \item{clusters}{The cell types: a column name, or one value per cell. The default is Seurat's
 identities, else one type called \code{"all"}.}
 
-\item{gene_sets}{A named list of gene names, or the path of a GMT file in UTF-8. A GMT line is a
+\item{gene_sets}{A named list of gene names, or the path of a GMT file. A GMT line is a
 set's name, a description and its genes, with tabs between them.}
 
 \item{min.count.per.cell}{The fewest cells that a type needs.}
@@ -78,7 +78,8 @@ A data frame with a row for each set, in each type and contrast that can be esti
 }
 \description{
 Each set's figures are those of \code{\link[=scDist]{scDist()}} with a weight of one for its genes and zero for the
-rest, by the calibrated method. All of them come from one pass over the cells.
+rest, by the calibrated method. All of them come from one pass over the cells. For values that are not
+counts the p-values differ a little, since here all genes share information about their variance.
 }
 \details{
 This is the size of the change within a set. Under a broad stimulus nearly every set has one, so to ask

@@ -10,7 +10,7 @@ gene_set_effects(effects, gene_sets, min_genes = 5)
 \item{effects}{A result of \code{\link[=gene_effects]{gene_effects()}} by the moderated method. It may be a subset of the rows, such
 as one cell type, but keep all the genes of each.}
 
-\item{gene_sets}{A named list of gene names, or the path of a GMT file in UTF-8. A GMT line is a
+\item{gene_sets}{A named list of gene names, or the path of a GMT file. A GMT line is a
 set's name, a description and its genes, with tabs between them.}
 
 \item{min_genes}{The fewest tested genes that a set needs.}

@@ -123,7 +123,9 @@ test_that("each gene set equals scDist() with weights of zero and one", {
       )))
     }
     found <- fit(gene_set_distances, gene_sets = sets)
-    columns <- c("cluster", "contrast", "Dist.", "95% CI (low)", "95% CI (upper)", "p.val", "relative.dist")
+    columns <- c("cluster", "contrast", "Dist.", "95% CI (low)", "95% CI (upper)", "relative.dist")
+    # Other values than counts borrow their variances only from the genes that were asked for.
+    columns <- c(columns, if (normalize == "relative") "p.val")
     for (set in names(sets)[1:3]) {
       expected <- fit(scDist, d = 0, weights = rownames(counts) %in% sets[[set]])$results
       expect_equal(found[found$gene.set == set, columns], expected[columns], ignore_attr = TRUE, tolerance = 1e-6)
@@ -144,7 +146,7 @@ test_that("a GMT file reads alike however it was saved, or says what is wrong", 
   expect_identical(read("\ufeff5' end\t\"a, b\"\t g1 \tNA\t\t\r\n\t\t\t\r\n\r\n\"b\"\t\tg3"), expected)
   expect_error(read("My sets\na\t\tg1\n"), "Line 1")
   expect_error(read("a\t\tg1\nb,,g2\n"), "Line 2")
-  expect_error(read(c(charToRaw("a\t\tg1\nb"), as.raw(0xe9), charToRaw("\t\tg2\n"))), "UTF-8")
+  expect_identical(names(read(c(charToRaw("a\t\tg1\nb"), as.raw(0xe9), charToRaw("\t\tg2\n")))), c("a", "b\u00e9"))
 })
 
 test_that("adjusted p-values count samples, even where their variance is fitted as zero", {
