@@ -20,8 +20,8 @@ unmeasured_genes <- function(types, pool, detected) {
     }
     totals / per_cell[genes]
   }
-  # A few hundred abundant genes show whether to look at the rest.
-  abundant <- evenly_spaced(which(detected >= 25 * units), 500)
+  # A few hundred genes that many cells have show whether to look at the rest.
+  abundant <- evenly_spaced(which(detected >= max(25 * units, 0.1 * max(detected))), 500)
   if (length(abundant) < 50 || units < 2) {
     return(integer())
   }

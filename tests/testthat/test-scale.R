@@ -70,4 +70,7 @@ test_that("genes that a stimulus switches on are not taken for unmeasured ones",
     cells <- sample(which(data$meta$cell_type == "CD14 Mono"), size)
     expect_no_message(scDist(data$x[, cells], data$meta[cells, ], "condition", "donor", d = 0))
   }
+  resampled <- sample(ncol(data$x), 30000, replace = TRUE)
+  drawn <- `colnames<-`(data$x[, resampled], NULL)
+  expect_no_message(scDist(drawn, data$meta[resampled, c("condition", "donor")], "condition", "donor", d = 0))
 })
