@@ -166,6 +166,7 @@ refuse_untested <- function(types, design) {
     return(invisible())
   }
   notes <- unique(vapply(tests, `[[`, "", "note"))
+  notes <- notes[nzchar(notes)]
   if (any(unlist(lapply(tests, `[[`, "is_too_small")))) {
     fail(
       c(
