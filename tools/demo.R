@@ -13,7 +13,7 @@ save_plot <- function(plot, name, width = 7, height = 4.5) {
 show_study <- function(study) {
   print(study)
   save_plot(plot(study$distances), "distances.png", height = 2 + 0.2 * nrow(study$distances$results))
-  cat("Saved", report(study, file.path(output, "report.html")), "\n")
+  cat("Saved", report(study, file.path(output, "report.html"), overwrite = TRUE), "\n")
 }
 
 simulated_cohort <- function() {
