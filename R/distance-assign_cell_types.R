@@ -1,19 +1,20 @@
 #' Give cells of one condition the types of another
 #'
-#' Clustering all cells together can put the conditions in separate clusters, and so hide their
-#' difference. Here the types are defined in one condition only. Every other cell gets the type whose
-#' centroid is nearest, on the principal components of that condition.
+#' Clustering all cells together can put the conditions in separate clusters, which hides the difference between
+#' them. This function avoids that by defining the cell types in one condition only, the reference. Every other cell
+#' is given the type whose centroid (its mean position) is nearest, measured on the principal components of the
+#' reference's cells.
 #'
 #' @param x Raw counts or normalised values, in anything that [as_cell_set()] takes.
-#' @param condition The column of conditions.
-#' @param reference The condition that defines the types. The default is as for `ref_level` in [scDist()].
-#' @param clusters Its cells' types: a column name, or one value per cell. Those of other conditions
-#'   are ignored, and reference cells with `NA` are assigned like them.
-#' @param k In place of `clusters`, the number of types to find by k-means.
+#' @param condition The name of the column that holds the conditions.
+#' @param reference The condition that defines the types. The default is chosen as for `ref_level` in [scDist()].
+#' @param clusters The types of the reference's cells, as a column name or one value per cell. The labels of cells
+#'   in other conditions are ignored. A reference cell whose label is `NA` is assigned a type like any other cell.
+#' @param k The number of types to find in the reference by k-means. Give either `k` or `clusters`.
 #' @param d The number of principal components.
 #' @inheritParams scDist
-#' @return A factor with a type for each cell, ready for [scDist()]'s `clusters`. Types from k-means
-#'   are numbered by size. A cell with no condition or no counts gets `NA`.
+#' @return A factor with a type for each cell, which can be given to [scDist()] as `clusters`. Types found by
+#'   k-means are numbered from the largest to the smallest. A cell with no condition or no counts gets `NA`.
 #' @examples
 #' sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 100, D = c(4, 4), separation = 20)
 #' types <- assign_cell_types(sim$Y, sim$meta.data, "response", reference = 0, k = 2)

@@ -1,17 +1,23 @@
 #' Is one cell type's distance larger than another's?
 #'
-#' Two types' distances come from the same donors, so overlapping intervals do not answer this. A
-#' jackknife leaves out one donor at a time from both types, to find how their errors are correlated.
-#' The two intervals are then combined under that correlation, which keeps their skew near zero.
+#' Tests whether two cell types moved by different distances. Checking whether their intervals overlap does not
+#' answer this, because both distances come from the same donors, and so their errors are correlated.
 #'
-#' The donors are the replicates of [scDist()]. In a type with over 100 of them, the jackknife uses deletion formulas in
-#' place of refitting, except for a donor of high leverage.
+#' The correlation is measured by a jackknife, which leaves out one donor at a time from both types and sees how the
+#' two distances change. The two intervals are then combined, allowing for that correlation. Their lower and upper
+#' sides are combined separately, because the interval of a distance near zero is not symmetric.
+#'
+#' "Donors" here means the replicates that [scDist()] used. In a type with over 100 of them, the jackknife saves
+#' time by using formulas in place of refitting. It still refits for a donor that weighs heavily in the fit (one of
+#' high leverage).
 #'
 #' @param scd.object A result of [scDist()] by the calibrated method.
-#' @param a,b Names of rows of its `results`. The default for `b` is every other row with a test.
+#' @param a,b The cell types to compare, as row names of `scd.object$results`. `a` is one type, and `b` is one or
+#'   more. The default for `b` is every other row that has a p-value.
 #' @inheritParams scDist
-#' @return A data frame with a row for each `b`: the `difference` of `a`'s distance less `b`'s, its 95%
-#'   bounds, the two-sided `p.val` and `p.adj`, the `correlation` used, and the number of donors.
+#' @return A data frame with a row for each type in `b`. `difference` is the distance of `a` minus the distance of
+#'   `b`. It is followed by its 95% interval, the two-sided `p.val` and `p.adj`, the `correlation` that was used,
+#'   and the number of donors (`n.donors`).
 #' @examples
 #' sim <- simData(nct = 3, N1 = 5, N2 = 5, G = 100, nn = 10)
 #' compare_cell_types(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"), "a")

@@ -1,10 +1,11 @@
 #' Print, summarise or tabulate distances
 #'
-#' `print()` says what was tested and how, and lists the largest distances. `summary()` lists every
-#' row, with its relative distance and its most influential sample.
+#' `print()` says what was tested and how, and lists the largest distances. `summary()` lists every row, and adds
+#' two columns. `relative` is the distance divided by the standard deviation between samples. `influential` names
+#' the replicate whose removal changes the distance most, and gives that change.
 #'
 #' @param x,object A result of [scDist()].
-#' @param n The most rows to print.
+#' @param n The largest number of rows to print.
 #' @param row.names,optional,... Not used.
 #' @return `as.data.frame()` gives `x$results`. `summary()` gives an object to print, whose
 #'   `results` are sorted by distance.

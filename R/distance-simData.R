@@ -1,9 +1,12 @@
 #' Simulate a cohort with known distances
 #'
-#' Each cell type gets a distance from an exponential distribution with mean 20, and one number of
-#' cells per patient from a Poisson distribution. The effect is N(0, 1) for `nn` genes and
-#' N(0, 0.1^2) for the rest, rescaled to that distance. Every gene then has patient effects of
-#' N(0, `tau`^2) and cell noise of N(0, 1).
+#' Simulates the expression of several cell types in two groups of patients, where the true distance between the
+#' groups is known.
+#'
+#' By default, each cell type's distance is drawn from an exponential distribution with mean 20. Its number of cells
+#' is drawn once from a Poisson distribution, and is the same in every patient. The effect on a gene is drawn from
+#' N(0, 1) for the first `nn` genes and from N(0, 0.1^2) for the rest, and all the effects are then rescaled to give
+#' that distance. Finally, every gene gets patient effects from N(0, `tau`^2) and noise in each cell from N(0, 1).
 #'
 #' @param nct The number of cell types.
 #' @param J The mean number of cells of each type in a patient.
@@ -11,19 +14,26 @@
 #' @param G The number of genes.
 #' @param nn The number of genes with a large effect.
 #' @param tau The standard deviation between patients.
-#' @param D The true distances, one for each type or one for all. The effect's direction is then
-#'   uniform on the sphere.
+#' @param D The true distances, either one for each type or one for all. If it is given, the effects of all genes
+#'   are drawn from the same distribution, so that every direction is equally likely, unless `sparse` is `TRUE`.
 #' @param sparse Whether only the first `nn` genes have any effect.
-#' @param unequal_cells Whether each patient's number of cells is drawn apart, log-normally about `J`.
-#' @param cohorts A number of cohorts, each with patients of both kinds and effects of N(0, `tau`^2).
-#' @param variance_shape With a finite value, each gene's variances, of patients and of cells, are
-#'   multiplied by Gamma draws of this shape and mean one. A smaller shape makes genes more unlike.
+#' @param unequal_cells Whether patients differ in their numbers of cells. Each number is then drawn from a
+#'   log-normal distribution with mean `J`.
+#' @param cohorts The number of cohorts to divide the patients among. Each group of patients is spread evenly over
+#'   the cohorts, and each cohort adds its own effects from N(0, `tau`^2).
+#' @param variance_shape How alike the genes are in their variance. With the default, all are the same. With a
+#'   finite value, each gene's variance between patients and its variance between cells are multiplied by Gamma
+#'   draws with this shape and a mean of one. A smaller shape makes the genes differ more.
 #' @param separation The typical distance between two types' means.
 #' @param counts Whether to give negative binomial counts of size 2. All effects then act on the
 #'   log of a gene's mean, and `D.true` is on that scale.
-#' @return A list of `Y`, genes × cells; `meta.data`, with `response`, `patient`, `clusters` and any
-#'   `cohort`; and `D.true`, the distance of each type. The attribute `"beta"` has the true
-#'   effects, genes × types.
+#' @return A list with three elements:
+#' * `Y` is the matrix of genes × cells.
+#' * `meta.data` has a row for each cell, with `response`, `patient`, `clusters` and, if there are cohorts,
+#'   `cohort`.
+#' * `D.true` is the true distance of each type.
+#'
+#' The list's attribute `"beta"` holds the true effects, as a matrix of genes × types.
 #' @examples
 #' sim <- simData(nct = 3, N1 = 5, N2 = 5, G = 100, nn = 10)
 #' table(sim$meta.data$clusters, sim$meta.data$response)

@@ -1,7 +1,10 @@
 #' Transcripts per million
 #'
-#' @param counts A matrix or data frame of genes × samples. A data frame's one column of text or of
-#'   gene IDs, if it has one, names the genes.
+#' Converts bulk RNA-seq counts to transcripts per million (TPM). Each count is divided by its gene's length, and
+#' each sample is then scaled to a total of a million.
+#'
+#' @param counts A matrix or data frame of genes × samples. If a data frame has one column of text or of gene IDs,
+#'   that column names the genes.
 #' @param lengths The genes' lengths, in any one unit. Named lengths are matched by name, and genes
 #'   that have none are dropped with a message.
 #' @return A matrix of genes × samples, each of whose columns sums to a million.
@@ -48,18 +51,23 @@ bulk_matrix <- function(x) {
 
 #' Score bulk samples by a signature
 #'
-#' Each gene is standardised within each cohort. A patient's score is then the Spearman correlation
-#' between their values and the signature's effects, so it is high when they look like the
-#' signature's non-reference condition.
+#' A signature is a set of genes with the effect of a condition on each, such as the top genes of one cell type from
+#' [gene_effects()]. This function scores how far each patient's bulk expression resembles it.
+#'
+#' Each gene is first standardised within each cohort. A patient's score is then the Spearman correlation between
+#' their standardised values and the signature's effects. It is high when the patient looks like the tested
+#' condition, and low when they look like the reference.
 #'
 #' @param expression Genes × patients, on a logarithmic scale such as `log2(tpm + 1)`: a matrix, a
 #'   data frame as in [counts_to_tpm()], or a SummarizedExperiment. Rows of the same name are
 #'   averaged. A missing value leaves that gene out for that patient.
-#' @param signature Effects named by gene, or the rows of one cell type and contrast from
-#'   [gene_effects()]. Effects of the same name are averaged.
-#' @param cohort Each patient's cohort, in the columns' order or named by patient.
-#' @param min_genes The fewest genes that must match by name, and vary.
-#' @return A score for each patient, named. A message says how many genes matched.
+#' @param signature A vector of effects named by gene, or the rows of one cell type and contrast from
+#'   [gene_effects()]. If a gene occurs more than once, its effects are averaged.
+#' @param cohort Each patient's cohort, either in the order of the columns of `expression` or named by patient. By
+#'   default all patients are one cohort.
+#' @param min_genes The fewest genes needed for a score. A gene counts if it is in both `signature` and
+#'   `expression`, and varies between the patients.
+#' @return A vector of scores, named by patient. A message says how many genes matched.
 #' @seealso [signature_survival()]
 #' @examples
 #' signature <- setNames(rnorm(50), paste0("gene", 1:50))

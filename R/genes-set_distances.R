@@ -1,19 +1,20 @@
 #' The distance within each of many gene sets
 #'
-#' Each set's figures are those of [scDist()] with a weight of one for its genes and zero for the
-#' rest, by the calibrated method. All of them come from one pass over the cells. For values that are not
-#' counts the p-values differ a little, since here all genes share information about their variance.
+#' Measures how far each cell type moved between conditions within each gene set. A set's result is what [scDist()]
+#' would give by the calibrated method, with a weight of one for the set's genes and zero for the rest. The cells
+#' are read only once for all the sets. For values that are not counts, the p-values differ a little from those of
+#' [scDist()], because here all genes share information about their variance.
 #'
-#' This is the size of the change within a set. Under a broad stimulus nearly every set has one, so to ask
-#' which pathways changed more than other genes, use [gene_set_effects()].
+#' The distance is the size of the change within a set, in any direction. Under a broad stimulus, nearly every set
+#' changes. To ask which pathways changed more than other genes, use [gene_set_effects()].
 #'
 #' @param gene_sets A named list of gene names, or the path of a GMT file. A GMT line is a
 #'   set's name, a description and its genes, with tabs between them.
 #' @inheritParams gene_effects
 #' @inheritParams scDist
-#' @return A data frame with a row for each set, in each type and contrast that can be estimated:
-#'   `cluster`, `gene.set`, `n.genes` (those found in the data), and columns as in [scDist()]'s
-#'   `results`. A larger set has a larger distance.
+#' @return A data frame with a row for each set, in each type and contrast that can be estimated. It has `cluster`,
+#'   `gene.set`, `n.genes` (the number of the set's genes that are in the data), and columns as in [scDist()]'s
+#'   `results`. A larger set tends to have a larger distance, because the distance sums over genes.
 #' @examples
 #' sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 100, nn = 10)
 #' sets <- list(changed = paste0("gene", 1:10), others = paste0("gene", 41:70))

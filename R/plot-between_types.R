@@ -1,16 +1,18 @@
 #' Distances between conditions, beside those between cell types
 #'
-#' Puts a distance in context: is a type further from itself in the other condition than it is from
-#' other types? Each pair of types is compared by the model of [scDist()], with type as the one fixed
-#' effect. Counts are normalised over all types together, so that every distance is on one scale.
-#' Under the `"relative"` normalisation the distances between conditions therefore differ from
-#' [scDist()]'s.
+#' Puts a distance in context: is a cell type further from itself in the other condition than it is from other
+#' types? Each pair of types is compared by the model of [scDist()], with cell type as the only fixed effect.
+#'
+#' Counts are normalised over all types together, so that every distance is on one scale. [scDist()] normalises each
+#' type separately, so under the `"relative"` normalisation its distances between conditions differ from these.
 #'
 #' @param d The number of principal components, for the published method.
 #' @inheritParams scDist
-#' @return A list of `D`, the symmetric matrix of distances between types; `plot`, a ggplot with a
-#'   box of those for each type and its distance between conditions as a point; and `results`, the
-#'   table of the distances between conditions.
+#' @return A list with three elements:
+#' * `D` is the symmetric matrix of distances between types.
+#' * `plot` is a ggplot. For each type, a box shows its distances to the other types, and a point shows its distance
+#'   between conditions.
+#' * `results` is the table of distances between conditions.
 #' @examples
 #' sim <- simData(nct = 4, N1 = 4, N2 = 4, G = 100, nn = 10, separation = 20)
 #' out <- condition_v_celltype_distance(sim$Y, sim$meta.data, "response", "patient", "clusters")

@@ -1,16 +1,18 @@
 #' Plot cells as a model sees them
 #'
-#' `plot_markers()` shows each marker's density in each class. `plot_umap()` puts labelled and
-#' predicted cells in one map. `plot_reconstruction()` has heatmaps of an autoencoder's input,
-#' reconstruction and residual, with the cells in one order: by group, then by score.
+#' * `plot_markers()` shows the distribution of each marker in each class.
+#' * `plot_umap()` draws the labelled cells and the predicted cells side by side, on the same UMAP.
+#' * `plot_reconstruction()` draws three heatmaps: the values that an abnormality model was given, its
+#'   reconstruction of them, and the difference (the residual). In all three, the cells are sorted by group and then
+#'   by score.
 #'
 #' @param model A result of [fit_classifier()], or for `plot_reconstruction()` of [fit_abnormality()].
 #' @param x Cells in any form that the model takes.
-#' @param labels A column name, one label per cell, or the clusters of these cells or of a subsample.
-#'   For `plot_markers()` the default is the predicted classes.
-#'   `plot_umap()` predicts the cells whose label is `NA`, or all if none is.
+#' @param labels The cells' classes: a column name, one label per cell, or a clustering of these cells or of a
+#'   subsample of them. For `plot_markers()`, the default is the predicted classes. `plot_umap()` shows predictions
+#'   for the cells whose label is `NA`, or for all cells if every cell has a label.
 #' @param by A column name, or one value per cell, to group the cells by.
-#' @param cells The most cells to draw at random, from each class, panel or group.
+#' @param cells The largest number of cells to show from each class, panel or group. They are drawn at random.
 #' @inheritParams abnormality_scores
 #' @return A ggplot.
 #' @examples

@@ -1,13 +1,13 @@
 #' Plot each cluster's markers
 #'
-#' A heatmap of the median of each transformed marker in each cluster. Each row gives the cluster's
-#' number, its name if it has one, and its share of the cells. After naming by rules, a dot marks
-#' each cluster that counted as positive for a marker in them.
+#' Draws a heatmap of the median of each transformed marker in each cluster. Each row is labelled with the cluster's
+#' number, its name if it has one, and its share of the cells. If the clusters were named by rules, a dot shows
+#' where a cluster counted as positive for a marker that the rules use.
 #'
 #' @param x A result of [cluster_cells()] or [name_clusters()].
-#' @param scale Whether each marker runs from 0 in its lowest cluster to 1 in its highest. That shows
-#'   dim markers, but also makes one that no cell expresses look bright somewhere.
-#' @param cluster Whether to put similar clusters together, and similar markers.
+#' @param scale Whether to rescale each marker to run from 0 in its lowest cluster to 1 in its highest. This makes
+#'   dim markers visible, but a marker that no cell expresses will also look bright in some cluster.
+#' @param cluster Whether to sort the rows and columns so that similar clusters and similar markers are together.
 #' @param ... Passed on to `plot_clusters()`.
 #' @return A ggplot.
 #' @examples

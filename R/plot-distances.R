@@ -1,7 +1,7 @@
 #' Plot each cell type's distance with its interval
 #'
 #' @param scd.object,x A result of [scDist()].
-#' @param fdr The false discovery rate under which a result is drawn as significant. Every plot has this default.
+#' @param fdr The false discovery rate under which a result is drawn as significant.
 #' @param ... Passed on to the function that draws the plot.
 #' @return A ggplot, with the largest distance at the top and a panel for each contrast.
 #' @examples
@@ -66,8 +66,9 @@ plot.scDist <- function(x, ...) {
 #'   the rest.
 #' @param sig_line_color The colour of the line at `fdr`.
 #' @inheritParams DistPlot
-#' @return A ggplot. The significant types are named, up to the 12 largest in a panel, or all types
-#'   when there are 15 or fewer. Rows with no test are counted in the caption.
+#' @return A ggplot with a panel for each contrast. If a panel has 15 types or fewer, all are named. Otherwise the
+#'   significant types are named, up to the 12 with the largest distances. The caption counts the rows that have no
+#'   test.
 #' @examples
 #' sim <- simData(nct = 6, N1 = 4, N2 = 4, G = 100, nn = 10)
 #' FDRDistPlot(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))

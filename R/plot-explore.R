@@ -1,19 +1,23 @@
 #' Look at cells before modelling them
 #'
-#' `plot_histograms()` shows each marker's distribution in each sample or batch, which is where drift
-#' and failed stains show. `plot_density()` shows two markers against each other, to choose a parent
-#' population by. `plot_cell_map()` draws a UMAP. All are on the transformed scale, which
-#' [subset()][subset.cell_set] uses too.
+#' * `plot_histograms()` shows each marker's distribution in each sample or batch. Use it to spot drift and failed
+#'   stains.
+#' * `plot_density()` plots two markers against each other. Use it to choose a parent population.
+#' * `plot_cell_map()` draws a UMAP of the cells.
 #'
-#' @param markers Names, positions or a class of the panel. `plot_density()` takes two. The map is made
-#'   from these, and its default is the markers that any clusters in `colour` were found on.
+#' All three show transformed intensities. [subset()][subset.cell_set] uses the same scale, so you can read its
+#' thresholds off these plots.
+#'
+#' @param markers The markers to use, as names, positions or a marker class from the panel. `plot_density()` takes
+#'   two. `plot_cell_map()` computes the UMAP from them. If its `colour` is a clustering, the default is the markers
+#'   on which the clusters were found.
 #' @param by A column name, or one value per cell. Each group gets a histogram or a panel.
-#' @param colour For `plot_histograms()`, a column or one value per cell that is the same throughout a
-#'   group, such as the batch. For the map it may also be the names of markers, a number for each cell,
-#'   such as a score from `predict()`, or a result of [cluster_cells()] or [name_clusters()] for these
-#'   cells or a subsample of them.
-#' @param cells The most cells to draw at random from each group, or for the map in all. Call
-#'   [set.seed()] first to get the same map in other colours.
+#' @param colour What to colour by. For `plot_histograms()`, it is a column name or one value per cell, and must be
+#'   the same for all cells of a group, as a batch would be. For `plot_cell_map()`, it may also be the names of
+#'   markers, a number for each cell (such as a score from `predict()`), or a result of [cluster_cells()] or
+#'   [name_clusters()] for these cells or a subsample of them.
+#' @param cells The largest number of cells to show from each group, or in total for `plot_cell_map()`. They are
+#'   drawn at random, so call [set.seed()] first to get the same map again in other colours.
 #' @inheritParams fit_classifier
 #' @return A ggplot.
 #' @examples

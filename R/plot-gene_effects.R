@@ -5,12 +5,13 @@
 #' * `plot_gene_heatmap()` draws the top genes by sample, each centred and scaled.
 #' * `plot_gene_sets()` draws the top pathways by cell type.
 #'
-#' A sample's value is its counts per 10,000, before any correction, or its mean for other values.
+#' For counts, the value drawn for a sample is its counts per 10,000, before size factors and the correction for
+#' ambient RNA. For other values, it is the mean over the sample's cells.
 #'
 #' @param x A result of [gene_effects()] by the moderated method, or for `plot_gene_sets()` one of
 #'   [gene_set_effects()].
-#' @param cluster The cell type. The default is the one with most genes under `fdr`. A volcano takes several,
-#'   and by default draws up to 12.
+#' @param cluster The cell type to draw. The default is the type with the most significant genes. `plot_volcano()`
+#'   takes several types, and by default draws up to 12.
 #' @param genes The genes to draw. The default is the `n` with the smallest p-values.
 #' @param n How many genes to name or draw, or how many gene sets to draw.
 #' @inheritParams DistPlot

@@ -4,9 +4,9 @@
 #' `plotBetas()` shows the effect on each principal component, with its 95% interval.
 #'
 #' @param scd.object A result of [scDist()].
-#' @param cluster The name of a row of its `results`.
+#' @param cluster The cell type, as a row name of `scd.object$results`.
 #' @param num_genes How many genes to name at each end.
-#' @param add_reference_group Whether to say which group each end is higher in.
+#' @param add_reference_group Whether to label each end with the condition in which its genes are higher.
 #' @return A ggplot.
 #' @examples
 #' sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 200, nn = 10)

@@ -1,16 +1,19 @@
 #' The genes behind one component
 #'
-#' A gene's importance is the size of its loading on the component, times its own effect from
-#' [gene_effects()] by the published method. The model and the normalisation are those of `scd`.
+#' Shows which genes drive one principal component of a result of [scDist()]. A gene's importance is the absolute
+#' value of its loading on the component, multiplied by the effect of the condition on that gene. The effect comes
+#' from the published method of [gene_effects()], with the same model and normalisation as `scd`.
 #'
-#' @param expr,meta.data What `scd` was computed from.
+#' @param expr,meta.data The expression and the metadata that `scd` was computed from.
 #' @param scd A result of [scDist()].
-#' @param cluster The name of a row of its `results`.
+#' @param cluster The cell type, as a row name of `scd$results`.
 #' @param component The number of the component.
 #' @inheritParams scDist
 #' @inheritParams DistPlot
-#' @return A list of `FI`, each gene's importance; `plot`, a ggplot of loading against effect; and
-#'   `pval`, each gene's p-value, which is `NA` for a gene seen in fewer than ten cells.
+#' @return A list with three elements:
+#' * `FI` is each gene's importance.
+#' * `plot` is a ggplot of each gene's effect against its loading.
+#' * `pval` is each gene's p-value. It is `NA` for a gene that is detected in fewer than ten cells.
 #' @examples
 #' sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 100, nn = 10)
 #' out <- scDist(sim$Y, sim$meta.data, "response", "patient", "clusters")

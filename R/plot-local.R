@@ -1,12 +1,15 @@
 #' Plot local effects on a map
 #'
-#' Colours the cells that changed by their log2 fold change, and numbers the changed regions. The map is the
-#' container's UMAP or t-SNE, with up to 50,000 cells. Without one, a UMAP of up to 10,000 cells is made from the
-#' space that was tested, which needs the uwot package. A space of one or two coordinates is its own map.
+#' Draws a map of the cells, colours those that changed by their log2 fold change, and numbers the changed regions.
+#'
+#' If the Seurat or SingleCellExperiment object that was tested had a UMAP or t-SNE, that is the map, and up to
+#' 50,000 cells are drawn. Otherwise a UMAP of up to 10,000 cells is computed from the space that was tested, which
+#' needs the uwot package. If that space has only one or two coordinates, they are drawn directly.
 #'
 #' @param x A result of [local_effects()].
-#' @param fdr Cells with a larger adjusted p-value are grey. With 1, every cell has its colour.
-#' @param map A matrix with two columns and a row for each cell, to draw on instead.
+#' @param fdr The false discovery rate. Cells with a larger adjusted p-value are grey. With `fdr = 1`, every tested
+#'   cell is coloured.
+#' @param map Your own coordinates to draw the cells at: a matrix with two columns and a row for each cell.
 #' @param ... Not used.
 #' @return A ggplot.
 #' @examples

@@ -1,9 +1,10 @@
 #' Plot power against the number of donors
 #'
-#' Draws a panel for each cell type, with a curve for each outcome and fraction of cells. The dotted line is 80%.
+#' Draws a panel for each cell type, with a curve for each outcome and each `fraction` of cells in the plan. The
+#' dotted line marks 80% power.
 #'
 #' @param x A result of [plan_study()].
-#' @param clusters The types to draw. The default is the first 24 that have a power.
+#' @param clusters The types to draw. The default is the first 24 whose power could be predicted.
 #' @param ... Not used.
 #' @return A ggplot.
 #' @examples

@@ -1,12 +1,12 @@
 #' Map the samples over all cell types
 #'
-#' Places each sample by its expression in every type and by its composition together. A sample with few cells
-#' is drawn towards the middle, since little is known of it. A line joins the samples of one donor, and flagged
-#' samples are named.
+#' Draws each sample as a point, placed by its expression in every cell type together with its proportions of the
+#' types. A sample with few cells is moved towards the middle, because little is known about it. A line joins the
+#' samples of one donor, and flagged samples are named.
 #'
 #' @param x A result of [check_samples()].
-#' @param colour Any column of the samples' metadata, or of `x$samples`.
-#' @param label Whether to name every sample. The default does when there are 24 or fewer.
+#' @param colour The column to colour by, from the samples' metadata or from `x$samples`.
+#' @param label Whether to name every sample. By default they are all named if there are 24 or fewer.
 #' @param ... Passed on to `plot_samples()`.
 #' @return A ggplot.
 #' @examples
@@ -74,7 +74,7 @@ draw_samples <- function(samples, named, title, shares) {
 #' stands apart, or for groups that are not the conditions.
 #'
 #' @inheritParams distGenes
-#' @param label Whether to name the samples. The default does when there are 40 or fewer.
+#' @param label Whether to name the samples. By default they are named if there are 40 or fewer.
 #' @return A ggplot.
 #' @examples
 #' sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 200, nn = 10)

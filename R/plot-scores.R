@@ -1,18 +1,19 @@
 #' Plot a score against clinical groups
 #'
-#' Each sample is one point, and a line joins the samples of one donor. The test is that of
-#' [score_effects()], or for the proportions of [cell_abundance()] that of [abundance_effects()]. With three
-#' groups or more, it asks whether any of them differ.
+#' Draws each sample's score as a point in its group, with a line between the samples of one donor, and tests
+#' whether the groups differ. Scores are tested by [score_effects()], and the proportions from [cell_abundance()] by
+#' [abundance_effects()]. With three groups or more, the test asks whether any of them differ.
 #'
 #' @param scores A result of [abnormality_scores()], [individuality()] or [cell_abundance()], or any
 #'   data frame whose first column names the samples.
 #' @param groups A column of `data` or of `scores`, or a vector of groups named by sample.
-#' @param data A table of samples or of cells, or a container, that has the samples' column.
+#' @param data Where to find columns that `scores` lacks: a table of samples or of cells, or an object such as a
+#'   Seurat object or a `cell_set`. It must also have the column that names the samples.
 #' @param score The column to plot. The default is the first numeric one.
-#' @param by A column of `scores`, for a panel and a test for each of its values. The default is
-#'   `cell_type`, if there is such a column and the samples have several rows.
-#' @param donors The samples' donors, given as `groups` is. The default is a column with a name like `donor` or
-#'   `patient`, if it shows that some samples belong together.
+#' @param by A column of `scores`. Each of its values gets its own panel and its own test. The default is
+#'   `cell_type`, if there is such a column and each sample has several rows.
+#' @param donors The donor of each sample, in the same form as `groups`. The default is a column with a name like
+#'   `donor` or `patient`, if it shows that some samples come from the same donor.
 #' @return A ggplot. Its attribute `"test"` is the table of tests, with `p.val` and `p.adj`.
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 4, tumours = 8, cells = 200)

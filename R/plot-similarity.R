@@ -3,7 +3,8 @@
 #' @param x A result of [individuality()].
 #' @param cluster Whether to put similar samples together.
 #' @param ... Passed on to `plot_similarity()`.
-#' @return A ggplot of `x$similarity`. Each row shows where that sample's cells have their neighbours.
+#' @return A ggplot with a heatmap of `x$similarity`. Each row is one sample, and shows which samples the neighbours
+#'   of its cells come from.
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 3, tumours = 5, cells = 200)
 #' plot_similarity(individuality(cohort, samples = "sample"))

@@ -6,14 +6,16 @@
 #' @param scores A score for each patient, as from [score_signature()].
 #' @param time,event Each patient's follow-up time, and 1 or `TRUE` if it ended in the event. Each
 #'   is a column of `data`, or a vector.
-#' @param response Optionally, each patient's response group, in the same way.
+#' @param response Optionally, each patient's response group, as a column of `data` or a vector.
 #' @param data A table of patients. Named scores are matched to its row names or to a column of names.
-#' @return A `cellshift_survival`, which prints and plots: a list of
-#' * `p.val` and `test`, from [survival::survdiff()].
-#' * `hazard_ratio` of high against low scores, with its 95% bounds.
-#' * `curves`, from [survival::survfit()], and `plot`, a ggplot of them with the numbers at risk.
-#' * `response_plot`: the scores by response group with a rank test, as [plot_scores()] gives it.
-#' * `patients`: the table behind them. A score at the median counts as low.
+#' @return A list of class `cellshift_survival`, which can be printed and plotted:
+#' * `test` is the log-rank test from [survival::survdiff()], and `p.val` is its p-value.
+#' * `hazard_ratio` compares the high scores with the low ones, and has a 95% interval.
+#' * `curves` holds the survival curves from [survival::survfit()], and `plot` is a ggplot of them with the numbers
+#'   at risk.
+#' * `response_plot`, if `response` was given, is a ggplot of the scores in each response group. It shows a Wilcoxon
+#'   test for two groups, or a Kruskal-Wallis test for more.
+#' * `patients` is the table of the patients who were used. A score at the median counts as low.
 #' @examplesIf requireNamespace("survival", quietly = TRUE)
 #' scores <- rnorm(100)
 #' out <- signature_survival(scores, time = rexp(100, exp(scores / 2)), event = runif(100) < 0.8)

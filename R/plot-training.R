@@ -1,8 +1,10 @@
 #' Plot how a model trained, and how a classifier does on held-out cells
 #'
-#' `plot_loss()` shows the losses by epoch, with a point at the weights that were kept.
-#' `plot_confusion()` counts the held-out cells by true and predicted class. `plot_roc()` has each
-#' class's curve against the rest.
+#' * `plot_loss()` shows the training and validation loss in each epoch (one pass over the training cells). A point
+#'   marks the epoch whose weights were kept.
+#' * `plot_confusion()` counts the held-out cells, which the classifier did not train on, by their true and
+#'   predicted class.
+#' * `plot_roc()` draws the ROC curve of each class against all the others.
 #'
 #' @param model,x A result of [fit_classifier()], or for `plot_loss()` of [fit_abnormality()] too.
 #' @param ... Not used.

@@ -1,15 +1,20 @@
 #' Check whether the clustering hides an effect
 #'
-#' Splits the cell types in two again and again, by 2-means on their centroids in 50 principal
-#' components, and runs [scDist()] on the cells under every node.
+#' Builds a tree of the cell types, and runs [scDist()] on the pooled cells under each node. This shows whether the
+#' clustering has put the two conditions of one cell type in separate clusters. The tree is made by splitting the
+#' types in two again and again, by k-means on their centroids in 50 principal components.
 #'
-#' Pooling cells averages their effects, so a parent is normally no further than its furthest child.
-#' When a clustering separates the conditions, the parent holds a difference that its children lack.
-#' So a node is flagged when its adjusted p-value is under `fdr`, and each child's distance is missing
-#' or is below both the node's interval and three quarters of its distance. A change in the
-#' proportions of two truly different types looks the same, so judge a flagged node by its markers.
+#' Pooling cells averages their effects, so a node's distance is normally no larger than that of its furthest child.
+#' When a clustering separates the conditions, however, the node shows a difference that its children lack. A node
+#' is therefore flagged when both of these hold:
 #'
-#' @param sco Anything that [as_cell_set()] takes.
+#' * Its adjusted p-value is under `fdr`.
+#' * Each child either has no distance, or has one that is below the node's interval and below three quarters of the
+#'   node's distance.
+#'
+#' A change in the proportions of two truly different types looks the same, so check the markers of a flagged node.
+#'
+#' @param sco The cells, in anything that [as_cell_set()] takes.
 #' @param d The number of principal components, for the published method.
 #' @inheritParams scDist
 #' @inheritParams DistPlot

@@ -1,19 +1,20 @@
 #' Write results as one HTML page
 #'
-#' The page has each result's design, table and plots, every note and warning that came with it, the
-#' versions, and a methods paragraph made from the settings that were used. It is a single file that
-#' opens offline, and needs neither pandoc nor a display to write.
+#' Writes a report with each result's design, table and plots, and every note and warning that came with it. The
+#' report ends with a methods paragraph, written from the settings that were used, and the versions of the software.
+#' It is a single file that opens offline. Writing it needs neither pandoc nor a display.
 #'
-#' The methods say what cellshift did. Add what came before it, such as quality control and
-#' how the labels were made. The page names the samples, so check that before you share it.
+#' The methods paragraph covers only what cellshift did. Add the earlier steps yourself, such as quality control and
+#' how the cells were labelled. The page names the samples, so check it before you share it.
 #'
 #' @param x A result of any analysis, such as [compare_conditions()], [scDist()], [gene_effects()] or
 #'   [fit_classifier()], or a list of them. The list's names become headings.
 #' @param path The file to write.
-#' @param groups,data Clinical groups to compare scores and abundances between, as in
-#'   [plot_scores()]. Without `data`, a column is looked for in the abnormality scores.
-#' @param clusters The rows of a distance's `results` whose genes and samples are plotted. The
-#'   default is the three largest distances, those with a test first.
+#' @param groups,data Clinical groups between which to compare scores and abundances, as in [plot_scores()]. If
+#'   `groups` names a column and `data` is left out, the column must be in a result of [abnormality_scores()] in
+#'   `x`.
+#' @param clusters For a result of [scDist()], the cell types whose genes and samples are plotted, as row names of
+#'   its `results`. The default is the three with the largest distances, preferring those that have a test.
 #' @param title The page's title.
 #' @param overwrite Whether to replace a file that exists.
 #' @return `path`, invisibly. Open it with [utils::browseURL()].

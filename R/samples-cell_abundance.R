@@ -1,12 +1,14 @@
 #' How many cells of each type each sample has
 #'
-#' Every sample gets a row for every type, so a type that a sample lacks counts as zero in a test.
+#' Counts the cells of each type in each sample, and gives their proportions. Every sample gets a row for every
+#' type, so a type that a sample lacks counts as zero in a test.
 #'
 #' Proportions add up to one in each sample. When one type expands, the others therefore shrink,
 #' even if their numbers in the tissue are unchanged.
 #'
-#' @param types A column name, or one label per cell, such as a classifier's predictions. Or a result
-#'   of [cluster_cells()] or [name_clusters()]. Cells with `NA` are left out, of the totals too.
+#' @param types The cells' types: a column name, one label per cell (such as a classifier's predictions), or a
+#'   result of [cluster_cells()] or [name_clusters()]. Cells whose type is `NA` are left out, and do not count
+#'   towards their sample's total.
 #' @inheritParams downsample_cells
 #' @return A data frame with the sample, `cell_type`, `proportion` and `n.cells`.
 #' @seealso [plot_scores()]

@@ -1,33 +1,35 @@
 #' How much of the scores is due to batches
 #'
-#' The abnormality and individuality scores take a batch effect for biology. This measures how far
-#' they follow the batches, and warns when batch and clinical group cannot be told apart.
+#' The abnormality and individuality scores cannot tell a batch effect from a biological difference. This function
+#' measures how closely the scores follow the batches, and warns when batch and clinical group cannot be told apart.
 #'
 #' @details
-#' Each score is fitted by least squares over the samples, on the log scale if all its values are
-#' positive. Batch enters last, after `groups` and `donors`.
+#' Each score is fitted by least squares over the samples, on the log scale if all its values are positive. Batch is
+#' added to the model after `groups` and `donors`, so it is tested only on the variation that those do not explain.
 #'
-#' Batches can also raise every sample's individuality alike, by keeping the other batches' cells
-#' away. That leaves no difference between batches, so `inflation` measures it from the similarities
-#' instead: it is how much more alike two samples are for sharing a batch, given whether they share a
-#' group and a donor, turned into a factor on the score.
+#' A batch effect can also raise the individuality of all samples at once, because it keeps cells of different
+#' batches from being neighbours. The batches then do not differ in their scores, so the fit above misses it.
+#' `inflation` measures this from the similarities between samples instead. It finds how much more alike two samples
+#' are when they share a batch, after allowing for whether they share a group or a donor. It then converts that into
+#' the factor by which the scores are raised.
 #'
 #' There is a warning when batch accounts for over 80% of some contrast between the groups.
 #'
-#' @param scores A result of [abnormality_scores()] or [individuality()], a data frame whose first
-#'   column names the samples and whose first numeric one is the score, or a list of these.
-#' @param batches,groups,donors Each a column of `data` or of `scores`, or a vector named by sample.
-#'   Give `donors` when some were measured in several batches.
+#' @param scores A result of [abnormality_scores()] or [individuality()], a data frame, or a list of these. In a
+#'   data frame, the first column names the samples, and the first numeric column after it is the score.
+#' @param batches,groups,donors The batch, clinical group and donor of each sample. Each is the name of a column of
+#'   `data` or of `scores`, or a vector named by sample. Give `donors` when some donors were measured in several
+#'   batches.
 #' @inheritParams plot_scores
-#' @return A `cellshift_batches`: a list with `overlap`, the largest share of a contrast between
-#'   `groups` that batch accounts for, and `table`, which has for each score:
-#' * `share`: the share of its variance between samples that batch alone accounts for, and `chance`,
-#'   what that is on average with no batch effect.
-#' * `share.beyond`: the share that batch adds to `groups` and `donors`, and its `p.val` by an F test.
-#' * `ratio`: of the `highest` batch's scores to the `lowest` one's, for the same group and donor.
-#' * `inflation`: how many times higher individuality is than if the batches were alike.
+#' @return A list of class `cellshift_batches`. Its `overlap` is the largest share of a contrast between `groups`
+#'   that batch accounts for. Its `table` has a row for each score, with these columns:
+#' * `share` is the share of the score's variance between samples that batch alone accounts for. `chance` is the
+#'   share to be expected with no batch effect.
+#' * `share.beyond` is the share that batch accounts for beyond `groups` and `donors`, and `p.val` is its F test.
+#' * `ratio` is the scores of the `highest` batch divided by those of the `lowest`, for the same group and donor.
+#' * `inflation` is how many times higher individuality is than it would be with no batch effect.
 #'
-#' What the design cannot separate from the groups or donors is `NA`.
+#' A value is `NA` if the design cannot separate batch from the groups or donors.
 #' @examples
 #' set.seed(1)
 #' cohort <- simulate_cytometry(healthy = 6, tumours = 6, cells = 200)

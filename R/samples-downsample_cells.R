@@ -1,16 +1,16 @@
 #' Draw a subsample of each sample's cells
 #'
-#' Cells are drawn at random without replacement, and stay in their order. Nothing is read from a
-#' `cell_set`'s files.
+#' Cells are drawn at random without replacement, and keep their original order. If `x` is a `cell_set` whose values
+#' are in files, those files are not read.
 #'
 #' @param x A matrix or data frame of cells × markers, or a SingleCellExperiment, a Seurat object or
 #'   a `cell_set`.
 #' @param samples A column name, or one value per cell. Cells with `NA` are left out.
-#' @param cells_per_sample How many to draw from a sample.
+#' @param cells_per_sample How many cells to draw from each sample.
 #' @param method What to do about samples of unequal sizes:
-#' * `"capped"`: a sample with fewer than `cells_per_sample` gives all its cells.
-#' * `"equal"`: every sample gives as many, so no more than the smallest has.
-#' * `"proportional"`: each gives the same share of its cells, for `cells_per_sample` on average.
+#' * `"capped"`: a sample with fewer than `cells_per_sample` cells gives all of them.
+#' * `"equal"`: every sample gives the same number, which is at most the size of the smallest sample.
+#' * `"proportional"`: every sample gives the same share of its cells, so that the average is `cells_per_sample`.
 #' @param index Whether to give the positions of the cells drawn, in place of the cells.
 #' @return `x` with only the cells drawn, or their positions.
 #' @seealso [cluster_cells()]

@@ -1,46 +1,57 @@
 #' Where cells changed in number, with no cell types
 #'
-#' Finds the states that are more or less common in one condition, whether or not any annotation shows them.
-#' It takes the designs of [scDist()], and has the same replicates.
+#' Finds the cell states that are more or less common in one condition, whether or not any annotation shows them. It
+#' takes the same designs as [scDist()], and uses the same replicates, which are usually the donors.
 #'
 #' @details
-#' A few hundred centres are spread among the cells, each with neighbourhoods of several sizes. The replicates are
-#' ranked by their share of cells in each, and by their excess there over the surroundings. The p-values come from
-#' shuffling the condition among the replicates, so they need at least 3 + 4 donors, or 6 pairs.
+#' A few hundred centres are spread among the cells. Around each centre are neighbourhoods of several sizes, each
+#' made of the cells nearest to it. In every neighbourhood, the replicates are ranked in two ways: by the share of
+#' their cells that lies there, and by how far that exceeds what the surrounding cells would suggest. The test asks
+#' whether these ranks follow the condition.
 #'
-#' A share is relative: where one large state grows, all the others shrink. With `clusters`, shares are those of
-#' each type's own cells, so a change in a type's number is not a local effect.
+#' The p-values come from shuffling the condition among the replicates. So the test needs at least three donors in
+#' one condition and four in the other, or six pairs.
 #'
-#' Shallow cells lie elsewhere in an embedding than deep ones. So if `x` has counts whose depth differs between the
-#' conditions, components are found afresh from counts thinned to equal depth, unless you gave `embedding`.
+#' Shares are relative: when one large state grows, the shares of all the others shrink. With `clusters`, shares are
+#' taken within each cell type, so a change in the size of a whole type does not count as a local effect.
 #'
-#' A column that differs from cell to cell, such as pseudotime, is cut at its quartiles, and each part is taken
-#' at its mean.
+#' Cells with few counts lie in other parts of an embedding than deeply sequenced cells do. So if `x` holds counts,
+#' and the conditions differ in sequencing depth, counts are removed at random until the depths are equal. New
+#' principal components are then computed from these thinned counts. If you gave `embedding`, it is kept, and there
+#' is a warning.
+#'
+#' If the tested column is a number that differs from cell to cell, such as pseudotime, it is cut at its quartiles.
+#' Each cell is then given the mean value of its quarter.
 #'
 #' @param x Cells in anything that [as_cell_set()] takes, or a matrix of cells × coordinates.
 #' @param clusters Cell types to look within: a column name, or one value per cell. The default is to look at all
 #'   cells together.
-#' @param embedding The name of one of the container's embeddings, or a matrix of cells × coordinates. The default
-#'   is a Seurat or SingleCellExperiment object's integrated embedding, else its principal components. Without
-#'   those, up to 60 markers are used as they are, and anything else is reduced to `d` components.
+#' @param embedding The space in which neighbours are found: the name of one of the embeddings in `x`, or a matrix
+#'   of cells × coordinates. For a Seurat or SingleCellExperiment object, the default is its integrated embedding,
+#'   or its principal components if it has none. Otherwise, up to 60 markers are used without any reduction, and
+#'   counts or larger panels are reduced to `d` principal components.
 #' @param fdr The false discovery rate at which cells are joined into changed regions.
 #' @param d The number of principal components, if they have to be found.
-#' @param centres The number of centres of neighbourhoods in each type. The default is one for 10 cells up to 300,
-#'   and 600 from 100,000 cells. More of them follow a state's outline more closely, and take longer.
+#' @param centres The number of centres in each type. The default is one for every 10 cells, up to 300, or 600 for
+#'   100,000 cells or more. More centres follow the outline of a state more closely, but take longer.
 #' @param draws The number of shuffles. No p-value is under `1 / (draws + 1)`.
-#' @param contrasts `"reference"` compares each level with the first, and `"pairs"` all pairs of levels.
-#'   `"overall"` gives each cell its clearest pair, and corrects for the choice.
+#' @param contrasts `"reference"` compares each level with the reference level, and `"pairs"` compares every two
+#'   levels. `"overall"` gives each cell the pair of levels with its smallest adjusted p-value, and corrects that
+#'   value for the choice.
 #' @inheritParams scDist
 #' @return A list of class `cellshift_local`. `as.data.frame()` gives its `cells`, and `tidy()` its `regions`.
 #'
 #' * `p.val` is the p-value for any difference at all, over all types and contrasts.
-#' * `cells` has a row for each cell, in their order. `estimate` is the log2 fold change in the share of cells near
-#'   it, `p.adj` the least false discovery rate at which it is called, and `region` its changed region. With
-#'   several contrasts, each has such columns, whose names end in the contrast's.
-#' * `regions` has each changed region's `cluster`, `contrast`, `n.cells`, `estimate`, least `p.adj` and leading
+#' * `cells` has a row for each cell, in the order of `x`. `estimate` is the log2 fold change in the share of cells
+#'   near it. `p.adj` is the lowest false discovery rate at which the cell counts as changed. `region` is the number
+#'   of its changed region, or `NA`. With several contrasts, each has its own three columns, whose names end in the
+#'   name of the contrast.
+#' * `regions` has a row for each changed region, which is a connected group of cells that changed in the same
+#'   direction. It gives the region's `cluster`, `contrast`, `n.cells`, `estimate`, smallest `p.adj` and leading
 #'   `markers`.
-#' * `markers` has the ten features that set each region apart from the rest of its type. `estimate` is a log2 ratio
-#'   of counts, or a difference, and `score` is that in standard deviations between cells. They are no test.
+#' * `markers` has the ten features that best set each region apart from the rest of its type. `estimate` is the
+#'   log2 ratio for counts, and the difference for other values. `score` is the difference divided by the standard
+#'   deviation between cells. These describe the region, and are not a test.
 #' * `tests` has a row for each type and contrast, with its own `p.val`, `p.adj` and `note`.
 #' @seealso [plot.cellshift_local()], [abundance_effects()]
 #' @examples

@@ -1,21 +1,25 @@
 #' Compare scores of samples between conditions
 #'
-#' Tests any number that belongs to a sample, such as its abnormality, its individuality or a signature's
-#' score. It takes the designs of [scDist()] and has the same replicates, so the samples of one donor are
-#' never counted as independent. Two arms get Welch's t test, and pairs get the paired t test.
+#' Tests whether a number that belongs to each sample differs between conditions. It may be the sample's
+#' abnormality, its individuality, a signature's score or any other measure. The function takes the same designs as
+#' [scDist()] and uses the same replicates, so samples that are known to come from one donor are not counted as
+#' independent. Two independent groups are compared by Welch's t test, and pairs by the paired t test.
 #'
 #' @param scores A result of [abnormality_scores()] or [individuality()], scores named by sample, or any
 #'   data frame whose first column names the samples.
 #' @param fixed.effects As in [scDist()]: columns of `scores` or of `data`, or a formula.
 #' @param random.effects As in [scDist()]. If it is left out, the samples are the replicates, unless a column
 #'   with a name like `donor` or `patient` shows that some belong together.
-#' @param data A table of samples or of cells, or a container, that has the samples' column.
-#' @param score The columns to test. The default is every numeric one that is a score.
-#' @param by Columns of `scores` that divide it into separate tests. The default is any of `cell_type`,
-#'   `cluster` and `marker` that it has.
+#' @param data Where to find columns that `scores` lacks: a table of samples or of cells, or an object such as a
+#'   Seurat object or a `cell_set`. It must also have the column that names the samples.
+#' @param score The columns of `scores` to test. The default is every numeric column, except those of the design and
+#'   those that are not scores, such as `n.cells` and `p.val`.
+#' @param by Columns of `scores` that divide its rows into groups, each of which is tested separately. The default
+#'   is whichever of `cell_type`, `cluster` and `marker` it has.
 #' @inheritParams scDist
-#' @return A data frame with a row for each score and contrast: the difference as `estimate`, its 95% interval
-#'   from `low` to `high`, `p.val`, `p.adj` over all rows, `n.samples` and a `note`.
+#' @return A data frame with a row for each score and contrast. `estimate` is the difference between the conditions,
+#'   and `low` and `high` are its 95% interval. `p.adj` is `p.val` adjusted over all rows. `n.samples` counts each
+#'   replicate once in each condition, and `note` says why a value is missing.
 #' @seealso [plot_scores()], [abundance_effects()]
 #' @examples
 #' scores <- data.frame(sample = 1:12, donor = 1:6, visit = rep(c("before", "after"), each = 6))

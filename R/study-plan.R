@@ -1,39 +1,45 @@
 #' How many donors the next study needs
 #'
-#' From a pilot, predicts the power of [scDist()], [abundance_effects()] and [gene_effects()] in each cell type,
-#' at `n` donors an arm.
+#' Uses a pilot study to predict the power of [scDist()], [abundance_effects()] and [gene_effects()] in each cell
+#' type, for a study with `n` donors in each arm. Power is the chance that a test finds an effect that is really
+#' there.
 #'
 #' @details
-#' The pilot shows how much donors differ, and how much noise comes from having few cells. The planned study
-#' has two equal arms of such donors, or `n` pairs if most of the pilot is paired. Covariates are adjusted for as
-#' in the pilot. Of several contrasts, the first is planned for: `ref_level` chooses its reference.
+#' The pilot shows how much donors differ, and how much noise comes from having few cells. The planned study has two
+#' arms (conditions) with `n` donors in each, who are like the pilot's donors. If most of the pilot's donors are in
+#' both conditions, it has `n` pairs instead. Covariates are adjusted for as in the pilot. If the pilot has more
+#' than two conditions, the plan is for the first contrast, and `ref_level` chooses its reference.
 #'
-#' The effect is the one that you state, in `effect` for expression and `abundance` for numbers of cells. If you
-#' state neither, it is the pilot's own, less what noise adds to it. A small pilot says much more about the noise
-#' than about the effect, so state the smallest effect that would matter if you can. A pilot of controls alone
-#' will then do: leave `fixed.effects` out.
+#' You can state the effect to plan for: `effect` is a change in expression, and `abundance` is a change in the
+#' number of cells. If you state neither, the plan uses the effect seen in the pilot, reduced by the part that noise
+#' would explain.
 #'
-#' @param pilot Cells in anything that [as_cell_set()] takes, a [pseudobulk()], or for abundance alone a matrix of
-#'   counts of types × samples.
-#' @param meta.data A data frame with a row for each cell, or for each sample of a matrix of counts. Leave it
-#'   out to use the container's.
+#' A small pilot says much more about the noise than about the effect. So, if you can, state the smallest effect
+#' that would matter. A pilot of controls alone is then enough, and you can leave `fixed.effects` out.
+#'
+#' @param pilot The pilot's cells, in anything that [as_cell_set()] takes, or a [pseudobulk()]. To plan for
+#'   abundance alone, it may be a matrix of cell counts, with a row for each type and a column for each sample.
+#' @param meta.data A data frame with a row for each cell, or for each sample if `pilot` is a matrix of cell counts.
+#'   Leave it out to use the metadata stored in `pilot`.
 #' @param fixed.effects Column names. The first holds the conditions, and the rest are adjusted for.
 #' @param n The numbers of donors in each arm, or of pairs.
-#' @param fraction The cells of each donor, as multiples of the pilot's. It may be over one.
-#' @param effect The log2 fold change of each changed gene, up or down, or the difference for values that are
-#'   not counts. With names, it gives each of those genes its own change.
-#' @param changed How many genes change by `effect`. They are any of those with 0.05 counts a cell or more. The
-#'   default is 100, or a tenth of the features if that is fewer.
-#' @param abundance The log2 fold change in a type's number of cells, while the other types stand still.
-#' @param level The p-value that the distance or abundance must be under, and the false discovery rate for genes.
-#'   To allow for testing many types, divide it by their number.
+#' @param fraction How many cells each donor will give, as multiples of the number in the pilot. For example,
+#'   `c(0.5, 2)` plans for half as many and for twice as many.
+#' @param effect The size of the change in each changed gene, up or down. It is a log2 fold change for counts, and a
+#'   difference for other values. A vector named by gene gives each of those genes its own change.
+#' @param changed How many genes change by `effect`. They are taken to be a random choice among the genes with a
+#'   mean of at least 0.05 counts per cell. The default is 100, or a tenth of the features if that is fewer.
+#' @param abundance The log2 fold change in the number of cells of one type, while the other types do not change.
+#' @param level The significance level. It is the p-value that the distance or the abundance must be under, and the
+#'   false discovery rate for genes. To allow for testing many cell types, divide it by their number.
 #' @inheritParams scDist
 #' @return A data frame with a row for each `cluster`, `outcome`, `fraction` and `n`. For the outcomes
 #'   `"distance"` and `"abundance"`, `power` is the chance of a p-value under `level`. For `"genes"`, it is the
 #'   expected share of the changed genes that are found. `note` says why a power is missing.
 #'
-#' `summary()` gives the table of the printout: the smallest of `n` that has 80% power, and the power at the
-#' pilot's size, with twice its donors, and with twice its cells.
+#' `summary()` gives the table that is printed. Its `n` is the smallest of the given sizes that reaches 80% power.
+#' `power` is the power at the pilot's size, `twice.donors` the power with twice as many donors, and `twice.cells`
+#' the power with twice as many cells. `more` says whether more cells or only more donors would help.
 #' @seealso [plot.cellshift_plan()]
 #' @examples
 #' set.seed(1)

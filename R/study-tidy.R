@@ -1,12 +1,13 @@
 #' Results as plain tables
 #'
-#' `tidy()` gives any result as a plain data frame, whose column names survive a CSV file. A cell type is
-#' `cluster`, an effect is `estimate` with `low` and `high`, and a test is `p.val` and `p.adj`.
+#' `tidy()` gives a result as a plain data frame, with column names that stay the same when it is written to a CSV
+#' file and read back. The names are the same across results: `cluster` is the cell type, `estimate` is the effect,
+#' `low` and `high` are its interval, and `p.val` and `p.adj` are its test.
 #'
 #' @param x A result of this package.
 #' @param ... Not used.
-#' @return A data frame. For [compare_conditions()] it stacks the tests of all parts, with a column `analysis`
-#'   that says which each row is from, and a column `feature` for its gene or gene set.
+#' @return A data frame. For a result of [compare_conditions()], it holds the tests of all the parts, one below
+#'   another. The column `analysis` says which part each row comes from, and `feature` names its gene or gene set.
 #' @examples
 #' sim <- simData(nct = 3, N1 = 4, N2 = 4, G = 100, nn = 10)
 #' tidy(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))
