@@ -1,7 +1,9 @@
-# The contrasts of the tested term.
+# A contrast is one comparison of the tested term, such as treated against control.
 
-# As describe_contrasts(), with the `coding` (the position of the reference level) and the `coefficient`
-# under it that give each. `wanted` is "reference", or "pairs" or "overall" for every pair of levels.
+# Returns the table of describe_contrasts() with two more columns, which say how to fit each contrast. `coding` is
+# the position of the level that must be the reference, and `coefficient` is the coefficient that then gives the
+# contrast. `wanted` is "reference" to compare each level with the first, or "pairs" or "overall" to compare every
+# two levels.
 wanted_contrasts <- function(tested, variables, wanted) {
   levels <- levels(variables[[tested[1]]])
   if (wanted != "reference" && (length(tested) > 1 || is.null(levels))) {
@@ -25,8 +27,9 @@ wanted_contrasts <- function(tested, variables, wanted) {
   }
 }
 
-# One row for each of `keys`, from a table with a row for each pair of levels: that of the pair with the
-# smallest p-value, whose `p.val` becomes Simes's combination of them all. It tests whether any levels differ.
+# Tests whether any levels differ. `table` has a row for each pair of levels, within each combination of `keys`.
+# Only the pair with the smallest p-value is kept for each combination, and its `p.val` is replaced by Simes's
+# combination of all the pairs' p-values.
 overall_rows <- function(table, keys) {
   group <- combine_codes(keys)
   order <- order(group, table$p.val)
@@ -38,8 +41,8 @@ overall_rows <- function(table, keys) {
   table
 }
 
-# A row per contrast: its short `name`, a `label` that gives its direction, its `reference` level,
-# and what a `positive` and a `negative` effect mean.
+# Returns a row for each contrast, with its short `name`, a `label` that gives its direction, its `reference` level,
+# and the words for a `positive` and a `negative` effect.
 describe_contrasts <- function(levels, variables) {
   parts <- lapply(colnames(levels), function(column) {
     all <- levels(variables[[column]])

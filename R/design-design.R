@@ -1,4 +1,8 @@
-# A design says what is compared with what, and in which samples. It is made from metadata alone.
+# A design says what is compared with what, and in which samples. It is made from the metadata alone.
+#
+# A "term" is a vector of column names: one name, or several for an interaction or a nesting. "Codes" number the
+# distinct values of something from 1. A "unit" is one replicate in one condition, so a paired donor has two.
+# docs/designs.md explains replicates and blocks.
 
 # The fields of a design. Those marked * have a value for each kept cell.
 design_fields <- c(
@@ -31,8 +35,8 @@ design_fields <- c(
   "varying" # the columns and blocks that vary within units
 )
 
-# `meta` has a row for each cell, or for each other `noun`, and `types` is each one's type. `asked` is
-# from design_request().
+# Builds a design. `meta` has a row for each cell, or for each of whatever `noun` names, such as samples. `types`
+# gives the cell type of each row, and `asked` comes from design_request().
 new_design <- function(meta, types, asked, noun = "cell") {
   fixed <- fixed_terms(asked$fixed.effects, meta)
   references <- reference_levels(asked$ref_level, fixed)
@@ -94,7 +98,8 @@ cell_types <- function(cells, clusters) {
   )
 }
 
-# The random term with most levels holds the samples. A term that spans conditions pairs them.
+# The samples are the levels of the random term that has the most levels. A term pairs the samples if any of its
+# levels occurs in more than one condition.
 describe_samples <- function(random, random_terms, labels, condition) {
   if (length(random) == 0) {
     return(list())
@@ -126,14 +131,14 @@ complete_cells <- function(columns, noun = "cell") {
   which(!missing)
 }
 
-# The tested columns, and the factors that interact with them, tell conditions apart.
+# The columns that define the conditions: the tested columns, and any factors that interact with them.
 condition_columns <- function(fixed, variables) {
   tested <- fixed[[length(fixed)]]
   partners <- unlist(Filter(function(term) any(term %in% tested), fixed))
   union(tested, Filter(function(name) is.factor(variables[[name]]), partners))
 }
 
-# The model as lme4 would write it, built from names so that none is ever parsed.
+# Returns the model as an lme4 formula. It is built from symbols, so that no column name is parsed as R code.
 design_formula <- function(design) {
   join <- function(operator, parts) Reduce(function(a, b) call(operator, a, b), parts)
   as_call <- function(term) join(":", lapply(term, as.name))
@@ -143,7 +148,8 @@ design_formula <- function(design) {
   stats::as.formula(call("~", quote(y), right), env = globalenv())
 }
 
-# `method` is as in new_study().
+# Stops or warns if the design does not suit `method`, which is as in new_study(). `left_out` says whether the user
+# left out `random.effects`.
 check_replicates <- function(design, cells, method, left_out) {
   if (method != "published" && left_out) {
     refuse_ignored_samples(names(cell_data(cells)))
@@ -163,14 +169,15 @@ check_replicates <- function(design, cells, method, left_out) {
   }
 }
 
-# An effect that is part of an interaction is measured where its partners are at their reference.
+# If the tested term is also part of an interaction, its effect is measured with the other columns of that
+# interaction at their reference level, or at zero for a number. Returns those values, named by column.
 held_at <- function(design) {
   wider <- Filter(function(term) all(design$tested %in% term), design$fixed)
   partners <- design$variables[setdiff(unlist(wider), design$tested)]
   vapply(partners, function(values) levels(values)[1] %||% "0", "")
 }
 
-# What a result records of its design.
+# The summary of the design that is stored in a result, for its printout and report.
 describe_design <- function(design) {
   list(
     tested = term_label(design$tested),

@@ -1,13 +1,13 @@
 # Fixed effects: from column names to terms, and from terms to a model matrix.
 # Nothing is parsed as R code, so any column name works.
 
-# Each term is a vector of column names. The tested one is last, after all that it is adjusted for.
+# Returns the terms, each a vector of column names. The tested term comes last, after those that it is adjusted for.
 fixed_terms <- function(fixed.effects, meta) {
   if (!is.character(fixed.effects) || length(fixed.effects) == 0 || anyNA(fixed.effects)) {
     fail("{.arg fixed.effects} must name one or more columns, not {describe(fixed.effects)}.")
   }
   given <- lapply(fixed.effects, split_term, "[:*]", meta)
-  # An interaction brings its main effects, or it would absorb them.
+  # The main effects of an interaction are added too. Otherwise the interaction would absorb them.
   terms <- unlist(lapply(given, subsets), recursive = FALSE)
   terms <- c(given[1], terms[order(lengths(terms))])
   terms <- terms[!duplicated(lapply(terms, sort))]
@@ -58,7 +58,8 @@ check_fixed_effects <- function(terms, variables) {
   }
 }
 
-# A row for each coefficient of a term: the level that each column takes in it, or 1 for a number.
+# Returns a matrix with a row for each coefficient of a term, and a column for each of the term's variables. An
+# entry is the level that the variable has in that coefficient, or 1 if the variable is numeric.
 term_levels <- function(term, variables) {
   others <- lapply(variables[term], function(values) {
     if (is.factor(values)) seq_len(nlevels(values))[-1] else 1L
@@ -66,7 +67,7 @@ term_levels <- function(term, variables) {
   as.matrix(expand.grid(others, KEEP.OUT.ATTRS = FALSE))
 }
 
-# The term's columns under treatment coding.
+# The term's columns of the model matrix, under treatment coding. `levels` comes from term_levels().
 term_columns <- function(levels, variables) {
   columns <- matrix(1, length(variables[[1]]), nrow(levels))
   for (name in colnames(levels)) {

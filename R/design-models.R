@@ -1,14 +1,16 @@
-# What one cell type's cells can support of the model. The rest is left out, with the reason.
+# Finds which parts of the model can be fitted to the cells of one type. The other parts are left out, with a note
+# that says why.
 
-# A model of which nothing is estimable yet. For each contrast, a model says whether it is `estimable`
-# and `testable`, with its `notes`.
+# A model in which no contrast can be estimated yet. For each contrast, a model says whether it is `estimable` and
+# `testable`, and holds its `notes`.
 blank_model <- function(design, cells, samples, min_cells) {
   note <- if (cells < max(min_cells, 2)) sprintf("too few cells: %d of the %d needed", cells, max(min_cells, 2))
   none <- logical(nrow(design$contrasts))
   list(n_cells = cells, n_samples = samples, estimable = none, testable = none, notes = rep(list(note), length(none)))
 }
 
-# The published mixed model, fitted as given. Rust fits its `fixed`, `tested` and `random`.
+# Prepares the published mixed model for one type, with the terms that the user gave. Rust fits it from the fields
+# `fixed` (the model matrix), `tested` (the columns of interest) and `random` (the codes of each random term).
 mixed_model <- function(members, design, min_cells) {
   samples <- if (is.null(design$samples)) {
     NA_integer_
@@ -52,10 +54,11 @@ mixed_model <- function(members, design, min_cells) {
   model
 }
 
-# Drops the columns that repeat earlier ones, and finds the contrasts that are still determined.
-# `design` has the `fixed` terms, with their `coefficients`, and `blocks` has each one's columns.
+# Drops the columns of the model matrix that are linear combinations of earlier ones, and finds the contrasts that
+# can still be estimated. `design` has the `fixed` terms and their `coefficients`. Here `blocks` is a list that
+# holds each term's columns.
 reduce_model <- function(design, blocks, intercept, variables) {
-  # Without its offset, a number such as 20230104 is not taken for a constant.
+  # The first row is subtracted, so that a large number such as the date 20230104 is not mistaken for a constant.
   full <- do.call(cbind, c(list(intercept), lapply(blocks, function(block) block - outer(intercept, block[1, ]))))
   term_of <- c(0, rep(seq_along(blocks), vapply(blocks, ncol, 0L)))
   tested <- which(term_of == length(blocks))
@@ -92,7 +95,7 @@ reduce_model <- function(design, blocks, intercept, variables) {
       paste(name, "dropped: constant in this type")
     }
   }
-  # Blocks often lack levels in a type, which is not worth a note.
+  # The first terms are sites, lanes and the like. A type often lacks some of their levels, which needs no note.
   covariate_notes <- unlist(lapply(
     setdiff(seq_len(length(blocks) - 1), seq_len(design$block_count %||% 0)),
     covariate_note
@@ -111,7 +114,8 @@ reduce_model <- function(design, blocks, intercept, variables) {
   )
 }
 
-# Which columns of `design` it takes to make up each column of `made`.
+# Returns a logical matrix that marks which columns of `model` are needed to make up each column of `made`.
+# `decomposition` is the QR decomposition of `model`.
 involves <- function(decomposition, model, made) {
   if (ncol(made) == 0) {
     return(matrix(FALSE, ncol(model), 0))
@@ -144,8 +148,8 @@ why_not_estimable <- function(design, variables, contrast, tied_terms) {
   )
 }
 
-# NULL for a random term whose variance can be estimated. Otherwise the fixed effects already
-# cover it, and `absorbs` marks the contrasts that are among them.
+# Returns NULL if the variance of a random term can be estimated. It cannot if the fixed effects already account for
+# the term. The result is then a list, whose `absorbs` marks the contrasts that are confounded with the term.
 overlap_with_fixed <- function(codes, reduced) {
   if (max(codes) > ncol(reduced$fixed)) {
     return(NULL)

@@ -1,16 +1,20 @@
-# What the cells of one type are reduced to before conditions are compared.
+# Reduces the cells of one type to a few observations, before the conditions are compared.
 #
-# A unit is one replicate in one condition. The observations are each unit's mean, and then a slope for
-# each way in which the design varies within units. Together they hold all that the cells say of its effects.
+# A unit is one replicate in one condition. The first observations are the means of the units. If a column of the
+# design varies within units, slopes along that column follow. A tested column such as pseudotime gives each unit
+# its own slope. A covariate gives "shared" slopes, which are fitted over all units together. The means and slopes
+# hold all the information that the cells have about the effects in the design.
 
-# `members` are rows of the design, each a cell or a sample's sum of cells. Each has a `weight` (its
-# counts, or its cells), a number of `cells`, and a `sampling` variance relative to that of one cell.
-# Without `with_slopes`, a covariate that varies within units is taken at its mean. Returns:
-#   unit_of_member, first, cells   each member's unit; each unit's first row of the design, and its cells
-#   size, sampling, unit           by observation: see the Rust struct Observations. A shared slope has no unit
-#   slopes                         for each slope, its members (`at`) and the `weight` of their sums
-#   between                        by shared slope, how many times the variance between samples it holds
-#   rows, average(values)          the rows of the design that average() needs, to give values by observation
+# `members` are rows of the design. Each is a cell, or the sum of one sample's cells. Each has a `weight` (its total
+# counts, or its number of cells), a number of `cells`, and a `sampling` variance relative to that of one cell. If
+# `with_slopes` is FALSE, a covariate that varies within a unit is replaced by its mean there. Returns:
+#   unit_of_member    the unit of each member
+#   first, cells      for each unit, its first row of the design and its number of cells
+#   size, sampling    for each observation, as in the Rust struct Observations
+#   unit              the unit of each observation, or NA for a shared slope
+#   slopes            for each slope, the members that it uses (`at`) and the `weight` of each one's sum
+#   between           for each shared slope, the multiple of the variance between samples that it contains
+#   rows, average     average(values) turns values for these `rows` of the design into values for the observations
 type_observations <- function(design, members, weight, cells, sampling, with_slopes = TRUE) {
   unit <- combine_codes(list(design$unit[members]))
   first <- members[first_of_each(unit)]
@@ -49,7 +53,7 @@ type_observations <- function(design, members, weight, cells, sampling, with_slo
     slopes <- lapply(unname(split(seq_along(unit), unit)[sloped]), function(at) list(at = at, weight = share[at]))
     found$unit <- c(found$unit, sloped)
   }
-  # What is left of a column that is constant within units is rounding.
+  # A column that is constant within units leaves only rounding error here, which must not count as variation.
   varies <- colSums(left^2) > 1e-14 * colSums(sweep(columns, 2, columns[1, ])^2) &
     colSums(left^2) > 1e-26 * colSums(columns^2)
   decomposition <- qr(sqrt(weight) * left[, varies, drop = FALSE])
@@ -88,13 +92,14 @@ model_terms <- function(design, variables) {
   )
 }
 
-# Each term's columns, for some rows of the design.
+# Returns each term's columns of the model matrix, for the given `rows` of the design.
 model_blocks <- function(terms, rows, design) {
   variables <- lapply(terms$variables, `[`, rows)
   require_room(3, length(rows), sum(vapply(terms$coefficients, nrow, 0L)))
   blocks <- lapply(terms$coefficients, term_columns, variables)
   for (at in seq_len(terms$block_count)) {
-    # Lanes that each hold one condition can show only how they differ from the others of that condition.
+    # If each lane (or other block) holds only one condition, the lanes would absorb the effect of the condition. So
+    # their columns are centred within each condition, and measure only how its lanes differ from each other.
     condition <- combine_codes(list(design$condition[rows]))
     if (lies_within(combine_codes(variables[terms$fixed[[at]]]), condition)) {
       blocks[[at]] <- blocks[[at]] - (rowsum(blocks[[at]], condition) / tabulate(condition))[condition, , drop = FALSE]

@@ -1,4 +1,4 @@
-# What every comparison says of its design and values.
+# Prints the parts that all comparisons share: the design, the kind of values, and the table of effects.
 
 analysis_fields <- function(analysis, results) {
   held <- paste0(", where `", names(analysis$held_at), "` is ", analysis$held_at, collapse = "", recycle0 = TRUE)
@@ -21,7 +21,7 @@ describe_dropped <- function(analysis) {
   toString(paste(analysis$dropped, c("with missing metadata", "with no counts"))[analysis$dropped > 0])
 }
 
-# For a mixed model, which is fitted as given.
+# Describes the replicates of the published mixed model, which uses the random terms that the user gave.
 describe_random_terms <- function(analysis) {
   if (length(analysis$random) == 0) {
     return("cells. The result describes these cells, and not a population")
@@ -49,7 +49,7 @@ describe_discoveries <- function(results) {
   )
 }
 
-# A result that is a table. `...` are further attributes.
+# Makes a data frame into a result that records its `analysis`. `...` are further attributes.
 result_table <- function(table, class, analysis, ...) {
   structure(
     table,
@@ -80,7 +80,8 @@ as.data.frame.cellshift_table <- function(x, row.names = NULL, optional = FALSE,
   )
 }
 
-# Prints a whole result table as its design and its `n` clearest rows, and a part of one as any data frame.
+# Prints a result table as its design, followed by the `n` rows with the smallest p-values. A table that has been
+# subsetted or reordered prints as a plain data frame.
 print_effects <- function(x, title, columns, n, ...) {
   if (!is_whole_result(x, c(columns, "p.val", "p.adj"))) {
     print(as.data.frame(x), ...)
@@ -104,7 +105,7 @@ print_effects <- function(x, title, columns, n, ...) {
   invisible(x)
 }
 
-# Some rows and columns of a result as text, without a contrast that they all share.
+# Formats some rows and columns of a result as text. The contrast is left out if the result has only one.
 format_effects <- function(x, rows, columns) {
   columns <- setdiff(columns, if (length(unique(x$contrast)) == 1) "contrast")
   as_text <- function(name) {
@@ -120,7 +121,7 @@ format_effects <- function(x, rows, columns) {
   list2DF(sapply(columns, as_text, simplify = FALSE))
 }
 
-# A table that has no design of its own to print, but that tidy() knows.
+# Gives a table the class that tidy() needs, for results that have no design to print.
 as_result <- function(table) {
   `class<-`(table, c("cellshift_table", "data.frame"))
 }

@@ -1,6 +1,7 @@
 # Random effects: from column names to terms.
 
-# The calibrated method's time grows with the cube of the units in a cell type.
+# The most units (replicates, counted once in each condition) that a cell type may have. The calibrated method's
+# time grows with the cube of their number.
 most_units <- 2500
 
 # Each term is a vector of column names: "a:b" is one term, and "a/b" is "a" and "a:b".
@@ -13,12 +14,13 @@ random_terms <- function(random.effects, meta, tested) {
     lapply(seq_along(nested), function(depth) unique(unlist(nested[seq_len(depth)])))
   }
   terms <- unlist(lapply(random.effects, expand), recursive = FALSE)
-  # In "condition/sample" the condition only says where the samples lie.
+  # In "condition/sample", the condition only says that the samples are nested in it. It is not a random term
+  # itself.
   is_nest <- function(term) all(term %in% tested) && length(terms) > 1
   Filter(Negate(is_nest), as.list(terms[!duplicated(lapply(terms, sort))]))
 }
 
-# Leaving the samples out is nearly always a slip, and no look at the metadata can rule that out.
+# Leaving out `random.effects` is nearly always a mistake, and the metadata cannot show when it is not.
 refuse_ignored_samples <- function(columns) {
   fail(
     c(

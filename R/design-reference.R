@@ -44,7 +44,7 @@ reference_words <- c(
   "ref"
 )
 
-# `level` is the user's choice, or NULL.
+# Makes `level` the first level of a factor. If it is NULL, the default reference is used.
 with_reference <- function(values, level, name) {
   if (!is.factor(values)) {
     return(values)
@@ -59,19 +59,22 @@ with_reference <- function(values, level, name) {
   stats::relevel(values, level)
 }
 
-# The level that is called control or the like, unless somebody has put the levels in an order of their own.
+# Returns the level that is called control or the like, or else the first. Levels that are not in alphabetical order
+# were put in that order on purpose, so their first is always kept.
 default_reference <- function(levels) {
   is_sorted <- function(keys) !is.unsorted(order(keys, method = "radix"))
   lower <- tolower(levels)
   whole <- match(gsub("[^a-z]", "", lower), reference_words)
   rank_of_words <- function(words) min(match(words, reference_words), Inf, na.rm = TRUE)
-  # "healthy donor" is a reference, but "non-healthy" is not, and of "WT treated" and "WT ctrl" only one is.
+  # A word may also be part of a name. So "healthy donor" is a reference, but "non-healthy" is not. If several names
+  # have such words, the likeliest word wins, so "WT ctrl" is chosen over "WT treated".
   in_part <- ifelse(grepl("^(no[nt]?|anti)[^a-z]", lower), Inf, vapply(strsplit(lower, "[^a-z]+"), rank_of_words, 0))
   rank <- ifelse(is.na(whole), 100 + in_part, whole)
   if (is_sorted(levels) || is_sorted(lower) || !is.unsorted(levels)) levels[which.min(rank)] else levels[1]
 }
 
-# Groups coded 1, 2, 3 look just like doses, and a line through groups can hide any effect.
+# Groups coded 1, 2, 3 look just like doses, and a straight line through groups can hide a real effect. So the user
+# must say which they are.
 refuse_numbered_groups <- function(variables, slope) {
   if (!rlang::is_bool(slope) && !(is.character(slope) && all(slope %in% names(variables)))) {
     fail("{.arg slope} must be TRUE, FALSE, or columns of {.arg fixed.effects}, not {describe(slope)}.")

@@ -1,9 +1,11 @@
-# The one rule for who the replicates are. docs/designs.md explains it with examples.
+# The rule that chooses the replicates. docs/designs.md explains it.
 #
-# The replicates are the coarsest groups that were given their condition, or that each give an estimate
-# of it. Finer groups are pooled. Any other random term is a block, whose effect is estimated and removed.
+# The replicates are the largest groups that were each given one condition, or that each give their own estimate of
+# its effect. Groups that lie within them are pooled. Any other random term is a "block", whose effect is estimated
+# and removed.
 
-# The structure alone cannot tell donors with several libraries from sites with several donors, so names help.
+# Donors with several libraries have the same pattern of labels as sites with several donors. So the names of the
+# columns are used to tell them apart.
 donor_words <- paste0(
   "(donor|patient|subject|individual|participant|person|volunteer|mouse|mice|animal|^(pt|pid|ind|subj))",
   # A column such as `patient_age` describes donors, and does not name them.
@@ -24,8 +26,8 @@ is_donor_name <- function(names) {
     !grepl("sample|librar", names, ignore.case = TRUE)
 }
 
-# `random` has the codes of each of the `terms`. Returns the names of the `replicate` term, of the
-# `blocks`, and of any terms that are the `same` as the condition.
+# Gives each random term its role. `random` has the codes of each of the `terms`. Returns the names of the
+# `replicate` term, of the `blocks`, and of any terms that divide the cells in the `same` way as the condition.
 choose_replicates <- function(random, terms, condition) {
   own_names <- vapply(terms, function(term) term[length(term)], "")
   is_donor <- is_donor_name(own_names)
@@ -57,7 +59,7 @@ choose_replicates <- function(random, terms, condition) {
   )
 }
 
-# A covariate that names the donors of paired samples does the job of a random term.
+# Whether a fixed term names the donors of paired samples. Such a term is treated as a random term.
 is_pairing_covariate <- function(term, variables, random, condition) {
   if (length(term) > 1 || !is.factor(variables[[term]]) || !is_donor_name(term)) {
     return(FALSE)
@@ -66,7 +68,8 @@ is_pairing_covariate <- function(term, variables, random, condition) {
   any(vapply(random, lies_within, TRUE, codes)) && !lies_within(codes, condition)
 }
 
-# Without samples, the cells of each type and condition are dealt at random into batches that stand in for them.
+# If there are no samples, the cells of each type and condition are divided at random into batches. The batches then
+# stand in for replicates.
 dealt_batches <- function(types, condition) {
   batches <- max(2, 40 %/% max(condition))
   dealt <- sample.int(length(condition))
@@ -76,8 +79,8 @@ dealt_batches <- function(types, condition) {
   combine_codes(list(condition, batch))
 }
 
-# The column of the condition, if there is one, that has too many values in each of `groups` for
-# each value to be a sample. Pseudotime is such a column.
+# Returns the name of the column of the condition that varies from cell to cell, as pseudotime does, or NULL. That
+# is a numeric column with so many values in each of `groups` that the values cannot stand for samples.
 column_along_cells <- function(variables, groups) {
   is_along <- function(values) !is.factor(values) && max(combine_codes(list(groups, values))) > 24 * max(groups)
   along <- names(Filter(is_along, variables))
@@ -87,7 +90,8 @@ column_along_cells <- function(variables, groups) {
   if (length(along) == 1) along
 }
 
-# The design's fields that say who the replicates are. `design` has all the fields before them.
+# Returns the fields of the design that describe the replicates. `design` has all the fields that come before those
+# in `design_fields`.
 describe_replicates <- function(design) {
   variables <- design$variables
   partners <- unlist(Filter(function(term) any(term %in% design$tested), design$fixed))
@@ -149,7 +153,8 @@ describe_replicates <- function(design) {
   )
 }
 
-# A unit that is one sample has its name. Otherwise it has its replicate's, with its values of `conditions`.
+# Names each unit, which is one replicate in one condition. If every unit is a single sample, the samples' names are
+# used. Otherwise a name is that of the replicate, followed by its values of `conditions`.
 name_units <- function(design, replicate_names, unit, conditions) {
   if (is.null(replicate_names)) {
     return(NULL)
@@ -161,7 +166,7 @@ name_units <- function(design, replicate_names, unit, conditions) {
   do.call(paste, c(list(replicate_names), unname(lapply(conditions, `[`, first)), sep = ":"))
 }
 
-# Who the replicates are, as a phrase.
+# Describes the replicates in words, for printouts and reports.
 replicates_in_words <- function(design) {
   if (is.null(design$replicate_term)) {
     return("cells. The result describes these cells, and not a population")

@@ -1,7 +1,7 @@
-# What the user asked of a design, in any of the ways that it can be written.
+# Reads the arguments that describe a design, which may be column names or a formula.
 
-# The arguments of the same names, which may be missing. `random_left_out` tells a missing
-# `random.effects` from NULL.
+# Collects the user's arguments of the same names in one list. Some of them may be missing. `random_left_out` says
+# whether `random.effects` was left out, which is not the same as setting it to NULL.
 design_request <- function(
   meta.data,
   fixed.effects,
@@ -12,7 +12,8 @@ design_request <- function(
   slope = FALSE,
   contrasts = "reference"
 ) {
-  # A container has its own metadata, so in scDist(object, "condition", "sample") each argument is one place early.
+  # A Seurat object or the like holds its own metadata. So in scDist(object, "condition", "sample"), each argument
+  # arrives one place early, and "condition" is in `meta.data`.
   given <- c(
     if (!missing(meta.data) && is_effects(meta.data)) list(meta.data),
     if (!missing(fixed.effects)) list(fixed.effects),
@@ -51,7 +52,8 @@ given_table <- function(meta.data) {
   if (!missing(meta.data) && !is_effects(meta.data)) meta.data
 }
 
-# The `fixed` and `random` terms of a formula, as the two arguments would have them. Nothing in it is evaluated.
+# Converts a formula to its `fixed` and `random` terms, in the form that `fixed.effects` and `random.effects` take.
+# Nothing in the formula is evaluated.
 formula_terms <- function(formula) {
   refuse <- function(code) {
     fail(c(
@@ -78,7 +80,8 @@ formula_terms <- function(formula) {
   list(fixed = vapply(terms[!is_random], as_text, "", c(":", "*")), random = vapply(terms[is_random], group_of, ""))
 }
 
-# Every column that the effects could name, before the metadata is at hand to say how they split.
+# Returns every column name that the effects could refer to. Without the metadata, it is not known whether "a:b" is
+# one column or two, so both readings are included.
 effect_columns <- function(asked) {
   terms <- as.character(c(asked$fixed.effects, asked$random.effects))
   unique(c(terms, trimws(unlist(strsplit(terms, "[:*/]")))))

@@ -88,7 +88,7 @@ nearest_types <- function(study, conditions, reference, given, k, d, threads) {
 k_means <- function(scores, k) {
   some <- scores[evenly_spaced(seq_len(nrow(scores)), most_basis_cells), , drop = FALSE]
   check_number(check_count(k), 1, min(nrow(unique(some)), nrow(some) - 1), "k")
-  # Its warnings of unfinished runs concern starts that lose to better ones.
+  # kmeans() warns about starts that did not converge. That matters little, since only the best start is kept.
   centroids <- suppressWarnings(stats::kmeans(some, k, nstart = 10, iter.max = 50))$centers
   nearest <- nearest_centroid(scores, centroids)
   as_labels(match(nearest, order(-tabulate(nearest, k))))

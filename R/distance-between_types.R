@@ -1,4 +1,4 @@
-# The distances between conditions as `results`, and those between types as `D`, on one scale.
+# Returns the distances between conditions as `results`, and the distances between types as `D`, on one scale.
 distances_in_context <- function(study, settings, threads) {
   if (settings$method == "published") {
     return(with_normalized(study, threads, across_types = TRUE, function(study) {
@@ -41,7 +41,7 @@ in_context <- function(results, settings, between) {
   list(D = distances, results = results)
 }
 
-# The published method takes its components from each pair's own cells.
+# Distances between types by the published method, which finds new components from the cells of each pair.
 pairs_from_cells <- function(study, types, settings, threads) {
   design <- study$design
   distances <- matrix(0, length(types), length(types))
@@ -56,8 +56,9 @@ pairs_from_cells <- function(study, types, settings, threads) {
   distances + t(distances)
 }
 
-# The calibrated method pools each replicate's cells of a type, and pairs the types within replicates.
-# Two batches of types are held as rates at a time.
+# Distances between types by the calibrated method. Each replicate's cells of a type are pooled, and two types are
+# compared within the replicates that have both. To limit memory, the types are divided into batches of about
+# `batch_bytes`, and only two batches are normalised at a time.
 pairs_from_summaries <- function(study, types, request, threads, batch_bytes = 2^28) {
   by_replicate <- replace(study$design, c("unit", "varying"), list(study$design$replicate, NULL))
   pooled <- lapply(unname(study$types[types]), function(type) {
@@ -87,8 +88,9 @@ pairs_from_summaries <- function(study, types, request, threads, batch_bytes = 2
   distances + t(distances)
 }
 
-# The rows that the rule for replicates gives when type is the condition, without the cost of a design
-# for each of thousands of pairs. `a` and `b` are the replicates that have each type.
+# Builds the regression rows (see docs/designs.md) for comparing two types, with type in the place of the condition.
+# It does so directly, because a full design for each of thousands of pairs would be slow. `a` and `b` are the
+# replicates that have each type.
 paired_rows <- function(a, b) {
   replicate <- combine_codes(list(c(a, b)))
   side <- rep(0:1, c(length(a), length(b)))

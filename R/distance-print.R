@@ -94,7 +94,8 @@ check_scdist <- function(x) {
   }
 }
 
-# All that a result holds of one row, which is named as the user might.
+# Gathers everything that a result holds about one row of its table. `cluster` is the row's name, as the user gave
+# it.
 result_of <- function(x, cluster, needs_components = FALSE) {
   check_scdist(x)
   name <- check_choice(if (is.atomic(cluster)) as.character(cluster) else cluster, rownames(x$results), "cluster")

@@ -1,4 +1,5 @@
-# Release 0.2.0 kept a model of the samples with random effects, in place of rows of replicates.
+# Converts the `units` of a result that was saved by release 0.2.0. That release stored a mixed model of the
+# samples, where the code now expects regression rows (see docs/designs.md). Newer results are returned unchanged.
 with_rows <- function(units) {
   if (is.null(units) || !is.null(units$rows)) {
     return(units)
@@ -20,7 +21,8 @@ with_rows <- function(units) {
     with_slopes = FALSE
   )
   rows <- type_contrasts(design, contrast_codings(design), observations)[[1]]
-  # The rows are sums of units, each of which may pool several of the saved samples.
+  # The rows are weighted sums of units, and a unit (one replicate in one condition) may pool several of the saved
+  # samples. So the weights are rewritten to apply to those samples.
   unit <- observations$unit_of_member
   members <- split(seq_along(unit), unit)[rows$weights$at]
   at <- unlist(members, use.names = FALSE)

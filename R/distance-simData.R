@@ -144,7 +144,7 @@ simulate_type <- function(meta, baseline, effect, noise) {
   }
 }
 
-# "a" to "z", or names of equal length, so that they sort in order.
+# Names the types "a" to "z". More types get longer names, all of one length so that they sort in order.
 type_names <- function(count) {
   names <- letters
   while (length(names) < count) {

@@ -14,7 +14,7 @@ tree_distances <- function(study, settings, fdr, threads) {
       study$pool <- sum_types(study$cells, study$recipe, list(whole), threads)[[1]]$totals
     }
 
-    # The nodes of one depth do not overlap, so each depth is one study.
+    # Nodes at the same depth share no cells, so they can be fitted together as the cell types of one study.
     at_depth <- function(depth) {
       own <- Filter(function(node) node$depth == depth, nodes)
       level <- replace(
@@ -22,14 +22,15 @@ tree_distances <- function(study, settings, fdr, threads) {
         "members",
         list(lapply(own, function(node) sort(unlist(study$members[node$types], use.names = FALSE))))
       )
-      # A node whose effect is confounded gets its note, which is no reason to stop.
+      # If a node's effect is confounded, it gets a note, and the other nodes are still fitted.
       suppressMessages(estimate_distances(level, settings, threads, refuse_confounded = FALSE))$results
     }
     tree_table(nodes, do.call(rbind, lapply(unique(vapply(nodes, `[[`, 0, "depth")), at_depth)), fdr)
   })
 }
 
-# Nodes by name, parents first, each with its `types`, `parent` and `depth`.
+# Builds the tree from the types' centroids. Returns a named list of nodes, with each parent before its children.
+# Each node has its `types`, `parent` and `depth`.
 split_types <- function(centroids) {
   nodes <- list()
   grow <- function(types, parent, depth) {
@@ -50,7 +51,8 @@ split_types <- function(centroids) {
   nodes
 }
 
-# The best of Lloyd's runs from each point and its farthest other, so no seed is involved.
+# Splits the points in two by k-means. It starts once from each point, paired with the point farthest from it, and
+# keeps the best run. The result therefore does not depend on the random seed.
 two_means <- function(points) {
   distances <- as.matrix(stats::dist(points))
   if (nrow(points) == 2 || max(distances) == 0) {

@@ -1,4 +1,4 @@
-# Each gene's effect and its loading on one component, for the `row` of a distance's result.
+# Returns each gene's effect and its loading on one component, for one `row` of a result of scDist().
 gene_importance <- function(cells, scd, row, component, threads) {
   asked <- replace(scd$analysis$asked, c("normalize", "slope"), list(scd$analysis$normalize, TRUE))
   asked$ref_level <- asked$ref_level %||%
@@ -15,7 +15,7 @@ gene_importance <- function(cells, scd, row, component, threads) {
     }
     mixed_gene_effects(study, 0, 10, threads)
   }
-  # Whatever there was to say of this study was said when `scd` was made.
+  # The user has already seen this study's messages and warnings, when `scd` was made.
   effects <- suppressMessages(suppressWarnings(with_normalized(
     new_study(cells, NULL, asked, "published", threads),
     threads,

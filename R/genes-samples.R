@@ -1,6 +1,7 @@
 # Each sample's expression, which a result of gene_effects() keeps for its plots.
 
-# The sums of each type, by reference, and how they make up its units.
+# For each type, keeps the samples' sums and the unit (one replicate in one condition) that each sample belongs to.
+# The sums are shared with the study, and not copied.
 kept_samples <- function(study, genes) {
   design <- study$design
   of_type <- function(type) {
@@ -18,7 +19,8 @@ kept_samples <- function(study, genes) {
   list(genes = genes, rows = summary_rows(study), are_counts = holds_counts(study), types = lapply(types, of_type))
 }
 
-# The `values` of some genes in one type, as units × genes, with each unit's name, `group` and `replicate`.
+# Returns the `values` of some genes in one type, as a matrix of units × genes. It also returns each unit's name,
+# `group` and `replicate`.
 sample_expression <- function(samples, cluster, genes) {
   type <- samples$types[[cluster]]
   sums <- t(type$sums[samples$rows[match(genes, samples$genes)], type$unit > 0, drop = FALSE])

@@ -62,7 +62,7 @@ patient_table <- function(scores, columns, data) {
   patients
 }
 
-# The row of `data` for each score: by name where the scores have names, and else in order.
+# Finds the row of `data` for each score. Rows are matched by name if the scores have names, and otherwise by order.
 patient_rows <- function(scores, data) {
   if (is.null(names(scores))) {
     if (nrow(data) != length(scores)) {
@@ -107,7 +107,8 @@ print.cellshift_survival <- function(x, ...) {
   invisible(x)
 }
 
-# Each patient has one score, and scores are correlations, so ranks suit them.
+# Tests whether the scores differ between response groups. The patients are independent, and the scores are
+# correlations that need not be normal, so a rank test is used.
 response_test <- function(points) {
   if (nlevels(points$group) == 2) {
     stats::wilcox.test(score ~ group, points, exact = if (anyDuplicated(points$score)) FALSE)

@@ -101,7 +101,7 @@ plot_reconstruction <- function(model, x, by = NULL, cells = 200, samples = NULL
     )
 }
 
-# As shown_cells(), with the model's markers on the model's scale.
+# Like shown_cells(), but it uses the model's markers and the model's transformation.
 cells_for_model <- function(model, data, groups, cells) {
   positions <- model_panel(model, data)$markers
   drawn <- drawn_cells(data, positions, groups, cells)

@@ -47,7 +47,7 @@ DistPlot <- function(scd.object, fdr = 0.05) {
     plot_theme()
 }
 
-# The rows and columns of panels. More than four in a row leave no room for their axes.
+# Returns the numbers of rows and columns of panels. More than four panels in a row leave no room for their axes.
 contrast_grid <- function(contrasts) {
   rows <- ceiling(contrasts / 4)
   c(rows, ceiling(contrasts / rows))

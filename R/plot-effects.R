@@ -66,13 +66,13 @@ plot.cellshift_score_effects <- function(x, ...) {
   plot_by_group(data, if (length(scores) == 1) scores else "Score", test_titles(x, label(x, x$score), panels))
 }
 
-# An attribute of a result table, which choosing columns loses.
+# Returns an attribute of a result table. It stops if the attribute is gone, as it is once columns are selected.
 result_part <- function(x, class, part, maker) {
   (if (inherits(x, class)) attr(x, part)) %||%
     fail("{.arg x} must be a result of {.fn {maker}} with all its columns, not {describe(x)}.")
 }
 
-# Each panel's name over its p-values. `of_row` is the panel of each row of `tests`.
+# Returns a title for each panel: its name, with its p-values below. `of_row` is the panel of each row of `tests`.
 test_titles <- function(tests, of_row, panels) {
   several <- anyDuplicated(of_row) > 0
   lines <- ifelse(
@@ -85,11 +85,12 @@ test_titles <- function(tests, of_row, panels) {
   vapply(panels, title, "")
 }
 
-# A point for each sample. `data` has its `panel`, `score`, `group` and `replicate`. `titles` are named by panel.
+# Draws a point for each sample, by group. `data` has the columns `panel`, `score`, `group` and `replicate`, and
+# `titles` is named by panel.
 plot_by_group <- function(data, label, titles) {
   is_continuous <- is.numeric(data$group) && length(unique(data$group)) > 6
   data$group <- if (is_continuous) data$group else as_labels(data$group)
-  # Multiples of the golden ratio spread the points, and keep one donor's in line.
+  # Multiples of the golden ratio spread the points sideways, and give all the points of one donor the same offset.
   data$place <- if (is_continuous) {
     data$group
   } else {
@@ -133,7 +134,8 @@ plot_by_group <- function(data, label, titles) {
     (if (!is_continuous && is_crowded) slanted_labels())
 }
 
-# Each row's `estimate` from `low` to `high`, with the largest at the top and a panel for each contrast.
+# Draws each row's `estimate` with its interval from `low` to `high`. The largest is at the top, and each contrast
+# has a panel.
 plot_intervals <- function(table, names, label, fdr) {
   data <- data.frame(
     name = names,

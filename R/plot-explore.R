@@ -88,7 +88,7 @@ plot_cell_map <- function(
   data <- as_marker_set(x, assay, layer, list(colour))
   is_marker <- function(name) !is.null(feature_position(data, name))
   is_by_marker <- is.character(colour) && length(colour) %in% 1:200 && all(vapply(colour, is_marker, NA))
-  # A table's columns are both its markers and its metadata, and the markers are those that would be used.
+  # In a data frame, a column can be a marker or metadata. It counts as a marker if it would be one by default.
   if (is_by_marker && has_column(data, colour[1])) {
     is_by_marker <- all(colour %in% choose_markers(data, NULL, list())$names)
   }
@@ -105,7 +105,7 @@ plot_cell_map <- function(
   points <- map_cells(shown$values)
   if (is_by_marker) {
     markers <- choose_markers(data, colour, list())
-    # Cofactors that were given one by one are for the map's markers, and these may be others.
+    # An unnamed vector of cofactors belongs to the markers of the map, and the markers to colour by may be others.
     own <- if (length(cofactor) > 1 && is.null(names(cofactor))) "auto" else cofactor
     return(marker_maps(
       points,
@@ -134,7 +134,7 @@ markers_scale <- function(data, markers, cofactor) {
   new_preprocessing(data, seq_len(ncol(data)), markers, cofactor)
 }
 
-# The cells that are `drawn` from each group, and their transformed `values`.
+# Draws cells at random from each group. Returns their positions as `drawn`, and their transformed `values`.
 shown_cells <- function(data, markers, groups, cells, cofactor) {
   if (length(markers$names) > 200) {
     fail("A plot can show up to 200 markers, and not {length(markers$names)}. Choose some with {.arg markers}.")

@@ -67,7 +67,8 @@ effect_name <- function(analysis) {
   if (analysis$normalize == "relative") "Log2 fold change" else "Difference"
 }
 
-# The user's types, or up to `most` of those with most genes under `fdr`.
+# Returns the types that the user named. By default, it returns up to `most` types, those with the most significant
+# genes first.
 chosen_clusters <- function(x, cluster, most, fdr = 0.05) {
   found <- discoveries_by_type(x, fdr)
   if (length(found) == 0) {
@@ -86,7 +87,7 @@ chosen_clusters <- function(x, cluster, most, fdr = 0.05) {
   )
 }
 
-# The `tests` of the chosen genes in one type, and their `values` by sample as sample_expression() gives them.
+# Returns the `tests` of the chosen genes in one type, and their `values` in each sample from sample_expression().
 chosen_genes <- function(x, cluster, genes, n) {
   samples <- result_part(x, "cellshift_genes", "samples", "gene_effects")
   cluster <- chosen_clusters(x, cluster, 1)

@@ -62,7 +62,7 @@ plot.cellshift_local <- function(x, fdr = 0.05, map = NULL, ...) {
     ggplot2::theme(legend.position = "right")
 }
 
-# Two named columns, with a row for each cell that the result keeps for its plot.
+# Returns the coordinates to draw at: two named columns, with a row for each cell that the result kept for its plot.
 local_map <- function(x, map) {
   if (!is.null(map)) {
     map <- if (is_plain_table(map)) as.matrix(map)

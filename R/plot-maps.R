@@ -1,6 +1,6 @@
 # UMAPs of cells, and the ways to colour them.
 
-# The `x` and `y` of each row of `values`.
+# Computes a UMAP, and returns the `x` and `y` of each row of `values`.
 map_cells <- function(values) {
   rlang::check_installed("uwot")
   if (nrow(values) < 5) {
@@ -21,10 +21,10 @@ map_frame <- function(points) {
     )
 }
 
-# `points` has a `class`, and may have a `panel`.
+# Draws a map coloured by class. `points` has the columns `x`, `y` and `class`, and may have `panel`.
 class_map <- function(points) {
   classes <- levels(points$class)
-  # Cells come sample by sample, so the last sample would cover the others.
+  # The cells are in order of sample, so they are mixed here. Otherwise the last sample would cover the others.
   points <- points[order((seq_len(nrow(points)) * 0.618034) %% 1), ]
   # Colour alone cannot tell many classes apart, so each then has its number on the map too.
   is_numbered <- length(classes) > 8
@@ -47,7 +47,8 @@ class_map <- function(points) {
     )
 }
 
-# Each number points at a cell in the middle of its class, from the side, so that it hides no small population.
+# Labels each class with its number. The label is set to one side and points at a cell in the middle of the class,
+# so that it does not hide a small population.
 class_numbers <- function(points, numbers) {
   middle <- function(own) own[which.min(abs(own$x - stats::median(own$x)) + abs(own$y - stats::median(own$y))), ]
   centres <- do.call(
@@ -58,7 +59,7 @@ class_numbers <- function(points, numbers) {
   point_labels("number", centres, size = 3.6, box.padding = 0.6, fontface = "bold", bg.colour = "white", bg.r = 0.18)
 }
 
-# `points` has a `value`. The highest are drawn last, since they are what one looks for.
+# Draws a map coloured by the column `value`. The highest values are drawn on top, since they are of most interest.
 number_map <- function(points, title) {
   # A few extreme cells would otherwise take the whole scale.
   limits <- stats::quantile(points$value[is.finite(points$value)], c(0.002, 0.998), names = FALSE)

@@ -39,8 +39,8 @@ plot.cellshift_sample_check <- function(x, ...) {
   plot_samples(x, ...)
 }
 
-# `samples` has each one's `x`, `y`, `donor`, `cells`, `sample` and the `condition` that colours it. `named` are
-# the rows to label, and `shares` are the two axes' shares of the variance.
+# Draws a map of samples. `samples` has the columns `x`, `y`, `donor`, `cells`, `sample` and `condition`, which sets
+# the colour. `named` holds the rows to label, and `shares` the share of the variance on each axis.
 draw_samples <- function(samples, named, title, shares) {
   is_continuous <- is.numeric(samples$condition) && length(unique(samples$condition)) > 6
   samples$condition <- if (is_continuous) samples$condition else as_labels(samples$condition)

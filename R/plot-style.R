@@ -66,7 +66,7 @@ verdict_scales <- function(fdr, levels = verdict_levels(fdr)) {
   )
 }
 
-# Labels that move out of each other's way, alike on every drawing.
+# Labels that avoid overlapping each other. The seed is fixed, so that drawing a plot again places them alike.
 point_labels <- function(column, data, size = 2.8, ...) {
   ggrepel::geom_text_repel(
     ggplot2::aes(label = wrapped(.data[[column]], 24)),
@@ -90,12 +90,12 @@ wrapped <- function(text, width) {
   vapply(strwrap(text, width, simplify = FALSE), paste, "", collapse = "\n")
 }
 
-# Smallest first, which puts the largest at the top of a vertical axis.
+# Sorts the types by distance, smallest first, which puts the largest at the top of a vertical axis.
 types_by_distance <- function(results) {
   names(sort(tapply(results$Dist., results$cluster, max, -1, na.rm = TRUE)))
 }
 
-# Tiles, with the first row at the top. `x`, `y` and `fill` are columns of `data`.
+# Draws a heatmap with its first row at the top. `x`, `y` and `fill` name columns of `data`.
 heatmap_of <- function(data, x, y, fill, title, limits, is_square = TRUE) {
   ggplot2::ggplot(data, ggplot2::aes(.data[[x]], .data[[y]], fill = .data[[fill]])) +
     ggplot2::geom_raster() +

@@ -49,7 +49,8 @@ loss_figure <- function(model) {
   html_figure(plot_loss(model), "The loss in training. A point marks the weights that were kept.", height = 3.5)
 }
 
-# A range of cofactors is not enough to repeat an analysis.
+# Describes the markers. If their cofactors differ, each is listed, because a range is not enough to repeat an
+# analysis.
 marker_fields <- function(preprocessing) {
   cofactors <- preprocessing$cofactor
   c(
@@ -174,7 +175,7 @@ report_section.cellshift_individuality <- function(x, options) {
   )
 }
 
-# The `tags` of a score's plots and table, and the `methods` of any comparison of groups.
+# Returns the HTML of a score's plots and table as `tags`. If groups were compared, `methods` describes the test.
 score_parts <- function(scores, score, keys, groups, data, more_figures = NULL) {
   ranked <- ranked_figure(do.call(paste, c(unname(as.list(scores[keys])), sep = ": ")), scores[[score]], score)
   if (is.null(groups)) {

@@ -44,7 +44,7 @@ feature_count <- function(x) {
   }
 }
 
-# Of the samples that have cells in some type with an estimate.
+# Says how many samples each condition has. A sample counts if it has cells in some type that has an estimate.
 samples_by_condition <- function(x) {
   if (length(x$units) == 0) {
     return(NULL)

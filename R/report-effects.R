@@ -25,7 +25,8 @@ report_section.cellshift_sample_check <- function(x, options) {
   )
 }
 
-# The parts that the sections of result tables share. `body` and `methods` are the result's own.
+# Builds the section for a result table. The caller gives the `body` and `methods` that are specific to its result,
+# and the parts that all such sections share are added here.
 effects_section <- function(x, heading, body, methods) {
   analysis <- attr(x, "analysis") %||% report_section.default(x)
   list(
@@ -49,7 +50,7 @@ html_effects <- function(x, columns = names(x), most = 200) {
   )
 }
 
-# The inches that so many panels of plot_by_group() need.
+# Returns the width and height, in inches, that plot_by_group() needs for these numbers of panels and groups.
 panels_size <- function(panels, groups) {
   across <- ceiling(sqrt(panels))
   c(max(5, 1 + across * max(1.8, 0.7 * groups)), max(4, 1 + 1.9 * ceiling(panels / across)))

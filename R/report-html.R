@@ -1,6 +1,6 @@
 # The report's building blocks. All text goes through htmltools, which escapes it.
 
-# As Map(), but without the names that htmltools would take for attributes.
+# Like Map(), but it drops the names, which htmltools would turn into HTML attributes.
 each_tag <- function(make, ...) {
   unname(Map(make, ...))
 }
@@ -14,8 +14,8 @@ html_fields <- function(fields) {
   htmltools::tags$dl(each_tag(row, names(fields), fields))
 }
 
-# `numbers` marks the columns that line up on the right. Columns are escaped whole, since a tag for
-# each entry takes seconds on a few hundred rows.
+# `numbers` marks the columns that are aligned on the right. Each column is escaped and pasted as text, because
+# making a tag object for each entry takes seconds on a few hundred rows.
 html_table <- function(table, numbers = vapply(table, is.numeric, TRUE)) {
   cells <- function(values, is_number) {
     text <- if (is.double(values)) format_number(values) else paste(as_utf8(as.character(values)))
@@ -60,7 +60,7 @@ html_figure <- function(plot, caption, width = 5, height = 4) {
     height = size[2],
     dpi = 144,
     limitsize = FALSE,
-    # Named, because R's default can be X11, which needs a display.
+    # The type is given explicitly, because R's default can be X11, which needs a display.
     type = if (capabilities("aqua")) "quartz" else "cairo"
   )
   image <- gsub("\n", "", jsonlite::base64_enc(read_png(file, caption)), fixed = TRUE)
@@ -78,7 +78,8 @@ html_figure <- function(plot, caption, width = 5, height = 4) {
   )
 }
 
-# R's devices only warn of a full disk, and leave the file short of the chunk that ends every PNG.
+# On a full disk, R's graphics devices only warn, and leave an incomplete file. So this checks for the IEND chunk,
+# which ends every PNG.
 read_png <- function(file, caption) {
   bytes <- if (file.exists(file)) read_bytes(file)
   if (!identical(utils::head(utils::tail(bytes, 8), 4), charToRaw("IEND"))) {
@@ -87,7 +88,7 @@ read_png <- function(file, caption) {
   bytes
 }
 
-# The inches that an axis gives to its longest label.
+# Returns the room, in inches, that an axis needs for its longest label.
 label_room <- function(labels) {
   0.075 * max(nchar(labels, "width", allowNA = TRUE), 1, na.rm = TRUE)
 }

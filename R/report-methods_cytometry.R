@@ -1,4 +1,4 @@
-# The methods of cytometry models and scores, as sentences. Each states only what the result records.
+# Writes the methods paragraph for cytometry models and scores. Each sentence states only what the result records.
 
 classifier_methods <- function(model) {
   roles <- table(model$split)
@@ -64,7 +64,7 @@ autoencoder_methods <- function(model) {
   )
 }
 
-# `scaled_on` names the cells whose range became 0 to 1.
+# `scaled_on` describes, in words, the cells over which each marker was scaled from 0 to 1.
 marker_methods <- function(preprocessing, scaled_on = NULL) {
   is_given <- is.na(preprocessing$cofactor)
   cofactors <- preprocessing$cofactor[!is_given]
@@ -163,7 +163,8 @@ abnormality_methods <- function(scores, keys, has_shift) {
 
 individuality_methods <- function(x) {
   is_searched <- !is.null(x$preprocessing)
-  # As individuality() writes it: which neighbours, then the metric of a search, then the aggregate.
+  # individuality() records its method as parts joined by commas: which neighbours were used, the metric (if it
+  # searched for them), and how the cells were aggregated.
   method <- strsplit(x$method, ", ", fixed = TRUE)[[1]]
   metric <- sub("euclidean", "Euclidean", method[2])
   neighbours <- if (!is_searched) {

@@ -1,4 +1,4 @@
-# The methods of a distance analysis, as sentences. Each states only what the result itself records.
+# Writes the methods paragraph for a distance analysis. Each sentence states only what the result records.
 
 distance_methods <- function(x) {
   analysis <- x$analysis

@@ -1,13 +1,16 @@
 # Each kind of result brings its own section of the report, as a method of report_section().
 
-# `options` has report()'s `groups`, `data` and `clusters`. A method returns a list of:
-#   heading, design, body   its title, named fields that say what was done, and its tags
-#   notes                   warnings and messages, named by kind
-#   methods, papers         sentences for a paper, and the keys in inst/CITATION of what they cite
-#   topic                   the page's title, if all sections agree on it
-#   is_aside                whether it fits under any topic
-#   heeds                   the names of the options that it used
-#   unrecorded              any settings that the result does not record
+# `options` holds the `groups`, `data` and `clusters` that were given to report(). A method returns a list of:
+#   heading      the section's title
+#   design       named strings that say what was done
+#   body         its HTML tags
+#   notes        its warnings and messages, each named "warning" or "message"
+#   methods      sentences for the methods paragraph
+#   papers       the keys, in inst/CITATION, of the papers that those sentences cite
+#   topic        a title for the whole page, which is used if all sections agree on it
+#   is_aside     TRUE if the section fits under any topic, and so has no say in the title
+#   heeds        the names of the options that it uses
+#   unrecorded   any settings that the result does not record, which the user must add to the methods
 report_section <- function(x, options) {
   UseMethod("report_section")
 }
@@ -20,7 +23,7 @@ report_section.default <- function(x, options) {
   ))
 }
 
-# These two results are plain tables, and are known by their columns.
+# Abnormality scores and abundances are plain tables, so they are recognised by their columns.
 #' @export
 report_section.data.frame <- function(x, options) {
   if (is_abnormality_table(x)) {
@@ -32,7 +35,7 @@ report_section.data.frame <- function(x, options) {
   }
 }
 
-# The results that `x` holds, as a list. Most hold only themselves.
+# Returns the results in `x` as a list. Most objects are a single result, but a whole comparison holds several.
 report_parts <- function(x) {
   UseMethod("report_parts")
 }
@@ -48,7 +51,7 @@ report_parts.default <- function(x) {
 
 report_sections <- function(results, options) {
   of_result <- function(result, name) {
-    # Drawing can have things to say too, such as which samples have no group.
+    # Drawing a section can give messages too, such as which samples have no group. They are added to its notes.
     add_notes <- function(section, notices) replace(section, "notes", list(c(section$notes, notices)))
     section <- with_notices(report_section(result, options), add_notes)
     if (nzchar(name)) replace(section, "heading", name) else section

@@ -63,7 +63,8 @@ check_batches <- function(scores, batches = "batch", groups = NULL, donors = NUL
   })
 }
 
-# A row for each usable sample, with its `score` and a factor for each of `factors` that is given.
+# Returns a row for each sample that has no missing value. It holds the sample's `score`, and a column for each of
+# `factors` that was given.
 batch_design <- function(result, factors, data) {
   scores <- if (is.data.frame(result) || inherits(result, "cellshift_individuality")) as.data.frame(result)
   name <- names(Filter(is.numeric, scores[-1]))[1]
@@ -125,8 +126,12 @@ batch_effect <- function(design, result) {
   )
 }
 
-# Were batches alike, other batches' samples would gain `gain` times their prior in each row of the
-# similarities, and scaling the row to a sum of one again would divide the score by the result.
+# Estimates the factor by which batch effects raise individuality.
+#
+# Each row of the similarities sums to one, and a sample's score is its own entry. `gain` is how much more similar
+# two samples are for sharing a batch, as a multiple of the prior (`chance`). With no batch effect, the samples of
+# other batches would have that gain too. The row would then sum to 1 + gain * elsewhere, where `elsewhere` is the
+# total prior of those samples. Rescaling the row to a sum of one would divide the score by that amount.
 inflation <- function(result, design, given) {
   elsewhere <- vapply(split(result$chance[design$sample], design$batches), sum, 0)
   elsewhere <- sum(elsewhere) - elsewhere[design$batches]

@@ -2,12 +2,14 @@
 
 # A type with fewer cells than this in all is not tested.
 fewest_cells <- 10
-# A type's variance is drawn towards the other types' by this many degrees of freedom.
+# Each type's variance is averaged with a prior from all the types, which has this many degrees of freedom.
 abundance_prior_df <- 3
-# A type that is more standard errors than this from a shift does not agree with it.
+# The types that did not change share one apparent effect, the "shift". A type whose effect is more than this many
+# standard errors from a candidate shift counts as disagreeing with it.
 agreement_limit <- 1.5
 
-# For each column of `counts`, which has a row for each unit: t_columns(), `is_reference` and a `note`.
+# Tests each type. `counts` has a column for each type, and a row for each unit (one replicate in one condition).
+# Returns the columns of t_columns(), with `is_reference` and a `note`.
 abundance_test <- function(rows, counts, needs_reference) {
   blank <- rep(NA_real_, ncol(counts))
   found <- c(
@@ -39,10 +41,11 @@ abundance_test <- function(rows, counts, needs_reference) {
   found
 }
 
-# The logarithm of each count over its unit's `size`, and the variance that counting gives it.
+# Returns the logarithm of each count relative to its unit's total in `sizes`, and the variance that the noise of
+# counting gives that logarithm.
 #
-# Counts are scaled to the size of the shallower arm, and one is added. The logarithm is then corrected
-# for its bias, so that rare types do not seem to change when one arm has fewer cells.
+# Counts are scaled to the `typical` total, and one is added. The logarithm is then corrected for its bias, so that
+# rare types do not seem to change when one arm has fewer cells.
 log_abundance <- function(counts, sizes, typical = exp(mean(log(sizes)))) {
   scale <- typical / sizes
   scaled <- counts * scale
@@ -67,7 +70,8 @@ fit_composition <- function(rows, counts, sizes) {
   fit
 }
 
-# Each column's variance, drawn towards its counting noise plus the variance between samples that is typical.
+# Returns each type's variance, averaged with a prior. The prior is the type's own counting noise plus the median
+# variance between samples over all types.
 moderated_variances <- function(fit, residuals) {
   df <- fit$weighting$df
   if (!isTRUE(df > 0)) {
@@ -84,8 +88,9 @@ with_error <- function(fit, effect, residuals) {
 }
 
 against_reference <- function(rows, counts, fit) {
-  # A large type that grows shrinks the others, which a rare type's logarithm follows only in part. So the
-  # counts are scaled again by the types that stood still.
+  # When a large type grows, the shares of the others shrink. A rare type's logarithm follows that only in part,
+  # because of the one that was added. So the counts are scaled again, by the total of the types that did not
+  # change.
   steady <- drop(counts %*% (find_reference(fit)$weights > 0))
   fit <- fit_composition(rows, counts, pmax(steady, 0.5))
   reference <- find_reference(fit)
@@ -105,7 +110,8 @@ against_reference <- function(rows, counts, fit) {
   if (!rows$is_testable || is.null(reference$rival) && mean(found$is_reference) > 0.5) {
     return(found)
   }
-  # A minority with no rival is weighed against all the types together.
+  # The reference is in doubt, so the intervals and p-values must also hold under a second one. That is the rival
+  # group if there is one, and otherwise all the types together.
   weights <- reference$rival %||% rep(1, ncol(counts))
   rival <- relative_to(weights)
   found[c("low", "high", "p.val")] <- list(
@@ -125,7 +131,8 @@ against_reference <- function(rows, counts, fit) {
   c(found, list(note = "it is unclear which types stood still"))
 }
 
-# The `weights` of the types in the reference, and those of a `rival` one if the data fit it as well.
+# Finds the types that did not change, and returns each type's weight in the reference as `weights`. If a separate
+# group of types fits nearly as well, its weights are returned as `rival`.
 find_reference <- function(fit) {
   residuals <- fit$residuals
   precision <- 1 / moderated_variances(fit, residuals - rowMeans(residuals))
@@ -133,7 +140,7 @@ find_reference <- function(fit) {
   precision <- 1 /
     moderated_variances(fit, (residuals - drop(residuals %*% share)) / rep(sqrt(1 - share), each = nrow(residuals)))
   distance <- function(centre) (fit$effect - centre) * sqrt(precision) / fit$unscaled
-  # Steady types count most, and those far from the shift not at all.
+  # This is a biweight mean. Types with a small variance count most, and types far from the shift do not count.
   weights_near <- function(centre) {
     for (round in 1:10) {
       weights <- precision * pmax(1 - (distance(centre) / (2 * agreement_limit))^2, 0)^2

@@ -52,7 +52,8 @@ downsample_cells <- function(
   }
 }
 
-# As as_marker_set(), for a caller that reads only the table of cells, which may then have no marker.
+# Like as_marker_set(), but for callers that need only the cells' metadata. It therefore accepts a data frame that
+# has no numeric column.
 described_cells <- function(x, wanted) {
   if (is.data.frame(x) && !any(vapply(x, is.numeric, TRUE))) {
     x <- data.frame(x, .row = seq_len(nrow(x)), check.names = FALSE)
@@ -60,7 +61,7 @@ described_cells <- function(x, wanted) {
   as_marker_set(x, NULL, NULL, wanted)
 }
 
-# Each cell's sample.
+# Returns each cell's sample as a factor, and reports the cells that have none.
 sampled_cells <- function(cells, samples) {
   samples <- cell_labels(cells, samples, "samples")
   if (nlevels(samples) == 0) {
@@ -72,7 +73,7 @@ sampled_cells <- function(cells, samples) {
   samples
 }
 
-# Positions of up to `most` cells of each sample, which is one number or one for each.
+# Draws up to `most` cells from each sample, and returns their positions. `most` is one number, or one per sample.
 draw_per_sample <- function(samples, most) {
   draw <- function(members, most) if (length(members) <= most) members else members[sample.int(length(members), most)]
   members <- split(seq_along(samples), samples)
@@ -89,7 +90,8 @@ equal_share <- function(sizes, wanted) {
   min(sizes, wanted)
 }
 
-# The largest remainders get the cells left over, so that the total is exact.
+# Returns how many cells each sample gives. The numbers are rounded down, and the cells left over go to the samples
+# with the largest remainders, so that the total is exact.
 proportional_shares <- function(sizes, mean) {
   total <- min(sum(sizes), as.double(mean) * length(sizes))
   exact <- sizes * total / sum(sizes)

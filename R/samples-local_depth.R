@@ -1,10 +1,11 @@
-# Shallow cells are noisier, so they lie elsewhere in any embedding. local_effects() must not take that for a change.
+# Cells with few counts are noisier, so they lie in other parts of an embedding than deeply sequenced cells do. The
+# code here keeps local_effects() from mistaking a difference in depth for an effect.
 
-# Arms whose depths differ by more than this factor, and by more than their samples do, are thinned.
+# Counts are thinned if the arms' depths differ by more than this factor, and the difference is significant.
 unequal_depth <- 1.1
 
-# The share of its counts that each row of the design must keep for the arms to be equally deep, or NULL if
-# they are. Cells are compared with those near them in `space`, since types differ in depth.
+# For each cell in the design, returns the share of its counts to keep so that all arms have the same depth. Returns
+# NULL if they already do. Cell types differ in depth, so cells are compared only with similar ones in `space`.
 depth_shares <- function(study, space, threads) {
   design <- study$design
   some <- evenly_spaced(sort(unlist(space$members, use.names = FALSE)), 5000)
@@ -34,7 +35,8 @@ depth_shares <- function(study, space, threads) {
   if (diff(range(means)) > log(unequal_depth) && isTRUE(p < 0.05)) exp(min(means) - means)[arm]
 }
 
-# The study with each count kept by its cell's chance in `shares`.
+# Returns the study with its counts thinned. Each molecule is kept at random, with the probability that `shares`
+# gives for its cell.
 with_thinned_counts <- function(study, shares) {
   counts <- form_sparse_matrix(study$cells[, study$design$kept])
   require_room(4, length(counts@x))
@@ -44,8 +46,8 @@ with_thinned_counts <- function(study, shares) {
   replace(study, c("cells", "columns"), list(matrix_cell_set(counts), seq_len(ncol(counts))))
 }
 
-# `space`, or if the arms differ in depth, components of counts that were thinned until they do not. An embedding
-# that the user chose is kept.
+# Returns `space` unchanged if the arms have the same depth. Otherwise it thins the counts until they do, and
+# returns their principal components. An embedding that the user chose is kept, with a warning.
 with_equal_depth <- function(space, study, is_chosen, settings) {
   shares <- if (holds_counts(study)) depth_shares(study, space, settings$threads)
   if (is.null(shares)) {
@@ -64,7 +66,8 @@ with_equal_depth <- function(space, study, is_chosen, settings) {
     return(space)
   }
   tell(c(problem, i = "So neighbours were found from principal components of counts that were thinned to equal depth."))
-  # Depth had a part in which cells were alike, so the first measure of it can fall short.
+  # Depth itself affected which cells counted as similar, so the first estimate of the difference can be too small.
+  # It is therefore measured again after thinning.
   for (round in 1:3) {
     study <- with_thinned_counts(study, shares)
     space <- suppressMessages(own_space(study, settings$components, settings$threads))

@@ -131,7 +131,7 @@ local_study <- function(x, meta.data, asked, threads) {
   } else {
     cells <- study_cells(x, meta.data, asked)
   }
-  # Seurat's identities are an annotation too, and the default is to use none.
+  # Seurat's identities would otherwise become the cell types, but here the default is to use no types.
   private(cells)["identities"] <- list(NULL)
   study <- new_study(cells, NULL, asked, "calibrated", threads)
   along <- study$design$along
@@ -144,7 +144,8 @@ local_study <- function(x, meta.data, asked, threads) {
   suppressMessages(new_study(cells, NULL, replace(asked, "slope", TRUE), "calibrated", threads))
 }
 
-# The `points` of the design's rows, each type's `members` among them, the space `described`, and any `map`.
+# Chooses the space in which neighbours are found. Returns its `points`, with a row for each cell in the design, and
+# the rows of each type as `members`. `described` names the space in words, and `map` is any stored UMAP or t-SNE.
 local_space <- function(x, study, embedding, settings) {
   kept <- study$design$kept
   of_kept <- function(points) {
@@ -191,8 +192,9 @@ refuse_untested <- function(types, design) {
   fail("Nothing can be tested: {notes}.")
 }
 
-# Adds to each test its `adjusted` p-value, and its cells' `p.adj`. No cell is clearer than its test as a
-# whole, so where nothing differs, the chance of any call is at most the false discovery rate.
+# Adds to each test its `adjusted` p-value, and the `p.adj` of its cells. A cell's `p.adj` is never smaller than
+# that of its whole test. This is meant to keep the chance of calling any cell within the false discovery rate where
+# nothing differs.
 with_local_adjusted <- function(types) {
   p <- unlist(lapply(types, function(type) vapply(type$tests, function(test) test[["p"]] %||% NA_real_, 0)))
   adjusted <- matrix(stats::p.adjust(p, "BH"), ncol = length(types))
@@ -274,7 +276,8 @@ local_cells <- function(study, types, changed) {
   `rownames<-`(list2DF(columns), if (!anyDuplicated(names) && !anyNA(names)) names)
 }
 
-# What the plot needs: some `cells`, and their `points` on the container's map, or else in the space.
+# Keeps what the plot needs: a subsample of the `cells`, and their `points`. The points are on the stored UMAP or
+# t-SNE if there is one, and otherwise in the space that was tested.
 map_sample <- function(space, kept) {
   members <- sort(unlist(space$members, use.names = FALSE))
   some <- evenly_spaced(members, if (is.null(space$map)) 10000 else 50000)

@@ -2,8 +2,8 @@
 
 markers_per_region <- 10
 
-# A list of the changed regions, the largest first. Each has its `type` and `contrast`, and the places of its
-# `cells` among the type's members.
+# Returns a list of the changed regions, the largest first. Each has its `type` and `contrast`, and the positions of
+# its `cells` among the cells of that type.
 changed_regions <- function(types, fdr, are_levels) {
   of_test <- function(test, contrast, type) {
     called <- which(test$p.adj < fdr & test$region > 0)
@@ -26,7 +26,7 @@ changed_regions <- function(types, fdr, are_levels) {
   found[order(-vapply(found, `[[`, 0, "n.cells"))]
 }
 
-# For each member of one type, the number of its changed region in one contrast, or NA.
+# For each cell of one type, returns the number of its changed region in one contrast, or NA.
 region_numbers <- function(types, changed, type, contrast) {
   numbers <- rep(NA_integer_, length(types[[type]]$members))
   for (number in which(vapply(changed, function(own) own$type == type && own$contrast == contrast, TRUE))) {
@@ -35,7 +35,8 @@ region_numbers <- function(types, changed, type, contrast) {
   numbers
 }
 
-# For each changed region, the features that differ most from the rest of its type, for their spread.
+# For each changed region, finds the features that differ most between it and the rest of its type, relative to
+# their standard deviation between cells.
 region_markers <- function(study, types, changed, threads) {
   table <- list(region = integer(), feature = character(), estimate = numeric(), score = numeric())
   wanted <- unique(vapply(changed, `[[`, 0L, "type"))
@@ -59,7 +60,7 @@ region_markers <- function(study, types, changed, threads) {
     totals <- (sums[[at]]$sums %*% sides)[rows, , drop = FALSE]
     means <- totals / rep(pmax(colSums(sizes * sides), 1), each = length(rows))
     variance <- sums[[at]]$squares[rows] / sum(sizes) - (rowSums(totals) / sum(sizes))^2
-    # The variance of a share of counts is for one count, and a cell has many.
+    # For counts, `variance` is that of a single count. Dividing by the mean counts per cell gives that of a cell.
     score <- (means[, 1] - means[, 2]) / sqrt(pmax(variance, 1e-300) * length(groups[[at]]$columns) / sum(sizes))
     half_count <- 0.5 / sum(sizes[is_inside])
     estimate <- if (holds_counts(study)) {

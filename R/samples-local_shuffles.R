@@ -1,7 +1,11 @@
 # The shuffles of the condition against which local_effects() tests.
 
-# How the condition could have fallen otherwise. Rows that all have the same tested value are the
-# replicates' own differences, whose signs are `flipped`. The other rows trade places within their `stratum`.
+# Decides how to shuffle the condition among the regression rows (see docs/designs.md).
+#
+# If all the rows of one kind have the same value in the tested column, they are differences within replicates.
+# These are shuffled by changing their signs, and are marked as `flipped`. The other rows swap places within their
+# `stratum`. `column` is the tested column with the covariates regressed out, and `least_p` is the smallest p-value
+# that the shuffles can give.
 shuffling_scheme <- function(rows) {
   given <- round(rows$design[, ncol(rows$design)], 8)
   covariates <- rows$design[, -ncol(rows$design), drop = FALSE]
@@ -12,11 +16,13 @@ shuffling_scheme <- function(rows) {
   least_p <- function(stratum) {
     strata <- split(given[takes_part & !flipped], stratum[takes_part & !flipped])
     orders <- vapply(strata, function(own) lfactorial(length(own)) - sum(lfactorial(table(own))), 0)
-    # Where the arms can swap outright, the mirror image of the real labels is as extreme as they are.
+    # If the arms can be swapped entirely, the swapped labels are exactly as extreme as the real ones. That doubles
+    # the smallest p-value.
     is_mirrored <- vapply(strata, function(own) stats::sd(c(sort(own) + rev(sort(own)), sum(range(own)))) < 1e-6, TRUE)
     exp(-sum(orders) - (sum(flipped) - all(is_mirrored)) * log(2))
   }
-  # Shuffling within sites or sexes is exact, and is used if that leaves enough arrangements.
+  # Shuffling within the levels of discrete covariates, such as site or sex, gives an exact test. It is used if it
+  # leaves enough arrangements.
   levels <- Filter(function(values) length(unique(values)) == 2, asplit(round(covariates, 8), 2))
   stratum <- combine_codes(c(list(kind), lapply(levels, as.vector)))
   if (least_p(stratum) > 1e-3) {
@@ -25,7 +31,7 @@ shuffling_scheme <- function(rows) {
   list(column = column, flipped = flipped, stratum = stratum, least_p = least_p(stratum))
 }
 
-# Rows × draws: the real tested column, and then its shuffles.
+# Returns a matrix whose first column is the real tested column, followed by `draws` shuffles of it.
 shuffled_columns <- function(scheme, draws) {
   count <- length(scheme$column)
   require_room(6, count, draws)

@@ -18,12 +18,13 @@ stored_embeddings <- function(x) {
   }
 }
 
-# The first name that matches, with integrated embeddings before plain components.
+# Returns the first name that matches a pattern. Earlier patterns are preferred.
 matching_embedding <- function(names, patterns) {
   unlist(lapply(patterns, grep, names, ignore.case = TRUE, value = TRUE))[1]
 }
 
-# The `points` that the user or the container gives, as cells × coordinates, and those `described`. Or NULL.
+# Finds the embedding that the user gave, or a suitable one stored in `x`. Returns its `points` as cells ×
+# coordinates, and its name in words as `described`. Returns NULL if there is none.
 given_space <- function(x, cells, embedding) {
   stored <- stored_embeddings(x)
   if (is.null(embedding)) {
@@ -44,7 +45,7 @@ given_space <- function(x, cells, embedding) {
   list(points = aligned_points(points, cells), described = paste("the embedding", quoted(embedding)))
 }
 
-# The container's own map of the cells, or NULL.
+# Returns the UMAP or t-SNE that is stored in `x`, or NULL.
 stored_map <- function(x, cells) {
   stored <- stored_embeddings(x)
   name <- matching_embedding(names(stored), c("umap", "t.?sne"))
@@ -83,7 +84,8 @@ aligned_points <- function(embedding, cells) {
   if (is.double(points)) points else points + 0
 }
 
-# The `points` of the study's kept cells, found from their values, and those `described`.
+# Computes a space from the cells' own values, for when there is no embedding. Returns the same fields as
+# local_space(), without `map`.
 own_space <- function(study, components, threads) {
   is_whole <- !holds_counts(study) && gene_count(study) <= most_coordinates
   if (is_whole && study$recipe$method == "none") {
@@ -94,7 +96,7 @@ own_space <- function(study, components, threads) {
   }
   embed <- function(study) {
     members <- unlist(study$members, use.names = FALSE)
-    # All the components of a few markers are a rotation of them, which keeps every distance.
+    # With few markers, all components are kept. They are then only a rotation, which changes no distance.
     found <- embed_cells(
       study,
       members,

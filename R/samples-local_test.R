@@ -1,10 +1,11 @@
-# The test behind local_effects(). docs/local_effects.md gives its equations.
+# The test behind local_effects(). docs/local_effects.md gives its equations. A "unit" is one replicate in one
+# condition.
 
-# Arms whose numbers of cells differ by more than this factor are made alike.
+# If the arms' numbers of cells differ by more than this factor, cells are dropped until they match.
 unequal_cells <- 1.25
 
-# The shares of so many cells that a centre's neighbourhoods hold. Many cells allow a smaller one, and few cells
-# need wider ones.
+# Returns the share of all cells that each of a centre's neighbourhoods holds, given the number of `cells`. Many
+# cells allow one more, smaller neighbourhood. Few cells need wider ones.
 neighbourhood_shares <- function(cells) {
   c(if (cells >= 25000) 0.005, c(0.015, 0.04, 0.1, 0.25) * min(max(1000 / cells, 1), 3))
 }
@@ -38,7 +39,8 @@ local_type <- function(design, members, points, settings) {
   )
 }
 
-# Returns a `note`. If there is a test, it also has its `rows` and `p`, and the fields of the Rust struct CellCall.
+# Tests one contrast. The result always has a `note`. If a test was possible, it also has its `rows`, its p-value
+# `p`, and the fields of the Rust struct CellCall.
 local_test <- function(rows, space, settings) {
   if (!isTRUE(rows$is_testable)) {
     return(list(note = paste(rows$notes, collapse = "; "), is_too_small = !is.null(rows$design)))
@@ -58,7 +60,7 @@ local_test <- function(rows, space, settings) {
   matched <- with_equal_arms(units, rows$arms)
   whole <- score(units)
   scored <- if (identical(matched, units)) whole else score(matched)
-  # Half of a typical unit's variance is taken to come from counting, so that small units weigh less.
+  # Counting is assumed to cause half of a typical unit's variance, so that units with few cells get less weight.
   some <- scored$scores[, evenly_spaced(seq_len(ncol(scored$scores)), 200), drop = FALSE]
   roots <- fit_rows(rows, some, 0.5 * stats::median(scored$totals) / scored$totals)$roots
   covariates <- qr(rows$design[, -ncol(rows$design), drop = FALSE] * roots)
@@ -81,8 +83,8 @@ local_test <- function(rows, space, settings) {
   c(found, list(note = paste(rows$notes, collapse = "; "), rows = rows))
 }
 
-# An arm with fewer cells has more empty neighbourhoods, which ranks would take for a loss. So the `units` of the
-# other arms lose cells at random until they are as small.
+# An arm with fewer cells has more empty neighbourhoods, which ranks would mistake for a loss. So cells are dropped
+# at random from the `units` of the other arms, until their typical size is the same.
 with_equal_arms <- function(units, arms) {
   typical <- typical_sizes(lengths(units), arms)
   if (max(typical) <= unequal_cells * min(typical)) {
@@ -92,18 +94,19 @@ with_equal_arms <- function(units, arms) {
   replace(units, arms$at, Map(thin, units[arms$at], (min(typical) / typical)[arms$group]))
 }
 
-# Each arm's geometric mean.
+# Returns the geometric mean of the units' sizes in each arm.
 typical_sizes <- function(sizes, arms) {
   exp(tapply(log(sizes[arms$at]), arms$group, mean))
 }
 
-# The log2 fold change in the share of cells of each column of `counts`. Unless the contrast is between two
-# levels, it is the slope of the share over its mean.
+# For each column of `counts`, which has a row for each unit, returns the log2 fold change in its share of the
+# cells. If the contrast is not between two levels, this is approximated by the slope of the share divided by its
+# mean.
 local_estimates <- function(rows, counts, totals, are_levels) {
   shares <- counts / totals
   middle <- colMeans(combine_rows(rows$arms, shares))
   effect <- fit_rows(rows, shares, stats::median(middle) / totals)$effect
-  # Half a cell in the whole arm keeps the ratio finite where one arm has none.
+  # Adding half a cell to each arm keeps the ratio finite when one arm has none.
   least <- 0.5 / min(rowsum(totals[rows$arms$at], rows$arms$group))
   if (!are_levels) {
     return(effect / (middle + least) / log(2))

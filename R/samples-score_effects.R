@@ -122,7 +122,7 @@ score_contrasts <- function(design, members, values) {
   if (length(members) == 0) {
     return(none)
   }
-  # Every sample counts alike, and as a precise one.
+  # Each sample is given the same, very large number of cells, so that all samples have the same weight.
   found <- sample_contrasts(design, members, rep(1e6, length(members)))
   unit <- found$observations$unit_of_member
   means <- rowsum(values, unit) / tabulate(unit)

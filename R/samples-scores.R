@@ -1,6 +1,6 @@
 # Scores of samples, and the groups that they are compared between.
 
-# The first column of `scores`, which names each sample once in each panel.
+# Returns the samples' names, from the first column of `scores`. It stops if a name occurs twice in one `panel`.
 sample_names <- function(scores, panel = NULL) {
   samples <- as.character(scores[[1]])
   repeated <- anyDuplicated(cbind(samples, panel))
@@ -13,7 +13,7 @@ sample_names <- function(scores, panel = NULL) {
   samples
 }
 
-# The group of each row of `scores`, matched by name and never by order.
+# Returns the group of each row of `scores`. Samples are matched by name, and never by order.
 sample_groups <- function(scores, groups, data, argument = "groups", noun = "group") {
   if (rlang::is_string(groups) && is.null(names(groups))) {
     table <- if (is.null(data)) {

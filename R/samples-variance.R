@@ -1,7 +1,9 @@
-# How much of what differs between samples goes with a batch or a covariate. check_batches() asks this of
-# scores, and check_samples() of expression and composition. `columns` are data frames with a row for each sample.
+# Measures how much of the variation between samples a batch or a covariate accounts for. check_batches() uses this
+# for scores, and check_samples() for expression and composition. The batches and covariates are given as data
+# frames with a row for each sample.
 
-# An intercept, each number, and a column for each level but the first of each factor.
+# Builds a model matrix. It has an intercept, each numeric column as it is, and an indicator for every level of each
+# factor except its first.
 indicators <- function(columns) {
   as_columns <- function(values) {
     if (is.factor(values)) outer(as.integer(values), seq_len(nlevels(values))[-1], "==") else values
@@ -9,7 +11,8 @@ indicators <- function(columns) {
   do.call(cbind, c(list(rep(1, nrow(columns))), unname(lapply(columns, as_columns))))
 }
 
-# The largest squared canonical correlation: the share of some contrast of `b` that `a` accounts for.
+# Returns the largest share of any contrast of `b` that `a` accounts for. That is their largest squared canonical
+# correlation.
 canonical_overlap <- function(a, b) {
   centred_basis <- function(columns) {
     decomposition <- qr(indicators(columns))
@@ -19,8 +22,9 @@ canonical_overlap <- function(a, b) {
   if (length(products) == 0) 0 else round(norm(products, "2")^2, 10)
 }
 
-# The `share` of the variance of `values` (samples × coordinates) that the `added` columns explain beyond the
-# `given` ones, and its `p.val` by an F test. Both are NA where the given columns leave them nothing.
+# Returns the `share` of the variance of `values` (samples × coordinates) that the `added` columns explain beyond
+# the `given` ones, and its `p.val` by an F test. Both are NA if the added columns only repeat the given ones, or if
+# the values do not vary.
 variance_added <- function(values, given, added) {
   values <- as.matrix(values)
   fits <- list(before = qr(indicators(given)), after = qr(indicators(cbind(given, added))))

@@ -121,7 +121,9 @@ plan_request <- function(n, fraction, effect, changed, abundance, level) {
   )
 }
 
-# A curve is a `cluster` with its `outcomes`, and either a `note` or `power(n, fraction)`, which gives n × outcomes.
+# Builds the result from a list of power curves. A curve is a list with a `cluster` and the names of its `outcomes`.
+# It also has either a function `power(n, fraction)`, or a `note` that says why there is none. The function returns
+# a matrix with a row for each `n` and a column for each outcome.
 new_plan <- function(curves, pilot, wanted) {
   size <- pilot$size
   of_curve <- function(curve) {
@@ -172,7 +174,8 @@ summary.cellshift_plan <- function(object, ...) {
   needed <- apply(matrix(object$power >= 0.8, length(n)), 2, function(is_enough) n[which(is_enough)[1]])
   by_cells <- table$twice.cells - table$power
   by_donors <- table$twice.donors - table$power
-  # Twice the cells gain a third as much as twice the donors when they cause half of the noise, and they cost less.
+  # When the sampling of cells causes half of the noise, doubling the cells gains a third as much as doubling the
+  # donors. That is enough to recommend it, because cells cost less.
   helps <- ifelse(by_cells >= by_donors / 3, "cells or donors", "donors")
   helps[which(by_donors < 0.02)] <- "neither"
   helps[which(table$power >= 0.8)] <- "not needed"
@@ -213,7 +216,7 @@ describe_planned_effect <- function(analysis) {
   ))
 }
 
-# summary() as text.
+# Formats the table of summary() as text.
 format_plan <- function(x) {
   table <- summary(x)
   table$n <- ifelse(is.na(table$n), ifelse(is.na(table$power), "", paste(">", max(x$n))), table$n)

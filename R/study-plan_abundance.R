@@ -1,6 +1,6 @@
 # The power of abundance_effects(). docs/planning.md gives the equations.
 
-# A curve for each type: see new_plan().
+# Returns a power curve for each type, in the form that new_plan() takes.
 abundance_curves <- function(pilot, wanted) {
   counts <- pilot$counted$counts
   design <- pilot$counted$design
@@ -28,7 +28,8 @@ abundance_curves <- function(pilot, wanted) {
     power <- function(n, fraction) {
       planned <- planned_design(n, pilot$is_paired)
       fold <- 2^change[at]
-      # The pilot stands for the reference arm, or with its own effect for the middle of the two.
+      # The noise of counting depends on the number of cells in each arm. With a stated effect, the pilot's numbers
+      # are those of the reference arm. With the pilot's own effect, they are midway between the arms.
       counting <- if (wanted$is_own) (1 + fold)^2 / (4 * fold) else (1 + 1 / fold) / 2
       variance <- noise$between[at] + counting * noise$counting[at] / fraction
       t(t_power(rbind(log(fold) / sqrt(variance * planned$share)), planned$df + abundance_prior_df, wanted$level))
@@ -41,15 +42,15 @@ abundance_curves <- function(pilot, wanted) {
   Map(of_name, colnames(counts), cumsum(is_counted) * is_counted)
 }
 
-# The variance of each type's logarithm against the other types, in a row like the plan's. It has a part
-# from `counting`, and one `between` samples.
+# Returns the variance of each type's log count relative to the other types, for one donor or pair of the planned
+# study. It has two parts: the noise of `counting`, and the variance `between` samples.
 abundance_noise <- function(rows, counts, totals) {
   fit <- fit_composition(rows, counts, totals)
   precision <- 1 / moderated_variances(fit, fit$residuals - rowMeans(fit$residuals))
   share <- precision / sum(precision)
   against_others <- (fit$residuals - drop(fit$residuals %*% share)) / rep(1 - share, each = nrow(fit$residuals))
   df <- fit$weighting$df + abundance_prior_df
-  # The median of what the variance may be, since an estimate from few donors is more often too low.
+  # A variance from few donors is more often too low than too high, so the median of its posterior is used.
   variance <- moderated_variances(fit, against_others) * df / stats::qchisq(0.5, df)
   counting <- fit$counting + (sum(share^2 * fit$counting) - share^2 * fit$counting) / (1 - share)^2
   of_row <- 1 / mean(fit$roots[rows$is_like_plan]^2)

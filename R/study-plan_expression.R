@@ -1,16 +1,19 @@
 # The power of scDist() and gene_effects(). docs/planning.md gives the equations.
 #
-# Counts are taken relative to each gene's mean, and other values relative to their spread between cells.
+# Counts are measured relative to each gene's mean, and other values relative to their standard deviation between
+# cells. A "row" is one donor's mean or one pair's difference.
 
-# A stated effect falls on genes with at least this many counts in a cell.
+# A stated effect applies only to genes with at least this mean count per cell.
 least_changed_count <- 0.05
-# These follow the tests themselves: the counts at which a gene is tested alone, the degrees of freedom that
-# other genes lend it, and those of the heavier tail that the distance's p-value is given.
+# These three constants mirror the real tests. A gene is tested by itself if one over the counting variance of its
+# effect is at least `well_counted`. The other genes add `lent_df` degrees of freedom to its variance. The
+# distance's p-value is given the heavier tail of a t distribution with `tail_df` degrees of freedom.
 well_counted <- 8
 lent_df <- 8
 tail_df <- 20
-# These two were measured on real donors. Tests of counts reach this share of the precision that a pilot suggests,
-# and with so many degrees of freedom, the distance's test removes half of what correlated genes add to its noise.
+# These two constants were fitted on real donors. Tests of counts reach the share `count_efficiency` of the
+# precision that a pilot suggests. With `damping_df` residual degrees of freedom, the distance's test removes half
+# of the noise that correlation between genes adds.
 count_efficiency <- 0.75
 damping_df <- 20
 
@@ -18,7 +21,7 @@ changed_count <- function(wanted, features) {
   wanted$changed %||% min(100, ceiling(features / 10))
 }
 
-# A curve for each type: see new_plan().
+# Returns a power curve for each type, in the form that new_plan() takes.
 expression_curves <- function(pilot, wanted, min_cells, threads) {
   study <- summarise_study(pilot$study, min_cells, threads)
   unknown <- setdiff(names(wanted$effect), study$genes)
@@ -54,9 +57,10 @@ expression_curves <- function(pilot, wanted, min_cells, threads) {
   })
 }
 
-# For those of the `genes` that vary: their `position`, `unit`, counts `per_cell`, and the pilot's `effect` with its
-# `error`. In a row like the plan's, a gene has the variance counting * rows$counting + within * rows$sampling +
-# between.
+# Measures the noise of those of the `genes` that vary in one type. For each, it returns its `position`, the scale
+# on which it is measured (`unit`), its mean count `per_cell`, and the pilot's `effect` with its standard `error`.
+# In a row of the planned study, a gene has this variance, in terms of the other fields:
+#   counting * rows$counting + within * rows$sampling + between
 gene_noise <- function(rates, rows, genes, are_counts) {
   unit <- if (are_counts) rates$mean else sqrt(rates$within)
   genes <- genes[unit[genes] > 0 & (rates$detected[genes] > 0 | !are_counts)]
@@ -89,8 +93,9 @@ gene_noise <- function(rates, rows, genes, are_counts) {
   found
 }
 
-# How many times more a sum of squares over genes varies than it would if they were independent. That shows in
-# how unequal the principal variances of the standardised `residuals` are.
+# Returns the factor by which correlation between genes raises the variance of a sum of squares over genes. It is
+# estimated from the standardised `residuals`: the more correlated the genes, the more unequal are the variances of
+# their principal components.
 variance_inflation <- function(residuals, df) {
   df <- round(df)
   residuals <- residuals * rep(sqrt((df + 4) / (4 + colSums(residuals^2))), each = nrow(residuals))
@@ -99,9 +104,12 @@ variance_inflation <- function(residuals, df) {
   max(ncol(residuals) * unevenness / ((df - 1) * (df + 2)), 1, na.rm = TRUE)
 }
 
-# From genes × candidates of log likelihoods, the position in that matrix of one candidate for each gene. The
-# candidates' prior is fitted to all genes. The draws are spread evenly over each gene's posterior, so that together
-# they vary as the true values do, and not as widely as the estimates. `first_weight` favours the first candidate.
+# Chooses one of several candidate values for each gene. `logs` holds the log likelihoods, as genes × candidates,
+# and the result is a two-column index into that matrix.
+#
+# A prior over the candidates is fitted to all the genes by EM, with `first_weight` as extra weight for the first
+# candidate. Each gene then takes one quantile of its posterior. The quantiles are spread evenly over the genes, so
+# the chosen values vary about as much as the true ones do, and less than the raw estimates.
 posterior_draws <- function(logs, first_weight = 0) {
   genes <- seq_len(nrow(logs))
   likelihoods <- exp(logs - logs[cbind(genes, max.col(logs, "first"))])
@@ -116,7 +124,9 @@ posterior_draws <- function(logs, first_weight = 0) {
   cbind(genes, 1L + rowSums(below < below[, ncol(logs)] * ((genes * 0.618034) %% 1)))
 }
 
-# Each gene's `size` of change, its `chance` of being among the changed, and what that does to its `counts`.
+# Describes the effect that the user stated. For each gene it returns the `size` of its change, its `chance` of
+# being one of the changed genes, and the factor by which the change multiplies its mean `counts`. `total` is the
+# expected number of changed genes.
 stated_changes <- function(genes, wanted, study) {
   if (rlang::is_named(wanted$effect)) {
     size <- abs(wanted$effect[study$genes[match(genes$position, summary_rows(study))]])
@@ -129,7 +139,7 @@ stated_changes <- function(genes, wanted, study) {
     chance <- is_candidate * min(changed_count(wanted, gene_count(study)) / sum(is_candidate), 1) * (size > 0)
     total <- sum(chance)
   }
-  # The pilot is taken to be the arm in which a gene is higher, which errs towards less power.
+  # The pilot is assumed to be the arm in which a gene is higher. This errs towards predicting less power.
   list(
     size = if (genes$are_counts) 2 * tanh(size * log(2) / 2) else size / genes$unit,
     chance = chance,
@@ -138,7 +148,7 @@ stated_changes <- function(genes, wanted, study) {
   )
 }
 
-# `p` is that of the pilot's distance.
+# Like stated_changes(), but for the effect seen in the pilot. `p` is the p-value of the pilot's distance.
 own_changes <- function(genes, p) {
   sizes <- c(0, exp(seq(log(0.1), log(max(abs(genes$effect), 0.2)), length.out = 12)))
   ratios <- outer(1 / genes$error, sizes)
@@ -148,8 +158,9 @@ own_changes <- function(genes, p) {
   list(size = size, chance = as.double(size > 0), counts = 1, total = sum(size > 0))
 }
 
-# A few hundred of the genes that have a `weight`, as their positions (`at`) and the `weight` that each stands for.
-# The hundred with the highest `key` stand for themselves.
+# To save time, picks a few hundred genes to represent all those with a positive `weight`. Returns their positions
+# (`at`), and the total `weight` of the genes that each represents. The hundred genes with the highest `key`
+# represent only themselves.
 representatives <- function(key, weight) {
   at <- which(weight > 0)
   at <- at[order(-key[at])]
@@ -159,7 +170,8 @@ representatives <- function(key, weight) {
   list(at = at[cumsum(sizes) - sizes %/% 2], weight = drop(rowsum(weight[at], group)))
 }
 
-# The chance that any changed gene passes, from genes × n of each one's `chances` and the genes that it stands for.
+# Returns the chance that at least one changed gene passes its test, at each study size. `chances` has a row for
+# each representative gene and a column for each size. `weight` is how many changed genes each row represents.
 chance_of_any <- function(chances, weight, change) {
   if (all(change$chance %in% 0:1)) {
     1 - exp(colSums(weight * log1p(-pmin(chances, 1))))
@@ -168,7 +180,8 @@ chance_of_any <- function(chances, weight, change) {
   }
 }
 
-# Returns the function that gives n × 2: the distance's power, and the share of changed genes that are found.
+# Returns a function of `n` and `fraction`. Its result has a row for each `n`, and two columns: the power of the
+# distance, and the share of the changed genes that are found.
 expression_power <- function(genes, change, is_paired, level) {
   variance_of <- function(at, counts, fraction) {
     noise <- outer(genes$counting[at] / counts, genes$rows$counting) + outer(genes$within[at], genes$rows$sampling)
@@ -176,7 +189,8 @@ expression_power <- function(genes, change, is_paired, level) {
   }
   all <- seq_along(genes$position)
   counts <- rep_len(change$counts, length(all))
-  # One over the variance that counting alone gives a row. Other values need only be above zero often enough.
+  # A gene's information decides whether it would be tested. For counts, it is one over the variance that counting
+  # alone gives a row. Other values only need to be above zero in enough cells.
   information <- if (genes$are_counts) {
     mean(1 / genes$rows$counting) / genes$counting
   } else {
@@ -194,7 +208,8 @@ expression_power <- function(genes, change, is_paired, level) {
     tested <- pmax(colSums(everyone$weight * (of_all >= well_counted)), 1)
     is_tested <- of_changed >= well_counted
     passing <- function(levels) is_tested * t_power(ratio, planned$df + lent_df, levels)
-    # Benjamini and Hochberg's threshold is the one at which the expected calls justify it.
+    # The Benjamini-Hochberg threshold depends on the number of discoveries, which in turn depends on the threshold.
+    # So it is found by iteration.
     threshold <- rep(level, length(n))
     for (round in 1:8) {
       found <- colSums(changed$weight * passing(threshold))
@@ -217,7 +232,7 @@ expression_power <- function(genes, change, is_paired, level) {
       pmin(df * colSums(changed$weight * excess) / total, 1e4),
       lower.tail = FALSE
     )
-    # The two tests listen to the same genes, so the weaker seldom adds to the stronger.
+    # The two tests respond to the same genes, so the weaker one seldom adds power to the stronger.
     cbind(pmax(dense, sparse, level), if (change$total > 0) found / change$total else NA_real_)
   }
 }

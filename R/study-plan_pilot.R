@@ -1,7 +1,8 @@
 # Reads the pilot of plan_study(), with or without conditions.
 
-# Returns the `counted` cells as abundance_effects() has them, and unless the pilot is a table of counts, its
-# `sums` and what is `asked` of them. `size` is its donors in each arm, and `analysis` is for the printout.
+# Returns the numbers of cells as `counted`, in the form that abundance_effects() uses. Unless the pilot is a table
+# of cell counts, it also returns its pseudobulk `sums`, its `study`, and the user's arguments as `asked`. `size` is
+# the number of donors in each arm, and `analysis` is what the printout needs.
 read_pilot <- function(pilot, meta.data, asked, wanted, threads) {
   is_table <- is.null(asked$clusters) &&
     (is_plain_table(pilot) || is.table(pilot)) &&
@@ -27,7 +28,7 @@ read_pilot <- function(pilot, meta.data, asked, wanted, threads) {
     if (wanted$is_own) {
       fail("A pilot of one condition shows no effect, so state one in {.arg effect} or {.arg abundance}.")
     }
-    # A design needs a condition. This one only keeps the donors apart, and is never fitted.
+    # A design needs a condition, so one is made up here. It is dropped before anything is fitted.
     name <- utils::tail(make.unique(c(names(meta), "arm")), 1)
     arm <- replicate %% 2 == 0
     asked[c("fixed.effects", "ref_level")] <- list(c(name, asked$fixed.effects[-1]), NULL)
@@ -56,7 +57,7 @@ read_pilot <- function(pilot, meta.data, asked, wanted, threads) {
   c(found, pilot_shape(found$counted$design, has_arms), list(analysis = c(analysis, list(has_arms = has_arms))))
 }
 
-# Whether a matrix is types × samples, and not genes × cells. In the second, each sample has many columns.
+# Whether a matrix is types × samples, as opposed to genes × cells. A matrix of cells has many columns per sample.
 is_table_of_types <- function(pilot, meta.data, asked) {
   if (is.null(meta.data) || length(dim(meta.data)) != 2 || nrow(pilot) > 5000) {
     return(FALSE)
@@ -73,7 +74,7 @@ is_table_of_types <- function(pilot, meta.data, asked) {
   nrow(meta.data) < 5 * max(combine_codes(as.list(plain_columns(meta.data)[columns])))
 }
 
-# The donor of each row of `meta`, as codes. It stops if they are too few to show how donors differ.
+# Returns the donor of each row of `meta`, as codes. It stops if there are too few donors to show how they differ.
 pilot_replicates <- function(meta, asked) {
   terms <- random_terms(asked$random.effects, meta, asked$fixed.effects[1])
   if (length(terms) == 0) {
@@ -118,8 +119,9 @@ pilot_shape <- function(design, has_arms) {
   list(has_arms = has_arms, is_paired = is_paired, size = as.integer(max(size, 3)))
 }
 
-# The rows of one type that show the noise of the planned study, or NULL if they leave no residuals. `is_like_plan`
-# marks the kind that the plan is made of: a pair's difference, or a donor's mean.
+# Returns the regression rows of one type (see docs/designs.md) from which the noise is measured, or NULL if they
+# leave fewer than two residual degrees of freedom. `is_like_plan` marks the rows of the kind that the planned study
+# will have: differences if it is paired, and otherwise donors' means.
 pilot_rows <- function(rows, pilot) {
   if (is.null(rows$design)) {
     return(NULL)
@@ -133,20 +135,20 @@ pilot_rows <- function(rows, pilot) {
   if (nrow(rows$design) - ncol(rows$design) >= 2 && any(rows$is_like_plan)) rows
 }
 
-# The variance of each row, from that of each unit.
+# Returns the variance of each row, given that of each unit (one replicate in one condition).
 row_variances <- function(rows, variances) {
   drop(rowsum(rows$weights$weight^2 * variances[rows$weights$at], rows$weights$group))
 }
 
-# The `rows` and residual `df` of a study of `n` donors an arm, and what a row's variance is multiplied by (`share`)
-# to give the effect's.
+# For a study with `n` donors in each arm, returns its number of `rows` and its residual `df`. The variance of a row
+# times `share` is the variance of the effect.
 planned_design <- function(n, is_paired) {
   arms <- if (is_paired) 1 else 2
   list(rows = arms * n, df = arms * (n - 1), share = arms / n)
 }
 
-# The chance that a two-sided t test passes `level`, for true effects of `ratio` standard errors. `ratio` has a
-# column for each of `df` and `level`.
+# The approximate chance that a two-sided t test has a p-value under `level`, when the true effect is `ratio`
+# standard errors. `ratio` is a matrix, with a column for each element of `df` and `level`.
 t_power <- function(ratio, df, level) {
   limit <- stats::qt(level / 2, df, lower.tail = FALSE)
   spread <- rep(sqrt(1 + limit^2 / (2 * df)), each = nrow(ratio))
@@ -154,7 +156,8 @@ t_power <- function(ratio, df, level) {
   array(stats::pnorm((ratio - limit) / spread) + stats::pnorm((-ratio - limit) / spread), dim(ratio))
 }
 
-# What is left of an estimate whose p-value is `p`, once the share of its square that noise explains is taken out.
+# Noise exaggerates an estimate. Given the estimate's p-value, returns the factor that removes the part of its
+# square that noise is expected to explain.
 without_optimism <- function(p) {
   sqrt(pmax(1 - 1 / stats::qchisq(p, 1, lower.tail = FALSE), 0))
 }

@@ -40,7 +40,7 @@ tidy.cellshift_comparison <- function(x, ...) {
   stack_columns(Map(of_part, parts, names(parts)))
 }
 
-# The tables of release 0.2.0 keep their own names, which tidy() replaces.
+# Some tables keep the column names that they had in release 0.2.0. tidy() replaces those with the standard names.
 #' @export
 tidy.cellshift_table <- function(x, ...) {
   table <- as.data.frame(x)
