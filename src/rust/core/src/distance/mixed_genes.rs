@@ -6,9 +6,10 @@ use crate::linear::{Coefficient, MixedModel, fit_each};
 use crate::{Monitor, Result};
 
 pub struct MixedGenes {
-    /// By gene, then by contrast. `None` for a gene that does not vary, or that the model fits exactly.
+    /// For each gene, a coefficient for each contrast. It is `None` if the gene does not vary or its fit
+    /// fails, as it does when the model leaves no residual variation.
     pub coefficients: Vec<Option<Vec<Coefficient>>>,
-    /// By gene, the cells in which its stored value is not zero.
+    /// For each gene, the number of cells in which its value is not zero before normalisation.
     pub detected: Vec<u32>,
 }
 

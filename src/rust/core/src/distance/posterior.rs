@@ -1,14 +1,15 @@
-//! The posterior of the norm of the effects, under the adaptive shrinkage prior.
+//! The posterior distribution of the published distance, which is the norm of the components' effects. The
+//! prior is that of adaptive shrinkage.
 
 use super::shrinkage::{Prior, null_likelihood, uniform_likelihood};
 use crate::Result;
 use crate::linear::Coefficient;
 use crate::numeric::lattice::Lattice;
 
-/// Standard errors beyond which a likelihood is taken for zero.
+/// The likelihood is treated as zero further than this many standard errors from the estimate.
 const REACH: f64 = 7.0;
 
-/// Quantiles of `√Σ βₖ²`, each at most 0.975.
+/// Returns posterior quantiles of `√Σ βₖ²`. None of the `probabilities` may be over 0.975.
 pub fn posterior_distance<const N: usize>(
     effects: &[Coefficient],
     probabilities: [f64; N],
@@ -24,8 +25,8 @@ pub fn posterior_distance<const N: usize>(
         return Ok([0.0; N]);
     }
 
-    // The whole support can be far wider than the quantiles need, so a first sum finds how much
-    // of it to keep and a second one is finer.
+    // The distribution of the sum is computed on a grid. Its whole range can be far wider than the quantiles
+    // need. So a first pass finds how much of the range to keep, and a second covers that part more finely.
     let origin: f64 = posteriors.iter().map(|posterior| posterior.support.0.powi(2)).sum();
     let widest = posteriors.iter().map(|posterior| posterior.support.1.powi(2)).sum::<f64>() - origin;
     let fine = sum(sum(widest).quantile(0.98) - origin + 0.005 * widest);

@@ -15,9 +15,9 @@ pub struct Published {
 }
 
 pub struct PublishedContrast {
-    /// One per component.
+    /// The effect on each principal component.
     pub effects: Vec<Coefficient>,
-    /// The effects carried back to the genes.
+    /// The effect on each gene, which is the loadings times the components' effects.
     pub gene_effects: Vec<f64>,
     /// `Σ (β² - se²)` and its standard error.
     pub squared_distance: f64,

@@ -1,4 +1,5 @@
-//! The prior of adaptive shrinkage (Stephens, 2017): a point mass at zero plus centred uniforms.
+//! The prior of adaptive shrinkage (Stephens, 2017). It is a mixture of a point mass at zero and uniform
+//! distributions that are centred on zero.
 
 use std::f64::consts::{SQRT_2, TAU};
 
@@ -20,7 +21,7 @@ pub struct Prior {
 }
 
 impl Prior {
-    /// By penalised maximum likelihood.
+    /// Fits the weights of the mixture by penalised maximum likelihood.
     pub fn fit(effects: &[Coefficient]) -> Result<Self> {
         let widths = half_widths(effects);
         let mut likelihoods = Mat::zeros(effects.len() + 1, widths.len() + 1);
@@ -50,7 +51,8 @@ pub fn uniform_likelihood(effect: &Coefficient, half_width: f64) -> f64 {
     (tail(half_width) - tail(-half_width)) / (2.0 * half_width)
 }
 
-/// Steps of √2, from a tenth of the smallest error to twice the largest plausible effect.
+/// Returns the half-widths of the uniforms. They rise by factors of √2, from about a tenth of the smallest
+/// standard error to twice the largest plausible effect.
 fn half_widths(effects: &[Coefficient]) -> Vec<f64> {
     let errors = effects.iter().map(|effect| effect.standard_error);
     let narrowest = errors.fold(f64::INFINITY, f64::min) / 10.0;
@@ -63,10 +65,12 @@ fn half_widths(effects: &[Coefficient]) -> Vec<f64> {
     (-steps..=0).map(|step| widest * SQRT_2.powi(step)).collect()
 }
 
-/// Maximises `Σ countᵢ log (L x)ᵢ` over the simplex, by a primal-dual interior point method.
+/// Finds the weights `x` that maximise `Σ countᵢ log (L x)ᵢ`, where `L` is `likelihoods`. The weights are not
+/// negative, and sum to one.
 ///
-/// Neighbouring columns are nearly equal, which stalls EM. Subtracting `Σ count · Σ x` from the
-/// objective makes `x` sum to one by itself, leaving only `x ≥ 0`.
+/// Neighbouring columns of `L` are nearly equal, which stalls EM, so this uses a primal-dual interior point
+/// method. Subtracting `Σ count · Σ x` from the objective makes `x` sum to one by itself, so the only
+/// constraint left is `x ≥ 0`.
 fn mixture_weights(likelihoods: &Mat<f64>, counts: &[f64]) -> Result<Vec<f64>> {
     let size = likelihoods.ncols();
     let total: f64 = counts.iter().sum();

@@ -3,7 +3,8 @@ use statrs::function::beta::ln_beta;
 use crate::numeric::lattice::Lattice;
 use crate::numeric::tails::f_tail;
 
-/// `P(Σ F(1, dfₖ) > statistic)` for independent terms.
+/// Returns the p-value of a sum of independent Wald statistics, `P(Σ F(1, dfₖ) > statistic)`. It is computed
+/// by convolution on a grid.
 pub fn sum_of_wald_tail(statistic: f64, dfs: &[f64]) -> f64 {
     if statistic <= 0.0 {
         return 1.0;

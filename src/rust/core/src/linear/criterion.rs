@@ -1,9 +1,13 @@
 //! The two parts of the REML criterion, with their exact derivatives.
 //!
-//! With variance ratios `γ`, `H = I + Σ γₖ ZₖZₖ'` and `P` is the matrix that removes the fixed
-//! effects under `H`. The parts are `log|H| + log|X'H⁻¹X|` and `y'Py`. Their derivatives need
-//! only `M = Z'PZ` and `u = Z'Py`. The leading term's block of `M` is diagonal less low rank and
-//! is never formed, so the cost is linear in that term's levels.
+//! Here `y` is the response, `X` holds the fixed effects, and `Zₖ` holds the indicators of random term `k`.
+//! That term's variance divided by the residual variance is its *ratio* `γₖ`. The covariance of `y` is then
+//! proportional to `H = I + Σ γₖ ZₖZₖ'`. The matrix `P = H⁻¹ - H⁻¹X (X'H⁻¹X)⁻¹ X'H⁻¹` removes the fixed
+//! effects.
+//!
+//! The two parts are `log|H| + log|X'H⁻¹X|` and `y'Py`. Their derivatives need only `M = Z'PZ` and
+//! `u = Z'Py`. The *leading* term is the one with the most levels. Its block of `M` is a diagonal matrix
+//! minus one of low rank, and is never formed. So the cost is linear in that term's number of levels.
 
 use faer::{Mat, MatRef};
 
@@ -42,16 +46,18 @@ struct Factored<'a> {
     design: &'a CrossProducts,
     /// `n / (1 + γ n)` for each leading level: the precision of its mean.
     precision: Vec<f64>,
-    /// `Z₁'W` and `F'W` times the columns `F`, where `W` inverts the leading term's part of `H`.
+    /// `Z₁'WF`, and below it `F'WF`. `F` holds the other terms' indicators and the fixed effects, and `W` is
+    /// the inverse of the leading term's part of `H`.
     leading_cross: Mat<f64>,
     cross: Mat<f64>,
     /// `√γ` for indicator columns, and one for fixed effects.
     scale: Vec<f64>,
     factor: Cholesky,
-    /// `M = Z'WZ - B'B`. These are the columns of `B` for the leading and the other terms.
+    /// `M` can be written as `Z'WZ - B'B`. These two fields hold the columns of `B` for the leading term and
+    /// for the other terms.
     leading_half: Mat<f64>,
     others_half: Mat<f64>,
-    /// `M` between the leading term and the others, and among the others.
+    /// The block of `M` between the leading term and the others, and below it the block among the others.
     leading_by_others: Mat<f64>,
     among_others: Mat<f64>,
 }
@@ -119,7 +125,7 @@ impl<'a> Factored<'a> {
         Quadratic { value, gradient, hessian }
     }
 
-    /// `y'Py` has the derivatives `-‖uₖ‖²` and `2 uₖ'Mₖₗuₗ`.
+    /// Computes `y'Py`, whose first derivatives are `-‖uₖ‖²` and whose second are `2 uₖ'Mₖₗuₗ`.
     fn solve(&self, response: &Response) -> Solved {
         let mut cross = response.within_cross.clone();
         add_product(cross.as_mut(), 1.0, self.leading_cross.transpose(), response.means.as_ref());
@@ -167,7 +173,8 @@ impl<'a> Factored<'a> {
         leading.into_iter().chain(self.design.terms.iter().cloned().map(other)).collect()
     }
 
-    /// A symmetric matrix over terms. `entry` gets `Mₖₗ`, `k` and `l` for every pair but the first.
+    /// Builds a symmetric matrix with a row and a column for each random term. Its first entry is `leading`.
+    /// Every other comes from `entry`, which is given the block `Mₖₗ`, `k` and `l`.
     fn per_pair(&self, leading: f64, entry: impl Fn(MatRef<f64>, usize, usize) -> f64) -> Mat<f64> {
         let count = self.design.levels().count();
         let range = |term: usize| self.design.terms[term - 1].clone();

@@ -1,7 +1,8 @@
-//! A mixed model's data, reduced once so that no optimiser step touches a cell.
+//! Reduces the data of a mixed model to cross-products once, so that the optimiser never reads a cell.
 //!
-//! The random term with most levels leads. Every other column, the indicators of the other terms
-//! and then the fixed effects, is split into its means over the leading levels and the rest.
+//! The random term with the most levels is the *leading* term. The model's other *columns* are the indicators
+//! of the other random terms, followed by the fixed effects. Each column is split into its mean in each level
+//! of the leading term, and its deviations from those means.
 
 use std::ops::Range;
 
@@ -12,11 +13,11 @@ use crate::cells::{Expression, Moments};
 use crate::numeric::dense::{add_product, centre_columns, column, product, scale_rows};
 use crate::numeric::sum_to;
 
-/// The design's share of the cross-products, which all responses have in common.
+/// The cross-products that depend only on the design, and so are the same for every response.
 pub struct CrossProducts {
-    /// Observations in each leading level.
+    /// The number of observations in each level of the leading term.
     pub sizes: Vec<f64>,
-    /// Leading levels × columns.
+    /// The mean of each column in each leading level, as levels × columns.
     pub means: Mat<f64>,
     /// Cross-products of the columns' deviations from those means.
     pub within: Mat<f64>,
@@ -28,14 +29,14 @@ pub struct CrossProducts {
 
 /// One response, or several that share their variance components.
 pub struct Response {
-    /// Leading levels × responses.
+    /// The mean of each response in each leading level, as levels × responses.
     pub means: Mat<f64>,
-    /// Columns × responses, of deviations.
+    /// Cross-products of the deviations from the leading levels' means, as columns × responses.
     pub within_cross: Mat<f64>,
     pub within_squares: f64,
 }
 
-/// A model of cells, ready to reduce any number of responses.
+/// A mixed model whose observations are cells. It can reduce any number of responses to cross-products.
 pub struct MixedModel {
     pub design: CrossProducts,
     leading: Factor,
@@ -44,12 +45,12 @@ pub struct MixedModel {
     fixed_deviations: Mat<f64>,
 }
 
-/// One response for each gene. Each matrix has a row for each.
+/// The cross-products of many responses, one for each gene. Each matrix has a row for each gene.
 pub struct Responses {
     means: Mat<f64>,
     within_cross: Mat<f64>,
     within_squares: Vec<f64>,
-    /// Each gene's `Σ y²`, and the same about its mean.
+    /// Each gene's `Σ y²`. `variation` is the same sum after the gene's mean is subtracted.
     squares: Vec<f64>,
     pub variation: Vec<f64>,
 }
@@ -122,7 +123,7 @@ impl MixedModel {
         }
     }
 
-    /// Takes each gene for a response.
+    /// Computes the cross-products of every gene, with each gene as one response.
     pub fn reduce(&self, expression: &Expression) -> Responses {
         let CrossProducts { sizes, means: column_means, terms, .. } = &self.design;
         let (genes, indicators) = (expression.genes(), self.design.indicators());
@@ -141,7 +142,7 @@ impl MixedModel {
             |means: &Mat<f64>, gene: usize| sum_to(sizes.len(), |j| sizes[j] * means[(gene, j)].powi(2));
         let within_squares: Vec<f64> =
             (0..genes).map(|gene| (squares[gene] - weighted_squares(&means, gene)).max(0.0)).collect();
-        // The intercept absorbs a gene's mean, which would only cost precision.
+        // The intercept would absorb a gene's mean anyway, so it is subtracted here to keep precision.
         let overall = product(means.as_ref(), column(sizes));
         let share = Mat::full(1, sizes.len(), 1.0 / self.design.observations());
         add_product(means.as_mut(), -1.0, overall.as_ref(), share.as_ref());
@@ -160,8 +161,8 @@ pub fn centred_design(fixed: MatRef<f64>) -> Mat<f64> {
 }
 
 impl CrossProducts {
-    /// A model of the leading levels' means alone. The last fixed effects are also known within
-    /// levels, with the cross-products `covariate_within`.
+    /// Builds the cross-products from the means of the leading levels, without the cells. If the last fixed
+    /// effects also vary within levels, `covariate_within` holds the cross-products of their deviations.
     pub fn of_means(
         sizes: &[f64],
         fixed: MatRef<f64>,
@@ -182,8 +183,9 @@ impl CrossProducts {
         Self { sizes: sizes.to_vec(), means, within, terms, has_leading: true }
     }
 
-    /// The precision of each leading level's mean under this variance ratio, then `Z₁'WF` and
-    /// `F'WF`, for the columns `F` and the inverse `W` of that term's part of the covariance.
+    /// Returns three things for this variance ratio of the leading term: the precision of each level's mean,
+    /// `Z₁'WF` and `F'WF`. Here `Z₁` holds that term's indicators, `F` holds the other columns, and `W` is
+    /// the inverse of that term's part of the covariance.
     pub fn under_leading(&self, ratio: f64) -> (Vec<f64>, Mat<f64>, Mat<f64>) {
         let precision: Vec<f64> = self.sizes.iter().map(|n| n / (1.0 + ratio * n)).collect();
         let leading_cross = scale_rows(self.means.as_ref(), &precision);

@@ -4,7 +4,7 @@ use faer::{Mat, MatRef};
 
 use crate::numeric::dense::scale_rows;
 
-/// A level for each observation, numbered from zero with none unused.
+/// Gives each observation a level, like a factor in R. Levels are numbered from zero, and none is unused.
 #[derive(Clone, Debug)]
 pub struct Factor {
     pub codes: Vec<usize>,
@@ -15,7 +15,7 @@ impl Factor {
     /// Numbers the distinct `labels` in order of appearance.
     pub fn new(labels: impl IntoIterator<Item = usize>) -> Self {
         let mut codes: Vec<usize> = labels.into_iter().collect();
-        // Labels are nearly always small enough for a table, which is far quicker than hashing.
+        // Labels are nearly always small enough to index a lookup table, which is far quicker than hashing.
         let tabled = codes.iter().max().map_or(0, |&most| most.min(4 * codes.len()) + 1);
         let (mut table, mut others) = (vec![None; tabled], HashMap::new());
         let mut levels = 0;
@@ -64,7 +64,7 @@ impl Factor {
         Mat::from_fn(self.codes.len(), self.levels, |at, level| f64::from(self.codes[at] == level))
     }
 
-    /// Splits columns into their means per level and their deviations from those.
+    /// Returns the mean of each column in each level, and each observation's deviations from those means.
     pub fn split(&self, columns: MatRef<f64>) -> (Mat<f64>, Mat<f64>) {
         let shares: Vec<f64> = self.sizes().iter().map(|size| 1.0 / size).collect();
         let means = scale_rows(self.sums(columns).as_ref(), &shares);

@@ -24,14 +24,16 @@ pub struct MixedFit {
     pub criterion: f64,
 }
 
-/// The optimiser works on `t = log(1 + γ n)`, for a term with `n` observations per level.
+/// The coordinates in which the optimiser works. For each random term it uses `t = log(1 + γ n)`. Here `γ` is
+/// the term's variance divided by the residual variance, and `n` is its mean number of observations per
+/// level.
 ///
-/// That is the log variance of a level's mean, in which a balanced model's criterion is convex,
-/// and a variance of zero is the ordinary bound `t = 0`.
+/// Up to a constant, `t` is the log variance of a level's mean. The criterion of a balanced model is convex
+/// in `t`, and a variance of zero is the simple bound `t = 0`.
 struct Coordinates(Vec<f64>);
 
 const LARGEST_COORDINATE: f64 = 25.0;
-/// Responses that are carried into the slices together.
+/// The number of responses that are fitted together when the model uses `Slices`.
 const BATCH: usize = 32;
 
 impl Coordinates {
@@ -47,12 +49,13 @@ impl Coordinates {
         point.iter().zip(&self.0).map(|(t, n)| t.exp_m1() / n).collect()
     }
 
-    /// `dγ/dt`, which is also the second derivative.
+    /// Returns `dγ/dt` for each term, which is also the second derivative.
     fn slopes(&self, point: &[f64]) -> Vec<f64> {
         point.iter().zip(&self.0).map(|(t, n)| t.exp() / n).collect()
     }
 
-    /// `determinant + g(squares)` in these coordinates, given `g` and its two derivatives.
+    /// Returns `determinant + g(squares)` with its derivatives in these coordinates. `g` holds the value of
+    /// that function and its first two derivatives.
     fn criterion(&self, point: &[f64], Parts { determinant, squares, .. }: &Parts, g: [f64; 3]) -> Quadratic {
         let slopes = self.slopes(point);
         let gradient: Vec<f64> = (0..point.len())
@@ -100,7 +103,7 @@ pub fn fit_each(
     (0..responses.count()).map(|at| wanted(at).then(|| fits.next()).flatten()).collect()
 }
 
-/// One response's parts, at given ratios and for given columns.
+/// Computes the parts of one response's criterion, given the variance ratios and the tested columns.
 type Evaluate<'a> = dyn Fn(&[f64], &[usize]) -> Result<Parts> + 'a;
 
 fn fit_mixed(

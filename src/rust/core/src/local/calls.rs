@@ -1,7 +1,8 @@
-//! From the tests of overlapping neighbourhoods to a call for each cell.
+//! Turns the tests of overlapping neighbourhoods into a result for each cell.
 //!
-//! The clearest neighbourhood *claims* its cells. Each later one claims the cells that are left in it, but
-//! only if they show its change too. Otherwise a change would spread to every neighbourhood that touches it.
+//! The neighbourhood with the strongest evidence *claims* its cells. Each later one claims those of its cells
+//! that are still unclaimed, but only if they show its change too. Otherwise a change would spread to every
+//! neighbourhood that touches it.
 
 use rayon::prelude::*;
 
@@ -9,13 +10,14 @@ use super::shuffles::Draw;
 use super::{Neighbourhoods, Shuffles, Space};
 use crate::{Monitor, Result};
 
-/// A shuffle that repeats the real labels must tie with them, whatever the rounding.
+/// Statistics this close count as tied, so that a shuffle that repeats the real labels ties with them despite
+/// rounding.
 const TIE: f32 = 1e-3;
-/// The cells that are left must show this share of their neighbourhood's change.
+/// To be claimed, a neighbourhood's remaining cells must show more than this share of its change.
 const AGREEMENT: f64 = 0.6;
-/// A neighbourhood joins an earlier one's region if that region has this share of its cells.
+/// A neighbourhood joins an earlier region if that region already holds this share of its cells.
 const JOINING_SHARE: f64 = 0.2;
-/// So many cells measure how much a shuffle would call.
+/// The share of cells that a shuffle would call is estimated from at most this many cells.
 const PROBES: usize = 400;
 const CELLS_PER_TASK: usize = 1024;
 
@@ -26,9 +28,9 @@ pub struct LocalTest {
 
 #[derive(Clone, Copy)]
 pub struct CellCall {
-    /// The weighted mean of the estimates of the neighbourhoods that hold it.
+    /// The weighted mean of the estimates of the neighbourhoods that hold the cell.
     pub estimate: f64,
-    /// The estimated share of false calls among the cells that are at least as clear.
+    /// The estimated false discovery rate among the cells whose evidence is at least as strong.
     pub false_share: f64,
     /// The cells of one connected change share a number.
     pub region: Option<usize>,
@@ -37,12 +39,14 @@ pub struct CellCall {
 struct Claim {
     neighbourhood: usize,
     evidence: f32,
-    /// The sampled cells that it was first to claim.
+    /// The number of sampled cells that this neighbourhood was the first to claim.
     cells: usize,
     region: usize,
 }
 
-/// `weights` is what each cell adds to the change in a share of cells. `estimates` are by tested neighbourhood.
+/// Tests for any difference at all, and gives each cell its result. `weights` says how much each cell adds to
+/// the estimated change in any group of cells that it belongs to. `estimates` has a value for each tested
+/// neighbourhood.
 pub fn test_cells(
     (space, neighbourhoods): (&Space, &Neighbourhoods),
     shuffles: &Shuffles,
@@ -86,7 +90,7 @@ pub fn test_cells(
     claims.iter().enumerate().for_each(|(at, claim)| rank[claim.neighbourhood] = at);
     let call = |distances: &mut Vec<f32>, cell: usize| {
         let own = holding(distances, &cell);
-        // A cell on the fringe, which no neighbourhood holds, has the estimate of its nearest centre.
+        // A cell that is in no neighbourhood takes its estimate from the nearest centre's widest tested one.
         let nearest =
             || (0..distances.len()).min_by(|&a, &b| distances[a].total_cmp(&distances[b])).unwrap_or(0);
         let weight = |&at: &u32| 1.0 / members[at as usize].len().max(1) as f64;
@@ -115,7 +119,8 @@ pub fn test_cells(
     Ok(LocalTest { p: as_extreme as f64 / draws.len() as f64, cells })
 }
 
-/// The neighbourhoods that claim cells, the clearest first. `members` and `weights` are of the sampled cells.
+/// Returns the neighbourhoods that claim cells, with the strongest evidence first. `members` and `weights`
+/// cover only the sampled cells.
 fn claim_cells(evidence: &[f32], members: &[Vec<usize>], weights: &[f64]) -> Vec<Claim> {
     let mut order: Vec<usize> = (0..evidence.len()).collect();
     order.sort_by(|&a, &b| evidence[b].abs().total_cmp(&evidence[a].abs()));
@@ -130,7 +135,7 @@ fn claim_cells(evidence: &[f32], members: &[Vec<usize>], weights: &[f64]) -> Vec
         if left.is_empty() || left.len() < own.len() && change(&left) <= AGREEMENT * change(own).max(0.0) {
             continue;
         }
-        // A region has the number of its first claim.
+        // A region is numbered by the position of its first claim.
         let mut shared = vec![0; claims.len()];
         own.iter().filter_map(|&cell| region_of[cell]).for_each(|region| shared[region] += 1);
         let can_join = |&region: &usize| {
@@ -145,8 +150,10 @@ fn claim_cells(evidence: &[f32], members: &[Vec<usize>], weights: &[f64]) -> Vec
     claims
 }
 
-/// By claim, the cells that pass its threshold in the average draw, over those that are claimed up to it.
-/// `passing` has the cells that pass each threshold and none before it.
+/// Returns the false discovery rate at each claim. That is the number of cells that reach the claim's
+/// evidence in an average draw, divided by the number really claimed up to that point. Each rate is then
+/// lowered to the smallest of those after it. `passing[k]` is the average number of cells that reach claim
+/// `k` and no earlier one.
 fn false_shares(claims: &[Claim], passing: &[f64]) -> Vec<f64> {
     let (mut by_chance, mut claimed) = (0.0, 0);
     let share = |(claim, passing): (&Claim, &f64)| {

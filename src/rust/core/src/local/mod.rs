@@ -1,7 +1,11 @@
-//! Where the conditions differ in the density of their cells. docs/local_effects.md gives the equations.
+//! Finds where the conditions differ in the density of their cells. docs/local_effects.md has the equations.
 //!
-//! A *neighbourhood* is the cells nearest to a centre. Each centre has one of each size, and they are
-//! numbered with all those of the smallest size first. The largest size only surrounds the others.
+//! A *neighbourhood* is the cells nearest to a centre. Each centre has one neighbourhood of each size. They
+//! are numbered by size and then by centre, so all those of the smallest size come first. The largest size is
+//! not tested, and serves only as the surroundings of the next smaller one.
+//!
+//! A *unit* is one replicate in one condition. A *draw* is one assignment of the conditions to the
+//! replicates: the first draw is the real one, and the rest are shuffles.
 
 mod calls;
 mod neighbourhoods;

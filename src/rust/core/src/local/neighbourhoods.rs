@@ -10,7 +10,7 @@ use crate::{Error, Monitor, Result};
 /// Radii and overlaps are measured on at most this many cells.
 const MOST_SAMPLED: usize = 30_000;
 
-/// Cells as points. They are centred and share one scale, so that single precision is enough.
+/// The cells' coordinates. They are centred and divided by one common scale, so single precision is enough.
 pub struct Space {
     dimensions: usize,
     rows: Vec<f32>,
@@ -39,7 +39,9 @@ impl Space {
         self.rows.len() / self.dimensions
     }
 
-    /// Cells from all over the data. Multiples of the golden ratio follow no pattern in their order.
+    /// Picks one cell from each of many equal stretches of the data. Its place in the stretch comes from
+    /// multiples of the golden ratio, so that the sample does not follow a repeating pattern in the cells'
+    /// order.
     pub(super) fn sample(&self) -> Vec<usize> {
         let (cells, count) = (self.cells(), self.cells().min(MOST_SAMPLED));
         let place = |at: usize| {
@@ -54,12 +56,13 @@ pub struct Neighbourhoods {
     pub centres: usize,
     /// The first coordinate of every centre, then the second, and so on.
     pub coordinates: Vec<f32>,
-    /// By neighbourhood.
+    /// The squared radius of each neighbourhood.
     pub squared_radii: Vec<f32>,
 }
 
 impl Neighbourhoods {
-    /// Around at most `count` centres of k-means, with radii that hold the rising `shares` of the cells.
+    /// Places at most `count` centres by k-means. Each gets a neighbourhood for each of `shares`, which must
+    /// be increasing, with a radius that takes in that share of the cells.
     pub fn new(space: &Space, count: usize, shares: &[f64], seed: u64, monitor: &Monitor) -> Result<Self> {
         let by_centre = Centres::fit(&space.rows, space.dimensions, count, seed, monitor)?.coordinates();
         let centres = by_centre.len() / space.dimensions;
@@ -74,7 +77,7 @@ impl Neighbourhoods {
             .zip(&sample)
             .for_each(|(out, &cell)| found.distances(space, cell, out));
         let radii_of = |centre: usize| {
-            // The bits of numbers that are not negative are in the same order as the numbers.
+            // Floats that are not negative sort in the same order as their bits do.
             let mut own: Vec<u32> =
                 distances[centre..].iter().step_by(centres).map(|own| own.to_bits()).collect();
             let mut radii = vec![0.0; shares.len()];
@@ -123,7 +126,7 @@ impl Neighbourhoods {
         found
     }
 
-    /// Units × neighbourhoods, from the cells of each unit.
+    /// Counts each unit's cells in each neighbourhood. The result is units × neighbourhoods.
     pub fn count(&self, space: &Space, units: &[Vec<usize>], monitor: &Monitor) -> Result<Mat<f64>> {
         let of_unit = |cells: &Vec<usize>| {
             let (mut counts, mut distances) =

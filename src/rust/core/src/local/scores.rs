@@ -1,5 +1,5 @@
-//! Scores each unit in each neighbourhood. Many neighbourhoods belong to one patient, and no model of
-//! counts fits them, so the scores come from ranks.
+//! Gives each unit a score in each neighbourhood. Many neighbourhoods hold the cells of only one patient,
+//! which models of counts fit badly. So a score is the normal quantile of the unit's rank.
 
 use faer::{Mat, MatRef};
 use rayon::prelude::*;
@@ -7,9 +7,11 @@ use rayon::prelude::*;
 use crate::numeric::sum_to;
 use crate::numeric::tails::normal_quantile_above;
 
-/// From units × neighbourhoods of `counts`, a column for each tested neighbourhood's share of the unit's
-/// cells, and then one for each one's excess over its surroundings. Donors differ widely in their
-/// numbers of whole types, and the second score is free of that noise.
+/// Returns a matrix of scores with a row for each unit. `counts` is units × neighbourhoods.
+///
+/// The first half of the columns scores the share of the unit's cells in each tested neighbourhood. The
+/// second half scores the excess of its cells there over what the surroundings would suggest. Donors differ
+/// widely in the sizes of whole cell types, and the second score is free of that noise.
 pub fn normal_scores(counts: MatRef<f64>, totals: &[f64], centres: usize) -> Mat<f64> {
     let (units, tested) = (totals.len(), counts.ncols() - centres);
     let of_doubled_rank: Vec<f64> =

@@ -8,16 +8,17 @@ use crate::numeric::{fast, quantile, sum_to, vectorised};
 use crate::{Monitor, Result};
 
 const DRAWS_PER_TASK: usize = 25;
-/// A neighbourhood's variance is drawn towards the typical one by this many degrees of freedom.
+/// Each neighbourhood's variance is averaged with the median one, which has this many degrees of freedom.
 const PRIOR_DF: f64 = 20.0;
-/// The overall statistic is the sum of `exp(SHARPNESS * z²)`. The clearest neighbourhoods decide it, but
-/// many fairly clear ones count for more than one.
+/// The overall statistic is the sum of `exp(SHARPNESS * z²)` over the neighbourhoods. The strongest ones
+/// dominate it, but many moderate ones still add up.
 const SHARPNESS: f32 = 0.4;
 
 pub struct Shuffles<'a> {
-    /// Rows × columns of `normal_scores`: what the covariates leave of them.
+    /// The columns of `normal_scores`, combined into regression rows, with the covariates regressed out.
     pub residuals: MatRef<'a, f64>,
-    /// Rows × draws: what the covariates leave of the tested column, at a length of one. The real one is first.
+    /// The tested column under each draw, as rows × draws. The covariates are regressed out, and each column
+    /// has a length of one. The real assignment is first.
     pub tested: MatRef<'a, f64>,
     /// The residual degrees of freedom of the whole model.
     pub df: f64,
@@ -25,12 +26,12 @@ pub struct Shuffles<'a> {
 
 pub(super) struct Draw {
     pub overall: f32,
-    /// By neighbourhood, its squared normal score, with the sign of its change.
+    /// For each neighbourhood, its squared normal score `z²`, with the sign of its change.
     pub evidence: Vec<f32>,
 }
 
 impl Shuffles<'_> {
-    /// Applies `keep` to each draw.
+    /// Computes the statistics of each draw, and returns what `keep` makes of them.
     pub(super) fn map_draws<T: Send>(
         &self,
         monitor: &Monitor,
@@ -62,8 +63,10 @@ impl Shuffles<'_> {
         Ok(tasks.into_iter().flatten().collect())
     }
 
-    /// Each column's t statistic, as a signed square of a normal score. Its variance is the larger of the pooled
-    /// one and the one that weighs each row by its part in the effect, since a small arm may be noisier.
+    /// Returns each column's t statistic, converted to a squared normal score with the sign of the effect.
+    ///
+    /// Two estimates of the variance are compared, and the larger is used. One pools all the rows. The other
+    /// weights each row by its part in the effect, which allows for a small arm that is noisier.
     fn evidence(
         &self,
         [effects, second, third]: [&[f64]; 3],
@@ -92,7 +95,8 @@ impl Shuffles<'_> {
 
 fn summarise(columns: &[f32]) -> Draw {
     let (shares, excesses) = columns.split_at(columns.len() / 2);
-    // A neighbourhood that stands still while its surroundings change has an excess, but has not changed.
+    // If only its surroundings change, a neighbourhood has an excess but has not changed itself. So the
+    // excess is used only where it has the same sign as the share, and is stronger.
     let clearer =
         |(&share, &excess): (&f32, &f32)| if share * excess > share * share { excess } else { share };
     let evidence: Vec<f32> = shares.iter().zip(excesses).map(clearer).collect();
