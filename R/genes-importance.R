@@ -15,7 +15,7 @@ gene_importance <- function(cells, scd, row, component, threads) {
     }
     mixed_gene_effects(study, 0, 10, threads)
   }
-  # The user has already seen this study's messages and warnings, when `scd` was made.
+  # Messages and warnings are silenced, since most repeat those given when `scd` was made.
   effects <- suppressMessages(suppressWarnings(with_normalized(
     new_study(cells, NULL, asked, "published", threads),
     threads,
