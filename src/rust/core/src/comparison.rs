@@ -2,11 +2,11 @@
 //! the distances within gene sets, all on the same rates and the same fits.
 
 use faer::Mat;
-use rayon::prelude::*;
 
 use crate::cells::DAMPING;
 use crate::distance::{Calibrated, Metric, Profiles, Replicates, calibrated_distance};
 use crate::genes::{GeneEffect, GeneFits};
+use crate::parallel::Parallel;
 use crate::summary::{Background, Contrast, Observations, Rates, Rows, Summary};
 use crate::{Error, Monitor, Result};
 
@@ -98,10 +98,7 @@ fn with_rates<T: Send>(
         monitor.advance(1);
         found
     };
-    // A thread that waits within one type may start another, so the types go in batches to bound memory.
-    let batches = types.chunks(4 * rayon::current_num_threads());
-    let found =
-        batches.flat_map(|batch| batch.par_iter().with_max_len(1).map(of_type).collect::<Vec<_>>()).collect();
+    let found = types.iter().par_map(of_type);
     monitor.check().map(|()| found)
 }
 
@@ -179,12 +176,7 @@ fn compare(
         means: if request.effects { requested().map(|gene| centre[gene]).collect() } else { Vec::new() },
         distance: request.distance.then(|| distance(&mut (0..request.genes.len()), true).map(with_effects)),
         effects: request.effects.then(|| fits.as_ref().map(effects).map_err(Clone::clone)),
-        sets: request
-            .sets
-            .par_iter()
-            .with_max_len(64)
-            .map(|set| distance(&mut set.iter().copied(), false))
-            .collect(),
+        sets: request.sets.iter().par_map(|set| distance(&mut set.iter().copied(), false)),
     }
 }
 
@@ -203,12 +195,12 @@ pub fn pair_distances(
 ) -> Result<Vec<Option<f64>>> {
     monitor.expect(pairs.len());
     let rates: Vec<Result<Rates>> =
-        types.par_iter().map(|own| Rates::new(&own.summary, &own.observations, request.background)).collect();
+        types.iter().par_map(|own| Rates::new(&own.summary, &own.observations, request.background));
     let Some(any) = rates.iter().flatten().next() else { return Ok(vec![None; pairs.len()]) };
     let genes = request.weighted_genes(any, &[]);
     let noise_of = |rates: &Rates| Metric { genes: &genes, centre: &rates.mean() }.noise(rates);
     let noises: Vec<Vec<f64>> =
-        rates.par_iter().map(|rates| rates.as_ref().map(noise_of).unwrap_or_default()).collect();
+        rates.iter().par_map(|rates| rates.as_ref().map(noise_of).unwrap_or_default());
     let of_pair = |pair: &Pair| {
         monitor.advance(1);
         let [first, second] = pair.types.map(|at| rates[at].as_ref().ok());
@@ -218,6 +210,6 @@ pub fn pair_distances(
             Profiles::new(&values, values.len(), &genes, noise, monitor).ok()?;
         Replicates::new(profiles.as_ref(), &noise, &pair.rows).squared_distance(monitor).ok()
     };
-    let found = pairs.par_iter().with_max_len(16).map(of_pair).collect();
+    let found = pairs.iter().par_map(of_pair);
     monitor.check().map(|()| found)
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::{Error, Result};
 
-/// Smaller needs are left to the watch that the caller keeps on `available()`.
+/// Asking the system what is free takes time, so smaller needs are left to the watch that the caller keeps.
 const WORTH_ASKING: usize = 1 << 26;
 
 static SHORTAGES: AtomicUsize = AtomicUsize::new(0);
@@ -33,12 +33,9 @@ impl Watch {
 
 /// Fails unless `bytes` more could be allocated and used now.
 pub fn require(bytes: usize) -> Result<()> {
-    if bytes < WORTH_ASKING {
-        return Ok(());
-    }
+    let is_free = bytes < WORTH_ASKING || available().is_none_or(|available| bytes < available);
     let mut trial = Vec::<u8>::new();
-    let fits =
-        available().is_none_or(|available| bytes < available) && trial.try_reserve_exact(bytes).is_ok();
+    let fits = is_free && trial.try_reserve_exact(bytes).is_ok();
     std::hint::black_box(trial);
     if fits { Ok(()) } else { Err(Error::Memory { bytes: Some(bytes) }) }
 }

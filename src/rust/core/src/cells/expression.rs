@@ -1,7 +1,6 @@
 use std::ops::Range;
 
 use faer::{Mat, MatMut, MatRef};
-use rayon::prelude::*;
 
 use super::lanes::{
     LANES, Lanes, TOGETHER, as_matrix, as_matrix_mut, dense_values, gather, scatter, to_lanes,
@@ -9,6 +8,7 @@ use super::lanes::{
 use super::{Cell, Group};
 use crate::numeric::dense::{add_product, add_scaled, contiguous, product, select_rows, times_vector};
 use crate::numeric::vectorised;
+use crate::parallel::Parallel;
 
 /// The genes × cells matrix `per_gene * per_cell'`.
 pub struct LowRank {
@@ -70,7 +70,7 @@ impl<'a> Expression<'a> {
     pub fn project_lanes(&self, blocks: &[Vec<Lanes>]) -> Vec<Vec<Lanes>> {
         let mut products = vec![Lanes::default(); self.cells.count() * blocks.len()];
         let chunk = self.chunk_length();
-        products.par_chunks_mut(chunk * blocks.len()).enumerate().for_each(|(at, out)| {
+        products.chunks_mut(chunk * blocks.len()).enumerate().par_for_each(|(at, out)| {
             let start = at * chunk;
             self.cells.visit(start..start + out.len() / blocks.len(), |first, cells| {
                 gather_all(cells, blocks, &mut out[(first - start) * blocks.len()..]);
@@ -144,8 +144,8 @@ impl<'a> Expression<'a> {
         let mut means = Mat::zeros(self.genes(), groups.len());
         let mut columns: Vec<_> = means.col_iter_mut().map(contiguous).collect();
         let run = groups.len().div_ceil(8).max(1);
-        let runs = columns.par_chunks_mut(run).zip(groups.par_chunks(run));
-        let partial = runs.map(|(means, groups)| {
+        let runs = columns.chunks_mut(run).zip(groups.chunks(run));
+        let partial = runs.par_map(|(means, groups)| {
             let (mut squares, mut detected) = (vec![0.0; self.genes()], vec![0.0; self.genes()]);
             means
                 .iter_mut()
@@ -154,7 +154,7 @@ impl<'a> Expression<'a> {
             (squares, detected)
         });
         let (mut squares, mut detected) = (vec![0.0; self.genes()], vec![0.0; self.genes()]);
-        for part in partial.collect::<Vec<_>>() {
+        for part in partial {
             add_scaled(&mut squares, 1.0, &part.0);
             add_scaled(&mut detected, 1.0, &part.1);
         }

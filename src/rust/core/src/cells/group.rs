@@ -3,10 +3,11 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use rayon::prelude::*;
+use rayon::slice::ParallelSliceMut;
 
 use super::lanes::TOGETHER;
 use super::{Cell, CellSource};
+use crate::parallel::Parallel;
 use crate::{Error, Monitor, Result};
 
 /// A group's cells, in its order. Either form gives the same results, to the last bit.
@@ -71,7 +72,7 @@ impl<'a> Group<'a> {
     pub fn map(self, step: impl for<'c> Fn(usize, Cell<'c>) -> Cell<'c> + Send + Sync + 'a) -> Self {
         match self {
             Self::Held(cells) => {
-                Self::Held(cells.into_par_iter().enumerate().map(|(at, cell)| step(at, cell)).collect())
+                Self::Held(cells.into_iter().enumerate().par_map(|(at, cell)| step(at, cell)))
             }
             Self::Streamed(mut stream) => {
                 stream.steps.push(Box::new(step));
@@ -119,7 +120,7 @@ impl<'a> Group<'a> {
             });
             found
         };
-        (0..self.count()).into_par_iter().step_by(BLOCK).flat_map_iter(of_block).collect()
+        (0..self.count()).step_by(BLOCK).par_map(of_block).into_iter().flatten().collect()
     }
 
     /// Names the first value that is missing or infinite. `positions` are the cells' columns.
@@ -171,15 +172,11 @@ pub fn map_groups<'a, T: Send>(
         // Largest first, so that no thread is left alone with a large group at the end.
         let mut loaded: Vec<_> = (first..).zip(loaded).collect();
         loaded.sort_by_key(|(_, cells)| std::cmp::Reverse(cells.count()));
-        let mut done: Vec<(usize, Result<T>)> = loaded
-            .into_iter()
-            .par_bridge()
-            .map(|(group, cells)| {
-                let result = monitor.check().and_then(|()| work(group, cells));
-                monitor.advance(groups[group].len());
-                (group, result)
-            })
-            .collect();
+        let mut done: Vec<(usize, Result<T>)> = loaded.into_iter().par_map(|(group, cells)| {
+            let result = monitor.check().and_then(|()| work(group, cells));
+            monitor.advance(groups[group].len());
+            (group, result)
+        });
         // An interruption or a failed read may have been taken for a group's own failure.
         monitor.check()?;
         done.sort_by_key(|&(group, _)| group);
@@ -222,7 +219,7 @@ pub fn read_groups<'a>(
         monitor.check()?;
         source.read(&wanted.iter().map(|&(cell, ..)| cell).collect::<Vec<_>>())
     };
-    let blocks: Vec<_> = wanted.par_chunks(source.cells_per_read()).map(read).collect::<Result<_>>()?;
+    let blocks: Vec<_> = wanted.chunks(source.cells_per_read()).par_try_map(read)?;
     let placeholder = Cell::dense(&[][..]);
     let mut loaded: Vec<_> = groups.iter().map(|cells| vec![placeholder.clone(); cells.len()]).collect();
     for ((_, group, at), cell) in wanted.into_iter().zip(blocks.into_iter().flatten()) {

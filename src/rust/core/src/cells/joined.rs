@@ -1,9 +1,8 @@
 //! Several sources side by side.
 
-use rayon::prelude::*;
-
 use super::{Cell, CellSource};
 use crate::Result;
+use crate::parallel::Parallel;
 
 pub struct Part<'a> {
     pub source: Box<dyn CellSource + 'a>,
@@ -126,7 +125,7 @@ impl CellSource for Joined<'_> {
             let block = part.source.read(&own)?;
             match &part.destination {
                 None => read.extend(block),
-                Some(to) => read.par_extend(block.into_par_iter().map(|cell| cell.renumber(to, self.genes))),
+                Some(to) => read.extend(block.into_iter().par_map(|cell| cell.renumber(to, self.genes))),
             }
         }
         Ok(read)

@@ -1,10 +1,9 @@
 //! A source whose cells are changed as they are read.
 
-use rayon::prelude::*;
-
 use super::panel::transformed;
 use super::{Cell, CellSource, Form};
 use crate::Result;
+use crate::parallel::Parallel;
 
 pub enum Change {
     /// Back to the counts that the values were made from.
@@ -39,10 +38,10 @@ impl CellSource for Mapped<'_> {
     }
 
     fn read(&self, cells: &[usize]) -> Result<Vec<Cell<'_>>> {
-        let changed = self.source.read(cells)?.into_par_iter().map(|cell| match &self.change {
+        let changed = self.source.read(cells)?.into_iter().par_map(|cell| match &self.change {
             Change::Counts(form) => form.recover(cell),
             Change::Asinh(cofactors) => cell.map(|marker, value| transformed(value, cofactors[marker])),
         });
-        Ok(changed.collect())
+        Ok(changed)
     }
 }

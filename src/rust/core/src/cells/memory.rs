@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::{Cell, CellSource};
+use crate::parallel::Parallel;
 use crate::{Error, Result};
 
 /// Stored values. In `Integer`, the smallest `i32` means missing, as it does in R.
@@ -130,7 +129,7 @@ impl CellSource for InMemory<'_> {
     }
 
     fn read(&self, cells: &[usize]) -> Result<Vec<Cell<'_>>> {
-        cells.par_iter().map(|&cell| self.cell(cell)).collect()
+        cells.iter().par_try_map(|&cell| self.cell(cell))
     }
 }
 

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::CellSource;
 use crate::numeric::tile::{TILE, Tile};
 use crate::numeric::{fast, vectorised};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result, memory};
 
 pub struct Panel<'a> {
@@ -68,7 +67,7 @@ impl Panel<'_> {
         let (span, block) = (self.span_length(), self.block_length());
         assert_eq!(states.len(), self.count().div_ceil(span));
         monitor.expect(self.count());
-        states.par_iter_mut().enumerate().with_max_len(1).try_for_each(|(at, state)| {
+        states.iter_mut().enumerate().par_try_for_each(|(at, state)| {
             let (first, length) = (at * span, span.min(self.count() - at * span));
             for start in (0..length).step_by(block) {
                 monitor.check()?;

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::Panel;
 use crate::neighbours::starts;
+use crate::parallel::Parallel;
 use crate::{Monitor, Result, memory};
 
 /// How the panel's cells are divided, and what is wanted of each part.
@@ -26,9 +25,8 @@ pub struct QuantileRequest<'a> {
 pub fn marker_quantiles(panel: &Panel, request: &QuantileRequest, monitor: &Monitor) -> Result<Vec<f64>> {
     monitor.expect(panel.count());
     let bounds = starts(request.sample_sizes.iter().copied());
-    let each =
-        bounds.par_windows(2).with_max_len(1).map(|own| of_sample(panel, request, own[0]..own[1], monitor));
-    Ok(each.collect::<Result<Vec<_>>>()?.concat())
+    let each = bounds.windows(2).par_try_map(|own| of_sample(panel, request, own[0]..own[1], monitor));
+    Ok(each?.concat())
 }
 
 fn of_sample(

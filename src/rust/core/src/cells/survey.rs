@@ -1,9 +1,8 @@
 //! A first look at stored values: whether they are counts, and how deep each cell is.
 
-use rayon::prelude::*;
-
 use super::{Cell, CellSource, Group, map_groups};
 use crate::numeric::vectorised;
+use crate::parallel::Parallel;
 use crate::summary::{DOMINANT_MULTIPLE, DOMINANT_SHARE};
 use crate::{Monitor, Result};
 
@@ -42,7 +41,7 @@ pub fn survey(source: &dyn CellSource, groups: &[&[usize]], monitor: &Monitor) -
 /// Each gene's sum over the cells, with cell `i` multiplied by `scale(i)`.
 pub(super) fn gene_totals(cells: &Group, genes: usize, scale: impl Fn(usize) -> f64 + Sync) -> Vec<f64> {
     let chunk = cells.count().div_ceil(16).max(1024);
-    let partial = (0..cells.count()).into_par_iter().step_by(chunk).map(|first| {
+    let partial = (0..cells.count()).step_by(chunk).par_map(|first| {
         let mut totals = vec![0.0; genes];
         cells.visit(first..cells.count().min(first + chunk), |first, cells| {
             (first..).zip(cells).for_each(|(at, cell)| cell.add_to(&mut totals, scale(at)));
@@ -50,7 +49,7 @@ pub(super) fn gene_totals(cells: &Group, genes: usize, scale: impl Fn(usize) -> 
         totals
     });
     let mut totals = vec![0.0; genes];
-    for part in partial.collect::<Vec<_>>() {
+    for part in partial {
         Cell::dense(part).add_to(&mut totals, 1.0);
     }
     totals

@@ -1,9 +1,8 @@
 //! The traits of a cell's stored values that tell counts from what was made of them.
 
-use rayon::prelude::*;
-
 use super::recover::{RATES, distinct};
 use super::{Cell, CellSource, Form, for_each_sparse, read_groups};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 /// Of the values that are finite and not zero.
@@ -22,7 +21,7 @@ pub struct Traits {
 }
 
 pub fn cell_traits(source: &dyn CellSource, cells: &[usize], monitor: &Monitor) -> Result<Vec<Traits>> {
-    Ok(read_groups(source, &[cells], monitor)?.remove(0).par_iter().map(traits).collect())
+    Ok(read_groups(source, &[cells], monitor)?.remove(0).iter().par_map(traits))
 }
 
 fn traits(cell: &Cell) -> Traits {

@@ -1,9 +1,10 @@
 //! How far two labellings of the same cells agree, beyond chance.
 
-use rayon::prelude::*;
+use rayon::slice::ParallelSliceMut;
 use statrs::function::factorial::ln_factorial;
 
 use super::Labels;
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 pub struct Contingency {
@@ -72,7 +73,7 @@ impl Contingency {
             let terms = columns.iter().map(|&(b, also)| (times * also) as f64 * self.expected_term(a, b));
             monitor.check().map(|()| terms.sum::<f64>())
         };
-        Ok(rows.par_iter().map(of_row).collect::<Result<Vec<_>>>()?.iter().sum())
+        Ok(rows.iter().par_try_map(of_row)?.iter().sum())
     }
 
     /// For groups of `a` and `b` cells, whose overlap is hypergeometric.

@@ -1,9 +1,8 @@
 //! An undirected weighted graph, and the one of shared neighbours that cells are clustered on.
 
-use rayon::prelude::*;
-
 use super::Labels;
 use crate::neighbours::{Nearest, Points, starts};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 /// The other end, and the weight.
@@ -140,8 +139,7 @@ impl Graph {
             }
             Ok((edges, lengths))
         };
-        let parts: Vec<_> =
-            (0..labels.count).into_par_iter().step_by(length).map(task).collect::<Result<_>>()?;
+        let parts: Vec<_> = (0..labels.count).step_by(length).par_try_map(task)?;
         let starts = starts(parts.iter().flat_map(|(_, lengths)| lengths.iter().copied()));
         let mut edges = Vec::with_capacity(starts[labels.count]);
         parts.into_iter().for_each(|(part, _)| edges.extend(part));
@@ -175,7 +173,7 @@ fn overlaps(count: usize, nearest: &Nearest, monitor: &Monitor) -> Result<Vec<Ov
     let (k, length) = (nearest.k, task_length(count));
     assert!(k < usize::from(u16::MAX / 2) - 1);
     let mut overlaps = vec![Overlap(0); count * k];
-    overlaps.par_chunks_mut(length * k).enumerate().try_for_each(|(task, out)| {
+    overlaps.chunks_mut(length * k).enumerate().par_try_for_each(|(task, out)| {
         // What each point adds to an `Overlap` with the current one.
         let mut marks = vec![0u8; count];
         for (point, out) in (task * length..).zip(out.chunks_mut(k)) {

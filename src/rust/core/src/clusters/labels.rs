@@ -1,9 +1,9 @@
 //! A division of nodes or cells into groups.
 
 use faer::Mat;
-use rayon::prelude::*;
 
 use crate::neighbours::{Points, starts};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 /// Groups are numbered from zero, and none is empty.
@@ -96,9 +96,9 @@ impl Labels {
                 monitor.check()?;
                 columns.iter_mut().zip(points.row(point)).for_each(|(column, &value)| column.push(value));
             }
-            columns.into_par_iter().map(|column| monitor.check().map(|()| median(column))).collect()
+            columns.into_iter().par_try_map(|column| monitor.check().map(|()| median(column)))
         };
-        let rows: Vec<Vec<f64>> = (0..self.count).into_par_iter().map(of_group).collect::<Result<_>>()?;
+        let rows: Vec<Vec<f64>> = (0..self.count).par_try_map(of_group)?;
         Ok(Mat::from_fn(self.count, points.dimensions, |group, axis| rows[group][axis]))
     }
 }

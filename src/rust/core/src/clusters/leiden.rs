@@ -6,10 +6,10 @@
 use std::collections::VecDeque;
 
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
-use rayon::prelude::*;
 
 use super::graph::{Tally, task_length};
 use super::{Graph, Labels};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 /// The communities, and their modularity.
@@ -147,7 +147,7 @@ impl Search<'_> {
             }
             Ok(found)
         };
-        Ok((0..count).into_par_iter().step_by(length).map(task).collect::<Result<Vec<_>>>()?.concat())
+        Ok((0..count).step_by(length).par_try_map(task)?.concat())
     }
 
     /// Cuts each community into connected parts: each node still alone joins the part that suits it.
@@ -187,7 +187,7 @@ impl Search<'_> {
             }
             Ok(parts)
         };
-        let parts: Vec<_> = (0..labels.count).into_par_iter().map(refine_one).collect::<Result<_>>()?;
+        let parts: Vec<_> = (0..labels.count).par_try_map(refine_one)?;
         let first_node = |&(community, at): &(u32, u32)| {
             members.of(community as usize)[parts[community as usize][at as usize] as usize]
         };

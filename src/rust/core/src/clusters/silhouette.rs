@@ -1,9 +1,8 @@
 //! Rousseeuw's silhouette, in double precision.
 
-use rayon::prelude::*;
-
 use super::Labels;
 use crate::numeric::vectorised;
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 const LANES: usize = 32;
@@ -36,8 +35,7 @@ pub fn silhouette(
             .map(|(labels, sizes)| width(cell, distances, labels, sizes))
             .collect())
     };
-    let widths: Vec<Vec<f64>> =
-        rows.par_chunks(dimensions).enumerate().map_init(Vec::new, of_cell).collect::<Result<_>>()?;
+    let widths: Vec<Vec<f64>> = rows.chunks(dimensions).enumerate().par_try_map_with(Vec::new, of_cell)?;
     let mean = |(at, labels): (usize, &Labels)| match (2..count).contains(&labels.count) {
         true => widths.iter().map(|own| own[at]).sum::<f64>() / count as f64,
         false => f64::NAN,

@@ -46,13 +46,6 @@ impl Regression {
         add_product(responses.as_mut(), -1.0, self.design.as_ref(), coefficients.as_ref());
         responses
     }
-
-    /// The same, for a matrix that has a row for each response.
-    pub fn residuals_by_row(&self, mut responses: Mat<f64>) -> Mat<f64> {
-        let coefficients = product(responses.as_ref(), self.weights.transpose());
-        add_product(responses.as_mut(), -1.0, coefficients.as_ref(), self.design.transpose());
-        responses
-    }
 }
 
 /// Whitened rows regressed on their design: what all contrasts share.

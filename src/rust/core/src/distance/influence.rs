@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use faer::Mat;
-use rayon::prelude::*;
 
 use super::debias::{Debiased, Residuals};
 use super::replicates::Replicates;
@@ -11,6 +10,7 @@ use crate::numeric::dense::{
     Cholesky, add_product, column, product, select_rows, squared_norm, times_vector,
 };
 use crate::numeric::sum_to;
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 /// Up to this many rows, the model is refitted without each replicate in turn.
@@ -38,7 +38,7 @@ pub fn jackknife(all: &Replicates, replicates: &[usize], monitor: &Monitor) -> R
         Some(changes) if leverages[&Some(*replicate)] < SMALL_LEVERAGE => Ok(Some(changes[replicate])),
         _ => Ok(all.squared_distance_without(*replicate, monitor)?.map(|without| without - full)),
     };
-    replicates.par_iter().map(change).collect()
+    replicates.iter().par_try_map(change)
 }
 
 /// The replicate's label, and the squared distance without it.
@@ -68,7 +68,7 @@ pub fn most_influential(
     let refit = |&(replicate, _): &(usize, f64)| {
         Ok(all.squared_distance_without(replicate, monitor)?.map(|without| (replicate, without)))
     };
-    let refitted: Vec<_> = candidates.par_iter().map(refit).collect::<Result<_>>()?;
+    let refitted: Vec<_> = candidates.iter().par_try_map(refit)?;
     Ok(refitted.into_iter().flatten().min_by(larger_first))
 }
 

@@ -1,15 +1,16 @@
 //! Weighted least squares for genes that are alike in their noise.
 
-use faer::Mat;
+use faer::reborrow::IntoConst;
+use faer::{Mat, MatMut, MatRef};
 
 use super::prior::Evidence;
 use super::scale::{Gene, Scale};
 use crate::distance::Regression;
 use crate::numeric::dense::{
-    add_product, add_scaled, column, dot, independent_columns, outer, scale_rows, select_rows, side_by_side,
+    add_product, add_scaled, column, dot, independent_columns, outer, product, scale_rows, select_rows,
     squared_row_norms, times_vector,
 };
-use crate::numeric::sum_to;
+use crate::numeric::{sum_to, vectorised};
 use crate::summary::Contrast;
 use crate::{Error, Result};
 
@@ -53,6 +54,13 @@ pub(super) struct ResidualDesign {
     design: Mat<f64>,
 }
 
+impl ResidualDesign {
+    /// The effect's axis, and one for each residual degree of freedom.
+    pub fn axes(&self) -> usize {
+        1 + self.rows.len() - self.design.ncols()
+    }
+}
+
 /// The regression at given variances between samples.
 struct Fit {
     variances: Vec<f64>,
@@ -60,9 +68,6 @@ struct Fit {
     regression: Regression,
     /// One less each row's leverage.
     retained: Vec<f64>,
-    whitened: Mat<f64>,
-    /// Genes × rows: the squared residuals.
-    squares: Mat<f64>,
 }
 
 impl Bin {
@@ -84,12 +89,16 @@ impl Bin {
         let mut dispersions = vec![0.02; class.levels];
         let fit_at = |dispersions: &[f64]| {
             let variance = |row: usize| noise[row] + dispersions[class.codes[row]] * rows.between[row];
-            Fit::new(&values, &rows.design, (0..rows.count()).map(variance).collect())
+            Fit::new(&rows.design, (0..rows.count()).map(variance).collect())
         };
+        let mut residuals = Mat::zeros(genes.len(), rows.count());
         for round in 0..3 {
-            fit_at(&dispersions)?.improve(&mut dispersions, scale.contrast, round > 0);
+            let fit = fit_at(&dispersions)?;
+            fit.write_residuals(&values, &mut residuals);
+            fit.improve(&mut dispersions, &residuals, scale.contrast, round > 0);
         }
         let fit = fit_at(&dispersions)?;
+        fit.write_residuals(&values, &mut residuals);
 
         let weights = fit.regression.weights_of(rows.design.ncols() - 1);
         let unscaled = dot(&weights, &weights).sqrt();
@@ -121,8 +130,10 @@ impl Bin {
         let excess = sum_to(rows.count(), |row| {
             f64::from(is_one_mean(row)) * weights[row] * fit.roots[row] * dispersions[class.codes[row]]
         });
-        let effects = times_vector(fit.whitened.as_ref(), &weights);
-        let variances = times_vector(fit.squares.as_ref(), &row_weights);
+        let of_values: Vec<f64> =
+            weights.iter().zip(&fit.roots).map(|(weight, root)| weight * root).collect();
+        let effects = times_vector(values.as_ref(), &of_values);
+        let variances = squares_by_gene(&residuals, &row_weights);
         let finish = |(g, gene): (usize, &Gene)| BinGene {
             effect: effects[g] + excess * gene.curvature(),
             correction: excess * gene.curvature(),
@@ -140,7 +151,7 @@ impl Bin {
         Ok(Self {
             genes: genes.iter().enumerate().map(finish).collect(),
             shares,
-            residuals: fit.regression.residuals_by_row(fit.whitened),
+            residuals,
             precision_roots: fit.roots,
         })
     }
@@ -167,47 +178,52 @@ impl Bin {
         of_rows(all().filter(is_telling).collect()).or_else(|| of_rows(all().collect())).ok_or(NO_RESIDUALS)
     }
 
-    /// The genes, and genes × axes: the standardised effect, and then independent residuals.
-    pub fn into_axes(self, residual: &ResidualDesign) -> (Vec<BinGene>, Mat<f64>) {
-        let own = Mat::from_fn(self.genes.len(), residual.rows.len(), |g, at| {
-            self.residuals[(g, residual.rows[at])]
-        });
-        let effects = Mat::from_fn(self.genes.len(), 1, |g, _| self.genes[g].effect / self.genes[g].unscaled);
-        let axes = side_by_side(effects.as_ref(), self.residual_axes(own, residual).as_ref());
-        (self.genes, axes)
+    /// Writes axes × genes: the standardised effect, and then independent residuals. Gives the genes.
+    pub fn into_axes(mut self, residual: &ResidualDesign, mut out: MatMut<f64>) -> Vec<BinGene> {
+        let mut residuals = std::mem::replace(&mut self.residuals, Mat::new());
+        // The rows ascend, so none is overwritten before it has moved.
+        for (at, &row) in residual.rows.iter().enumerate().filter(|&(at, &row)| at != row) {
+            let (mut to, from) = residuals.two_cols_mut(at, row);
+            to.copy_from(from);
+        }
+        let axes = self.residual_axes(residuals.subcols_mut(0, residual.rows.len()), residual);
+        out.as_mut().get_mut(1.., ..).copy_from(axes.transpose());
+        self.genes.iter().enumerate().for_each(|(g, gene)| out[(0, g)] = gene.effect / gene.unscaled);
+        self.genes
     }
 
     /// A matrix over the residual axes, with a trace of one, that weighs each row's squared residual by
     /// the row's share of the effect's variance.
     pub fn effect_weighting(&self, residual: &ResidualDesign) -> Mat<f64> {
         let count = residual.rows.len();
-        let axes = self.residual_axes(Mat::identity(count, count), residual);
-        let retained = squared_row_norms(axes.as_ref());
+        let mut identity = Mat::identity(count, count);
+        let axes = self.residual_axes(identity.as_mut(), residual);
+        let retained = squared_row_norms(axes);
         let share =
             |at: usize| if retained[at] > 0.05 { self.shares[residual.rows[at]] + 1e-12 } else { 0.0 };
         let total = sum_to(count, share);
         let roots: Vec<f64> =
             (0..count).map(|at| (share(at) / total / retained[at].max(0.05)).sqrt()).collect();
-        outer(scale_rows(axes.as_ref(), &roots).transpose())
+        outer(scale_rows(axes, &roots).transpose())
     }
 
     /// Turns a column for each whitened row into a column for each residual degree of freedom.
     ///
     /// Householder reflections move the design into the first columns. They change smoothly with the
     /// weights, so that an axis means much the same in every bin.
-    fn residual_axes(
+    fn residual_axes<'a>(
         &self,
-        mut values: Mat<f64>,
+        mut values: MatMut<'a, f64>,
         ResidualDesign { rows, design }: &ResidualDesign,
-    ) -> Mat<f64> {
+    ) -> MatRef<'a, f64> {
         let roots: Vec<f64> = rows.iter().map(|&row| self.precision_roots[row]).collect();
         let mut design = scale_rows(design.as_ref(), &roots).transpose().to_owned();
         for first in 0..design.nrows() {
             let mut mirror: Vec<f64> = (first..rows.len()).map(|row| design[(first, row)]).collect();
             mirror[0] += dot(&mirror, &mirror).sqrt().copysign(mirror[0]);
             let factor = -2.0 / dot(&mirror, &mirror);
-            for matrix in [&mut design, &mut values] {
-                let along = times_vector(matrix.subcols(first, mirror.len()), &mirror);
+            for matrix in [design.as_mut(), values.as_mut()] {
+                let along = times_vector(matrix.as_ref().subcols(first, mirror.len()), &mirror);
                 add_product(
                     matrix.subcols_mut(first, mirror.len()),
                     factor,
@@ -216,33 +232,69 @@ impl Bin {
                 );
             }
         }
-        values.get(.., design.nrows()..).to_owned()
+        values.into_const().get(.., design.nrows()..)
     }
 }
 
 const NO_RESIDUALS: Error = Error::Degenerate("too few samples for a test");
 
+/// For each gene, the weighted sum of its squared residuals.
+fn squares_by_gene(residuals: &Mat<f64>, weights: &[f64]) -> Vec<f64> {
+    let mut sums = vec![0.0; residuals.nrows()];
+    vectorised(
+        #[inline(always)]
+        || {
+            for (row, weight) in weights.iter().enumerate() {
+                for (sum, value) in sums.iter_mut().zip(residuals.col_as_slice(row)) {
+                    *sum += weight * value * value;
+                }
+            }
+        },
+    );
+    sums
+}
+
 impl Fit {
-    fn new(values: &Mat<f64>, design: &Mat<f64>, variances: Vec<f64>) -> Result<Self> {
+    fn new(design: &Mat<f64>, variances: Vec<f64>) -> Result<Self> {
         let roots: Vec<f64> = variances.iter().map(|variance| 1.0 / variance.sqrt()).collect();
         let regression = Regression::new(scale_rows(design.as_ref(), &roots))?;
-        let mut whitened = values.clone();
-        for (row, root) in roots.iter().enumerate() {
-            whitened.col_as_slice_mut(row).iter_mut().for_each(|value| *value *= root);
-        }
-        let mut squares = regression.residuals_by_row(whitened.clone());
-        (0..roots.len())
-            .for_each(|row| squares.col_as_slice_mut(row).iter_mut().for_each(|value| *value *= *value));
         let retained = (0..roots.len()).map(|row| (1.0 - regression.leverage(row)).max(0.0)).collect();
-        Ok(Self { variances, roots, regression, retained, whitened, squares })
+        Ok(Self { variances, roots, regression, retained })
+    }
+
+    /// Both are genes × rows. Each row's residuals are divided by its standard deviation.
+    fn write_residuals(&self, values: &Mat<f64>, residuals: &mut Mat<f64>) {
+        for (row, root) in self.roots.iter().enumerate() {
+            let pairs = residuals.col_as_slice_mut(row).iter_mut().zip(values.col_as_slice(row));
+            pairs.for_each(|(out, value)| *out = value * root);
+        }
+        let basis = self.regression.basis.as_ref();
+        let along = product(residuals.as_ref(), basis.transpose());
+        add_product(residuals.as_mut(), -1.0, along.as_ref(), basis);
     }
 
     /// One step of Fisher scoring for each class's variance between samples.
-    fn improve(&self, dispersions: &mut [f64], Contrast { rows, class, .. }: &Contrast, is_robust: bool) {
-        let (genes, df) = (self.squares.nrows() as f64, self.retained.iter().sum::<f64>());
-        let sizes = times_vector(self.squares.as_ref(), &vec![1.0 / df; rows.count()]);
-        let weight = |size: &f64| if is_robust { (OUTLYING / size).min(1.0) / genes } else { 1.0 / genes };
-        let squares = times_vector(self.squares.transpose(), &sizes.iter().map(weight).collect::<Vec<_>>());
+    fn improve(
+        &self,
+        dispersions: &mut [f64],
+        residuals: &Mat<f64>,
+        Contrast { rows, class, .. }: &Contrast,
+        is_robust: bool,
+    ) {
+        let (genes, df) = (residuals.nrows() as f64, self.retained.iter().sum::<f64>());
+        let weight = |size: f64| if is_robust { (OUTLYING / size).min(1.0) / genes } else { 1.0 / genes };
+        let weights: Vec<f64> =
+            squares_by_gene(residuals, &vec![1.0 / df; rows.count()]).into_iter().map(weight).collect();
+        let mut weighted = vec![0.0; weights.len()];
+        let of_row = |row: usize| {
+            let own = residuals.col_as_slice(row);
+            weighted
+                .iter_mut()
+                .zip(own.iter().zip(&weights))
+                .for_each(|(out, (value, weight))| *out = value * weight);
+            dot(&weighted, own)
+        };
+        let squares: Vec<f64> = (0..rows.count()).map(of_row).collect();
         let total = |part: &dyn Fn(usize, f64) -> f64| {
             class.totals(
                 &(0..rows.count())

@@ -11,10 +11,10 @@ mod scale;
 pub use effects::GeneEffect;
 
 use faer::Mat;
-use rayon::prelude::*;
 
-use crate::numeric::dense::product;
+use crate::numeric::dense::{dot, product, split_rows};
 use crate::numeric::sum_to;
+use crate::parallel::Parallel;
 use crate::summary::{Contrast, Rates};
 use crate::{Error, Monitor, Result};
 use bin::{Bin, BinGene};
@@ -72,22 +72,25 @@ impl GeneFits {
             genes.sort_unstable_by_key(|gene| gene.position);
             Bin::new(&scale, genes)
         };
-        let bins: Vec<Bin> = genes.par_chunks_mut(size).map(fit_bin).collect::<Result<_>>()?;
+        let bins: Vec<Bin> = genes.chunks_mut(size).par_try_map(fit_bin)?;
         let residual_design = bins[bins.len() / 2].residual_design(contrast)?;
         let effect_weighting = bins[bins.len() / 2].effect_weighting(&residual_design);
-        let parts: Vec<(Vec<BinGene>, Mat<f64>)> =
-            bins.into_par_iter().map(|bin| bin.into_axes(&residual_design)).collect();
+        let mut axes = Mat::zeros(residual_design.axes(), genes.len());
+        let blocks = split_rows(axes.as_mut().transpose_mut(), size);
+        let parts = bins
+            .into_iter()
+            .zip(blocks)
+            .par_map(|(bin, out)| bin.into_axes(&residual_design, out.transpose_mut()));
 
         let mut fits = Self {
             genes: Vec::with_capacity(genes.len()),
             places: vec![None; rates.genes()],
-            axes: Mat::zeros(parts[0].1.ncols(), genes.len()),
+            axes,
             effect_weighting,
             shift: 0.0,
         };
-        for ((own, axes), genes) in parts.into_iter().zip(genes.chunks(size)) {
+        for (own, genes) in parts.into_iter().zip(genes.chunks(size)) {
             let first = fits.genes.len();
-            fits.axes.subcols_mut(first, own.len()).copy_from(axes.transpose());
             let ratio = |at: usize| fits.total_variance(first + at) / own[at].expected();
             let multiple = sum_to(own.len(), ratio) / own.len() as f64;
             for (fit, &gene) in own.into_iter().zip(genes) {
@@ -108,7 +111,7 @@ impl GeneFits {
     /// A gene's mean square over all its axes, which is blind to which of them is the effect.
     fn total_variance(&self, place: usize) -> f64 {
         let axes = self.axes.col_as_slice(place);
-        axes.iter().map(|value| value * value).sum::<f64>() / axes.len() as f64
+        dot(axes, axes) / axes.len() as f64
     }
 
     /// Tukey's biweight location of the effects. Size factors leave a little of it when many genes move one way.

@@ -5,11 +5,13 @@ use faer::Mat;
 
 use super::{GeneFits, WELL_COUNTED};
 use crate::Result;
-use crate::numeric::dense::{Eigen, eigenvalues, inner, outer, product, squared_norm};
+use crate::numeric::dense::{Eigen, add_outer_lower, eigenvalues, inner, outer, product, squared_norm};
 use crate::numeric::tails::{normal_quantile_above, t_tail, weighted_chi_square_tail};
 
 /// How far a gene's own variance is drawn towards its bin's, in degrees of freedom.
 const PRIOR_DF: f64 = 4.0;
+/// Genes weighted at a time, so that their axes are never copied whole.
+const PANEL: usize = 512;
 /// Real donors are not quite normal, so each test's normal score is read as a t statistic with this many
 /// degrees of freedom. On random splits of real donors, that is what holds the level at 0.001.
 const TAIL_DF: f64 = 20.0;
@@ -49,19 +51,30 @@ impl GeneFits {
     /// genes. The few directions in which samples differ most are damped, or they would drown the rest.
     fn dense_test(&self, places: &[usize]) -> Result<f64> {
         let count = self.axes.nrows();
-        let mut weighted = Mat::zeros(count, places.len());
-        for (at, &place) in places.iter().enumerate() {
-            let own = &self.genes[place];
-            let counted = 1.0 / (1.0 + WELL_COUNTED / own.gene.information);
-            let variance = PRIOR_DF * own.typical + count as f64 * self.total_variance(place);
-            let scale = if variance > 0.0 { (counted / variance).sqrt() } else { 0.0 };
-            let axes = self.axes.col_as_slice(place);
-            weighted.col_as_slice_mut(at).iter_mut().zip(axes).for_each(|(out, value)| *out = scale * value);
-        }
-
+        let fill = |places: &[usize], weighted: &mut Mat<f64>| {
+            for (at, &place) in places.iter().enumerate() {
+                let own = &self.genes[place];
+                let counted = 1.0 / (1.0 + WELL_COUNTED / own.gene.information);
+                let variance = PRIOR_DF * own.typical + count as f64 * self.total_variance(place);
+                let scale = if variance > 0.0 { (counted / variance).sqrt() } else { 0.0 };
+                let axes = self.axes.col_as_slice(place);
+                weighted
+                    .col_as_slice_mut(at)
+                    .iter_mut()
+                    .zip(axes)
+                    .for_each(|(out, value)| *out = scale * value);
+            }
+        };
+        // With fewer genes than axes, one panel holds them all.
+        let mut weighted = Mat::zeros(count, places.len().min(PANEL.max(count)));
         let is_wide = places.len() >= count;
-        let Eigen { values, vectors } =
-            Eigen::new(outer(if is_wide { weighted.as_ref() } else { weighted.transpose() }).as_ref())?;
+        let mut gram = Mat::zeros(count.min(places.len()), count.min(places.len()));
+        for places in places.chunks(weighted.ncols()) {
+            fill(places, &mut weighted);
+            let panel = weighted.subcols(0, places.len());
+            add_outer_lower(gram.as_mut(), if is_wide { panel } else { panel.transpose() });
+        }
+        let Eigen { values, vectors } = Eigen::new(gram.as_ref())?;
         let rank = values.iter().take_while(|&&value| value > 1e-12 * values[0]).count();
         if rank == 0 {
             return Ok(f64::NAN);

@@ -120,10 +120,11 @@ impl<'a> Scale<'a> {
         let (means, offsets, bursts) =
             (each(|gene| gene.mean), each(|gene| gene.offset), each(|gene| gene.sampling * gene.mean));
         let inverse_units = each(|gene| 1.0 / gene.unit);
+        let positions: Vec<usize> = genes.iter().map(|gene| gene.position).collect();
         let mut out = Mat::zeros(genes.len(), rates.values.ncols());
         for at in 0..out.ncols() {
             let (values, out) = (rates.values.col_as_slice(at), out.col_as_slice_mut(at));
-            out.iter_mut().zip(genes).for_each(|(out, gene)| *out = values[gene.position]);
+            out.iter_mut().zip(&positions).for_each(|(out, &position)| *out = values[position]);
             let count = out.len();
             let (means, offsets, bursts, inverse_units) =
                 (&means[..count], &offsets[..count], &bursts[..count], &inverse_units[..count]);

@@ -2,12 +2,12 @@
 
 use faer::linalg::matmul::matmul;
 use faer::{Accum, Col, Mat, MatMut, MatRef, Par};
-use rayon::prelude::*;
 
 use super::lanczos::leading_eigenpairs;
 use crate::cells::Expression;
 use crate::numeric::dense::{Eigen, Real, add_outer_lower, contiguous, mirror_lower};
 use crate::numeric::vectorised;
+use crate::parallel::Parallel;
 use crate::{Error, Monitor, Result};
 
 /// Cells or genes made dense at a time.
@@ -133,7 +133,7 @@ impl<'a> Centred<'a> {
 fn symmetric_product<T: Real>(matrix: MatRef<T>, block: MatRef<f64>) -> Mat<f64> {
     const STRIP: usize = 256;
     let block = Mat::from_fn(block.nrows(), block.ncols(), |i, j| T::rounded(block[(i, j)]));
-    let partial = (0..matrix.ncols()).into_par_iter().step_by(STRIP).map(|first| {
+    let partial = (0..matrix.ncols()).step_by(STRIP).par_map(|first| {
         let width = STRIP.min(matrix.ncols() - first);
         let mut out = Mat::<T>::zeros(block.nrows(), block.ncols());
         for first in (first..first + width).step_by(16) {
@@ -144,7 +144,7 @@ fn symmetric_product<T: Real>(matrix: MatRef<T>, block: MatRef<f64>) -> Mat<f64>
         out
     });
     let mut sum = Mat::zeros(block.nrows(), block.ncols());
-    for part in partial.collect::<Vec<_>>() {
+    for part in partial {
         faer::zip!(&mut sum, &part).for_each(|faer::unzip!(sum, part)| *sum += (*part).into());
     }
     sum

@@ -153,7 +153,7 @@ impl MixedModel {
 }
 
 /// The same model, with every column but the intercept centred.
-pub fn centred_design(fixed: MatRef<f64>) -> Mat<f64> {
+fn centred_design(fixed: MatRef<f64>) -> Mat<f64> {
     let mut centred = fixed.to_owned();
     centre_columns(&mut centred);
     centred.col_mut(0).fill(1.0);
@@ -161,28 +161,6 @@ pub fn centred_design(fixed: MatRef<f64>) -> Mat<f64> {
 }
 
 impl CrossProducts {
-    /// Builds the cross-products from the means of the leading levels, without the cells. If the last fixed
-    /// effects also vary within levels, `covariate_within` holds the cross-products of their deviations.
-    pub fn of_means(
-        sizes: &[f64],
-        fixed: MatRef<f64>,
-        covariate_within: MatRef<f64>,
-        random: &[Factor],
-    ) -> Self {
-        let terms = column_ranges(random.iter().map(|term| term.levels));
-        let indicators = terms.last().map_or(0, |term| term.end);
-        let columns = indicators + fixed.ncols();
-        let mut means = Mat::zeros(sizes.len(), columns);
-        for (term, range) in random.iter().zip(&terms) {
-            means.get_mut(.., range.clone()).copy_from(term.indicators());
-        }
-        means.get_mut(.., indicators..).copy_from(fixed);
-        let mut within = Mat::zeros(columns, columns);
-        let first = columns - covariate_within.ncols();
-        within.get_mut(first.., first..).copy_from(covariate_within);
-        Self { sizes: sizes.to_vec(), means, within, terms, has_leading: true }
-    }
-
     /// Returns three things for this variance ratio of the leading term: the precision of each level's mean,
     /// `Z₁'WF` and `F'WF`. Here `Z₁` holds that term's indicators, `F` holds the other columns, and `W` is
     /// the inverse of that term's part of the covariance.

@@ -60,6 +60,7 @@ impl Factor {
         Self::new(observations.iter().map(|&at| self.codes[at]))
     }
 
+    #[cfg(test)]
     pub fn indicators(&self) -> Mat<f64> {
         Mat::from_fn(self.codes.len(), self.levels, |at, level| f64::from(self.codes[at] == level))
     }

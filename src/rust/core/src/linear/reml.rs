@@ -1,7 +1,6 @@
 //! Random-intercept models fitted by REML, with Satterthwaite degrees of freedom.
 
 use faer::Mat;
-use rayon::prelude::*;
 
 use super::criterion::{Effect, Parts};
 use super::slices::Slices;
@@ -9,6 +8,7 @@ use super::{CrossProducts, Responses};
 use crate::numeric::dense::{Eigen, times_vector};
 use crate::numeric::newton::{FLAT, Quadratic, minimise};
 use crate::numeric::sum_to;
+use crate::parallel::Parallel;
 use crate::{Error, Monitor, Result};
 
 #[derive(Clone, Copy, Debug)]
@@ -97,9 +97,7 @@ pub fn fit_each(
     };
     let chosen: Vec<usize> = (0..responses.count()).filter(|&at| wanted(at)).collect();
     let length = if slices.is_some() { BATCH } else { 1 };
-    let fits: Vec<_> =
-        chosen.par_chunks(length).with_max_len(256 / length).flat_map_iter(fit_batch).collect();
-    let mut fits = fits.into_iter();
+    let mut fits = chosen.chunks(length).par_map(fit_batch).into_iter().flatten();
     (0..responses.count()).map(|at| wanted(at).then(|| fits.next()).flatten()).collect()
 }
 

@@ -13,13 +13,13 @@ use std::f64::consts::PI;
 use std::sync::OnceLock;
 
 use faer::{Mat, MatRef};
-use rayon::prelude::*;
 
 use super::criterion::{Effect, Parts};
 use super::{CrossProducts, Response};
 use crate::numeric::dense::{Eigen, add_product, product, scale_rows};
 use crate::numeric::newton::Quadratic;
 use crate::numeric::sum_to;
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 const NODES: usize = 12;
@@ -185,7 +185,7 @@ impl Batch<'_> {
             let slice = slices.slice(patch, node)?;
             Ok((slice, slice.carry(slices.design, responses)))
         };
-        let carried = self.carried[patch].get_or_init(|| (0..NODES).into_par_iter().map(carry).collect());
+        let carried = self.carried[patch].get_or_init(|| (0..NODES).par_try_map(carry));
         let at_node = |(slice, responses): &Carried| {
             let mut parts = Parts::new(&slice.model, &responses[response], &ratios[1..], tested)?;
             parts.determinant.value += slice.log_determinant;

@@ -4,10 +4,9 @@
 //! that are still unclaimed, but only if they show its change too. Otherwise a change would spread to every
 //! neighbourhood that touches it.
 
-use rayon::prelude::*;
-
 use super::shuffles::Draw;
 use super::{Neighbourhoods, Shuffles, Space};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 /// Statistics this close count as tied, so that a shuffle that repeats the real labels ties with them despite
@@ -59,8 +58,10 @@ pub fn test_cells(
         neighbourhoods.distances(space, cell, distances);
         neighbourhoods.holding(distances)
     };
-    let held: Vec<Vec<u32>> =
-        sample.par_iter().map_init(|| vec![0.0; neighbourhoods.centres], holding).collect();
+    let held = sample.iter().par_try_map_with(
+        || vec![0.0; neighbourhoods.centres],
+        |distances, cell| monitor.check().map(|()| holding(distances, cell)),
+    )?;
     let mut members = vec![Vec::new(); neighbourhoods.tested()];
     for (cell, own) in held.iter().enumerate() {
         own.iter().for_each(|&at| members[at as usize].push(cell));
@@ -110,7 +111,7 @@ pub fn test_cells(
         }
     };
     let mut cells = vec![CellCall { estimate: 0.0, false_share: 1.0, region: None }; space.cells()];
-    cells.par_chunks_mut(CELLS_PER_TASK).enumerate().try_for_each(|(task, out)| {
+    cells.chunks_mut(CELLS_PER_TASK).enumerate().par_try_for_each(|(task, out)| {
         let mut distances = vec![0.0; neighbourhoods.centres];
         out.iter_mut().zip(task * CELLS_PER_TASK..).for_each(|(out, cell)| *out = call(&mut distances, cell));
         monitor.check()

@@ -1,10 +1,10 @@
 //! Places neighbourhoods among the cells, and counts each unit's cells in them.
 
 use faer::{Mat, MatRef};
-use rayon::prelude::*;
 
 use crate::neighbours::Centres;
 use crate::numeric::vectorised;
+use crate::parallel::Parallel;
 use crate::{Error, Monitor, Result};
 
 /// Radii and overlaps are measured on at most this many cells.
@@ -21,15 +21,15 @@ impl Space {
     pub fn new(points: MatRef<f64>, cells: &[usize]) -> Result<Self> {
         let dimensions = points.ncols();
         let mean = |j: usize| cells.iter().map(|&cell| points[(cell, j)] / cells.len() as f64).sum::<f64>();
-        let means: Vec<f64> = (0..dimensions).into_par_iter().map(mean).collect();
+        let means: Vec<f64> = (0..dimensions).par_map(mean);
         let reach =
             |j: usize| cells.iter().map(|&cell| (points[(cell, j)] - means[j]).abs()).fold(0.0, f64::max);
-        let scale = (0..dimensions).into_par_iter().map(reach).reduce(|| f64::MIN_POSITIVE, f64::max);
+        let scale = (0..dimensions).par_map(reach).into_iter().fold(f64::MIN_POSITIVE, f64::max);
         if !scale.is_finite() {
             return Err(Error::Degenerate("the coordinates are too large"));
         }
         let mut rows = vec![0.0; cells.len() * dimensions];
-        rows.par_chunks_mut(dimensions).zip(cells).for_each(|(row, &cell)| {
+        rows.chunks_mut(dimensions).zip(cells).par_for_each(|(row, &cell)| {
             (0..dimensions).for_each(|j| row[j] = ((points[(cell, j)] - means[j]) / scale) as f32);
         });
         Ok(Self { dimensions, rows })
@@ -73,9 +73,9 @@ impl Neighbourhoods {
         let sample = space.sample();
         let mut distances = vec![0.0; sample.len() * centres];
         distances
-            .par_chunks_mut(centres)
+            .chunks_mut(centres)
             .zip(&sample)
-            .for_each(|(out, &cell)| found.distances(space, cell, out));
+            .par_for_each(|(out, &cell)| found.distances(space, cell, out));
         let radii_of = |centre: usize| {
             // Floats that are not negative sort in the same order as their bits do.
             let mut own: Vec<u32> =
@@ -88,7 +88,7 @@ impl Neighbourhoods {
             }
             radii
         };
-        let radii: Vec<Vec<f32>> = (0..centres).into_par_iter().map(radii_of).collect();
+        let radii: Vec<Vec<f32>> = (0..centres).par_map(radii_of);
         found.squared_radii =
             (0..centres * shares.len()).map(|at| radii[at % centres][at / centres]).collect();
         monitor.check().map(|()| found)
@@ -146,7 +146,7 @@ impl Neighbourhoods {
             }
             Ok(counts)
         };
-        let counts: Vec<Vec<u32>> = units.par_iter().map(of_unit).collect::<Result<_>>()?;
+        let counts: Vec<Vec<u32>> = units.iter().par_try_map(of_unit)?;
         Ok(Mat::from_fn(units.len(), self.squared_radii.len(), |unit, at| f64::from(counts[unit][at])))
     }
 }

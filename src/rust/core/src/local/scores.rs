@@ -2,10 +2,10 @@
 //! which models of counts fit badly. So a score is the normal quantile of the unit's rank.
 
 use faer::{Mat, MatRef};
-use rayon::prelude::*;
 
 use crate::numeric::sum_to;
 use crate::numeric::tails::normal_quantile_above;
+use crate::parallel::Parallel;
 
 /// Returns a matrix of scores with a row for each unit. `counts` is units × neighbourhoods.
 ///
@@ -38,6 +38,6 @@ pub fn normal_scores(counts: MatRef<f64>, totals: &[f64], centres: usize) -> Mat
         }
         scores
     };
-    let scores: Vec<Vec<f64>> = (0..2 * tested).into_par_iter().map(scores_of).collect();
+    let scores: Vec<Vec<f64>> = (0..2 * tested).par_map(scores_of);
     Mat::from_fn(units, 2 * tested, |unit, column| scores[column][unit])
 }

@@ -1,10 +1,10 @@
 //! Tests all neighbourhoods at once, with the real conditions and with shuffles of them.
 
 use faer::{Mat, MatRef};
-use rayon::prelude::*;
 
 use crate::numeric::dense::product;
 use crate::numeric::{fast, quantile, sum_to, vectorised};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 const DRAWS_PER_TASK: usize = 25;
@@ -58,8 +58,7 @@ impl Shuffles<'_> {
             };
             Ok((0..tested.ncols()).map(of_draw).collect())
         };
-        let tasks: Vec<Vec<T>> =
-            (0..count.div_ceil(DRAWS_PER_TASK)).into_par_iter().map(of_task).collect::<Result<_>>()?;
+        let tasks: Vec<Vec<T>> = (0..count.div_ceil(DRAWS_PER_TASK)).par_try_map(of_task)?;
         Ok(tasks.into_iter().flatten().collect())
     }
 

@@ -4,14 +4,13 @@
 //! The slack is the least that finds a set share of the exact neighbours of some trial points, so
 //! the recall holds whatever the shape of the data, and only the time varies.
 
-use rayon::prelude::*;
-
 use super::queries::{Candidate, Queries, candidate};
 use super::regions::Regions;
 use super::search::settle;
 use super::tree::pack;
 use super::{Points, Reach};
 use crate::numeric::tile::{TILE, Tile, with_simd};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 const RECALL: f64 = 0.97;
@@ -38,7 +37,7 @@ pub fn search_approximately(points: &mut Points, k: usize, monitor: &Monitor) ->
         }
     }
     monitor.expect(points.count());
-    tasks.into_par_iter().with_max_len(4).try_for_each_init(Vec::new, |lists, (region, leaves, out)| {
+    tasks.into_iter().par_try_map_with(Vec::new, |lists, (region, leaves, out)| {
         lists.resize(lists.len().max(out.len() / k), Vec::new());
         let lists = &mut lists[..out.len() / k];
         let begin =
@@ -148,7 +147,7 @@ fn exact_trials(points: &Points, regions: &Regions, k: usize, monitor: &Monitor)
     };
     let mut trials: Vec<_> =
         (0..points.count()).step_by(points.count().div_ceil(TRIALS)).map(begin).collect();
-    trials.par_chunks_mut(TILE).try_for_each(|trials| {
+    trials.chunks_mut(TILE).par_try_for_each(|trials| {
         let lanes: Vec<u32> = (0..trials.len() as u32).collect();
         let tiles = pack(&[&lanes], points.dimensions, &|lane| &trials[lane as usize].row);
         let (mut lists, mut nearest) = (vec![Vec::new(); trials.len()], vec![0; trials.len() * k]);

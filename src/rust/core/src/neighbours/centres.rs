@@ -2,10 +2,11 @@
 
 use pulp::Simd;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
-use rayon::prelude::*;
+use rayon::slice::ParallelSliceMut;
 
 use super::tree::pack;
 use crate::numeric::tile::{TILE, Tile, weighted_sums, with_simd};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 pub struct Centres {
@@ -94,7 +95,7 @@ impl Centres {
             out[dimensions] = 1.0;
             norm
         };
-        let norms = rows.par_chunks_mut(dimensions + 1).zip(groups).map(mean).collect();
+        let norms = rows.chunks_mut(dimensions + 1).zip(groups).par_map(mean);
         Self { dimensions, rows, norms }
     }
 
@@ -147,7 +148,7 @@ impl Centres {
         monitor: &Monitor,
     ) -> Result<Vec<u32>> {
         let mut nearest = vec![0; members.len()];
-        nearest.par_chunks_mut(TILE).zip(members.par_chunks(TILE)).try_for_each(|(out, members)| {
+        nearest.chunks_mut(TILE).zip(members.chunks(TILE)).par_try_for_each(|(out, members)| {
             out.copy_from_slice(&self.nearest(&pack(&[members], self.dimensions, row))[..members.len()]);
             monitor.check()
         })?;
@@ -172,8 +173,10 @@ fn spread_out<'a>(
     while chosen.len() < count {
         monitor.check()?;
         let last = row(chosen[chosen.len() - 1]);
-        gaps.par_iter_mut().zip(candidates).with_min_len(4096).for_each(|(gap, &point)| {
-            *gap = gap.min(row(point).iter().zip(last).map(|(a, b)| (a - b) * (a - b)).sum());
+        gaps.chunks_mut(4096).zip(candidates.chunks(4096)).par_for_each(|(gaps, points)| {
+            for (gap, &point) in gaps.iter_mut().zip(points) {
+                *gap = gap.min(row(point).iter().zip(last).map(|(a, b)| (a - b) * (a - b)).sum());
+            }
         });
         let mut left = rng.random::<f64>() * gaps.iter().map(|&gap| f64::from(gap)).sum::<f64>();
         let drawn = gaps.iter().position(|&gap| {

@@ -1,12 +1,12 @@
 //! For each cell, the posterior of its sample given its neighbours' samples.
 
 use faer::Mat;
-use rayon::prelude::*;
 use statrs::statistics::{Data, Median};
 
 use super::search::search;
 use super::{Points, Reach};
 use crate::numeric::dense::contiguous;
+use crate::parallel::Parallel;
 use crate::{Error, Monitor, Result};
 
 pub struct Samples {
@@ -158,7 +158,7 @@ impl<'a> Posteriors<'a> {
         }
         let mut transposed = Mat::zeros(count, count);
         let columns: Vec<_> = transposed.col_iter_mut().map(contiguous).collect();
-        columns.into_par_iter().zip(members).for_each(|(out, cells)| {
+        columns.into_iter().zip(members).par_for_each(|(out, cells)| {
             let entries = cells.iter().flat_map(|&cell| self.row(cell));
             if cells.is_empty() {
                 out.fill(f64::NAN);

@@ -1,4 +1,5 @@
-use rayon::prelude::*;
+use crate::parallel::Parallel;
+use rayon::slice::ParallelSliceMut;
 
 /// Cells as points in space. Cells with identical values are one point, so a heap of duplicates
 /// costs no more to search than a single cell.
@@ -14,13 +15,12 @@ impl Points {
     /// `rows` holds finite values, cell after cell.
     pub fn new(dimensions: usize, mut rows: Vec<f64>) -> Self {
         // Adding zero turns -0.0 into 0.0, so that equal values have equal bits.
-        rows.par_chunks_mut(1 << 16).for_each(|values| values.iter_mut().for_each(|value| *value += 0.0));
+        rows.chunks_mut(1 << 16).par_for_each(|values| values.iter_mut().for_each(|value| *value += 0.0));
         let bits =
             |cell: u32| bytemuck::cast_slice::<f64, u64>(&rows[cell as usize * dimensions..][..dimensions]);
         let mix = |hash: u64, &word: &u64| (hash.rotate_left(29) ^ word).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let count = (rows.len() / dimensions) as u32;
-        let mut keyed: Vec<(u64, u32)> =
-            (0..count).into_par_iter().map(|cell| (bits(cell).iter().fold(0, mix), cell)).collect();
+        let mut keyed: Vec<(u64, u32)> = (0..count).par_map(|cell| (bits(cell).iter().fold(0, mix), cell));
         let by_value = |a: &(u64, u32), b: &(u64, u32)| a.0.cmp(&b.0).then_with(|| bits(a.1).cmp(bits(b.1)));
         keyed.par_sort_by(by_value);
 

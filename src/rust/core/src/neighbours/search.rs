@@ -1,12 +1,11 @@
 //! Exact neighbours. Single precision shortlists them, with a margin for its rounding, and double
 //! precision settles whatever that leaves in doubt.
 
-use rayon::prelude::*;
-
 use super::Points;
 use super::queries::{Candidate, Queries};
 use super::tree::Tree;
 use crate::numeric::tile::{TILE, with_simd};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 #[derive(Clone, Copy)]
@@ -50,7 +49,7 @@ pub fn search<S: Send>(
         }
         Ok(state)
     };
-    (0..leaves).into_par_iter().step_by(LEAVES_PER_TASK).with_max_len(1).map(task).collect()
+    (0..leaves).step_by(LEAVES_PER_TASK).par_try_map(task)
 }
 
 with_simd! {

@@ -6,11 +6,11 @@
 use std::ops::Range;
 
 use faer::{Mat, MatRef};
-use rayon::prelude::*;
 
 use super::Points;
 use crate::numeric::dense::{Eigen, add_product, centre_columns, outer};
 use crate::numeric::tile::{TILE, Tile};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 /// Boxes span the leading axes only: along the rest every box covers nearly everything.
@@ -120,7 +120,7 @@ impl Tree {
 /// For each leaf, a tile per axis and then one of squared norms, infinite past its last point.
 pub fn pack<'a>(leaves: &[&[u32]], dimensions: usize, row: &(impl Fn(u32) -> &'a [f32] + Sync)) -> Vec<Tile> {
     let mut tiles = vec![Tile::ZERO; leaves.len() * (dimensions + 1)];
-    tiles.par_chunks_mut(dimensions + 1).zip(leaves).for_each(|(leaf, members)| {
+    tiles.chunks_mut(dimensions + 1).zip(leaves).par_for_each(|(leaf, members)| {
         leaf[dimensions] = Tile([f32::INFINITY; TILE]);
         for (lane, &point) in members.iter().enumerate() {
             leaf.iter_mut().zip(row(point)).for_each(|(tile, &value)| tile.0[lane] = value);
@@ -155,7 +155,7 @@ pub fn rotate(points: &Points, monitor: &Monitor) -> Result<(Vec<f32>, f64)> {
     let axes = Eigen::new(outer(subset.transpose()).as_ref())?.vectors;
 
     let mut rotated = vec![0.0; count * dimensions];
-    rotated.par_chunks_mut(1024 * dimensions).enumerate().try_for_each(|(chunk, out)| {
+    rotated.chunks_mut(1024 * dimensions).enumerate().par_try_for_each(|(chunk, out)| {
         let points = (1024 * chunk..).take(out.len() / dimensions).map(|point| points.row(point));
         let centred: Vec<f64> = points.flat_map(|row| row.iter().zip(&centre).map(|(x, c)| x - c)).collect();
         let centred = MatRef::from_column_major_slice(&centred, dimensions, out.len() / dimensions);

@@ -1,10 +1,10 @@
 //! Training cells in memory, and their shuffling into batches.
 
 use rand::{rngs::Xoshiro256PlusPlus, seq::SliceRandom};
-use rayon::prelude::*;
 
 use crate::cells::{Panel, Scaling};
 use crate::numeric::tile::{TILE, Tile};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 /// Preprocessed cells, one after another, so that drawing one touches few cache lines.
@@ -35,15 +35,17 @@ impl Examples {
             }
             Scaling { low, high }
         };
-        let ranges: Vec<Scaling> = rows.par_chunks(4096 * width).map(range_of).collect();
+        let ranges: Vec<Scaling> = rows.chunks(4096 * width).par_map(range_of);
         let scaling =
             range_of(&ranges.into_iter().flat_map(|own| [own.low, own.high]).flatten().collect::<Vec<_>>());
         let (lows, scales): (Vec<f32>, Vec<f32>) = (0..width).map(|marker| scaling.of(marker)).unzip();
-        rows.par_chunks_mut(width).with_min_len(4096).for_each(|row| {
-            row.iter_mut()
-                .zip(&lows)
-                .zip(&scales)
-                .for_each(|((value, low), scale)| *value = (*value - low) * scale);
+        rows.chunks_mut(4096 * width).par_for_each(|rows| {
+            for row in rows.chunks_mut(width) {
+                row.iter_mut()
+                    .zip(&lows)
+                    .zip(&scales)
+                    .for_each(|((value, low), scale)| *value = (*value - low) * scale);
+            }
         });
         Ok((Self { width, rows, labels, class_weights }, scaling))
     }
@@ -126,7 +128,7 @@ pub fn load_all(examples: &Examples, cells: &[u32], batch_size: usize) -> Vec<Ba
         batch.load(examples, cells);
         batch
     };
-    cells.par_chunks(batch_size).map(load).collect()
+    cells.chunks(batch_size).par_map(load)
 }
 
 /// The training cells as batches, epoch after epoch.

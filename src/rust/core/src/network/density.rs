@@ -2,12 +2,12 @@
 
 use faer::Mat;
 use pulp::Simd;
-use rayon::prelude::*;
 
 use crate::cells::{Panel, Scaling};
 use crate::numeric::dense::{Cholesky, outer};
 use crate::numeric::fast;
 use crate::numeric::tile::{TILE, Tile, with_simd};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 /// The degrees of freedom. Real cells stray further from their mean than a Gaussian allows.
@@ -107,7 +107,7 @@ impl Density {
             }
             let of_component =
                 |rows: &Vec<&[f32]>| monitor.check().map(|()| Moments::new(rows, members.floors));
-            rows.par_iter().map(of_component).collect::<Result<Vec<_>>>()
+            rows.iter().par_try_map(of_component)
         };
         let whole = moments_without(0)?;
         let mut densities = vec![Self::from_moments(&whole, &whole, by_share)?];

@@ -1,7 +1,6 @@
 //! What the training loop asks of a network, and the dense network's answers.
 
 use rand::rngs::Xoshiro256PlusPlus;
-use rayon::prelude::*;
 
 use super::adam::Adam;
 use super::annealing::Annealing;
@@ -9,6 +8,7 @@ use super::batches::Batch;
 use super::layers::{Layer, Network, Workspace};
 use super::loss::{Loss, batch_loss};
 use super::train::Settings;
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 pub type Random = Xoshiro256PlusPlus;
@@ -89,7 +89,7 @@ impl Learner for DenseLearner {
         let judge = |work: &mut Workspace, batch: &Batch| {
             monitor.check().map(|()| batch_loss(&self.network, self.loss, batch, work, None))
         };
-        batches.par_iter().with_min_len(16).map_init(Workspace::default, judge).collect()
+        batches.iter().par_try_map_with(Workspace::default, judge)
     }
 
     fn is_finite(&self) -> Result<bool> {

@@ -5,9 +5,9 @@ use std::ops::Range;
 use faer::linalg::matmul::{matmul, triangular};
 use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_upper_triangular_in_place};
 use faer::{Accum, ColMut, ColRef, Mat, MatMut, MatRef, Par, Side};
-use rayon::prelude::*;
 use triangular::BlockStructure::{Rectangular, TriangularLower};
 
+use crate::parallel::Parallel;
 use crate::{Error, Result};
 
 /// Single or double precision.
@@ -58,7 +58,7 @@ pub fn add_outer_lower<T: Real>(out: MatMut<T>, a: MatRef<T>) {
         strips.push((start, diagonal, below));
         rest = corner;
     }
-    strips.into_par_iter().for_each(|(start, diagonal, below)| {
+    strips.into_iter().par_for_each(|(start, diagonal, below)| {
         let (own, later) = a.get(start.., ..).split_at_row(diagonal.nrows());
         triangular::matmul(
             diagonal,
@@ -151,10 +151,10 @@ pub fn centre_columns(a: &mut Mat<f64>) {
 }
 
 pub fn side_by_side(a: MatRef<f64>, b: MatRef<f64>) -> Mat<f64> {
-    Mat::from_fn(a.nrows(), a.ncols() + b.ncols(), |i, j| match j.checked_sub(a.ncols()) {
-        None => a[(i, j)],
-        Some(j) => b[(i, j)],
-    })
+    let mut both = Mat::zeros(a.nrows(), a.ncols() + b.ncols());
+    both.get_mut(.., ..a.ncols()).copy_from(a);
+    both.get_mut(.., a.ncols()..).copy_from(b);
+    both
 }
 
 pub fn select_rows(a: MatRef<f64>, rows: &[usize]) -> Mat<f64> {

@@ -1,4 +1,4 @@
-use rayon::prelude::*;
+use crate::parallel::Parallel;
 
 /// Of a group's scores that are not missing.
 pub struct GroupSummary {
@@ -26,7 +26,7 @@ pub fn summarise_groups(scores: &[f64], groups: &[i32], count: usize, threshold:
         let (count, above) = (own.len(), own.iter().filter(|&&score| f64::from(score) > threshold).count());
         GroupSummary { count, median: median(&mut own), share_above: above as f64 / count as f64 }
     };
-    members.into_par_iter().map(summarise).collect()
+    members.into_iter().par_map(summarise)
 }
 
 fn median(values: &mut [f32]) -> f64 {

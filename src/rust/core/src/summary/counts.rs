@@ -1,10 +1,11 @@
 //! Sums the counts of every type in every sample, in one sweep through the source.
 
-use rayon::prelude::*;
+use rayon::slice::ParallelSliceMut;
 
 use super::SampledCells;
 use crate::cells::{Cell, CellSource, cells_in_budget, read_groups};
 use crate::numeric::vectorised;
+use crate::parallel::Parallel;
 use crate::{Error, Monitor, Result};
 
 /// Genes × samples, by column. Whole counts take half the memory.
@@ -125,8 +126,7 @@ fn sweep<T: Sum>(
                 cells.iter().try_for_each(|cell| task.add(cell))
             })
         };
-        let outcomes: Vec<Result<()>> = tasks.par_iter_mut().zip(read).with_max_len(1).map(add).collect();
-        outcomes.into_iter().collect::<Result<()>>()?;
+        tasks.iter_mut().zip(read).par_try_for_each(add)?;
     }
 
     let finish = |(at, own): (usize, &SampledCells)| {
@@ -146,7 +146,7 @@ fn sweep<T: Sum>(
             .for_each(|task| task.hand_in(&mut found));
         found
     };
-    let found: Vec<CountSums> = types.par_iter().enumerate().map(finish).collect();
+    let found: Vec<CountSums> = types.iter().enumerate().par_map(finish);
     Ok(found.into_iter().zip(sums).map(|(found, sums)| CountSums { sums: T::wrap(sums), ..found }).collect())
 }
 

@@ -1,11 +1,11 @@
 //! Sums of values that are normalised cell by cell, or taken as they are.
 
 use faer::Mat;
-use rayon::prelude::*;
 
 use super::SampledCells;
 use crate::cells::{CellSource, Moments, Recipe, map_groups};
 use crate::numeric::dense::contiguous;
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 pub struct ValueSums {
@@ -54,11 +54,8 @@ pub fn sum_weighted(
     let groups: Vec<&[usize]> = types.iter().map(|own| &own.cells[..]).collect();
     map_groups(source, &groups, monitor, |at, cells| {
         let expression = recipe.apply(source.genes(), cells, groups[at]);
-        let sums: Vec<Vec<f64>> = types[at]
-            .sums
-            .par_iter()
-            .map(|(members, weights)| expression.weighted_sum(members, weights))
-            .collect();
+        let sums: Vec<Vec<f64>> =
+            types[at].sums.iter().par_map(|(members, weights)| expression.weighted_sum(members, weights));
         Ok(Mat::from_fn(expression.genes(), sums.len(), |gene, sum| sums[sum][gene]))
     })
 }

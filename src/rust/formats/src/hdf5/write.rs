@@ -135,7 +135,7 @@ fn append_cells(
         }
         if !genes.is_empty() && (genes.len() >= 1 << 22 || starts.len() > cells.len()) {
             data.append_raw(&bytes)?;
-            indices.append(&genes)?;
+            indices.append_raw(&genes.iter().flat_map(|gene| gene.to_le_bytes()).collect::<Vec<_>>())?;
             // Otherwise closing, even after Ctrl-C, waits for the disk to take all of it.
             file.sync()?;
             bytes.clear();

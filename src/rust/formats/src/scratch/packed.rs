@@ -6,8 +6,9 @@ use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
 
 use cellshift_core::cells::{Cell, CellSource};
+use cellshift_core::parallel::Parallel;
 use cellshift_core::{Error, Monitor, Result};
-use rayon::prelude::*;
+use rayon::slice::ParallelSliceMut;
 
 use super::codec::{put_cell, take_cell};
 use crate::disk::{Bytes, Stamped, visit_spans};
@@ -107,7 +108,7 @@ pub fn regroup(
     let block =
         (BLOCK.min(source.budget() / 8) / source.bytes_per_cell().max(64)).max(1).next_multiple_of(per_read);
     let new_parcels = || vec![Parcel::default(); groups.len()];
-    wanted.chunks(block).par_bridge().try_for_each_init(new_parcels, |parcels, block| {
+    wanted.chunks(block).par_try_map_with(new_parcels, |parcels, block| {
         for wanted in block.chunks(per_read) {
             monitor.check()?;
             let cells = source.read(&wanted.iter().map(|&(cell, _)| cell).collect::<Vec<_>>())?;

@@ -7,8 +7,8 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use cellshift_core::cells::{Cell, CellSource};
+use cellshift_core::parallel::Parallel;
 use cellshift_core::{Monitor, Result};
-use rayon::prelude::*;
 
 use super::codec::{put_indices, put_values, take_indices, take_values};
 use super::packed::{Appender, Packer, Parcel};
@@ -75,7 +75,7 @@ impl Transposer {
     pub fn finish(self, path: &str, monitor: &Monitor) -> Result<Stamped> {
         let (buckets, packer) = (self.file.close()?, Packer::create(path, self.cells)?);
         let shares = self.shares.into_inner().expect("adding does not panic");
-        shares.into_par_iter().enumerate().try_for_each(|(bucket, mut shares)| {
+        shares.into_iter().enumerate().par_try_for_each(|(bucket, mut shares)| {
             monitor.check()?;
             shares.sort_unstable_by_key(|(number, _)| *number);
             let columns =
@@ -107,7 +107,7 @@ pub fn transpose(by_gene: &dyn CellSource, into: &Transposer, monitor: &Monitor)
     let genes: Vec<usize> = (0..by_gene.cells()).collect();
     let per_batch = (12 * into.batch / by_gene.bytes_per_cell().max(1)).max(1);
     monitor.expect(genes.len());
-    genes.chunks(per_batch).enumerate().par_bridge().try_for_each(|(number, genes)| {
+    genes.chunks(per_batch).enumerate().par_try_for_each(|(number, genes)| {
         monitor.check()?;
         let lines = by_gene.read(genes)?;
         let entries = genes.iter().zip(&lines).flat_map(|(&gene, line)| {

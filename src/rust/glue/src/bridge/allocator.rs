@@ -1,8 +1,10 @@
 //! The system's allocator, with a reserve against running out, and huge pages on Linux.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use cellshift_core::{Error, Result};
 
 struct Allocator;
 
@@ -11,46 +13,78 @@ static ALLOCATOR: Allocator = Allocator;
 
 /// Address space that is never touched. Where that is limited, giving it up lets the allocation in
 /// hand succeed, so that the work can stop at its next check instead of aborting.
-static RESERVE: AtomicPtr<u8> = AtomicPtr::new(null_mut());
-const RESERVED: Layout = Layout::new::<[u8; 1 << 29]>();
+static RESERVE: Mutex<Option<Block>> = Mutex::new(None);
+const MOST_RESERVED: usize = 1 << 29;
+const LEAST_RESERVED: usize = 1 << 20;
+
+/// Memory straight from the system, so that failing to get it is not a shortage.
+struct Block(*mut u8, Layout);
+
+// SAFETY: a block is only ever allocated and freed, which any thread may do.
+unsafe impl Send for Block {}
+
+impl Block {
+    fn new(size: usize) -> Option<Self> {
+        let layout = Layout::array::<u8>(size).ok()?;
+        // SAFETY: no caller asks for an empty block.
+        let start = std::hint::black_box(unsafe { System.alloc(layout) });
+        (!start.is_null()).then(|| Self(start, layout))
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        // SAFETY: it came from `Block::new`, with this layout.
+        unsafe { System.dealloc(self.0, self.1) }
+    }
+}
 
 /// Lasts for one call.
 pub struct Reserve;
 
 impl Reserve {
-    pub fn take() -> Option<Self> {
-        // SAFETY: the layout is not empty.
-        let start = unsafe { System.alloc(RESERVED) };
-        release(RESERVE.swap(start, SeqCst));
-        (!start.is_null()).then_some(Self)
+    /// Sets aside up to half of the address space that is left. Fails if there is next to none.
+    pub fn take() -> Result<Self> {
+        let sizes = std::iter::successors(Some(MOST_RESERVED), |size| Some(size / 4 * 3));
+        let mut sizes = sizes.take_while(|&size| size >= LEAST_RESERVED);
+        let block = sizes.find(|size| Block::new(2 * size).is_some()).and_then(Block::new);
+        replace_reserve(Some(block.ok_or(Error::Memory { bytes: None })?));
+        Ok(Self)
     }
 }
 
 impl Drop for Reserve {
     fn drop(&mut self) {
-        release(RESERVE.swap(null_mut(), SeqCst));
+        replace_reserve(None);
     }
 }
 
-fn release(start: *mut u8) {
-    if !start.is_null() {
-        // SAFETY: it came from `Reserve::take`, and the swap gave it to this thread alone.
-        unsafe { System.dealloc(start, RESERVED) }
+fn replace_reserve(block: Option<Block>) {
+    if let Ok(mut reserve) = RESERVE.lock() {
+        *reserve = block;
     }
 }
 
-/// Runs the allocation again after a failure, unless it is far too large for the reserve to help.
+/// Tries an allocation again after a failure, unless it is far too large for the reserve to help.
 /// That may be a `try_reserve`, which expects to fail.
 #[inline]
 fn persist(size: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
     let start = allocate();
-    if !start.is_null() || size > RESERVED.size() {
-        return start;
-    }
+    if start.is_null() && size <= MOST_RESERVED { after_shortage(&allocate) } else { start }
+}
+
+#[cold]
+fn after_shortage(allocate: &dyn Fn() -> *mut u8) -> *mut u8 {
     cellshift_core::memory::report_shortage();
-    release(RESERVE.swap(null_mut(), SeqCst));
-    // Another thread may be releasing it just now.
-    std::thread::sleep(std::time::Duration::from_millis(10));
+    replace_reserve(None);
+    // The other threads free their memory as they stop, which takes them a moment.
+    for _ in 0..50 {
+        let start = allocate();
+        if !start.is_null() {
+            return start;
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
     allocate()
 }
 

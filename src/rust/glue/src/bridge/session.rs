@@ -53,7 +53,14 @@ impl Session {
     }
 
     pub fn run<T: Send>(&self, work: impl FnOnce(&Monitor) -> Result<T> + Send) -> Result<T> {
-        let _reserve = Reserve::take();
+        let (mut work, mut result) = (Some(work), None);
+        self.run_once(&mut |monitor| result = work.take().map(|work| work(monitor)))?;
+        result.expect("the work has finished")
+    }
+
+    /// This part is not generic, so that it is compiled once for all the entry points.
+    fn run_once(&self, work: &mut (dyn FnMut(&Monitor) + Send)) -> Result<()> {
+        let _reserve = Reserve::take()?;
         // A pool per call, since a global one would hang in a forked child.
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(self.threads)
@@ -70,10 +77,10 @@ impl Session {
             self.serve(monitor);
         });
         monitor.check()?;
-        result.expect("the work has finished").unwrap_or_else(|panic| {
+        result.expect("the work has finished").map_err(|panic| {
             let cause = panic.downcast_ref::<String>().map(String::as_str);
             let cause = cause.or(panic.downcast_ref::<&str>().copied()).unwrap_or("unknown");
-            Err(Error::Source(format!("internal error: {cause}")))
+            Error::Source(format!("internal error: {cause}"))
         })
     }
 

@@ -1,10 +1,10 @@
 //! The entry points of `cluster_cells()`, `cluster_robustness()` and `compare_clusters()`.
 
+use cellshift_core::Monitor;
 use cellshift_core::clusters::{Contingency, Graph, Labels, leiden, silhouette};
 use cellshift_core::neighbours::{Nearest, Points};
-use cellshift_core::{Monitor, Result};
+use cellshift_core::parallel::Parallel;
 use extendr_api::prelude::*;
-use rayon::prelude::*;
 
 use crate::bridge::convert::{
     count, elements, field, flag, indices, integers, outcome, reals, to_list, to_matrix, to_reals,
@@ -39,7 +39,7 @@ fn find_clusters(source: Robj, panel: Robj, options: Robj, control: Robj) -> Rob
             monitor.advance(panel.count());
             Ok((labels.by_size(&points), modularity))
         };
-        let runs: Vec<_> = seeds.par_iter().map(run).collect::<Result<_>>()?;
+        let runs: Vec<_> = seeds.iter().par_try_map(run)?;
         let graph = graph.filter(|_| with_graph);
         let medians = with_medians.then(|| runs[0].0.medians(&points, monitor)).transpose()?;
         Ok((points, runs, medians, recall, graph))
@@ -98,9 +98,12 @@ fn cluster_agreement(labels: Robj, first: Robj, second: Robj, control: Robj) -> 
         let table = Contingency::new(&labellings[a as usize], &labellings[b as usize]);
         Ok((table.adjusted_rand_index(), table.adjusted_mutual_information(monitor)?))
     };
-    let found: Result<(Vec<f64>, Vec<f64>)> = Session::new(&control)
-        .run(|monitor| first.par_iter().zip(&second).map(|(&a, &b)| compare(monitor, a, b)).collect());
-    outcome(found, |(ari, ami)| list!(ari = ari, ami = ami).into())
+    let found = Session::new(&control)
+        .run(|monitor| first.iter().zip(&second).par_try_map(|(&a, &b)| compare(monitor, a, b)));
+    outcome(found, |found| {
+        let (ari, ami): (Vec<f64>, Vec<f64>) = found.into_iter().unzip();
+        list!(ari = ari, ami = ami).into()
+    })
 }
 
 extendr_module! {

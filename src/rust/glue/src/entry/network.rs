@@ -10,8 +10,8 @@ use cellshift_core::network::{
     Layer, Learner, Loss, Members, Network, Predictor, Random, Ranges, Reconstruction, Reference, Settings,
     Task, Trained, Wanted, classify, floors, reconstruct, train,
 };
+use cellshift_core::parallel::Parallel;
 use extendr_api::prelude::*;
-use rayon::prelude::*;
 
 use crate::bridge::convert::{
     Element, count, elements, field, indices, integers, matrix_mut, optional, outcome, reals, singles, text,
@@ -85,10 +85,10 @@ fn train_each<L: Learner>(
         (indices(&field(training, "labels")), singles(&field(training, "class_weights")));
     let trained = with_panel(source, panel, control, |panel, monitor| {
         let (examples, scaling) = Examples::read(panel, labels, class_weights, monitor)?;
-        let each = tasks.par_iter().enumerate().with_max_len(1).map(|(at, task)| {
+        let each = tasks.iter().enumerate().par_try_map(|(at, task)| {
             train(&examples, settings, task, |typical, rng| learner(at, typical, rng), monitor)
         });
-        Ok((scaling, each.collect::<Vec<_>>().into_iter().collect::<cellshift_core::Result<Vec<_>>>()?))
+        Ok((scaling, each?))
     });
     let from_trained = |Trained { network, best_epoch, history }| {
         list!(

@@ -1,10 +1,10 @@
 //! Entry points that copy cells into temporary files.
 
 use cellshift_core::cells::cells_in_budget;
+use cellshift_core::parallel::Parallel;
 use cellshift_formats::matrix_market::read_entries;
 use cellshift_formats::scratch::{Transposer, regroup, transpose};
 use extendr_api::prelude::*;
-use rayon::prelude::*;
 
 use crate::bridge::convert::{Element, count, elements, field, outcome, reals, text, to_list};
 use crate::bridge::files::{from_stamped, hdf5_matrix, stamped};
@@ -37,17 +37,14 @@ fn copy_by_cell(parts: Robj, budget: f64, control: Robj) -> Robj {
     };
     let jobs: Vec<_> = elements(&parts).iter().map(job).collect();
     let copies = Session::new(&control).run(|monitor| {
-        let copy = jobs.into_par_iter().with_max_len(1).map(
-            |(file, by_gene, (cells, entries), [buckets, target])| {
-                let transposer = Transposer::new(cells, entries, &buckets, budget as usize)?;
-                match by_gene {
-                    Some(matrix) => transpose(&matrix, &transposer, monitor)?,
-                    None => read_entries(&file, &transposer, monitor)?,
-                }
-                transposer.finish(&target, monitor)
-            },
-        );
-        copy.collect::<cellshift_core::Result<Vec<_>>>()
+        jobs.into_iter().par_try_map(|(file, by_gene, (cells, entries), [buckets, target])| {
+            let transposer = Transposer::new(cells, entries, &buckets, budget as usize)?;
+            match by_gene {
+                Some(matrix) => transpose(&matrix, &transposer, monitor)?,
+                None => read_entries(&file, &transposer, monitor)?,
+            }
+            transposer.finish(&target, monitor)
+        })
     });
     outcome(copies, |copies| to_list(copies.into_iter().map(from_stamped)))
 }

@@ -5,13 +5,13 @@
 
 use std::sync::Mutex;
 
-use rayon::prelude::*;
 use statrs::function::gamma::digamma;
 
 use super::regularise::{representative_genes, smooth};
 use super::{GeneModel, PearsonModel};
 use crate::cells::{CellSource, map_groups};
 use crate::numeric::find_root;
+use crate::parallel::Parallel;
 use crate::{Error, Monitor, Result};
 
 const DEPTH_BINS: usize = 64;
@@ -37,12 +37,10 @@ pub fn fit(
         return Err(Error::Source(cause));
     }
     let (totals, histograms) = tally(source, &groups, &chosen, monitor)?;
-    let fitted: Vec<GeneModel> = (histograms.into_par_iter().enumerate())
-        .map(|(at, histogram)| {
-            let totals: Vec<f64> = totals.iter().map(|bin| bin[at]).collect();
-            fit_gene(&bins, &totals, histogram)
-        })
-        .collect();
+    let fitted: Vec<GeneModel> = histograms.into_iter().enumerate().par_map(|(at, histogram)| {
+        let totals: Vec<f64> = totals.iter().map(|bin| bin[at]).collect();
+        fit_gene(&bins, &totals, histogram)
+    });
     Ok(PearsonModel { genes: smooth(&abundance, &chosen, &fitted), clip: (cells.len() as f64).sqrt() })
 }
 
