@@ -1,36 +1,40 @@
 #' Cluster cells by their shared neighbours
 #'
-#' Joins each cell to its nearest neighbours, weighs each link by the neighbours that its two cells
-#' share, and finds Leiden communities in that graph, as PhenoGraph does.
+#' Builds a graph that links each cell to its nearest neighbours, and finds groups of closely linked cells with the
+#' Leiden algorithm. As in PhenoGraph, a link is stronger when its two cells have more neighbours in common.
 #'
 #' @details
-#' A link's weight is the Jaccard index of the two neighbourhoods, each of which includes its own
-#' cell. It is halved when only one of the cells has the other as a neighbour. Identical cells are
-#' one node of the graph, so they always share a cluster.
+#' A cell's neighbourhood is the cell itself and its `k` nearest neighbours. The weight of a link is the Jaccard
+#' index of the two cells' neighbourhoods: the number of cells that are in both, divided by the number that are in
+#' either. The weight is halved when only one of the two cells has the other as a neighbour. Cells with identical
+#' values are one node of the graph, so they always share a cluster.
 #'
-#' [set.seed()] fixes the clusters, for any number of threads. Other seeds give slightly different
-#' ones, and [cluster_robustness()] measures by how much.
+#' After [set.seed()], the clusters are the same for any number of threads. Another seed gives different clusters,
+#' and [cluster_robustness()] measures how different.
 #'
-#' There may be up to 1,000 markers, and cells × `k` may be up to 500 million. For a large cohort,
-#' cluster a subsample from [downsample_cells()], and label the rest with [fit_classifier()].
+#' There may be up to 1,000 markers, and the number of cells times `k` may be up to 500 million. For a large cohort,
+#' cluster a subsample from [downsample_cells()], and label the other cells with [fit_classifier()].
 #'
-#' @param k The number of neighbours, up to 1,000. More give fewer and larger clusters.
-#' @param resolution Of the modularity. Higher values give more clusters.
-#' @param search `"exact"` or `"approximate"` neighbours. `"auto"` is exact for up to 20,000 distinct
-#'   cells. The approximate search tunes itself to find at least 95% of the exact neighbours.
-#' @param keep_graph Whether the result has the graph.
+#' @param k The number of neighbours of each cell, up to 1,000. More neighbours give fewer and larger clusters.
+#' @param resolution The resolution of the modularity, which is the measure that the algorithm maximises. Higher
+#'   values give more clusters.
+#' @param search Whether the search for neighbours is `"exact"` or `"approximate"`. `"auto"` is exact for up to
+#'   20,000 distinct cells. The approximate search tunes itself on about 1,000 of the cells, so as to find 97% of
+#'   their exact neighbours.
+#' @param keep_graph Whether to return the graph too.
 #' @inheritParams fit_classifier
-#' @return A `cellshift_clusters`: a list with
-#' * `cluster`: a factor with a number for each cell, in the cells' order. Cluster 1 is the largest.
-#'   A cell with a missing value gets `NA`.
-#' * `n.cells` and `medians`: each cluster's size, and its median of each transformed marker.
-#' * `modularity`, at the given resolution.
-#' * `recall`: the share of the exact neighbours found, as measured on about 1,000 cells, or `NULL`
-#'   after an exact search.
-#' * `graph`, if asked for: the sparse cells × cells matrix of weights, in which the first of some
-#'   identical cells stands for them all.
+#' @return A `cellshift_clusters`, which is a list with these fields:
+#' * `cluster`: a factor with each cell's cluster number, in the order of the cells. Cluster 1 is the largest. A
+#'   cell with a missing value gets `NA`.
+#' * `n.cells`: the number of cells in each cluster.
+#' * `medians`: a clusters × markers matrix of medians, on the transformed scale.
+#' * `modularity`: the modularity that was reached, at the given resolution.
+#' * `recall`: the share of the exact neighbours that an approximate search found, as measured on the cells that it
+#'   was tuned on. It is `NULL` after an exact search.
+#' * `graph`: with `keep_graph = TRUE`, the sparse cells × cells matrix of weights. Where cells are identical, the
+#'   first of them stands for them all.
 #'
-#' `as.data.frame()` gives a row for each cluster.
+#' `as.data.frame()` gives a table with a row for each cluster.
 #' @seealso [plot_clusters()], [name_clusters()]
 #' @examples
 #' set.seed(1)

@@ -1,22 +1,27 @@
 #' Each marker's state in each population of each sample
 #'
-#' Gives the median of every marker, and the percentage of cells that are positive for it.
+#' For every population in every sample, gives the median of each marker and the percentage of cells that are
+#' positive for it.
 #'
 #' @details
-#' A cell is positive when its transformed value is above the marker's threshold. The default threshold
-#' follows the rule of [name_clusters()]. It lies halfway between the lowest and the highest median of
-#' a population in a sample, and is at least 1 on the asinh scale. Only medians of 20 cells or more
-#' count, if there are any. That is no substitute for a control: check it with [plot_histograms()], and
-#' give `thresholds` where you know better.
+#' A cell is positive for a marker when its transformed value is above the marker's threshold.
 #'
-#' @param clusters A column name, one label per cell, or a result of [cluster_cells()] or
-#'   [name_clusters()]. Cells with `NA` are left out. `NULL` takes each sample as one population.
-#' @param samples A column name, or one value per cell.
-#' @param thresholds Numbers on the transformed scale, named by marker.
+#' The default threshold follows the rule of [name_clusters()]. It starts from the marker's median in each
+#' population of each sample. The threshold lies halfway between the lowest and the highest of those medians, and is
+#' at least 1 on the asinh scale. If even the lowest median is above 2, the threshold is 2. Medians of fewer than 20
+#' cells are ignored, unless no population has that many.
+#'
+#' This rule is no substitute for a control. Check the thresholds with [plot_histograms()], and give `thresholds`
+#' where you know better.
+#'
+#' @param clusters The population of each cell: a column name, one label per cell, or a result of [cluster_cells()]
+#'   or [name_clusters()]. Cells whose label is `NA` are left out. With `NULL`, each sample is one population.
+#' @param samples The sample that each cell comes from: a column name, or one value per cell.
+#' @param thresholds Thresholds on the transformed scale, named by marker. The other markers get the default.
 #' @inheritParams fit_classifier
-#' @return A data frame with a row for each sample, `cluster` and `marker`, that has the `median`, the
-#'   `percent.positive` and `n.cells`. The figures of a population that a sample lacks are `NA`. The
-#'   attribute `"thresholds"` has those that were used. `plot()` draws a heatmap.
+#' @return A data frame with a row for each combination of sample, `cluster` and `marker`. It has the columns
+#' `median`, `percent.positive` and `n.cells`. Where a sample lacks a population, the median and the percentage are
+#' `NA`. The attribute `"thresholds"` has the thresholds that were used. `plot()` draws the table as a heatmap.
 #' @seealso `gene_effects()` tests whether the markers differ between conditions.
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 3, tumours = 3, cells = 300)

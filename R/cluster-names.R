@@ -1,31 +1,37 @@
 #' Name clusters from a table or from rules
 #'
-#' Gives each cluster a cell type. Several clusters may share one.
+#' Gives each cluster the name of a cell type, either from a table that you write or from rules about its markers.
+#' Several clusters may get the same name.
 #'
 #' @details
-#' A rule is a list with any of `any`, `all` and `none`, each a vector of markers. A cluster meets it
-#' when it is positive for at least one of `any`, for every one of `all`, and for none of `none`. It
-#' takes the name of the first rule that it meets, so put the narrow rules first.
+#' A rule is a list with one or more of the elements `any`, `all` and `none`, each of which is a vector of markers.
+#' A cluster meets the rule when it is positive for at least one marker in `any`, for every marker in `all`, and for
+#' no marker in `none`. A cluster takes the name of the first rule that it meets, so put the most specific rules
+#' first.
 #'
-#' A cluster is positive when its median is above the marker's threshold. The default is halfway
-#' between the lowest and the highest cluster, and at least 1 on the asinh scale. Where even the
-#' lowest cluster is above 2, all count as positive. There is a warning when a name rests on a median
-#' within 0.2 of such a threshold. Check the result with [plot_clusters()].
+#' A cluster is positive for a marker when its median is above the marker's threshold. The default threshold lies
+#' halfway between the lowest and the highest of the clusters' medians, and is at least 1 on the asinh scale. If
+#' even the lowest median is above 2, every cluster counts as positive. There is a warning when a name depends on a
+#' median that is within 0.2 of a default threshold. Check the result with [plot_clusters()].
 #'
-#' Cluster numbers change with the seed and the cells, so a table holds for one result only.
+#' Cluster numbers change with the seed and with the cells, so a table of names is valid only for the clustering
+#' that it was written for.
 #'
 #' @param clusters A result of [cluster_cells()].
-#' @param table A data frame or CSV file with the columns `cluster` and `cell_type`, or a vector of
-#'   types named by cluster. The second column may also be called `name`, `label` or `population`.
-#' @param rules A list of rules, named by cell type.
-#' @param thresholds Thresholds for the rules, named by marker, on the scale of `clusters$medians`.
-#' @param otherwise The name of the clusters that get none. `NA` leaves their cells out of
-#'   [fit_classifier()], which then puts such cells in the nearest named type. By default they are
-#'   `"other"` under rules, and an error in a table.
-#' @return `clusters`, with
-#' * `cell_type`: a factor with a name for each cell, ready for [fit_classifier()].
+#' @param table The name of each cluster: a data frame or CSV file with the columns `cluster` and `cell_type`, or a
+#'   vector of cell types that is named by cluster number. The column `cell_type` may also be called `name`, `label`
+#'   or `population`.
+#' @param rules A list of rules, named by cell type. Give either this or `table`.
+#' @param thresholds Thresholds for the rules, named by marker, on the scale of `clusters$medians`. The other
+#'   markers get the default.
+#' @param otherwise The name for clusters that would have none. By default, a cluster that meets no rule is called
+#'   `"other"`, and one that is missing from `table` is an error. With `NA`, [fit_classifier()] does not train on
+#'   the cells of such clusters. It later gives cells like them one of the named types, or `NA` if they are very
+#'   unlike all of those.
+#' @return `clusters`, with these further fields:
+#' * `cell_type`: a factor with each cell's name, ready for [fit_classifier()].
 #' * `type_of_cluster`: each cluster's name.
-#' * `thresholds`: those that the rules used.
+#' * `thresholds`: the thresholds that the rules used.
 #' @examples
 #' set.seed(1)
 #' cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 300)

@@ -1,27 +1,31 @@
 #' How much clusters depend on the seed and on `k`
 #'
-#' Clusters the cells from several seeds for each `k`, and compares every run with every other.
+#' Clusters the cells several times for each value of `k`, each time from a different seed, and compares every run
+#' with every other.
 #'
 #' @details
-#' The adjusted Rand index (ARI) and the adjusted mutual information (AMI) are 1 for identical
-#' clusters, and about 0 for unrelated ones. The ARI is swayed most by the largest clusters.
+#' Two runs are compared by the adjusted Rand index (ARI) and the adjusted mutual information (AMI). Both are 1 for
+#' identical clusters, and about 0 for unrelated ones. The ARI depends most on the largest clusters.
 #'
-#' The silhouette runs from -1 to 1, and is high when cells lie much nearer to their own cluster than
-#' to the next. It is `NA` with only one cluster. All three are defined as in scikit-learn.
+#' Each run also gets a mean silhouette, which runs from -1 to 1. It is high when cells lie much nearer to the cells
+#' of their own cluster than to those of the next nearest. It is `NA` when there is only one cluster. All three
+#' measures are defined as in scikit-learn.
 #'
 #' @param k The numbers of neighbours to try.
-#' @param seeds How many runs to make with each `k`. [set.seed()] fixes them all.
-#' @param silhouette_cells The most cells to draw for the silhouette, whose time grows with their
-#'   square. Every run gets the same ones. `Inf` takes all.
-#' @param x Untransformed intensities, in any form that [cluster_cells()] takes. For `plot()`, the result.
+#' @param seeds The number of runs for each `k`. One call of [set.seed()] makes them all reproducible.
+#' @param silhouette_cells The greatest number of cells to use for the silhouette, whose time grows with the square
+#'   of that number. They are drawn at random, and are the same for every run. `Inf` uses all cells.
+#' @param x Untransformed intensities, in any form that [cluster_cells()] takes. For `plot()`, a result of
+#'   `cluster_robustness()`.
 #' @param ... Not used.
 #' @inheritParams cluster_cells
-#' @return A `cellshift_robustness`: a list with
-#' * `runs`: each run's `k`, `seed`, `n.clusters`, `modularity` and `silhouette`.
-#' * `ari` and `ami`: runs × runs.
-#' * `clusters`: cells × runs.
+#' @return A `cellshift_robustness`, which is a list with these fields:
+#' * `runs`: a data frame with each run's `k`, `seed`, `n.clusters`, `modularity` and `silhouette`. `seed` numbers
+#'   the runs of each `k` from one.
+#' * `ari` and `ami`: runs × runs matrices of the two indices.
+#' * `clusters`: a cells × runs matrix of cluster numbers.
 #'
-#' `as.data.frame()` gives a row of means for each `k`, and `plot()` a heatmap of both indices.
+#' `as.data.frame()` gives the means for each `k`, and `plot()` draws a heatmap of both indices.
 #' @seealso [compare_clusters()]
 #' @examples
 #' set.seed(1)
@@ -80,12 +84,14 @@ cluster_robustness <- function(
 
 #' How far two labellings of the same cells agree
 #'
-#' Both indices are 1 when the groups are identical, whatever they are called, and about 0 when they
-#' are unrelated. They are defined as in scikit-learn.
+#' Compares two ways of grouping the same cells, such as clusters and manual gates, by the adjusted Rand index and
+#' the adjusted mutual information. Both are 1 when the groups are identical, whatever they are called, and about 0
+#' when they are unrelated. They are defined as in scikit-learn.
 #'
-#' @param a,b One label per cell, or results of [cluster_cells()]. Cells with `NA` in either are left out.
+#' @param a,b The two labellings. Each is one label per cell, or a result of [cluster_cells()], whose cluster
+#'   numbers are used even if the clusters have been named. Cells that have `NA` in either are left out.
 #' @inheritParams scDist
-#' @return The adjusted Rand index `ari`, and the adjusted mutual information `ami`.
+#' @return A named vector with the adjusted Rand index `ari` and the adjusted mutual information `ami`.
 #' @seealso [cluster_robustness()]
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 3, tumours = 0, cells = 200)

@@ -1,38 +1,45 @@
 #' Learn what healthy samples look like
 #'
-#' Describes a reference of healthy cells, so that [abnormality_scores()] can say how far any sample
-#' lies from it.
+#' Fits a model to a reference of healthy cells, so that [abnormality_scores()] can say how far any sample lies from
+#' that reference.
 #'
 #' @details
-#' The model has two parts. Autoencoders learn to reconstruct the reference cells, and a cell's score
-#' is its mean squared residual. The cells are also divided into up to 32 regions, and the model
-#' records the shape of each region and how many cells each reference sample has there.
+#' The model has two parts. The first is a set of autoencoders. An autoencoder is a neural network that squeezes a
+#' cell's markers through a narrow layer, called the bottleneck, and learns to reconstruct them from it. It learns
+#' only from reference cells, so it reconstructs other kinds of cell badly. A cell's score is the mean squared error
+#' of its reconstruction.
 #'
-#' Preprocessing is as in [fit_classifier()]. Each network leaves out a share of the reference
-#' samples, and a reference sample is scored only by networks that left it out. So its score can be
-#' compared with a patient's. With one reference sample, or no `samples`, the networks leave out
-#' shares of the cells instead.
+#' The second part divides the reference cells into up to 32 regions by k-means. It records the shape of each
+#' region, and how many cells each reference sample has there. The shift, the novelty and the p-value of
+#' [abnormality_scores()] come from this part.
 #'
-#' By default each network trains for about 15,000 steps, in which the learning rate rises to 0.03 and
-#' then falls to zero. If you give `epochs`, `patience`, `learning_rate` or `module`, it trains as a
-#' classifier does, at a constant rate that is 0.001 unless you give another.
+#' Markers are transformed and scaled as in [fit_classifier()]. When there are several networks, each is trained
+#' without some of the reference samples, and a reference sample is scored only by networks that did not see it. Its
+#' score can therefore be compared with a patient's. If there is only one reference sample, or `samples` is not
+#' given, each network leaves out a share of the cells instead.
 #'
-#' The original method is `networks = 1, bottleneck = "relu"`. A ReLU there often dies in training,
-#' and scores then depend on the seed.
+#' By default, each network trains for about 15,000 steps, during which the learning rate rises to 0.03 and then
+#' falls to zero. If you give `epochs`, `patience`, `learning_rate` or `module`, the networks are trained as a
+#' classifier is, at a constant rate. That rate is 0.001 unless you give another.
+#'
+#' For the network of scQUEST, set `networks = 1, bottleneck = "relu"`. That is not the default because a ReLU in
+#' the bottleneck often gets stuck at zero during training, and the scores then depend on the seed.
 #'
 #' @inheritSection fit_classifier A network of your own
-#' @param reference The healthy cells: `TRUE` or `FALSE` for each cell, a logical column's name, or
-#'   the names of samples. The default is every cell.
-#' @param samples A column name, or one value per cell. The p-values take reference samples for
-#'   independent, so name the donors here if some gave several samples.
-#' @param networks How many networks to average, from 1 to 30.
-#' @param hidden The number of units in each hidden layer. The narrowest is the bottleneck.
-#' @param bottleneck Its activation: `"linear"`, or any that `activation` takes.
-#' @param loss `"squared"` or `"absolute"` error, for training. Scores are always squared.
-#' @param validation The share of each network's cells that decides when to stop.
+#' @param reference Which cells are healthy: `TRUE` or `FALSE` for each cell, the name of a logical column, or the
+#'   names of the healthy samples. The default is every cell.
+#' @param samples The sample that each cell comes from: a column name, or one value per cell. The p-values assume
+#'   that the reference samples are independent, so name the donors here if some of them gave several samples.
+#' @param networks The number of autoencoders whose scores are averaged, from 1 to 30.
+#' @param hidden The number of neurons in each hidden layer. The narrowest layer is the bottleneck, and must have
+#'   fewer neurons than there are markers.
+#' @param bottleneck The activation function of the bottleneck: `"linear"`, or any that `activation` takes.
+#' @param loss The error that training minimises: `"squared"` or `"absolute"`. Scores always use the squared error.
+#' @param validation The share of each network's cells that is kept out of training, to choose the best epoch and to
+#'   decide when to stop.
 #' @inheritParams fit_classifier
-#' @return A `cellshift_abnormality`: a plain list with, among other things, the `history` of losses,
-#'   and the median (`typical`) and 99th percentile (`threshold`) of the reference cells' scores.
+#' @return A `cellshift_abnormality`, which is a plain list. Among its fields, `history` has the losses at each
+#' epoch, and `typical` and `threshold` are the median and the 99th percentile of the reference cells' scores.
 #' @seealso [save_model()], [plot_reconstruction()]
 #' @examples
 #' set.seed(1)

@@ -1,66 +1,78 @@
 #' Train a classifier of cells
 #'
-#' Fits a small neural network to the labelled cells, and measures it on cells that it did not see.
-#' [predict()][predict.cellshift_classifier] then labels any number of others.
+#' Fits a small neural network to labelled cells, and measures its accuracy on cells that it did not see.
+#' [predict()][predict.cellshift_classifier] can then label any number of other cells.
 #'
 #' @details
-#' Markers are transformed by `asinh(x / cofactor)`, and scaled to the range 0 to 1 of the training
-#' cells. The model keeps both steps, and applies them to new data. Training uses Adam and
-#' cross-entropy, and keeps the weights of the epoch with the lowest validation loss.
+#' Each marker is transformed by `asinh(x / cofactor)`, and then scaled so that the training cells run from 0 to 1.
+#' The model remembers both steps, and applies them to new data.
 #'
-#' By default training stops when that loss has not fallen for `patience` epochs, or after 300,000
-#' steps. A small set has so few steps in an epoch that the loss may pause by chance, so the patience
-#' is then stretched as if an epoch had 100 steps. The published protocol is `epochs = 20`, which stops
-#' far too early on a few thousand cells.
+#' The labelled cells are split three ways. The network learns from the *training* cells, by minimising
+#' cross-entropy with the Adam optimiser. After each epoch, which is one pass over the training cells, its loss is
+#' measured on the *validation* cells, and the weights of the best epoch are kept. The *test* cells are used only to
+#' measure accuracy.
 #'
-#' The model also records what the cells of each class look like, so that it can later say that a cell
-#' is none of them. Give `samples` if you can: the limit is then set on samples that were left out.
+#' By default, training stops when the validation loss has not fallen for `patience` epochs, or after 300,000 steps.
+#' An epoch of a small data set has so few steps that the loss may pause by chance, so the patience is then
+#' stretched as if each epoch had 100 steps. The published protocol is `epochs = 20`, which stops far too early on a
+#' few thousand cells.
+#'
+#' The model also records what the cells of each class look like, so that it can later notice a cell that belongs to
+#' none of them. Give `samples` if you can. The limit for such cells is then set by leaving out whole samples, so it
+#' allows for differences between samples.
 #'
 #' @section A network of your own:
-#' `module` names a file written by `torch.jit.script(network).save(path)` in PyTorch. It needs
-#' cellshift to be installed with libtorch:
+#' To train a PyTorch network in place of the built-in one, save it with `torch.jit.script(network).save(path)`, and
+#' give that file as `module`. This needs cellshift to be installed with libtorch:
 #' `CELLSHIFT_LIBTORCH=/path/to/libtorch R CMD INSTALL cellshift`.
 #'
-#' The module gets a float32 tensor of cells × markers, transformed and scaled. A classifier returns
-#' a logit for each class, in the order of the labels' levels, and an autoencoder a value for each
-#' marker. Training starts from the file's weights, and all else is as for the built-in network.
+#' The module receives a float32 tensor of cells × markers, already transformed and scaled. A classifier must return
+#' a logit for each class, in the order of the labels' levels. An autoencoder must return a value for each marker.
+#' Training starts from the weights in the file, and everything else works as it does for the built-in network.
 #'
-#' A module is a program, which runs with your rights. Use only one that you trust.
+#' A module is a program, and it can do anything on your computer that you can. Use only one that you trust.
 #'
-#' @param x Untransformed intensities: a matrix or data frame of cells × markers, or a
-#'   SingleCellExperiment, a Seurat object or a `cell_set`.
-#' @param labels A column name, one label per cell, or a result of [name_clusters()]. Cells with `NA`
-#'   are left out. Clusters pass on their markers and their cofactors, unless you give `markers`.
-#' @param markers Names or positions. The default is every numeric column but the labels, the
-#'   samples, and housekeeping such as time, length, event number, file number and row number.
-#' @param samples A column name, or one value per cell. If given, whole samples are held out, so
-#'   the figures say how the model does on a new patient.
-#' @param cofactor A number, one per marker, `NULL` for no transformation, or `"auto"`: 5 for mass
-#'   cytometry, one per marker for fluorescence, and none for values already on a small scale.
-#' @param epochs The most passes over the training cells, or `NULL` to train to convergence.
-#' @param patience Epochs without improvement before training stops. `Inf` never stops early.
-#' @param hidden The number of units in each hidden layer.
-#' @param activation The activation of the hidden layers: `"relu"`, `"tanh"` or `"sigmoid"`.
-#' @param class_weights `"balanced"`, to weigh each class equally however rare, or a positive weight
-#'   for each class, by name.
-#' @param folds A number of folds to cross-validate with. The figures then pool every cell's
-#'   held-out prediction, and the model returned is fitted to all cells.
-#' @param test The share of cells or samples held out for the figures, or `TRUE` for each such cell.
-#' @param validation The share of the rest that decides when to stop.
-#' @param batch_size,learning_rate The number of cells in each step of the optimiser, and its rate.
-#' @param dropout The share of hidden units dropped at each step.
-#' @param weight_decay The L2 penalty, added to the gradient as PyTorch's Adam does.
-#' @param module A TorchScript file, to train in place of the built-in network. The arguments that
-#'   shape that network, such as `hidden` and `dropout`, cannot then be given.
-#' @param device Where a `module` runs: `"cpu"`, `"cuda"`, `"cuda:1"` and so on, or `"mps"`. Only the
-#'   CPU has been tested. Prediction uses the same device if it is there, and else the CPU.
+#' @param x Untransformed intensities: a matrix or data frame of cells × markers, a SingleCellExperiment, a Seurat
+#'   object, or a `cell_set` such as [read_fcs()] returns.
+#' @param labels The class of each cell: a column name, one label per cell, or a result of [name_clusters()]. Cells
+#'   whose label is `NA` are left out. With named clusters and no `markers`, the classifier uses the markers that
+#'   were clustered, and any cofactors that you gave for the clustering.
+#' @param markers The markers to use, as names, positions, or a class of the panel such as `"type"`. The default is
+#'   the panel's markers. Without a panel, it is every numeric column except the labels, the samples, and columns
+#'   that are not stains, such as time, event length, and the numbers of events, files and rows.
+#' @param samples The sample that each cell comes from: a column name, or one value per cell. If it is given, whole
+#'   samples are held out for testing, so the accuracy is that on a new patient.
+#' @param cofactor The cofactor of `asinh(x / cofactor)`: one number, one for each marker, `NULL` for no
+#'   transformation, or `"auto"`. `"auto"` uses 5 for mass cytometry, chooses a cofactor for each marker of
+#'   fluorescence data, and leaves values that were already transformed as they are.
+#' @param epochs The greatest number of passes over the training cells. With `NULL`, the length of training is
+#'   chosen as described under Details.
+#' @param patience The number of epochs without improvement after which training stops. `Inf` never stops early.
+#' @param hidden The number of neurons in each hidden layer.
+#' @param activation The activation function of the hidden layers: `"relu"`, `"tanh"` or `"sigmoid"`.
+#' @param class_weights By default every cell counts equally in training. `"balanced"` makes every class count
+#'   equally, however rare it is. You can also give a positive weight for each class, named by class.
+#' @param folds The number of folds, if you want cross-validation in place of one test set. The accuracy is then
+#'   measured on every cell's held-out prediction, and the model that is returned is fitted to all the cells.
+#' @param test The share of the cells, or of the samples, that is held out to measure accuracy. You can also give
+#'   `TRUE` or `FALSE` for each cell, where `TRUE` holds it out.
+#' @param validation The share of the remaining cells or samples that is used to decide when to stop.
+#' @param batch_size,learning_rate The number of cells in each step of the optimiser, and the optimiser's learning
+#'   rate.
+#' @param dropout The share of the hidden neurons that is switched off at random in each step.
+#' @param weight_decay The L2 penalty on the weights. It is added to the gradient, as in PyTorch's Adam.
+#' @param module The path of a TorchScript file to train in place of the built-in network. The arguments that
+#'   describe the built-in network, such as `hidden` and `dropout`, cannot then be given.
+#' @param device Where a `module` runs: `"cpu"`, `"cuda"`, `"cuda:1"` and so on, or `"mps"`. Only the CPU has been
+#'   tested. Prediction uses the same device if it is available, and otherwise the CPU.
 #' @inheritParams scDist
-#' @return A `cellshift_classifier`: a plain list with, among other things,
-#' * `metrics`: held-out `accuracy`, `macro_f1` and mean `auc`; `by_class`, with precision, recall,
-#'   F1 and AUC against the other classes; the `confusion` matrix; `roc`; and `by_fold`.
+#' @return A `cellshift_classifier`, which is a plain list. Its fields include:
+#' * `metrics`: how well the held-out cells were labelled. It has the `accuracy`, the `macro_f1`, the mean `auc` of
+#'   the classes, the `confusion` matrix and the `roc` curves. `by_class` has each class's precision, recall, F1 and
+#'   AUC against the other classes. After cross-validation, `by_fold` has the figures of each fold.
 #' * `history`: the training and validation loss at each epoch.
 #' * `novelty_limit`: the novelty above which [predict()][predict.cellshift_classifier] gives a cell no class.
-#' * `split`: each cell's role, or `NA` if it was left out.
+#' * `split`: whether each cell was used for training, validation or testing, or `NA` if it was left out.
 #' @seealso [save_model()], [plot_loss()], [plot_markers()]
 #' @examples
 #' set.seed(1)

@@ -1,33 +1,44 @@
 #' How unlike the other samples each sample is
 #'
-#' Finds each cell's nearest neighbours, and asks which samples they come from. A sample whose cells
-#' mostly neighbour each other is individual.
+#' Finds each cell's nearest neighbours, and asks which samples they come from. A sample has a high individuality
+#' when the neighbours of its cells are mostly its own cells, and a low one when its cells mix with those of other
+#' samples.
 #'
 #' @details
-#' With K_s of a cell's neighbours from sample s, which has N_s cells, its posterior for s is
-#' proportional to prior_s * K_s / N_s. The search is exact. Cells tied for the last places share
-#' them equally, so the order of the cells never matters.
+#' From its neighbours, each cell gets a probability of belonging to each sample, called its posterior. If `K_s` of
+#' the neighbours come from sample `s`, which has `N_s` cells, the posterior for `s` is proportional to
+#' `prior_s * K_s / N_s`. A sample's individuality is the mean, or the median, of its cells' posteriors for that
+#' same sample.
 #'
-#' The original method is `prior = "frequency"`, under which a sample scores higher just for having
-#' more cells.
+#' The search for neighbours is exact. Cells that are tied for the last places among the neighbours share those
+#' places equally, so the order of the cells does not affect the search.
 #'
-#' @param samples A column name, or one value per cell.
-#' @param k The number of neighbours.
-#' @param cells_per_sample The most cells to draw at random from each sample. `Inf` takes all.
-#' @param aggregate `"mean"` or `"median"` over a sample's cells. With many samples most medians
-#'   are zero.
-#' @param prior `"uniform"`, `"frequency"`, or a positive weight for each sample, by name.
-#' @param metric `"euclidean"` or `"cosine"`.
-#' @param radius In place of `k`, take every cell within this distance of the transformed values.
-#'   Cosine distance is one minus the cosine.
-#' @param graph In place of a search, the neighbours of all cells: a cells × cells matrix, sparse or
-#'   not, with a non-zero entry in a cell's row for each neighbour, or a cells × k matrix of their
-#'   positions. Every cell is then used.
+#' scQUEST's method is `prior = "frequency"`. That is not the default, because it gives a sample a higher score just
+#' for having more cells.
+#'
+#' @param samples The sample that each cell comes from: a column name, or one value per cell.
+#' @param k The number of neighbours of each cell.
+#' @param cells_per_sample The greatest number of cells to use from each sample. They are drawn at random. `Inf`
+#'   uses all of them.
+#' @param aggregate How to summarise the posteriors of a sample's cells: `"mean"` or `"median"`. With many samples,
+#'   most medians are zero.
+#' @param prior The prior probability of each sample. `"uniform"` makes them equal, and `"frequency"` makes them
+#'   proportional to the numbers of cells used. You can also give a positive weight for each sample, named by
+#'   sample.
+#' @param metric The distance between cells: `"euclidean"`, or `"cosine"` for one minus the cosine.
+#' @param radius If given, a cell's neighbours are all the cells within this distance of it, and `k` is not used.
+#'   The distance is measured on the transformed values.
+#' @param graph Neighbours that you have already found, to use in place of a search. It is either a cells × cells
+#'   matrix, sparse or not, in which a cell's row is non-zero at each of its neighbours, or a cells × k matrix of
+#'   the neighbours' positions. Every cell is then used.
 #' @inheritParams fit_classifier
-#' @return A `cellshift_individuality`: a list with
-#' * `scores`: each sample's posterior for itself, and `chance`, what it would be if all were alike.
-#' * `similarity`: samples × samples, each row aggregated over that sample's cells.
-#' * `cells`: the sparse cells × samples matrix of posteriors, and `index`, those cells' positions.
+#' @return A `cellshift_individuality`, which is a list with these fields:
+#' * `scores`: each sample's individuality.
+#' * `chance`: what each score would be if all samples were alike. It equals the prior.
+#' * `similarity`: a samples × samples matrix. A row has the mean or median posterior of that sample's cells for
+#'   every sample, so the diagonal is `scores`.
+#' * `cells`: the posteriors themselves, as a sparse cells × samples matrix.
+#' * `index`: the positions in `x` of the cells that were used.
 #' @seealso [plot_similarity()], [plot_scores()]
 #' @examples
 #' set.seed(1)

@@ -1,26 +1,35 @@
 #' Save a model in a file that other tools can read
 #'
-#' Models are plain lists, so `saveRDS()` works too. This format is safetensors: PyTorch can read
-#' it, and it carries a version and a checksum. It holds no code, unless the model was fitted with a
-#' `module`, and `load_model()` opens such a file only when told to. `readRDS()` makes no such check.
+#' `save_model()` writes a classifier or an abnormality model in the safetensors format, and `load_model()` reads it
+#' back. PyTorch can read this format, and the file carries a version and a checksum. Models are plain lists, so
+#' `saveRDS()` works too.
 #'
-#' Layer `j` of network `i` is the tensors `networks.i.j.weight` (outputs × inputs) and
-#' `networks.i.j.bias`, counting from one. The input is `asinh(x / preprocessing.cofactor)`, if there
-#' is such a tensor and the marker's cofactor is not NaN. It is scaled from `preprocessing.low` and
-#' `preprocessing.high` to 0 and 1. The tensors `densities.*` measure novelty. The metadata's `manifest`
-#' is JSON with all else, such as markers, classes and activations.
+#' The file holds no code unless the model was fitted with a `module`. `load_model()` opens a file that holds a
+#' module only if you set `trust = TRUE`. `readRDS()` makes no such check.
 #'
-#' Files are written in format version 3, which cellshift 0.2.0 cannot open. Files of versions 1 and 2
-#' open, and give the scores that they always gave.
+#' @section The file:
+#' You need this section only to use a model outside R.
 #'
-#' With a `module`, the tensor `networks.i` is instead the bytes of a TorchScript file.
+#' Layer `j` of network `i`, counting from one, is stored as the tensors `networks.i.j.weight` (outputs × inputs)
+#' and `networks.i.j.bias`. For a model with a `module`, the tensor `networks.i` holds the bytes of a TorchScript
+#' file instead.
+#'
+#' To prepare a network's input, first transform each marker by `asinh(x / preprocessing.cofactor)`. Skip that step
+#' if there is no such tensor, or if the marker's cofactor is NaN. Then scale each marker so that
+#' `preprocessing.low` becomes 0 and `preprocessing.high` becomes 1.
+#'
+#' The tensors `densities.*` are used to measure novelty. Everything else, such as the markers, classes and
+#' activations, is in the JSON text `manifest` of the file's metadata.
+#'
+#' New models are written in format version 3, which cellshift 0.2.0 cannot open. Files of versions 1 and 2 can
+#' still be opened, and their scores are unchanged.
 #'
 #' @param model A result of [fit_classifier()] or [fit_abnormality()].
-#' @param path The file.
-#' @param overwrite Whether to replace a file that exists.
-#' @param trust Whether to open a file that holds a TorchScript module. That is a program, which
-#'   runs with your rights whenever the model is used.
-#' @return `save_model()` gives `path`, invisibly. `load_model()` gives the model, just as it was.
+#' @param path The file to write or read.
+#' @param overwrite Whether to replace the file if it exists.
+#' @param trust Whether to open a file that holds a TorchScript module. A module is a program that runs whenever the
+#'   model is used, and it can do anything on your computer that you can.
+#' @return `save_model()` returns `path`, invisibly. `load_model()` returns the model, just as it was saved.
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 200)
 #' model <- fit_classifier(cohort, labels = "cell_type")

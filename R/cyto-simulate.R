@@ -1,13 +1,14 @@
 #' Simulate a mass cytometry cohort of tumours and healthy tissue
 #'
-#' Every sample has epithelial cells, T cells, myeloid cells and fibroblasts, and a small shift of
-#' its own. In a tumour most epithelial cells are malignant: they proliferate, and each patient's
-#' differ from healthy ones in a direction of their own, further at high grade.
+#' Every sample has epithelial cells, T cells, myeloid cells and fibroblasts, and its markers are all shifted a
+#' little at random. In a tumour, most epithelial cells are malignant. They have more Ki67, and they also differ
+#' from healthy cells in a way that is particular to each patient. Tumours alternate between low and high grade, and
+#' the differences are larger at high grade.
 #'
-#' @param healthy,tumours The numbers of samples.
-#' @param cells The number of cells in each.
-#' @return A data frame with a row for each cell: `sample`, `group`, `cell_type`, and the
-#'   untransformed intensities of twelve markers.
+#' @param healthy,tumours The numbers of healthy samples and of tumours.
+#' @param cells The number of cells in each sample.
+#' @return A data frame with a row for each cell. Its columns are `sample`, `group`, `cell_type`, and the
+#' untransformed intensities of twelve markers.
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 2, tumours = 4, cells = 100)
 #' table(cohort$sample, cohort$cell_type)

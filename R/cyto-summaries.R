@@ -3,9 +3,9 @@
 #' @param object,x A result of [fit_classifier()], [fit_abnormality()], [individuality()] or
 #'   [cluster_cells()].
 #' @param row.names,optional,... Not used.
-#' @return A data frame. For a model, `summary()` has a row for each network, with the epoch whose
-#'   weights were kept and its losses, and `as.data.frame()` has every epoch's. For the others,
-#'   `summary()` has a row for each sample or cluster.
+#' @return A data frame. For a model, `summary()` has a row for each network, with the epoch whose weights were kept
+#' and the losses at that epoch. `as.data.frame()` has the losses at every epoch. For a result of [individuality()],
+#' `summary()` has a row for each sample, and for clusters it has a row for each cluster.
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 200)
 #' summary(fit_abnormality(cohort, epochs = 20))
