@@ -1,13 +1,15 @@
 #' Bring a `cell_set` into memory as a table or an experiment
 #'
-#' Both read every value, so subset a large set first.
+#' Converts a `cell_set` to a data frame or a SingleCellExperiment, for use with other packages. Both functions read
+#' every value into memory, so take a subset of a large set first. The values are those of `as.matrix()`, with no
+#' normalisation or asinh transformation.
 #'
-#' @param x A `cell_set`, or for `as_single_cell_experiment()` anything that [as_cell_set()] takes.
-#' @param assay_name The name that the values get.
+#' @param x A `cell_set`. `as_single_cell_experiment()` also takes anything that [as_cell_set()] takes.
+#' @param assay_name The name of the assay that will hold the values.
 #' @param row.names,optional,... Not used.
-#' @return `as.data.frame()` gives a row for each cell, with the columns of [cell_data()] and then one
-#'   for each feature. `as_single_cell_experiment()` gives a SingleCellExperiment, whose assay is
-#'   sparse if most values are zero.
+#' @return `as.data.frame()` gives a row for each cell, with the columns of [cell_data()] and then a column for each
+#' feature. `as_single_cell_experiment()` gives a SingleCellExperiment, whose assay is sparse if most values are
+#' zero.
 #' @examples
 #' sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)
 #' cells <- as_cell_set(sim$Y, sim$meta.data)

@@ -1,39 +1,44 @@
 #' View any container as features × cells
 #'
-#' Every function of the package starts with this call, so you need it only to look at what will
-#' be used, or to subset it. Expression is borrowed from the container and not copied.
+#' A `cell_set` is this package's view of single-cell data: a matrix of features (genes or markers) × cells, with a
+#' table that describes the cells. `as_cell_set()` makes one from a matrix, a Seurat or Bioconductor object, or a
+#' file, without copying the expression values. The other functions do this for you, so you need it only to see what
+#' they will use, or to take a subset.
 #'
-#' @details
-#' What the values are is decided here, printed, and used by every function:
+#' @section What the values are:
+#' When a `cell_set` is made, some of its cells are examined to find out what kind of values it holds. The printout
+#' shows the answer, and every analysis follows it.
 #'
-#' * **Counts** may be fractional, as SoupX, CellBender, alevin and kallisto give them.
-#' * **Normalised values**, scaled by cell and perhaps logged in any usual base, are turned back into
-#'   their counts as they are read. `as.matrix()` still gives the stored values.
-#' * **Intensities** of cytometry get a scale for each marker: see [read_fcs()].
-#' * Others, such as residuals, are **taken as given**, and sequencing depth is not allowed for.
+#' * **Counts** are used as counts. They may be fractional, as those from SoupX, CellBender, alevin and kallisto
+#'   are.
+#' * **Normalised values** are counts that were scaled for each cell, and perhaps logged to base e, 2 or 10.
+#'   Analyses turn them back into counts as they read them. `as.matrix()` still gives the stored values.
+#' * **Intensities** from cytometry get an asinh transformation for each marker: see [read_fcs()].
+#' * Other values, such as residuals, are **taken as given**, with no correction for sequencing depth.
 #'
-#' Antibodies, hashtags, guides and peaks are not used as genes. Genes that are named by Ensembl ID
-#' get their symbols if the container has them, and still answer to their IDs.
+#' Antibodies, hashtags, guides and peaks are not used as genes. Genes that are named by Ensembl ID are renamed to
+#' their symbols if the container has them, and you can still refer to them by ID.
 #'
-#' Of a container's matrices, the default is the one that holds counts, whatever it is called. Next
-#' come normalised values, and then the rest. `assay` and `layer` choose another.
+#' @section Containers:
+#' If a container has several matrices, the one that holds counts is used, whatever it is called. If none does,
+#' normalised values are preferred to the rest. Use `assay` and `layer` to choose another.
 #'
-#' * **Seurat 4 and 5.** Split layers such as `counts.1` and `counts.2` are read together, and a
-#'   gene that one lacks is left out. When the default assay is an SCT or an integrated one, the counts
-#'   it was made from are used, because corrected counts can turn a difference in depth into an effect.
-#' * **SingleCellExperiment and SummarizedExperiment.** `assay` can also name an alternative
-#'   experiment.
-#' * **flowFrame and flowSet** are read as [read_fcs()] reads files, with `pData()` as the sheet.
-#' * **DelayedArray**, such as an HDF5-backed assay, and **BPCells** are read a block at a time.
-#' * **Paths** are opened by [read_h5ad()], [read_10x()] or [read_fcs()]. `layer` chooses among an
-#'   h5ad file's matrices.
+#' * **Seurat 4 and 5.** Split layers such as `counts.1` and `counts.2` are read together, and a gene that one of
+#'   them lacks is left out. If the default assay is an SCT or an integrated one, the counts that it was made from
+#'   are used instead, because corrected counts can turn a difference in depth into an apparent effect.
+#' * **SingleCellExperiment and SummarizedExperiment.** `assay` names an assay, or an alternative experiment.
+#' * **flowFrame and flowSet** objects are read as [read_fcs()] reads files, with `pData()` as the sample sheet.
+#' * **DelayedArray** matrices, such as HDF5-backed assays, and **BPCells** matrices are read a block at a time.
+#' * **Paths** are opened by [read_h5ad()], [read_10x()] or [read_fcs()]. `layer` chooses among the matrices of an
+#'   h5ad file.
 #'
-#' @param x A base, Matrix or DelayedArray matrix of features × cells; a Seurat,
-#'   SingleCellExperiment or SummarizedExperiment object; the paths of files; or a `cell_set`.
-#' @param meta.data A data frame with a row for each cell, in place of the container's. If its row
-#'   names or one of its columns hold the cells' names, rows are matched by name.
+#' @param x A base, Matrix or DelayedArray matrix of features × cells; a Seurat, SingleCellExperiment or
+#'   SummarizedExperiment object; the paths of files; or a `cell_set`.
+#' @param meta.data A data frame with a row for each cell, to use in place of the container's own. If its row names
+#'   or one of its columns hold the cells' names, rows are matched to cells by name. Otherwise they are matched by
+#'   position.
 #' @param assay,layer Which of the container's matrices to use.
-#' @return A `cell_set`: see [cell_data()].
+#' @return A `cell_set`. See [cell_data()] for how to look at it and subset it.
 #' @examples
 #' sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)
 #' as_cell_set(sim$Y, sim$meta.data)

@@ -1,19 +1,20 @@
 #' Look at cells, and take a parent population
 #'
-#' `cells$CD3` gives a marker's value in each cell, `subset()` keeps the cells that meet a condition,
-#' and `summary()` describes each marker. None needs a model.
+#' These functions explore a `cell_set` before any model is fitted. `cells$CD3` gives a marker's value in each cell,
+#' `subset()` keeps the cells that meet a condition, and `summary()` describes each marker.
 #'
-#' Intensities are on the transformed scale here, the one that [plot_histograms()] and [plot_density()]
-#' draw, so a threshold can be read off a plot. Genes have their stored values. A name means a column of
-#' [cell_data()] if there is one, and else a marker or a gene.
+#' Cytometry intensities are on the transformed scale here. That is the scale that [plot_histograms()] and
+#' [plot_density()] draw, so you can read a threshold off a plot. Genes have their stored values. A name is looked
+#' up first among the columns of [cell_data()], and then among the markers or genes.
 #'
 #' @param x,object A `cell_set`.
-#' @param subset A condition on markers and columns, such as `CD45 > 2 & DNA1 > 4`. Put a name such as
-#'   `` `HLA-DR` `` in backticks. A cell for which the condition is `NA` is left out.
+#' @param subset A condition on markers and columns, such as `CD45 > 2 & DNA1 > 4`. Put backticks around a name that
+#'   has a hyphen or a space, such as HLA-DR. A cell for which the condition is `NA` is left out.
 #' @param ... Not used.
-#' @return `subset()` gives a `cell_set`. `summary()` gives a list with the numbers of `cells` and
-#'   `features`, the cells in each of the `samples`, and a table of quantiles of the `markers` in up to
-#'   50,000 evenly spaced cells. For genes, that table has the cells' totals.
+#' @return `subset()` gives a `cell_set`. `summary()` gives a list, in which `cells` and `features` are the numbers
+#' of each, and `samples` has the number of cells in each sample. Its `markers` is a table of each marker's
+#' quantiles, from up to 50,000 evenly spaced cells. For gene expression, that table has the quantiles of the cells'
+#' totals instead.
 #' @examples
 #' folder <- tempfile()
 #' write_fcs(

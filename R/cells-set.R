@@ -54,19 +54,23 @@ matrix_cell_set <- function(x, cell_data = NULL, origin = "the matrix", names = 
 
 #' The table of cells, and other parts of a `cell_set`
 #'
-#' A `cell_set` is features × cells under `dim()`, `dimnames()`, `[` and `as.matrix()`.
-#' Subsetting copies no expression, and reads no file. `rownames<-` and `colnames<-` rename its
-#' features and cells.
+#' `cell_data()` gives the table that describes the cells, and `feature_data()` the one that describes the genes or
+#' markers. `x$name` reads or sets one column of the cells' table.
 #'
-#' @param x A `cell_set`, or for `cell_data()` and `feature_data()` anything that [as_cell_set()] takes.
-#' @param columns The names of the columns wanted. The default is all.
-#' @param name A column of the cells' table, as in `x$condition`.
-#' @param value A data frame with a row for each cell, or for `$` a value for each.
-#' @param i,j Features and cells to keep: names, positions or logical values.
+#' A `cell_set` also behaves as a matrix of features × cells, with methods for `dim()`, `dimnames()`, `[` and
+#' `as.matrix()`. Taking a subset copies no expression values, and reads no file. `rownames<-` renames the features,
+#' and `colnames<-` the cells.
+#'
+#' @param x A `cell_set`. `cell_data()` and `feature_data()` also take anything that [as_cell_set()] takes.
+#' @param columns The names of the columns to return. The default is all of them.
+#' @param name A column of the cells' table, as in `x$condition`. It can also be a marker or a gene, whose values
+#'   are then returned: see [subset.cell_set()].
+#' @param value For `cell_data<-`, a data frame with a row for each cell. For `$<-`, a value for each cell.
+#' @param i,j The features and the cells to keep, as names, positions or logical values.
 #' @param ... Not used.
 #' @param drop Not used: the result is always a `cell_set`.
-#' @return `cell_data()` gives a data frame with a row for each cell, and `feature_data()` one with a
-#'   row for each feature.
+#' @return `cell_data()` gives a data frame with a row for each cell, and `feature_data()` gives one with a row for
+#' each feature.
 #' @examples
 #' sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)
 #' cells <- as_cell_set(sim$Y, sim$meta.data)

@@ -1,22 +1,21 @@
 #' Open an h5ad file
 #'
-#' Reads the tables of cells and genes of an AnnData file, and leaves its matrix on disk. Every
-#' function then reads what it needs, a block at a time.
+#' Reads the tables of cells and genes of an AnnData file, and leaves its matrix on disk. The functions of this
+#' package read what they need a block at a time, so the file need not fit in memory. They also take the file's path
+#' directly, in place of the result of this call.
 #'
-#' The matrix may be dense, CSR or CSC, and plain or compressed with gzip or LZF. Files of anndata
-#' 0.5 and later are read. A CSC matrix is copied to a temporary file when it is first used: see
-#' `vignette("large-data")`. A file that changes or vanishes after this call gives an error when it
-#' is next read.
+#' Files written by anndata 0.5 or later can be read. The matrix may be dense, or sparse by row (CSR) or by column
+#' (CSC). It may be uncompressed, or compressed with gzip or LZF. A CSC matrix is copied to a temporary file when it
+#' is first used: see `vignette("large-data")`. If the file changes or is removed after this call, there is an error
+#' when it is next read.
 #'
-#' Other functions also take the file's path in place of this call.
-#'
-#' @param path The file.
-#' @param layer `"X"`, `"raw"`, or the name of a layer. The default is the one that holds the counts:
-#'   see [as_cell_set()].
-#' @param name_by `"symbol"` names genes by their symbols where the file's index has Ensembl IDs, as
-#'   in CELLxGENE's files. `"id"` keeps the index.
-#' @return A `cell_set` of genes × cells, with `obs` as its [cell_data()] and `var` as its
-#'   [feature_data()].
+#' @param path The h5ad file.
+#' @param layer Which matrix to use: `"X"`, `"raw"`, or the name of a layer. The default is the one that holds the
+#'   counts: see [as_cell_set()].
+#' @param name_by With `"symbol"`, genes are named by their symbols if the file's index has Ensembl IDs, as
+#'   CELLxGENE's files do. `"id"` keeps the names in the index.
+#' @return A `cell_set` of genes × cells. Its [cell_data()] is the file's `obs`, and its [feature_data()] is the
+#' file's `var`.
 #' @seealso [write_h5ad()], [read_10x()]
 #' @examples
 #' sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)

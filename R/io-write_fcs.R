@@ -1,26 +1,29 @@
 #' Save cells with their labels and scores as FCS
 #'
-#' Writes FCS 3.1, a block at a time, for FlowJo and other cytometry software. Labels and scores
-#' become further channels.
+#' Writes cells as FCS 3.1 files for FlowJo and other cytometry software. Labels and scores are written as extra
+#' channels. The cells are written a block at a time, so they need not fit in memory.
 #'
-#' FCS holds numbers only, so a column of labels is stored as 1, 2, 3 and so on, with 0 for a missing
-#' label. The keyword `CELLSHIFT_Pn_LABELS` of channel `n` lists the labels as a JSON array.
-#' [read_fcs()] gives that in [feature_data()], and does not take the further channels for markers.
+#' An FCS file can hold only numbers, so a column of labels is stored as 1, 2, 3 and so on, with 0 for a missing
+#' label. The labels themselves are listed as a JSON array in the keyword `CELLSHIFT_Pn_LABELS`, where `n` is the
+#' number of the channel. [read_fcs()] returns that list in [feature_data()], and does not use the extra channels as
+#' markers by default.
 #'
-#' Intensities are written as [read_fcs()] gave them, scaled and perhaps compensated. If they were
-#' not compensated, their spillover matrix is kept. So are the date and times of the run, in a file
-#' whose cells share them. Every file of one call has the same `$PnR`.
+#' Intensities are written as [read_fcs()] gave them: scaled and perhaps compensated, but without the asinh
+#' transformation. If they were read without compensation, their spillover matrix is written too. The date and times
+#' of the run are kept when all the cells of a file share them. Each channel has the same range (`$PnR`) in all the
+#' files of one call.
 #'
-#' @param x Cells in any form that [fit_classifier()] takes.
-#' @param path The file, or with `by` the folder.
-#' @param add A named list or data frame of further columns, with a value for each cell.
-#' @param columns Which columns of [cell_data()] to write. `TRUE` is all of them, and `NULL` none.
-#' @param by A column name, or one value per cell, to write a file for each of its labels.
-#' @param precision `"single"` keeps seven digits, as instruments do. `"double"` keeps all, but not
-#'   every program reads it. The default is single, unless that would change a long whole number.
-#' @param overwrite Whether to replace files that exist. One that `x` reads is never replaced.
+#' @param x The cells, in any form that [fit_classifier()] takes.
+#' @param path The file to write, or the folder for the files if `by` is given.
+#' @param add Extra columns to write, such as labels or scores: a named list or a data frame, with a value for each
+#'   cell.
+#' @param columns The names of the columns of [cell_data()] to write. `TRUE` writes all of them, and `NULL` none.
+#' @param by A column name, or one value per cell. If it is given, one file is written for each of its values.
+#' @param precision `"single"` keeps about seven digits, as instruments do. `"double"` keeps all the digits, but not
+#'   every program can read it. The default is single precision, unless that would change a large whole number.
+#' @param overwrite Whether to replace files that exist. A file that `x` reads from is never replaced.
 #' @inheritParams scDist
-#' @return The paths written, invisibly.
+#' @return The paths of the files, invisibly.
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 200)
 #' model <- fit_classifier(cohort, labels = "cell_type")

@@ -1,13 +1,15 @@
 #' Save cells with their labels and scores as h5ad
 #'
-#' Writes an AnnData file for scanpy, a block at a time. `X` is a CSR matrix, in single precision if
-#' that keeps every value exact, and else in double. `obs` has [cell_data()] and `add`, with labels as
-#' categoricals, and `var` has [feature_data()].
+#' Writes cells as an AnnData file for scanpy. They are written a block at a time, so they need not fit in memory.
 #'
-#' @param x A `cell_set`, or anything that [as_cell_set()] takes. A table or a matrix is genes × cells,
-#'   unless it looks like cells × markers: it has columns of labels, columns named like antigens, or
-#'   many unnamed rows under named columns.
-#' @param path The file.
+#' The matrix `X` is sparse by row (CSR). It is in single precision if that keeps every value exact, and otherwise
+#' in double precision. `obs` has the columns of [cell_data()] and of `add`, with labels stored as categoricals.
+#' `var` has the columns of [feature_data()].
+#'
+#' @param x A `cell_set`, or anything that [as_cell_set()] takes. A plain table or matrix is read as genes × cells,
+#'   unless it looks like cytometry. It is read as cells × markers if it has columns of labels, columns that are
+#'   named like antigens, or many unnamed rows under named columns.
+#' @param path The file to write.
 #' @inheritParams write_fcs
 #' @return `path`, invisibly.
 #' @seealso [read_h5ad()]

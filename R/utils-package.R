@@ -5,39 +5,45 @@
 
 #' The classes of errors, warnings and messages
 #'
-#' Every error has the class `cellshift_error`, every warning `cellshift_warning`, and every message
-#' `cellshift_message`. Those that a script may want to catch with [tryCatch()] also have one of these.
+#' Every error from this package has the class `cellshift_error`, every warning `cellshift_warning`, and every
+#' message `cellshift_message`. The errors and warnings that a script may want to catch with [tryCatch()] also have
+#' one of the classes below.
 #'
 #' | Error | Cause |
 #' |---|---|
-#' | `cellshift_missing_column`, `cellshift_missing_marker` | The data lack something that was named |
-#' | `cellshift_ignored_samples` | The samples or donors were not named |
-#' | `cellshift_numbered_groups` | A column of whole numbers could be groups or amounts |
+#' | `cellshift_missing_column`, `cellshift_missing_marker` | The data lack a column or a marker that was named |
+#' | `cellshift_ignored_samples` | The column of samples or donors was not named |
+#' | `cellshift_numbered_groups` | A column of whole numbers could stand for groups or for amounts |
 #' | `cellshift_confounded` | A covariate cannot be told apart from the condition |
-#' | `cellshift_unclear_values` | The values are of no kind that is known |
+#' | `cellshift_too_few_replicates` | There are too few donors for the analysis |
+#' | `cellshift_unclear_values` | It is unclear what kind of values these are, or whether they were compensated |
 #' | `cellshift_not_finite` | A value is missing or infinite |
 #' | `cellshift_transposed` | The table seems to have cells and markers the wrong way round |
-#' | `cellshift_other_scale` | Some samples were transformed and others not |
-#' | `cellshift_few_genes` | Too few genes of a signature match |
-#' | `cellshift_bad_file` | A file is damaged, or is not of its format |
+#' | `cellshift_other_scale` | Samples differ in transformation from each other, or from a model's training cells |
+#' | `cellshift_few_genes` | Too few genes of a signature are in the data |
+#' | `cellshift_bad_file` | A file is missing or damaged, or is not in the expected format |
 #' | `cellshift_sheet_mismatch` | A sample sheet does not match the files |
 #' | `cellshift_empty_droplets` | A 10x matrix is mostly empty droplets |
 #' | `cellshift_partial_features` | The files have no features in common |
-#' | `cellshift_rare_class`, `cellshift_diverged` | A network cannot be trained |
+#' | `cellshift_rare_class` | A class has too few cells to train a classifier |
+#' | `cellshift_diverged` | The loss of a network grew during training |
 #' | `cellshift_unnamed_cluster` | A table of names leaves out a cluster |
-#' | `cellshift_bad_model_file`, `cellshift_untrusted_model` | A saved model is damaged, or holds a program |
-#' | `cellshift_bad_module`, `cellshift_no_torch` | A TorchScript module does not fit, or libtorch is missing |
+#' | `cellshift_bad_model_file` | A saved model is damaged |
+#' | `cellshift_untrusted_model` | A saved model holds a program, and `trust` was not set |
+#' | `cellshift_bad_module` | A TorchScript module cannot be used with these data |
+#' | `cellshift_no_torch` | A TorchScript module was given, but cellshift was installed without libtorch |
 #' | `cellshift_out_of_memory` | The job does not fit in memory |
 #'
 #' | Warning | Cause |
 #' |---|---|
-#' | `cellshift_paired_published` | The published model was given paired donors without their samples |
-#' | `cellshift_unequal_depth` | The arms differ in depth, under a normalisation that is sensitive to it |
-#' | `cellshift_unclear_reference` | The data cannot say which cell types stood still |
+#' | `cellshift_paired_published` | The published model was given paired donors, but not their samples |
+#' | `cellshift_unequal_depth` | The conditions differ in sequencing depth, and the normalisation is sensitive to that |
+#' | `cellshift_unclear_reference` | The data cannot show which cell types kept the same abundance |
 #' | `cellshift_confounded_batches` | Batch and group can hardly be told apart |
 #' | `cellshift_out_of_range`, `cellshift_drift` | New cells are unlike those that a model was trained on |
-#' | `cellshift_close_call` | A cluster's name rests on a median close to its threshold |
+#' | `cellshift_close_call` | A cluster's name depends on a median that is close to its threshold |
 #' | `cellshift_empty_file` | An FCS file has no events |
+#' | `cellshift_partial_features` | Features that only some of the files have were left out |
 #'
 #' @name cellshift_conditions
 #' @examples
