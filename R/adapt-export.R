@@ -37,7 +37,7 @@ as.data.frame.cell_set <- function(x, row.names = NULL, optional = FALSE, ...) {
   values <- t(as.matrix(x))
   table <- cell_data(x)
   columns <- c(table, lapply(seq_len(nrow(x)), function(feature) unname(values[, feature])))
-  # A feature keeps its name when a column of the cells' has it too.
+  # If a feature and a column of the cells' table have the same name, the feature keeps it.
   names <- make.unique(c(marker_names(x), names(table)))
   names(columns) <- c(names[-seq_len(nrow(x))], names[seq_len(nrow(x))])
   `rownames<-`(list2DF(columns), if (!is.null(colnames(x))) make.unique(colnames(x)))

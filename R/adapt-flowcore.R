@@ -36,7 +36,7 @@ flow_cell_set <- function(frames, sheet, origin) {
   with_values(file_cell_set(parts, aligned$channels, origin, samples))
 }
 
-# A frame's names and keywords, as open_data_sets() gives a file's.
+# A flowFrame's channels, antigens and keywords, in the form that open_data_sets() gives for a file.
 flow_data_set <- function(frame) {
   as_text <- function(value) {
     # flowCore keeps the spillover as a matrix.
@@ -44,7 +44,7 @@ flow_data_set <- function(frame) {
   }
   keywords <- vapply(frame@description, as_text, "")
   names(keywords) <- toupper(names(keywords))
-  # The values are in memory, where anything may have been done to them.
+  # The values may have been changed in memory, so the frame is marked as one that software rewrote.
   keywords[c("$DATATYPE", "TRANSFORMATION")] <- c("F", "applied")
   antigens <- as.character(frame@parameters@data$desc)
   list(

@@ -8,7 +8,7 @@ adapt_container.Seurat <- function(x, assay, layer) {
     return(report_gaps(assay_cell_set(x, check_choice(assay, names(x@assays)), layer)))
   }
   names <- c(x@active.assay, source_assays(x, x@active.assay))
-  # Corrected counts can turn a difference in depth into an effect, so their source comes first.
+  # SCT's corrected counts can turn a difference in depth into an apparent effect, so their source assay is used.
   if (inherits(x@assays[[names[1]]], "SCTAssay") && length(names) > 1) {
     names <- names[-1]
   }
@@ -23,7 +23,7 @@ adapt_container.Seurat <- function(x, assay, layer) {
   report_gaps(if (is.null(layer) || length(names) == 1) found[[best]] else assay_cell_set(x, best, layer))
 }
 
-# The assays that the default one may have been made from, which are those with most of its genes.
+# The assays that the assay `name` may have been made from. They are those that have over 90% of its genes.
 source_assays <- function(x, name) {
   models <- if (inherits(x@assays[[name]], "SCTAssay")) x@assays[[name]]@SCTModel.list
   stated <- c(unlist(lapply(models, methods::slot, "umi.assay"), use.names = FALSE), "RNA")
@@ -91,7 +91,8 @@ layers_cell_set <- function(x, name, chosen) {
   judged
 }
 
-# Says what the chosen layers lack. That waits until they are chosen, since others are opened too.
+# Tells the user which genes and cells the chosen layers lack. It is a separate step so that layers which were
+# opened but not chosen give no message.
 report_gaps <- function(cells) {
   fields <- private(cells)
   if (fields$unmeasured > 0) {
@@ -112,12 +113,12 @@ layer_names <- function(x, name) {
   Filter(function(name) all(dim(methods::slot(assay, name)) > 0), c("counts", "data", "scale.data"))
 }
 
-# A layer that was split has its name before a dot.
+# The layers that `name` stands for: itself, or the pieces that it was split into, such as "counts.1" and "counts.2".
 layers_called <- function(name, available) {
   if (name %in% available) name else available[startsWith(available, paste0(name, "."))]
 }
 
-# Through the slots, since the accessors copy the matrix to give it names.
+# Reads the slots directly, because Seurat's accessors copy the matrix in order to give it names.
 read_layer <- function(name, assay) {
   if (inherits(assay, "StdAssay")) {
     list(matrix = assay@layers[[name]], features = assay@features[[name]], cells = assay@cells[[name]])

@@ -48,7 +48,7 @@ as_cell_set <- function(x, meta.data = NULL, assay = NULL, layer = NULL) {
   if (is.null(meta.data)) cells else with_cell_data(cells, meta.data)
 }
 
-# Each kind of container has a method in the adapt room.
+# Turns a container into a cell_set. The methods for each kind of container are in the files adapt-*.R.
 adapt_container <- function(x, assay, layer) {
   UseMethod("adapt_container")
 }
@@ -59,8 +59,8 @@ adapt_container.cell_set <- function(x, assay, layer) {
   x
 }
 
-# As as_cell_set(), but a plain table is cells × markers. `wanted` are arguments that may name one
-# of a matrix's columns.
+# As as_cell_set(), but for the cytometry functions, where a plain table is cells × markers. `wanted` lists the
+# user's arguments that may name a column of a matrix, so that those columns can be used as labels.
 as_marker_set <- function(x, assay, layer, wanted = list()) {
   if (is_plain_table(x) && is.null(assay) && is.null(layer)) {
     return(adapt_table(x, wanted))

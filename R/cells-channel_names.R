@@ -1,6 +1,7 @@
 # What the name of a cytometry channel says of it.
 
-# Cadmium has its masses spelled out, because mouse genes such as Cd163 look like it.
+# Matches a metal isotope, such as "170Er". Cadmium's masses are listed exactly, because mouse genes such as Cd163
+# would otherwise match.
 metal_tag <- local({
   elements <- "(Y|Rh|Pd|Ag|In|Sn|Sb|Te|I|Xe|Cs|Ba|La|Ce|Pr|Nd|Pm|Sm|Eu|Gd|Tb|Dy|Ho|Er|Tm|Yb|Lu|Os|Ir|Pt|Au|Pb|Bi)"
   masses <- "(89|1[0-9]{2}|20[0-9])"
@@ -12,13 +13,14 @@ dye_name <- paste0(
   "eFluor|Spark|FL ?[0-9]+)"
 )
 
-# "170Er_CD3", "CD3(Er170)Di" and "CD3 FITC" are all "CD3". A metal or a dye alone leaves "".
+# Strips metals and dyes from names, so "170Er_CD3", "CD3(Er170)Di" and "CD3 FITC" all become "CD3". A name that is
+# only a metal or a dye becomes "".
 bare_antigens <- function(names) {
   names <- gsub(sprintf("(^|[ _.(-]+)%s($|[)]D[id]$|[ _.)-]+)", metal_tag), "", without_compensation_mark(names))
   sub(sprintf("(^|[ _.;:-]+)%s($|[ _.;-].*)", dye_name), "", names, perl = TRUE)
 }
 
-# FlowJo and others put these on the channels that they have compensated.
+# Strips the prefix or brackets that FlowJo and other programs put on the names of compensated channels.
 without_compensation_mark <- function(channels) {
   sub("^(FJ)?Comp[-.]|^<(.*)>$", "\\2", channels)
 }
@@ -27,13 +29,13 @@ is_scatter <- function(names) {
   grepl("^([VB]-?)?(FSC|SSC|[FS]S($|[ ._-]))|scatter|lightloss", without_compensation_mark(names), ignore.case = TRUE)
 }
 
-# Whether a name is no more than a detector's, a metal's or a dye's, or says that there is no stain.
+# Whether a name gives no antigen: it is only that of a detector, a metal or a dye, or it is a word such as "empty".
 is_unnamed <- function(antigens) {
   bare <- bare_antigens(antigens)
   is.na(antigens) | grepl("^[ ._-]*$|^(empty|blank|unstained|unused|none|n/?a)([ ._-]*[0-9]*)$", bare, TRUE)
 }
 
-# Channels that measure something other than the cell's markers, or that software added.
+# Whether channels measure something other than a marker, such as time, DNA or viability, or were added by software.
 is_housekeeping <- function(names) {
   key <- function(names) gsub("[^a-z0-9]", "", tolower(names))
   grepl(housekeeping, key(names)) | grepl(housekeeping, key(bare_antigens(names))) | grepl(technical, tolower(names))
@@ -60,19 +62,20 @@ is_embedding <- function(names) {
     "pc1" %in% key & grepl("^pc[0-9]+$", key)
 }
 
-# Which channels are markers, as far as their names tell. `antigens` may repeat the channels' names.
+# Whether each channel is a marker, as far as its names tell. A channel with no antigen has its own name in `antigens`.
 is_marker_by_name <- function(channels, antigens = channels) {
   is_kept <- !is_housekeeping(channels) & !is_housekeeping(antigens)
   is_marker <- is_kept & !is_embedding(channels) & !is_embedding(antigens)
   is_stain <- is_marker & !is_scatter(channels)
-  # A dye's name is a label too, where someone typed it for a detector.
+  # If someone typed a dye's name as the antigen of a detector, the channel was stained.
   is_blank <- is_unnamed(antigens) & (antigens == channels | !grepl(dye_name, antigens, perl = TRUE))
   is_blank <- is_blank | !identical(antigens, channels) & antigens == channels & is_detector(channels)
-  # Among many detectors without labels, one odd name does not show that the rest are unstained.
+  # Channels without an antigen are taken to be unstained only if enough others have one. Among many detectors
+  # without antigens, a single odd name is not enough.
   if (sum(is_stain & !is_blank) >= if (any(grepl(metal_tag, channels))) 1 else sum(is_stain) / 4) {
     is_marker <- is_marker & !(is_stain & is_blank)
   }
-  # FlowJo can export a channel both before and after compensation.
+  # FlowJo can export a channel both before and after compensation. Only the compensated one is used.
   bare <- without_compensation_mark(channels)
   is_marker <- is_marker & !channels %in% bare[bare != channels]
   if (any(is_marker)) is_marker else is_kept
@@ -82,7 +85,7 @@ is_detector <- function(channels) {
   grepl("-[AHW]$", channels)
 }
 
-# Whether some features are a panel of antibodies. None of these names is a human gene's symbol.
+# Whether features are named like a panel of antibodies. None of the names sought is the symbol of a human gene.
 are_marker_names <- function(names) {
   if (length(names) == 0 || length(names) > 100) {
     return(FALSE)

@@ -1,7 +1,7 @@
-# What a cell_set knows of its channels.
+# What a cell_set knows about its cytometry channels.
 #
-# It holds intensities when its feature_data has the columns that CATALYST's does: channel_name,
-# marker_name and marker_class.
+# A cell_set is marked as holding intensities by three columns of its feature_data, the same as CATALYST uses:
+# channel_name, marker_name and marker_class.
 
 holds_intensities <- function(cells) {
   all(c("channel_name", "marker_name", "marker_class") %in% names(private(cells)$feature_data))
@@ -13,7 +13,7 @@ channel_table <- function(channels, antigens = channels) {
   list2DF(list(channel_name = channels, marker_name = antigens, marker_class = classes))
 }
 
-# Whether each feature is used by default, as a marker or a gene, or NULL when all are.
+# Whether each feature is used by default. Returns NULL for expression data in which every feature is a gene.
 panel_markers <- function(cells) {
   is_used <- if (holds_intensities(cells)) is_default_marker(cells) else is_gene(cells)
   if (holds_intensities(cells) || !all(is_used)) is_used
@@ -33,7 +33,8 @@ channel_names_of <- function(cells) {
   if (holds_intensities(cells)) as.character(private(cells)$feature_data$channel_name) else marker_names(cells)
 }
 
-# Turns channels, antigens, classes and genes' IDs into the features' own names. Others stay as they are.
+# Translates channels, antigens, marker classes and gene IDs into the row names of the cell_set. A name that matches
+# nothing is returned as it is.
 feature_aliases <- function(cells, names) {
   if (is.null(rownames(cells)) || all(names %in% rownames(cells))) {
     return(names)

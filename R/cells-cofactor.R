@@ -1,7 +1,7 @@
-# Each marker's scale: asinh(x / cofactor), or as it is where the cofactor is NA.
+# Chooses each marker's transformation, asinh(x / cofactor). A marker whose cofactor is NA is not transformed.
 
-# One cofactor for each of `features`, or NULL if none is transformed, with the `reason`. The automatic
-# ones come from the whole study, and not only from the cells that are `kept`.
+# Returns a `cofactor` for each of `features`, or NULL if none is transformed, and the `reason` for the printout.
+# Automatic cofactors are chosen from the whole study, and not only from the cells that are `kept`.
 choose_cofactor <- function(cofactor, cells, kept, features) {
   if (is.null(cofactor)) {
     return(list(cofactor = NULL, reason = "as asked"))
@@ -25,7 +25,8 @@ study_cofactors <- function(cells, features) {
   if (identical(values$kind, "intensities")) {
     return(list(cofactor = values$cofactor[features], reason = values$reason))
   }
-  # A marker's scale does not depend on which others are chosen, unless they are among very many.
+  # All the features are judged together, so that a marker's cofactor does not depend on which others were chosen.
+  # With over 1,000 features, only the chosen ones are judged.
   judged <- if (nrow(cells) > 1000) features else seq_len(nrow(cells))
   scales <- judge_scales(cells, judged)
   list(cofactor = scales$cofactor[match(features, judged)], reason = scales$reason)
@@ -52,8 +53,8 @@ given_cofactors <- function(cofactor, cells, features) {
   rep_len(as.double(cofactor), count)
 }
 
-# The `cofactor` of each of `features`, and the `reason`. Only the stains among the default markers
-# say what kind of data these are, so scatter, time and the like have no say.
+# Chooses a `cofactor` for each of `features` from their values, and gives the `reason`. The kind of instrument is
+# judged only from the default markers that are stains, and not from scatter, time and the like.
 judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   some <- evenly_spaced(seq_len(ncol(cells)), 5000)
   values <- marker_values(cells, some, features)
@@ -64,7 +65,7 @@ judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   if (!any(is_stain)) {
     is_stain <- !is_light | all(is_light)
   }
-  # No transformation leaves whole numbers.
+  # A marker is still linear if it has large values, or only whole numbers, which no transformation would leave.
   is_linear <- shapes$large > 0.001 | shapes$whole & shapes$top > 0 & holds_intensities(cells)
   linear <- shapes[is_stain & is_linear, ]
 
@@ -75,13 +76,13 @@ judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   if (starts_at_zero) {
     cofactor <- ifelse(is_linear | !is_compressed(shapes, is_stain, nrow(values)), 5, NA_real_)
   } else {
-    # The logicle rule: keep the scale linear across the noise around zero. A marker with too few
-    # negative values to show that noise has the noise of the others.
+    # As in the logicle transformation, the scale is kept linear across the noise around zero. A marker with too few
+    # negative values to show its noise gets the median noise of the others.
     is_noisy <- shapes$noise >= 10 & !is_light
     usual <- if (any(is_noisy & is_stain)) stats::median(shapes$noise[is_noisy & is_stain]) else 150
     cofactor <- ifelse(is_linear, signif(ifelse(is_noisy, shapes$noise, usual), 2), NA_real_)
   }
-  # Scatter is gated on a linear scale, which this keeps for all but the largest events.
+  # Scatter is usually gated on a linear scale. This cofactor keeps it nearly linear for all but the largest events.
   is_bright <- is_light & is_linear & shapes$middle > 0
   cofactor[is_bright] <- signif(pmax(shapes$middle / 2, shapes$noise)[is_bright], 1)
   likeness <- if (!starts_at_zero) {
@@ -112,8 +113,9 @@ marker_shape <- function(values) {
   )
 }
 
-# Which markers were transformed already, among ion counts. A dim marker is as small, but has a long
-# tail, whereas the bright cells of a transformed one crowd below its top.
+# Which markers of mass cytometry were transformed already. Small values do not show that, because a
+# dim marker has them too. But raw counts have a long upper tail, whereas the bright cells of a
+# transformed marker lie close to its highest values.
 is_compressed <- function(shapes, is_stain, cells) {
   is_small <- shapes$top <= 9
   is_crowded <- is_small & shapes$high >= 2 & shapes$high >= 0.7 * shapes$top & cells >= 1000

@@ -63,7 +63,7 @@ refuse_unknown_name <- function(cells, names) {
   ))
 }
 
-# The position of the one feature that `name` stands for, or NULL. The name of a class of markers is none.
+# The position of the one feature that `name` stands for, or NULL. The name of a class of markers gives NULL.
 feature_position <- function(cells, name) {
   is_class <- !name %in% rownames(cells) && tolower(name) %in% private(cells)$feature_data$marker_class
   found <- if (!is_class) intersect(feature_aliases(cells, name), rownames(cells))

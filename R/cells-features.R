@@ -1,6 +1,6 @@
-# Which genes count, and how much.
+# Reads the arguments `features` and `weights`, which say which genes an analysis uses and how much each counts.
 
-# Positions, or NULL for all.
+# Returns the positions of the chosen features, or NULL for all of them.
 choose_features <- function(features, cells) {
   features <- features %||% panel_markers(cells)
   if (is.null(features)) {

@@ -1,6 +1,6 @@
 # Which features are genes, and what they are called.
 
-# Antibodies, hashtags, guides and peaks are not genes, unless there is nothing else.
+# Whether each feature is a gene. Antibodies, hashtags, guides and peaks are not, unless the data have nothing else.
 is_gene <- function(cells) {
   types <- stated_feature_types(cells)
   is_other <- logical(nrow(cells))
@@ -21,7 +21,7 @@ other_feature_names <- paste(
   sep = "|"
 )
 
-# As Cell Ranger, scanpy, muon and DropletUtils state them, or NULL.
+# The column of feature types that Cell Ranger, scanpy, muon or DropletUtils wrote, or NULL if there is none.
 stated_feature_types <- function(cells) {
   table <- private(cells)$feature_data
   columns <- table[tolower(names(table)) %in% c("feature_types", "feature_type", "type", "modality")]
@@ -45,7 +45,7 @@ with_symbols <- function(cells) {
 
 symbol_columns <- c("feature_name", "gene_symbols", "gene_symbol", "symbol", "gene_name", "gene_names")
 
-# Turns genes' IDs and symbols into the features' own names. Others stay as they are.
+# Translates gene IDs and symbols into the row names of the cell_set. Other names are returned as they are.
 gene_aliases <- function(cells, names) {
   table <- private(cells)$feature_data
   for (aliases in table[tolower(names(table)) %in% c("id", "ensembl_id", "gene_ids", symbol_columns)]) {

@@ -1,11 +1,12 @@
-# What a cell_set's values are. That is decided when it is made, and kept in its field `values`:
-#   kind "counts"       with `are_whole`
-#        "normalised"   made from counts that can be got back: with their `form`, and `are_whole`
-#        "intensities"  of cytometry: with each channel's `cofactor`, and the `reason` for them
-#        "given"        none of those, such as residuals
-#        "unclear"      with the `doubt`, which stops an analysis that is not told what to do
+# Decides what kind of values a cell_set holds. This is done when the cell_set is made, and the answer is kept in
+# its field `values`. That is a list whose `kind` is one of these:
+#   "counts"       `are_whole` says whether they are whole numbers.
+#   "normalised"   Counts can be recovered from them. `form` says how, and `are_whole` is as for counts.
+#   "intensities"  They are from cytometry. `cofactor` has a value for each channel, and `reason` explains them.
+#   "given"        They are none of the above, such as residuals, and are used as they are.
+#   "unclear"      `doubt` says why. An analysis stops unless the user says what they are.
 
-# Every reader and adapter ends with this, once the features have their table.
+# Records what the values are. Every reader and adapter calls this last, once the table of features is in place.
 with_values <- function(cells) {
   if (inherits(private(cells)$parts[[1]], "absent_part")) {
     return(cells)
@@ -21,7 +22,7 @@ with_values <- function(cells) {
   cells
 }
 
-# A table of markers, and a cell_set that release 0.2.0 saved, are judged when they are used.
+# A plain table of markers, or a cell_set saved by release 0.2.0, has no recorded answer, so it is judged now.
 values_of <- function(cells) {
   private(cells)$values %||% judge_values(cells)
 }
@@ -47,10 +48,11 @@ unclear <- function(doubt) {
   list(kind = "unclear", doubt = doubt)
 }
 
-# The traits of cells from all over the matrix. Each part gives some, since each may have its own history.
+# Summarises the values of some cells from all over the matrix. Every part gives at least one cell, because the
+# parts may have been processed differently.
 sampled_traits <- function(cells) {
   parts <- private(cells)$parts
-  # Judging a file by cell takes a copy of it, which whole numbers can be spared.
+  # Reading some files by cell needs a temporary copy. That is skipped if their values are known to be whole numbers.
   is_whole <- vapply(parts, function(part) isTRUE(part$are_whole), TRUE)
   if (all(is_whole)) {
     return(list(detected = 1, distinct = 1, whole = 1, smallest = 0, largest = 1))
@@ -101,7 +103,8 @@ judge_expression <- function(traits, features) {
   }
 }
 
-# How the cells that `is_telling` marks were normalised, or NULL if that cannot be undone.
+# Works out how the values were normalised, from the cells that `is_telling` marks. Returns their `form` and
+# `are_whole`, or NULL if the normalisation cannot be undone.
 normalised_form <- function(traits, is_telling) {
   rates <- traits$rate[is_telling]
   if (length(rates) > 0 && mean(!is.na(rates)) >= 0.8) {
@@ -110,7 +113,8 @@ normalised_form <- function(traits, is_telling) {
     tolerance <- max(traits$tolerance[is_telling & traits$rate %in% rate])
     return(list(form = list(rate = rate, tolerance = tolerance), are_whole = !anyNA(rates)))
   }
-  # Counts that were never whole still show their logarithm's base, by adding up to one total under it.
+  # Fractional counts are not multiples of anything. But the base of their logarithm can still be found, because
+  # undoing the right one gives every cell the same total.
   is_constant <- function(totals) isTRUE(stats::sd(totals[is_telling]) < 0.01 * mean(totals[is_telling]))
   base <- Position(is_constant, traits$unlogged_totals)
   if (!is.na(base) && sum(is_telling) >= 10 && all(traits$smallest == 0) && max(traits$largest) <= 25) {
@@ -132,8 +136,8 @@ describe_kind <- function(values) {
   )
 }
 
-# The best of a container's matrices. `open(name)` gives one as a cell_set, or NULL if it is no
-# candidate, and `default` is the name of the one that the container puts first.
+# Chooses the best of a container's matrices, and returns it as a cell_set. `open(name)` must give a matrix as a
+# cell_set, or NULL if it should not be considered. `default` is the name of the container's own default.
 choose_matrix <- function(names, default, open) {
   is_usual <- names == default | grepl("count|raw|umi", names, ignore.case = TRUE)
   # These are counts, but only of some of a cell's RNA.
@@ -154,7 +158,7 @@ choose_matrix <- function(names, default, open) {
   found[[which.min(ranks)]]
 }
 
-# The nearer to what was measured, the lower.
+# Ranks a matrix for choose_matrix(). Values that are closer to what was measured get a lower, better rank.
 matrix_rank <- function(cells) {
   values <- private(cells)$values
   switch(

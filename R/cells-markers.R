@@ -4,7 +4,7 @@ marker_names <- function(cells) {
   rownames(cells) %||% paste0("V", seq_len(nrow(cells)))
 }
 
-# A column's name or one value per cell, as a factor.
+# Reads an argument that is a column's name or one value per cell, and returns a factor.
 cell_labels <- function(cells, values, argument) {
   if (is.atomic(values) && length(values) == nrow(cells) && length(values) != ncol(cells) && length(values) > 1) {
     refuse_transposed(cells)
@@ -22,8 +22,9 @@ refuse_transposed <- function(cells) {
   )
 }
 
-# The `positions` and `names` of the markers, and the names `left_out`. `roles` are the arguments
-# that say what the cells are, such as their labels, whose columns are never markers by default.
+# Returns the `positions` and `names` of the markers to use, and the names that were `left_out` by
+# default. `roles` lists the user's arguments that describe the cells, such as labels and samples.
+# Their columns are never markers by default.
 choose_markers <- function(cells, markers, roles) {
   available <- marker_names(cells)
   if (is.null(markers)) {
@@ -44,7 +45,8 @@ choose_markers <- function(cells, markers, roles) {
   list(positions = positions, names = available[positions], left_out = if (is.null(markers)) available[-positions])
 }
 
-# Columns that a role names or repeats, that number the rows, that describe samples, or that are empty.
+# The names of the columns that are not markers by default. These are columns that one of `roles` names or
+# duplicates, that number the rows, that are constant within samples, or that are empty.
 bookkeeping_columns <- function(cells, roles) {
   named <- unlist(Filter(rlang::is_string, roles))
   given <- Filter(function(values) is.atomic(values) && length(values) == ncol(cells), roles)
@@ -69,7 +71,7 @@ bookkeeping_columns <- function(cells, roles) {
 find_markers <- function(cells, wanted) {
   available <- marker_names(cells)
   aliases <- lapply(wanted, feature_aliases, cells = cells)
-  # A name that is already another marker's cannot stand for a second one.
+  # An alias is not followed if it leads to a marker that another of the wanted names already stands for.
   is_alias <- lengths(aliases) == 1 & !duplicated(aliases) & !aliases %in% wanted
   wanted[is_alias] <- unlist(aliases[is_alias])
   lacking <- setdiff(wanted, available)
@@ -100,13 +102,14 @@ refuse_twins <- function(available, wanted) {
   }
 }
 
-# What Rust reads. Leaving out `cells` for all of them saves a vector as long as the data.
+# Tells Rust which cells and markers to read, and with what cofactors. `cells` is NULL when all the stored cells are
+# read in order, which saves a vector as long as the data.
 describe_panel <- function(cells, kept, positions, cofactor = NULL) {
   columns <- if (is.null(kept)) private(cells)$columns else private(cells)$columns[kept]
   list(cells = if (!is_whole(columns, stored_cells(cells))) columns, markers = positions, cofactor = cofactor)
 }
 
-# A number for each cell that depends on its values alone, or NA if one of them is missing.
+# A hash of each cell's values, or NA for a cell that has a missing or infinite value.
 fingerprints <- function(cells, kept, positions, threads) {
   panel <- describe_panel(cells, kept, positions)
   call_on_cells(wrap__fingerprint_cells, cells, panel, threads = threads, task = "Checking cells")
@@ -138,7 +141,7 @@ describe_markers <- function(preprocessing) {
   )
 }
 
-# All that is decided before any scaling: the markers and their transformation.
+# The part of a model's preprocessing that comes before scaling: its markers and their transformation.
 new_preprocessing <- function(cells, kept, markers, cofactor) {
   c(
     list(markers = markers$names, left_out = markers$left_out, origin = private(cells)$origin),

@@ -20,7 +20,7 @@ with_cell_data <- function(cells, meta.data) {
   cells
 }
 
-# As a base data frame, with names unchanged and without nested tables.
+# Converts a table to a base data frame, keeping its column names. Nested tables in a Bioconductor table are dropped.
 plain_columns <- function(table) {
   if (is.matrix(table) && !isS4(table)) {
     return(as.data.frame(table))
@@ -60,7 +60,8 @@ cell_order <- function(meta, cell_names) {
   if (is.unsorted(order)) order
 }
 
-# For names that repeat, or that have a sample's name on one side only. NULL means by position.
+# Matches rows to cells by their barcodes. This is for cell names that repeat, or that include the sample's name in
+# only one of the matrix and the table. Returns NULL if the rows should be taken in their given order.
 order_by_barcode <- function(columns, cell_names) {
   barcodes <- function(names) sub("^.*?([ACGT]{8,}).*$", "\\1", as.character(names), perl = TRUE)
   columns <- Filter(function(values) is.character(values) || is.factor(values), columns)
@@ -93,8 +94,8 @@ as_cell_names <- function(key, cell_names) {
   if (any(utils::head(key, 20) %in% cell_names)) key else make.names(key)
 }
 
-# Where each name is in the first of `keys` that has them all, or NULL to go by position.
-# A key that has some of the names, in another order, would make that a silent mismatch.
+# The position of each of `names` in the first of `keys` that has them all, or NULL to match by position. It is an
+# error if a key has only some of the names and in another order, because matching by position would then be wrong.
 order_by_name <- function(keys, names, argument) {
   orders <- lapply(keys, function(key) match(names, if (all(names %in% key)) key else as_cell_names(key, names)))
   order <- Find(Negate(anyNA), orders)
@@ -116,7 +117,7 @@ has_column <- function(cells, name) {
   isTRUE(as_column_name(name, column_names(cells)) %in% column_names(cells))
 }
 
-# A sheet's names are put in lower case, so its columns answer to any case.
+# The column names of a sample sheet are put in lower case, so the user may write them in any case.
 as_column_name <- function(name, available) {
   ifelse(!name %in% available & tolower(name) %in% available, tolower(name), name)
 }
@@ -125,7 +126,7 @@ are_in_sheet <- function(cells, names) {
   all(as_column_name(names, column_names(cells)) %in% names(private(cells)$samples$table))
 }
 
-# What a sheet says of samples is spread over their cells only when it is asked for.
+# A column's value for each cell. The sample sheet has a row for each sample, and is expanded to cells only here.
 cell_column <- function(cells, name, argument) {
   table <- private(cells)$samples$table
   if (!are_in_sheet(cells, name)) {
@@ -166,7 +167,7 @@ read_column <- function(meta, name, argument) {
   values
 }
 
-# A template, which `fail()` fills in from `read_column()`.
+# Returns a message template, whose braces fail() fills in from the variables of read_column().
 column_hint <- function(name, available) {
   if (length(available) == 0) {
     "Give the table of cells as {.arg meta.data}."
@@ -177,7 +178,7 @@ column_hint <- function(name, available) {
   }
 }
 
-# An argument that is a column's name or one value per cell.
+# Reads an argument that is a column's name, one value per cell or a clustering, and returns a value for each cell.
 per_cell <- function(cells, values, argument) {
   if (inherits(values, "cellshift_clusters")) {
     values <- labels_of_clusters(values, cells, argument)
@@ -201,7 +202,8 @@ per_cell <- function(cells, values, argument) {
   if (is.null(private(cells)$given_order)) values else in_cell_order(cells, values, argument)
 }
 
-# With two orders in play, bare values are safe only if a column shows which one they follow.
+# The metadata was reordered to match the matrix, so unnamed `values` could follow either order. They are accepted
+# only if they equal one of the metadata's columns, which shows their order.
 in_cell_order <- function(cells, values, argument) {
   for (candidate in list(values[private(cells)$given_order], values)) {
     same <- function(column) identical(as.character(column), as.character(candidate))
@@ -215,12 +217,12 @@ in_cell_order <- function(cells, values, argument) {
   ))
 }
 
-# A table that has `columns`: by sample if a sheet has them all, which spares a row for every cell.
+# A table that has `columns`. It is the sample sheet if that has them all, which avoids a row for every cell.
 samples_table <- function(cells, columns) {
   if (are_in_sheet(cells, columns)) private(cells)$samples$table else cell_data(cells)
 }
 
-# Cells in files may have no names, but their places tell one draw from another.
+# A hash of which cells of their files these are. Such cells may have no names, so this tells subsamples apart.
 which_cells <- function(cells) {
   if (!is.null(private(cells)$samples)) rlang::hash(list(private(cells)$samples$sizes, private(cells)$columns + 0))
 }

@@ -1,13 +1,15 @@
-# The parts of a cell_set. Each is a block of cells with its own way of being stored, and has a class
-# for its kind and one for its family:
+# A cell_set is made of parts, laid side by side. A part is a block of cells that is stored in one way, such as one
+# matrix or one file. It has an S3 class for its kind, and one for its family:
 #
+#   Family          Kinds
 #   memory_part     matrix (genes by cells), by_marker (cells by markers)
 #   foreign_part    reader (a matrix that only R can read, such as a DelayedArray)
 #   file_part       fcs, hdf5, packed (a temporary copy), absent (an h5ad file without its matrix)
-#   unordered_part  by_gene, text: files that must be copied before they can be read by cell
+#   unordered_part  by_gene, text (files that must be copied before they can be read by cell)
 #
-# Every part has its number of `cells`. Its `destination` says which feature of the cell_set each of
-# its own is, and is NULL when they already agree. A `change` is made to its cells as they are read.
+# Every part has its number of `cells`. Its `destination` gives the position of each of its features in the
+# cell_set, and is NULL when the two have the same features in the same order. A part may also have a `change`, such
+# as the recovery of counts, which is applied to its cells as they are read.
 
 part_families <- list(
   matrix = "memory_part",
@@ -115,7 +117,8 @@ part_files.reader_part <- function(part) {
   backing_files(part$matrix)
 }
 
-# The files and folders behind an object's matrices, which DelayedArray and BPCells keep in such slots.
+# The files and folders that an object's matrices read from. DelayedArray and BPCells keep them in slots called
+# `filepath`, `path` or `dir`.
 backing_files <- function(object) {
   if (is.data.frame(object) || !isS4(object) && !is.list(object) || is.environment(object)) {
     return(character())

@@ -1,8 +1,9 @@
 # Quantiles of markers in groups of cells.
 
-# `panel` has the `markers` and `cofactor` of describe_panel(). `samples` and `populations` are factors with
-# a value for each cell, and a cell that lacks either is left out. Returns arrays of markers × populations ×
-# samples: a list of `quantiles`, one for each probability, and the share `above` each marker's threshold.
+# `panel` has the `markers` and `cofactor`, as in describe_panel(). `samples` and `populations` are factors with a
+# value for each cell, and a cell that lacks either is left out. Returns `quantiles`, a list with an array for each
+# probability, and `above`, an array of the share of cells above each marker's threshold. Every array is markers ×
+# populations × samples.
 marker_quantiles <- function(cells, panel, samples, populations, probabilities, thresholds = NA, threads = NULL) {
   kept <- order(replace(as.integer(samples), is.na(populations), NA), na.last = NA)
   options <- list(

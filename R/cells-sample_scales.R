@@ -1,6 +1,8 @@
-# Comparisons between a study's samples that show a column to be no marker, or a sample to be on another scale.
+# Checks that compare a study's samples. They find columns that are not markers, and samples that were transformed
+# or compensated differently from the rest.
 
-# The files or the columns of labels that may say which sample each of `some` cells is from.
+# A list of the labellings that may say which sample each cell comes from: its file, and any column with a name such
+# as "sample" or "patient". `some` has the positions of the cells.
 sample_labels <- function(cells, some) {
   table <- private(cells)$cell_data
   is_sample <- grepl("sample|patient|donor|subject|mouse|file|batch|well|^id$|^orig.ident$", names(table), TRUE)
@@ -13,14 +15,14 @@ sample_labels <- function(cells, some) {
   labels
 }
 
-# Whether each column of `values`, which are those of `some` cells, is constant within samples, as age
-# is. `roles` are further labels of all the cells.
+# Whether each column of `values` is constant within samples, as age is. `values` has a row for each of the cells at
+# the positions `some`. `roles` lists further labellings to try, each with a value for every cell.
 is_sample_property <- function(cells, some, values, roles) {
   is_property <- logical(ncol(values))
   for (labels in c(sample_labels(cells, some), lapply(roles, `[`, some))) {
     first <- match(labels, labels)
     if (length(unique(first)) <= length(first) / 2) {
-      # A marker that no cell here expresses may still be one.
+      # A column of zeros is constant too, but it may be a marker that none of these cells expresses.
       is_property <- is_property |
         colSums(values != values[first, , drop = FALSE], na.rm = TRUE) == 0 & colSums(values != 0, na.rm = TRUE) > 0
     }
@@ -28,10 +30,11 @@ is_sample_property <- function(cells, some, values, roles) {
   is_property
 }
 
-# For each sample with enough cells, how high each of `features` goes: a matrix with samples as rows.
+# The largest absolute value of each of `features` in a subset of each sample's cells, as a samples × features
+# matrix. Samples with too few cells in the subset are left out.
 sample_tops <- function(cells, kept, features) {
   sizes <- private(cells)$samples$sizes
-  # Neighbouring events are the quickest to read from many files.
+  # With many files, a run of consecutive events from the middle of each is the quickest to read.
   some <- if (
     length(sizes) > 20 && length(kept) %in% c(0, sum(sizes)) && is_whole(private(cells)$columns, sum(sizes))
   ) {
@@ -52,7 +55,8 @@ sample_tops <- function(cells, kept, features) {
     `rownames<-`(names(members))
 }
 
-# Intensities reach the hundreds in some marker, and their asinh does not reach ten in any.
+# Whether each sample looks transformed. Raw intensities reach the hundreds in some marker, whereas their asinh
+# stays under ten in all of them.
 looks_transformed <- function(tops) {
   rowSums(tops > 10) == 0 & rowSums(tops %% 1 != 0) > 0
 }
@@ -69,7 +73,8 @@ refuse_mixed_scales <- function(cells, kept, features) {
   }
 }
 
-# `trained` is a model's preprocessing, and `positions` are its markers in the new cells.
+# Stops if new cells are not on the scale that a model was fitted to. `trained` is the model's preprocessing, and
+# `positions` are those of its markers in the new cells.
 refuse_other_scale <- function(trained, cells, positions) {
   cofactor <- trained$cofactor %||% rep(NA_real_, length(positions))
   high <- ifelse(is.na(cofactor), trained$high, sinh(trained$high) * cofactor)
@@ -95,13 +100,13 @@ refuse_scale <- function(problem, env = parent.frame()) {
   fail(c(problem, i = advice), "cellshift_other_scale", env)
 }
 
-# Whether the cells are from files that state a spillover, and were read without it.
+# Whether the cells come from files that state a spillover, but were read without compensation.
 is_uncompensated <- function(cells) {
   any(vapply(private(cells)$parts, function(part) isTRUE(part$is_uncompensated), TRUE))
 }
 
 refuse_other_compensation <- function(trained, cells) {
-  # Release 0.2.0 compensated only when asked to, and then said so in the origin.
+  # A model from release 0.2.0 has no `uncompensated`. Its `origin` says so if its files were compensated.
   was_plain <- trained$uncompensated %||%
     grepl("^(?!compensated values of ).*(FCS files|[.](fcs|lmd))$", trained$origin %||% "", TRUE, perl = TRUE)
   if (was_plain && isTRUE(private(cells)$compensated_unasked)) {

@@ -2,7 +2,7 @@
 
 scratch <- new.env()
 
-# A new path in a folder of this session's, which is deleted when R exits.
+# A new path for a temporary copy. It lies in a folder that belongs to this R process, and is deleted when R exits.
 scratch_file <- function() {
   parent <- getOption("cellshift.scratch", tempdir(check = TRUE))
   if (!rlang::is_string(parent) || !dir.exists(parent)) {
@@ -11,14 +11,15 @@ scratch_file <- function() {
   if (!isTRUE(dir.exists(scratch$folders[[parent]]$path %||% ""))) {
     folder <- rlang::env(path = tempfile("cellshift", normalizePath(parent, "/")), owner = Sys.getpid())
     dir.create(folder$path, showWarnings = FALSE, mode = "0700")
-    # A forked child inherits this, and must leave its parent's folder alone.
+    # A forked child inherits this finalizer, and must not delete its parent's folder.
     reg.finalizer(folder, function(folder) if (folder$owner == Sys.getpid()) unlink(folder$path, TRUE), onexit = TRUE)
     scratch$folders[[parent]] <- folder
   }
   enc2native(tempfile("cells", scratch$folders[[parent]]$path))
 }
 
-# Swaps each part that is stored by gene or as text for a copy by cell, made once in a session.
+# Replaces each part that is stored by gene, or as text, with a temporary copy that is stored by cell. Each file is
+# copied only once while R runs.
 readable_by_cell <- function(cells, threads) {
   is_slow <- vapply(private(cells)$parts, inherits, TRUE, "unordered_part")
   if (!any(is_slow)) {
@@ -47,8 +48,8 @@ readable_by_cell <- function(cells, threads) {
   cells
 }
 
-# Calls `work(cells)`. If the groups would take several sweeps of their files, the cells are read from
-# a copy in order of group, which lasts as long as that call.
+# Calls `work(cells)`. If reading the `groups` one after another would take several passes over the files, the cells
+# are first copied in order of group. `work` then reads that copy, which is deleted afterwards.
 with_regrouped <- function(cells, groups, threads, work) {
   if (all(vapply(private(cells)$parts, is_in_memory, TRUE))) {
     return(work(cells))

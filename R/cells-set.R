@@ -1,15 +1,17 @@
-# A cell_set is a view of one or more matrices side by side. Its own fields are reached through
-# private(), since `$` and `[[` belong to the user's columns:
-#   parts         the blocks of cells: see cells-parts.R
-#   columns       the cells, as positions in the parts laid side by side
-#   features      their number, with `feature_names` and perhaps `feature_data`
-#   cell_names, cell_data, identities   the cells' names, their table, and Seurat's types
-#   origin        where the values are from, in words
-#   values        what they are: see cells-kinds.R
-#   samples       for files, a `table` with a row for each, and their `sizes` in cells
-#   given_order   how the user's metadata was reordered to match the cells, if it was
-#   by_position   whether the features came without names
-#   compensated_unasked   whether read_fcs() compensated the values by default
+# A cell_set is a view of one or more matrices, laid side by side. `$` and `[[` give the user's columns and markers,
+# so the object's own fields are reached through private(). They are:
+#   parts                the blocks of cells: see cells-parts.R
+#   columns              the positions of the set's cells among those of all the parts
+#   features             the number of features, with their `feature_names` and perhaps their `feature_data`
+#   cell_names           the names of the cells, or NULL
+#   cell_data            the table of cells
+#   identities           a Seurat object's active identities
+#   origin               where the values come from, in words
+#   values               what kind of values they are: see cells-kinds.R
+#   samples              for files, a `table` with a row for each file, and their `sizes` in cells
+#   given_order          how the user's metadata was reordered to match the cells, if it was
+#   by_position          whether the features came without names
+#   compensated_unasked  whether read_fcs() compensated the values under `compensate = "auto"`
 new_cell_set <- function(parts, features, feature_names, columns, cell_names, cell_data, origin, identities = NULL) {
   if (features == 0 || length(columns) == 0) {
     fail("The data have {features} feature{?s} and {length(columns)} cell{?s}.")
@@ -38,7 +40,7 @@ private <- function(cells) {
   structure(value, class = "cell_set")
 }
 
-# A cell_set that release 0.2.0 saved has bare lists for parts.
+# In a cell_set that was saved by release 0.2.0, the parts are lists with no class.
 with_classed_parts <- function(fields) {
   fields$parts <- lapply(fields$parts, function(part) {
     if (is.null(part$kind)) matrix_part(part$matrix, part$destination) else recast_part(part, part$kind)

@@ -1,4 +1,4 @@
-# A first look at the stored values.
+# Reads the stored values of `groups` of cells once, for their range, each cell's total, and whether they are whole.
 
 survey <- function(cells, groups, threads) {
   found <- call_by_group(wrap__survey_cells, cells, groups, threads = threads, task = "Reading counts")

@@ -1,9 +1,11 @@
 # How an analysis of expression reads a cell_set's values.
 
-# `asked` has the user's normalize, cofactor and features, and `for_counts` is the normalisation that
-# "auto" gives to counts. Returns the `cells` to read, and the `recipe` for them: its `method`, whether
-# that was `automatic`, the positions of the `features` in those cells, the values `described` in
-# words, and for intensities the `cofactor` with its `reason`.
+# Decides how to normalise the values. `asked` has the user's `normalize`, `cofactor` and `features`. `for_counts`
+# is the normalisation that "auto" chooses for counts.
+#
+# Returns the `cells` to read, and a `recipe` for them. The recipe has the `method`, whether its choice was
+# `automatic`, the positions of the `features` in those cells, and the values `described` in words. For intensities
+# it also has the `cofactor` and its `reason`.
 choose_values <- function(cells, asked, for_counts, threads, is_published = for_counts == "pearson") {
   normalize <- check_choice(asked$normalize, c("auto", count_normalizations, "asinh", "none"), "normalize")
   features <- choose_features(asked$features, cells)
@@ -24,7 +26,7 @@ choose_values <- function(cells, asked, for_counts, threads, is_published = for_
   if (method != "none") {
     cells <- as_counts(cells, values)
   }
-  # Other kinds of feature must not add to a cell's depth, unless they are the ones asked for.
+  # Features that are not genes are dropped, so that they do not add to a cell's depth, unless the user chose them.
   kept <- sort(union(which(is_gene(cells)), features))
   if (length(features) > 0 && !any(is_gene(cells)[features])) {
     kept <- which(!is_gene(cells))
@@ -58,7 +60,7 @@ automatic_method <- function(values, for_counts, is_published) {
   )
 }
 
-# A view of normalised cells that yields their counts. Other cells stay as they are.
+# If the values are normalised, returns a view of the cells that recovers their counts as they are read.
 as_counts <- function(cells, values = values_of(cells)) {
   if (values$kind != "normalised") {
     return(cells)
@@ -80,7 +82,7 @@ asinh_reading <- function(cells, cofactor, features) {
   if (!is.null(recipe$cofactor)) {
     recipe$cofactor <- replace(rep(recipe$cofactor[1], nrow(cells)), chosen, recipe$cofactor)
   }
-  # The method "asinh" transforms every marker, so where only some need it, that is done as they are read.
+  # The method "asinh" transforms every marker. If only some need it, each part transforms those as it is read.
   if (anyNA(recipe$cofactor)) {
     private(cells)$parts <- lapply(private(cells)$parts, function(part) {
       `[[<-`(part, "change", list(cofactor = recipe$cofactor[part$destination %||% TRUE]))
@@ -89,8 +91,8 @@ asinh_reading <- function(cells, cofactor, features) {
   list(cells = cells, recipe = recipe)
 }
 
-# Results of release 0.2.0 lack `described`. They have the method as `normalize`, its `automatic`, and
-# any `transformation` in words.
+# Describes in words the values that an analysis used. A result from release 0.2.0 has no `described`, so its
+# description is made from its `transformation`, `normalize` and `automatic`.
 describe_values <- function(analysis) {
   analysis$described %||%
     analysis$transformation %||%

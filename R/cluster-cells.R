@@ -93,7 +93,8 @@ clustering_options <- function(resolution, search, runs, medians = FALSE, graph 
   )
 }
 
-# The `cells`, those of them `kept`, and how to read them. `k` is the largest to be used.
+# Prepares the input of a clustering: the `cells`, the positions of those `kept` for having no missing value, the
+# `markers` and their `preprocessing`. `k` is the largest number of neighbours that will be used.
 clustering_input <- function(x, markers, cofactor, k, assay, layer, threads) {
   cells <- as_marker_set(x, assay, layer)
   markers <- choose_markers(cells, markers, list())

@@ -88,7 +88,8 @@ marker_states <- function(
   })
 }
 
-# A threshold for each marker, or NA. Calling `medians` reads every cell, so it is done only if need be.
+# Returns a threshold for each marker, or NA where there is no default. `medians` is a function that reads every
+# cell, so it is called only if some marker needs a default.
 state_thresholds <- function(given, cells, preprocessing, medians) {
   check_thresholds(given)
   markers <- preprocessing$markers

@@ -51,7 +51,7 @@ name_clusters <- function(clusters, table = NULL, rules = NULL, thresholds = NUL
   if (!is.null(otherwise) && !is_name && !identical(is.na(otherwise), TRUE)) {
     fail("{.arg otherwise} must be a name or NA, not {describe(otherwise)}.")
   }
-  # What an earlier naming said no longer holds.
+  # The clusters may have been named before. The warnings and messages of that naming are dropped.
   clusters$clustering_notices <- clusters$clustering_notices %||% c(character(), clusters$notices)
   clusters$notices <- clusters$clustering_notices
   with_notices(with_names(clusters, table, rules, thresholds, otherwise))
@@ -79,7 +79,8 @@ which_clusters <- function(is_meant) {
   cli::format_inline("{cli::qty(sum(is_meant))}Cluster{?s} {which(is_meant)}")
 }
 
-# A factor with each of `clusters`' names.
+# Returns a factor with the name that the table gives to each of `clusters`. With `must_be_whole`, a
+# cluster without a name is an error.
 types_from_table <- function(table, clusters, must_be_whole) {
   rows <- naming_rows(table)
   rows <- unique(data.frame(lapply(rows, function(column) as_labels(trimws(column)))))
@@ -116,7 +117,7 @@ types_from_table <- function(table, clusters, must_be_whole) {
   types
 }
 
-# A list of `cluster` and `cell_type`.
+# Reads a table of names in any of its forms, as a list of the vectors `cluster` and `cell_type`.
 naming_rows <- function(table) {
   if (is.atomic(table) && !is.null(names(table))) {
     return(list(cluster = names(table), cell_type = unname(table)))

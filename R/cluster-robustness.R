@@ -116,7 +116,7 @@ compare_clusters <- function(a, b, threads = NULL) {
   vapply(agreement(lapply(labels, `[`, is_known), threads), `[`, 0, 2)
 }
 
-# A matrix of each index, over all pairs of `labels`.
+# Compares every pair of the labellings in `labels`. Returns a symmetric matrix for each of the two indices.
 agreement <- function(labels, threads) {
   ones <- matrix(1, length(labels), length(labels), dimnames = list(names(labels), names(labels)))
   pairs <- which(lower.tri(ones), arr.ind = TRUE, useNames = FALSE)

@@ -1,6 +1,6 @@
 # Names for clusters from rules on their medians.
 
-# The `types` of the clusters as a factor, and the `thresholds` used.
+# Returns the `types` of the clusters as a factor, and the `thresholds` that were used. `given` are the user's.
 types_from_rules <- function(rules, given, clusters) {
   check_rules(rules, colnames(clusters$medians))
   medians <- clusters$medians[, unique(unlist(rules, use.names = FALSE)), drop = FALSE]
@@ -54,7 +54,7 @@ check_rule_markers <- function(wanted, markers, where) {
   }
 }
 
-# One for each column of `medians`.
+# Returns a threshold for each column of `medians`: the user's if it is in `given`, and otherwise the default.
 choose_thresholds <- function(given, medians, clusters) {
   check_thresholds(given)
   check_rule_markers(names(given), colnames(clusters$medians), "`thresholds`")
@@ -74,12 +74,12 @@ check_thresholds <- function(given) {
   }
 }
 
-# The default threshold takes values near zero for background, which scaled or centred ones are not.
+# The default threshold assumes that background lies near zero, which is not true of scaled or centred values.
 looks_like_asinh <- function(medians, preprocessing) {
   !is.null(preprocessing$cofactor) || any(medians > 1, na.rm = TRUE) && all(medians > -0.5, na.rm = TRUE)
 }
 
-# From one marker's median in each population.
+# The default threshold of one marker, from its median in each population.
 default_threshold <- function(medians) {
   medians <- medians[!is.na(medians)]
   if (length(medians) == 0) {
@@ -88,7 +88,7 @@ default_threshold <- function(medians) {
   if (min(medians) > 2) 2 else max(1, mean(range(medians)))
 }
 
-# Clusters × rules.
+# A logical clusters × rules matrix of which clusters meet which rules.
 rules_met <- function(rules, is_positive) {
   meets <- function(rule) {
     count <- function(part) rowSums(is_positive[, rule[[part]], drop = FALSE])
@@ -101,7 +101,7 @@ first_met <- function(met, names) {
   names[apply(met, 1, match, x = TRUE)]
 }
 
-# Only a call that would change the name is worth a warning.
+# Warns of medians that are close to their threshold, but only where the other side of it would change the name.
 warn_of_close_calls <- function(rules, is_positive, is_close, types) {
   calls <- character()
   for (marker in colnames(is_positive)) {

@@ -1,6 +1,7 @@
 # What later steps take over from a clustering, which is often of a subsample.
 
-# The `markers` and `cofactor` to use with `labels`. Clusters pass theirs on, unless markers were chosen.
+# Returns the `markers` and `cofactor` to use with `labels`. If the labels are clusters and the user chose no
+# markers, the clustering's markers are used, and so is a cofactor that the user gave for the clustering.
 inherit_markers <- function(labels, markers, cofactor) {
   if (!inherits(labels, "cellshift_clusters") || !is.null(markers)) {
     return(list(markers = markers, cofactor = cofactor))
@@ -13,7 +14,7 @@ inherit_markers <- function(labels, markers, cofactor) {
   )
 }
 
-# Where the cells lie in their files, which is how a subsample of cells without names is found again.
+# The positions of the cells in their files. Such cells have no names, so this is how a subsample is found again.
 places_in_files <- function(cells) {
   sizes <- private(cells)$samples$sizes
   if (!is.null(sizes)) {
@@ -34,7 +35,7 @@ labels_among <- function(cells, labels, argument) {
   found <- if (!is.null(places)) {
     if (identical(places$files, labels$places$files)) match(labels$places$cells, places$cells)
   } else if (!is.null(names) && !anyDuplicated(colnames(cells))) {
-    # The rows of a table without names give their numbers to a subsample.
+    # A subsample of a table without row names has the original row numbers as its names.
     match(names, colnames(cells) %||% seq_len(ncol(cells)))
   }
   if (is.null(found) || anyNA(found)) {

@@ -137,8 +137,9 @@ compare_with_reference <- function(model, sums, labels, figures, rows) {
   )
 }
 
-# For each row of the table, the `sample` that its cells are from, and whether it `is_whole`: all of one sample.
-# Without `samples`, they are the key that names reference samples, or else the first key.
+# For each row of the result, returns the `sample` that its cells come from, and whether the row `is_whole`, which
+# means that it holds all of one sample and nothing else. If `samples` is NULL, the samples are given by `stand_in`,
+# the column of `by` that names reference samples, or else by the first column of `by`.
 samples_of_rows <- function(cells, groups, samples, stand_in) {
   if (is.null(samples) || rlang::is_string(samples) && samples %in% names(groups$keys)) {
     sample <- if (is.null(samples)) stand_in %||% groups$keys[[1]] else groups$keys[[samples]]
@@ -150,7 +151,7 @@ samples_of_rows <- function(cells, groups, samples, stand_in) {
   }
   is_single <- tabulate(pairs$row, length(groups$keys[[1]])) == 1
   sample <- replace(pairs$sample[match(seq_along(is_single), pairs$row)], !is_single, NA)
-  # A row of whole files is not a part, even if their donor has other files.
+  # A row that holds whole files counts as a whole sample, even if its donor has other files too.
   is_part <- !groups$are_files & sample %in% pairs$sample[duplicated(pairs$sample, incomparables = NA)]
   list(sample = sample, is_whole = is_single & !is_part)
 }
@@ -190,7 +191,7 @@ is_abnormality_table <- function(x) {
   is.data.frame(x) && all(c("abnormality", "outlying", "n.cells") %in% names(x)[-1]) && nrow(x) > 0
 }
 
-# The columns that `by` made come before the figures.
+# The names of the columns that came from `by`, which are those before the first figure.
 key_columns <- function(scores) {
   names(scores)[seq_len(max(1, min(match(c("shift", "abnormality"), names(scores)), na.rm = TRUE) - 1))]
 }
@@ -199,11 +200,14 @@ row_labels <- function(scores, keys = key_columns(scores)) {
   do.call(paste, c(unname(as.list(scores)[keys]), sep = ": "))
 }
 
-# Each cell's group as `codes`, and each group's labels as `keys`, by which the groups are sorted.
+# Groups the cells by `by`. Returns each cell's group number as `codes`, and the groups' labels as
+# `keys`, with one vector for each column of `by`. Groups are sorted by their keys. `are_files` is
+# TRUE if the sample sheet alone defines the groups.
 group_cells <- function(cells, by) {
   names_columns <- is.character(by) && (length(by) != ncol(cells) || all(by %in% column_names(cells)))
   by <- if (names_columns && length(by) <= 10) rlang::set_names(as.list(by), by) else list(sample = by)
-  # What a sheet says of samples is combined before it is spread over millions of cells.
+  # Columns of the sample sheet are combined while they have one row for each sample, which is much cheaper than
+  # combining them for millions of cells.
   sheet <- private(cells)$samples$table
   is_of_samples <- names_columns && are_in_sheet(cells, names(by))
   read <- function(key) if (is_of_samples) as_labels(read_column(sheet, key, "by")) else cell_labels(cells, key, "by")

@@ -68,7 +68,7 @@ predict.cellshift_classifier <- function(
   found <- classify(object, cells, NULL, request, threads)
   is_out_of_range <- warn_of_range(object, found$ranges, share_of_markers = 0)
   samples <- samples %||% fitted_column(object, cells) %||% if (has_column(cells, "sample")) "sample"
-  # Without samples to name, a warning of drift would only repeat that of the range.
+  # If there are no samples to name, a warning of drift would only repeat the warning about the range.
   if (!is.null(object$usual) && !(is_out_of_range && is.null(samples))) {
     warn_of_drift(object, cells, samples, threads)
   }
@@ -82,7 +82,8 @@ predict.cellshift_classifier <- function(
   found$values
 }
 
-# `request` has a `type`, and may have a `threshold` of probability and a `limit` of novelty.
+# Applies a classifier to the `kept` cells, or to all if that is NULL. `request` has the `type` of result, and may
+# have a `threshold` on the probability and a `limit` on the novelty.
 classify <- function(model, cells, kept, request, threads) {
   request <- utils::modifyList(list(threshold = 0, limit = Inf), request)
   if (request$type != "novelty" && request$limit == Inf) {

@@ -1,13 +1,16 @@
-# The densities that give a cell its novelty: one for each class or region. See docs/cytometry.md.
+# The densities from which a cell's novelty is computed. Each has a component for every class of a classifier, or
+# for every region of an abnormality model. docs/cytometry.md has the equations.
 
-# How many cells are enough to estimate a density, and not too many to hold at once.
+# How many cells to fit the densities to: `most`, or fewer if there are so many markers that they
+# would take too much memory.
 density_cells <- function(model, most) {
   max(2000, min(most, 2^22 %/% length(model$preprocessing$markers)))
 }
 
-# Fits the model's `densities` to the `kept` cells: first one to all, and then one for each of `folds`.
-# `left_out` has, by cell, a bit for each fold that leaves it out. The components are the cells' `classes`,
-# or else so many `regions`, whose `centres` are returned too.
+# Fits densities to the `kept` cells: the first to all of them, and then one for each of the `folds` of a
+# cross-validation. `left_out` has an integer for each cell, with a bit set for each fold that leaves the cell out.
+# The components are the cells' `classes`. Without those, k-means finds as many components as `regions` asks for,
+# and their `centres` are returned too.
 fit_densities <- function(model, cells, kept, left_out, folds, classes = NULL, regions = NULL, threads = NULL) {
   options <- list(
     classes = classes,
@@ -31,12 +34,12 @@ check_densities <- function(model) {
   }
 }
 
-# Moves the densities' zero to `typical`, so that the median training cell has a novelty of zero.
+# Subtracts `typical`, the median novelty of the training cells, so that the median cell has a novelty of zero.
 with_zero_at <- function(densities, typical) {
   lapply(densities, function(density) replace(density, "offsets", list(as_single(density$offsets - typical))))
 }
 
-# Rounds to single precision, in which a model file keeps the densities.
+# Rounds to single precision. A model file stores the densities in that, so saving will not change them.
 as_single <- function(values) {
   readBin(writeBin(values, raw(), size = 4), "double", length(values), size = 4)
 }

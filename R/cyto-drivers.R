@@ -1,6 +1,8 @@
-# Words for how each sample differs from the reference.
+# Describes in words how each sample differs from the reference.
 
-# Returns each row's `drivers` and `populations`, and the `differences` of its markers' means from healthy.
+# Returns the `drivers` and `populations` of each row of the result, and the `differences` of its markers' means
+# from the healthy means. `sums` are the sums over each row's cells. `own` is each row's position among the
+# reference samples, or NA.
 describe_differences <- function(model, sums, own) {
   reference <- model$reference
   markers <- model$preprocessing$markers
@@ -12,8 +14,8 @@ describe_differences <- function(model, sums, own) {
   differences <- sweep(scaled, 2, ifelse(ranges > 1e-20, ranges, 1), "*")
   colnames(differences) <- markers
 
-  # Markers are ranked by how far healthy samples differ in them. That is poorly known from a few samples, so
-  # a share of the spread between cells is added, which fades as they grow in number.
+  # Markers are ranked by their difference relative to the spread between healthy samples. A few samples give a poor
+  # estimate of that spread, so a share of the spread between cells is added, which shrinks with more samples.
   centres <- matrix(model$centres, ncol = length(markers), byrow = TRUE)
   overall <- colSums(reference$regions) / sum(reference$regions)
   middle <- colSums(overall * centres)
@@ -59,7 +61,8 @@ name_population <- function(deviations, markers) {
   toString(paste(markers[top], ifelse(deviations[top] > 0, "high", "low")))
 }
 
-# Models of format versions 1 and 2 know no healthy means. Their drivers are the markers with most of the error.
+# The drivers for a model of format version 1 or 2, which does not store the healthy means. They are the markers
+# with the largest shares of the squared residuals.
 describe_errors <- function(shares, residuals) {
   of_row <- function(row) {
     top <- utils::head(order(shares[row, ], decreasing = TRUE), 3)

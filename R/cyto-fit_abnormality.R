@@ -168,7 +168,8 @@ network_bit <- function(network) {
   bitwShiftL(1L, network - 1L)
 }
 
-# By reference sample, a bit for each network that leaves it out.
+# Assigns the reference samples to the networks that will not train on them. Returns an integer for each sample,
+# named by sample, with a bit set for each network that leaves it out.
 leave_out <- function(samples, networks) {
   if (is.null(samples)) {
     return(NULL)
@@ -179,8 +180,9 @@ leave_out <- function(samples, networks) {
   stats::setNames(as.integer(rowsum(network_bit(turns %% networks + 1L), sample)), names)
 }
 
-# By cell, a bit for each network that has not seen it, or NULL when that is all of them for all.
-# Where cells and not samples were left out, a cell's own values say by which network.
+# Returns an integer for each cell, with a bit set for each network that did not train on it and so may score it.
+# NULL means that every network may score every cell. If the networks left out cells and not samples, a hash of a
+# cell's values says which network left it out, so the cell is recognised in any order or subset.
 allowed_networks <- function(model, networks, cells, kept, samples, positions, threads, is_reference = FALSE) {
   of_sample <- match(levels(samples), names(model$left_out))
   if (networks == 1 || !is_reference && all(is.na(of_sample))) {

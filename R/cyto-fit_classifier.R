@@ -205,7 +205,7 @@ check_classes <- function(labels, fewest) {
   }
 }
 
-# NULL when `test` is a share, and the split is ours to make.
+# The positions of the cells that the user marked for testing. NULL if `test` is a share, which is drawn at random.
 chosen_test_cells <- function(test, cells, kept, labels) {
   if (!is.logical(test)) {
     check_number(test, most = 0.9)

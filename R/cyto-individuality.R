@@ -171,7 +171,8 @@ sample_priors <- function(prior, names, sizes) {
   stats::setNames(as.double(prior) / sum(prior), names)
 }
 
-# A sparse matrix with a row of neighbours for each cell, in the cells' order.
+# Turns the user's `graph` into a sparse cells × cells matrix in the order of the cells, in which
+# each row marks one cell's neighbours.
 adjacency <- function(graph, cells) {
   count <- ncol(cells)
   if (length(dim(graph)) != 2 || nrow(graph) != count || anyNA(graph)) {

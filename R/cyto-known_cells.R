@@ -1,11 +1,12 @@
 # What a classifier remembers of its training cells, to notice cells and samples that are unlike them.
 
-# Returns the classes' `densities`, the `novelty_limit`, and the `usual` range of each marker in each class.
-# `labels` and `samples` have a value for each of the `kept` cells.
+# Returns the classes' `densities`, the `novelty_limit`, and the `usual` range of each marker in each class, which
+# is from its 5th to its 95th percentile. `labels` and `samples` have a value for each of the `kept` cells.
 describe_known_cells <- function(model, cells, kept, labels, samples, threads) {
   folds <- 5
   most <- density_cells(model, 10000)
-  # The densities need enough cells of every class, and the limit needs the classes in their true proportions.
+  # The limit needs the classes in their true proportions, so it is set on the random sample `fair`. The densities
+  # need enough cells of every class, so `drawn` adds more cells of the rare classes.
   fair <- if (length(kept) > most) sort(sample.int(length(kept), most)) else seq_along(kept)
   is_rare <- tabulate(labels[fair], nlevels(labels)) < pmin(tabulate(labels, nlevels(labels)), most / 20)
   rare <- if (any(is_rare)) which(is_rare[labels])
@@ -18,19 +19,20 @@ describe_known_cells <- function(model, cells, kept, labels, samples, threads) {
   novelty <- classify(model, cells, kept[fair], request, threads)$values
   typical <- stats::median(novelty)
   panel <- model_panel(model, cells)
-  # New cells will be grouped by their predicted classes, so these must be too.
+  # The check of drift groups new cells by their predicted classes, so the training cells are grouped that way too.
   classes <- classify(model, cells, kept[drawn], list(type = "class"), threads)$values
   usual <- marker_quantiles(cells[, kept[drawn]], panel, one_group(length(drawn)), classes, c(0.05, 0.95), NA, threads)
   list(
     densities = with_zero_at(model$densities[1], typical),
-    # The margin of a factor of three keeps cells that are merely at the edge of their class.
+    # Adding 0.5, a factor of about three in density, keeps the cells that are merely at the edge of their class.
     novelty_limit = stats::quantile(novelty, 0.995, names = FALSE) - typical + 0.5,
     usual = stats::setNames(lapply(usual$quantiles, matrix, ncol = nlevels(labels)), c("low", "high"))
   )
 }
 
-# Each cell's fold. Whole samples are left out together, so that the limit suits a new sample. The cells of a
-# class that comes mostly from one fold are dealt out singly, since the other folds would not know it.
+# Each cell's fold, for setting the limit on novelty. Whole samples are left out together, so that the limit suits a
+# new sample. If a class would then lie mostly in one fold, its cells are assigned one by one instead, because the
+# other folds would have too few of them to learn from.
 calibration_folds <- function(labels, samples, folds) {
   singly <- assign_folds(labels, NULL, folds)
   if (is.null(samples)) {
@@ -48,7 +50,7 @@ warn_of_drift <- function(model, cells, samples, threads) {
   if (!is.null(samples) && !rlang::is_string(samples)) {
     samples <- cell_labels(cells, samples, "samples")
   }
-  # Medians need few cells, so a large cohort is not read twice.
+  # A subset of the cells is enough for medians, and saves reading a large cohort a second time.
   enough <- max(density_cells(model, 50000), 200 * length(private(cells)$parts))
   some <- evenly_spaced(seq_len(ncol(cells)), min(ncol(cells), enough))
   cells <- cells[, some]
@@ -67,7 +69,7 @@ warn_of_drift <- function(model, cells, samples, threads) {
     return(invisible())
   }
   medians <- marker_quantiles(cells, model_panel(model, cells), groups, classes, 0.5, NA, threads)$quantiles[[1]]
-  # The margin is for a marker that is the same in nearly all cells of a class.
+  # Without a margin, a marker that is the same in nearly all cells of a class would drift at the slightest change.
   margin <- 0.03 * (model$preprocessing$high - model$preprocessing$low)
   excess <- (pmax(medians - c(model$usual$high), 0) + pmin(medians - c(model$usual$low), 0)) / pmax(margin, 1e-6)
   excess[is.na(excess) | !rep(is_judged[, colSums(is_judged) > 0], each = length(margin))] <- 0
@@ -92,7 +94,8 @@ warn_of_drift <- function(model, cells, samples, threads) {
   }
 }
 
-# `excess` is markers × classes, and over one in size where a median has drifted.
+# Names up to three markers that have drifted in one sample. `excess` is markers × classes, and is above 1 or below
+# -1 where a median has drifted.
 describe_drift <- function(excess, model) {
   worst <- excess[cbind(seq_len(nrow(excess)), max.col(abs(excess), "first"))]
   top <- utils::head(order(-abs(worst)), min(3, sum(abs(worst) > 1)))

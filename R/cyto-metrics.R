@@ -1,4 +1,4 @@
-# How well probabilities, cells × classes, predict the true labels.
+# Measures how well a cells × classes matrix of probabilities predicts the true labels.
 
 evaluate_classes <- function(truth, probabilities) {
   classes <- levels(truth)
@@ -28,7 +28,7 @@ evaluate_classes <- function(truth, probabilities) {
   )
 }
 
-# One class against the rest. The area is exact, and the curve is thinned to what a plot can show.
+# The ROC curve of one class against the rest. Its area is exact, but its points are thinned to what a plot can show.
 roc_curve <- function(is_class, score) {
   if (all(is_class) || !any(is_class)) {
     return(list(auc = NA_real_, fpr = numeric(), tpr = numeric()))

@@ -23,7 +23,8 @@ has_module <- function(model) {
   is.raw(model$networks[[1]])
 }
 
-# NULL without a module. `given` names the arguments of the user's call.
+# Checks `module` and `device`, and reads the module's file. Returns NULL if there is no module. `given` has the
+# names of the arguments in the user's call.
 read_module <- function(module, device, given) {
   if (!rlang::is_string(device) || !grepl("^(cpu|mps|cuda(:[0-9]{1,2})?)$", device)) {
     fail(
@@ -47,7 +48,8 @@ read_module <- function(module, device, given) {
   list(path = module, archive = read_bytes(module), device = device)
 }
 
-# The parts of a training job that a module decides. An autoencoder has no `classes`.
+# Checks that the module fits the data, and returns the fields of a training job that come from it. `classes` is
+# NULL for an autoencoder.
 module_training <- function(module, markers, classes = NULL) {
   widths <- c(length(markers), length(classes %||% markers))
   architecture <- list(widths = widths, module = basename(module$path), device = module$device)
@@ -92,7 +94,7 @@ refuse_module <- function(found, module, markers, classes) {
   fail(message, "cellshift_bad_module")
 }
 
-# A template for refuse_module().
+# Returns a message template, whose braces are filled in from the variables of refuse_module().
 describe_wrong_outputs <- function(found, classes) {
   if (length(found$shape) != 2 || found$shape[1] != found$cells) {
     "For {found$cells} cell{?s} the module gives the shape [{toString(found$shape)}], and not a row for each cell."

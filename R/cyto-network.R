@@ -1,9 +1,9 @@
 # What the classifier and the autoencoder share: settings, training and the reading of new data.
 
-# With `epochs = NULL`, a network takes at most this many steps.
+# With `epochs = NULL`, training at a constant learning rate stops after about this many steps.
 most_steps <- 300000
 
-# An annealed network takes about this many, however many cells there are.
+# An annealed network, whose learning rate rises and then falls to zero, trains for about this many steps.
 annealing_steps <- 15000
 
 activations <- c("relu", "tanh", "sigmoid")
@@ -31,7 +31,8 @@ new_architecture <- function(inputs, hidden, outputs, activations) {
   list(widths = as.integer(widths), activations = activations)
 }
 
-# `training` and `validation` are positions among the cells that the model is fitted to.
+# A task describes the training of one network. `training` and `validation` are positions among the
+# cells that the model is fitted to.
 new_task <- function(training, validation, settings) {
   steps <- ceiling(length(training) / settings$batch_size)
   task <- list(training = training, validation = validation, seed = sample.int(.Machine$integer.max, 1))
@@ -39,7 +40,7 @@ new_task <- function(training, validation, settings) {
     epochs <- as.integer(min(ceiling(annealing_steps / steps), 1000))
     return(c(task, list(epochs = epochs, patience = epochs)))
   }
-  # A small set has a few steps per epoch, too few to tell a plateau from the end.
+  # An epoch of a small set has too few steps to tell a pause in the loss from its end, so the patience is stretched.
   stretch <- if (is.null(settings$epochs)) ceiling(100 / steps) else 1
   epochs <- settings$epochs %||%
     if (length(validation) > 0) {
@@ -50,7 +51,7 @@ new_task <- function(training, validation, settings) {
   c(task, list(epochs = as.integer(epochs), patience = as.integer(min(settings$patience * stretch, epochs))))
 }
 
-# Trains a network for each task on the `kept` cells, whose range sets the scaling.
+# Trains one network for each task. The markers are scaled by their range in the `kept` cells.
 train_model <- function(cells, kept, preprocessing, training, threads) {
   panel <- describe_panel(cells, kept, match(preprocessing$markers, marker_names(cells)), preprocessing$cofactor)
   training$batch_size <- min(training$batch_size, length(kept))
@@ -84,7 +85,7 @@ train_model <- function(cells, kept, preprocessing, training, threads) {
   )
 }
 
-# The model's markers in new cells, by name.
+# Finds the model's markers in new cells by name, and describes them for Rust as describe_panel() does.
 model_panel <- function(model, cells, kept = NULL) {
   if (has_module(model)) {
     check_torch()
@@ -104,7 +105,8 @@ fitted_column <- function(model, cells) {
   if (has_column(cells, model$sample_column)) model$sample_column
 }
 
-# What Rust fills for the `kept` cells: a matrix with these `columns`, a factor of `classes`, or else numbers.
+# Allocates the result that Rust fills in for the `kept` cells. It is a matrix if `columns` are given, a factor if
+# `classes` are given, and otherwise a numeric vector.
 blank_values <- function(cells, kept, columns = NULL, classes = NULL) {
   count <- if (is.null(kept)) ncol(cells) else length(kept)
   names <- if (is.null(kept)) colnames(cells)
@@ -117,9 +119,10 @@ blank_values <- function(cells, kept, columns = NULL, classes = NULL) {
   values
 }
 
-# Applies a model to the `kept` cells. Returns what call_by_range() does, and the `ranges` of all the cells.
+# Applies a model to the `kept` cells. Returns the result of call_by_range(), with the `ranges` of the markers in
+# all those cells added.
 call_network <- function(routine, model, cells, kept, request, values, threads, task) {
-  # A worker is sent only what Rust needs of the model, and its own share of what is given by cell.
+  # A worker gets only the fields of the model that Rust needs, and only its own rows of the request's per-cell vectors.
   parts <- model[intersect(c("preprocessing", "architecture", "networks", "densities", "centres"), names(model))]
   arguments <- function(rows) {
     by_cell <- if (!is.null(rows)) intersect(c("allowed", "left_out", "groups"), names(request))
@@ -135,9 +138,10 @@ call_network <- function(routine, model, cells, kept, request, values, threads, 
   c(called, list(ranges = ranges))
 }
 
-# Returns whether it warned.
-# Transforming twice shrinks every marker, and skipping a transformation inflates most of them.
-# A classifier also minds single markers, whose excess is just what an autoencoder looks for.
+# Warns if new cells lie far outside the training range, or far below it, and returns whether it warned.
+# Transforming twice shrinks every marker, and skipping the transformation inflates most of them. The first warning
+# needs more than `share_of_markers` of the markers to be outside. That is zero for a classifier. It is high for an
+# autoencoder, because a few markers out of range are just what it is meant to find.
 warn_of_range <- function(model, ranges, share_of_markers) {
   trained <- model$preprocessing
   outside <- ranges$outside > 0.02 * ranges$cells & ranges$outside >= min(5, ranges$cells)

@@ -21,7 +21,8 @@ predict.cellshift_abnormality <- function(
   score_cells(object, cells, known_samples(object, cells, samples), request, threads)$values
 }
 
-# Each cell's sample, as far as it matters and can be told.
+# Each cell's sample, so that reference cells can be scored by networks that did not see them. Returns NULL if the
+# model has no use for the samples, or if neither they nor a `stand_in` for them are available.
 known_samples <- function(model, cells, samples, stand_in = NULL) {
   if (is.null(model$left_out) || length(model$networks) == 1) {
     return(NULL)

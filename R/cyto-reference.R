@@ -1,11 +1,12 @@
 # What an abnormality model remembers of its reference samples, besides how to reconstruct their cells.
 
-# Adds the regions' `centres` and `densities`, and a census of each `reference` sample. `samples` and `allowed`
-# have a value for each of the `kept` cells, or are NULL.
+# Adds the regions' `centres` and `densities` to the model, and the `reference`. That holds a census of each
+# reference sample: its marker means, its cells in each region, and its cells above each level of novelty. `samples`
+# and `allowed` have a value for each of the `kept` cells, or are NULL.
 with_census <- function(model, cells, kept, samples, allowed, threads) {
   groups <- if (is.null(samples)) one_group(length(kept)) else as_labels(samples)
-  # The densities leave out the cells that the networks do. A single network leaves out none, but the levels
-  # of novelty must still come from cells that were not seen.
+  # Each fold of the densities leaves out the same cells as one of the networks. A single network leaves out no
+  # cells, so five folds are made for it, because the levels of novelty must come from cells that were not fitted.
   folds <- if (is.null(allowed)) 5 else length(model$networks)
   left_out <- allowed %||%
     allowed_networks(
@@ -24,7 +25,8 @@ with_census <- function(model, cells, kept, samples, allowed, threads) {
 
   request <- list(allowed = allowed, left_out = left_out)
   novelty <- reconstruct(model, cells, kept, c(request, type = "novelty"), threads)$values
-  # One donor's odd cells can blunt the first level, but plainly foreign cells lie beyond the second too.
+  # There are two levels of novelty. One donor's odd cells can raise the first so far that it loses power, but
+  # clearly foreign cells lie above the second too.
   tails <- c(1e-3, 1e-4)
   levels <- stats::quantile(novelty, c(0.5, 1 - tails), names = FALSE)
   model$densities <- with_zero_at(model$densities, levels[1])
@@ -44,19 +46,19 @@ with_census <- function(model, cells, kept, samples, allowed, threads) {
   model
 }
 
-# Fewer reference samples say too little of how healthy donors differ to test against them.
+# With fewer reference samples than this, too little is known about how healthy donors differ to make a test.
 fewest_references <- 3
 
-# The mean of the reference samples' `rows`, for each of `own`. That is the position of the sample to leave
-# out, or NA to leave out none.
+# `rows` has a row for each reference sample. Returns their weighted mean once for each element of `own`, which is
+# the position of a reference sample to leave out, or NA to leave out none.
 mean_of_others <- function(reference, rows, own) {
-  # A sample of few cells counts for less, but one of many does not count for more.
+  # A sample's weight is its number of cells, capped at the median so that no large sample dominates.
   weights <- pmin(reference$n.cells, stats::median(reference$n.cells))
   is_counted <- !outer(replace(own, is.na(own) | length(weights) == 1, 0), seq_along(weights), "==")
   is_counted %*% (weights * rows) / drop(is_counted %*% weights)
 }
 
-# The mean and the variance of the reference samples' `values`, and their `count`, for each of `own`.
+# The `mean`, `variance` and `count` of the reference samples' `values`, leaving out each of `own` in turn.
 moments_of_others <- function(values, own) {
   without <- function(all) sum(all) - ifelse(is.na(own), 0, all[own])
   count <- without(rep(1, length(values)))

@@ -1,9 +1,10 @@
-# Tests of whether a sample could be one more healthy donor. docs/cytometry.md has the equations.
+# Tests of whether a sample could come from one more healthy donor. docs/cytometry.md has the equations.
 #
-# `own` is each sample's position among the reference samples, or NA. A reference sample is compared with
-# the others alone.
+# Throughout, `own` is each tested sample's position among the reference samples, or NA if it is not one of them. A
+# reference sample is compared only with the other reference samples.
 
-# The `shift`, `p.val` and `detectable` share of each row of a census.
+# Returns the `shift`, the `p.val` and the `detectable` share for each sample. `sums` has a row for each sample,
+# with its numbers of cells in each of the `regions` and `beyond` each level of novelty.
 test_samples <- function(reference, sums, own) {
   sizes <- rowSums(sums$regions)
   distance <- region_distance(reference, sums$regions, own)
@@ -20,7 +21,7 @@ test_samples <- function(reference, sums, own) {
     pmin(2 * do.call(pmin, each), do.call(pmax, each))
   }
   either <- pmin(shift_p_value(reference, distance, sizes, own), tail_p_value(sums$beyond[, 1], sums$beyond[, 2]))
-  # The shift and the tail each get half of the level of significance.
+  # There are two tests, of the shift and of the outlying cells, so each gets half of the significance level.
   list(
     shift = shift,
     p.val = pmin(1, 2 * either),
@@ -28,8 +29,8 @@ test_samples <- function(reference, sums, own) {
   )
 }
 
-# The `squared` Hellinger distance of each row of counts from the healthy shares, and a function that gives the
-# part of it that the `noise` of drawing so many cells would make on its own.
+# Returns the `squared` Hellinger distance of each row of `counts` from the healthy shares of the regions. Also
+# returns the function `noise`, which gives the squared distance expected by chance alone in samples of given sizes.
 region_distance <- function(reference, counts, own) {
   healthy <- mean_of_others(reference, reference$regions / reference$n.cells, own)
   list(
@@ -46,25 +47,27 @@ root_shortfall <- function(means) {
   ifelse(means > 50, 1 / (8 * means), small)
 }
 
-# A t test of one new value, on the log of the squared distance over what a healthy sample of that size has.
+# A t test of one new value against the reference samples' values. The value is the log of the ratio of a sample's
+# squared distance to the one expected of a healthy sample of its size.
 shift_p_value <- function(reference, distance, sizes, own) {
   healthy <- region_distance(reference, reference$regions, seq_along(reference$n.cells))
   noise <- healthy$noise(reference$n.cells)
   between_donors <- max(0, mean(healthy$squared - noise))
   log_ratio <- function(squared, noise) log((squared + 1e-9) / (between_donors + noise + 1e-9))
   others <- moments_of_others(log_ratio(healthy$squared, noise), own)
-  # The reference samples cannot show how closely larger samples agree, so those are judged as if no larger.
+  # The reference cannot show how closely larger samples would agree, so those are given the noise of its median size.
   found <- log_ratio(distance$squared, distance$noise(pmin(sizes, stats::median(reference$n.cells))))
-  # Drawing cells alone makes the log vary this much.
+  # The random drawing of cells alone gives the log ratio this much variance, so the estimate may not be lower.
   variance <- pmax(others$variance, 2 / max(1, ncol(reference$regions) - 1))
   stats::pt((found - others$mean) / sqrt(variance * (1 + 1 / others$count)), others$count - 1, lower.tail = FALSE)
 }
 
-# Returns a function that gives the chance that healthy samples of `sizes` cells have at least so many above a
-# level. The reference samples have `counts` of `totals` there, which is the share `tail` of all their cells.
+# Returns a function of a count, which gives the chance that healthy samples of `sizes` cells have at least that
+# many cells above a level of novelty. The reference samples have `counts` such cells out of `totals`. The level was
+# set so that the share `tail` of all their cells lies above it.
 #
-# Counts are negative binomial: each donor has a rate of its own. The mean rate and its coefficient of variation
-# between donors are both uncertain, so the chance is averaged over their posterior.
+# The counts are negative binomial, because each donor has a rate of its own. The mean rate and its coefficient of
+# variation between donors are both uncertain, so the chance is averaged over their posterior.
 healthy_counts <- function(counts, totals, tail, own, sizes) {
   variations <- stats::qexp(stats::ppoints(12))
   rates <- max(tail, 1 / sum(totals)) * exp(seq(-4, 4, length.out = 161))
@@ -78,7 +81,7 @@ healthy_counts <- function(counts, totals, tail, own, sizes) {
     peak <- apply(posterior, 2, max)
     weights <- exp(sweep(posterior, 2, peak))
     moment <- function(power) colSums(weights * rates^power) / colSums(weights)
-    # A negative binomial with the same mean and variance stands for the mixture over the rates.
+    # The mixture over the rates is approximated by one negative binomial with the same mean and variance.
     size <- 1 / ((1 + variation^2) * moment(2) / moment(1)^2 - 1)
     cbind(evidence = peak + log(colSums(weights)), rate = moment(1), size)[match(own, cases), , drop = FALSE]
   }
@@ -91,9 +94,10 @@ healthy_counts <- function(counts, totals, tail, own, sizes) {
   function(found) rowSums(weights * stats::pnbinom(found - 1, size, mu = means, lower.tail = FALSE))
 }
 
-# How many plainly foreign cells a sample must hold on average, for nine such samples in ten to reach `level`.
+# The mean number of clearly foreign cells that a sample must hold for its p-value to be below `level` nine times in
+# ten. That number of cells is taken to be Poisson.
 detectable_cells <- function(p_value, sizes, level) {
-  # The count that reaches the level lies above `low` and at most at `high`.
+  # Bisects for the smallest count that is significant, which is always above `low` and no higher than `high`.
   low <- 0 * sizes
   high <- sizes + 1
   while (any(high - low > 1 + 0.01 * high)) {

@@ -71,7 +71,8 @@ load_model <- function(path, trust = FALSE) {
   from_manifest(jsonlite::parse_json(parts$manifest), stats::setNames(parts$values, parts$names))
 }
 
-# A node has a `type`, its `items`, `text` or the name of its `tensor`, and any `attributes`.
+# Turns an R value into a node of the manifest, and puts its numbers in the environment `tensors`. A node has a
+# `type`, any `attributes`, and one of `items`, `text` or the name of a `tensor`.
 to_manifest <- function(value, path, tensors) {
   node <- list(type = typeof(value))
   bare <- if (!is.null(value)) `attributes<-`(value, NULL)

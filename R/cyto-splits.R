@@ -1,14 +1,15 @@
-# Which cells are held out. `labels` and `samples` are factors; `samples` may be NULL.
+# Chooses the cells that are held out of training. `labels` and `samples` are factors, and `samples` may be NULL.
 
-# Positions of about `share` of each class, and at least one cell of each.
+# The positions of about `share` of each class's cells. Each class of two or more gives at least one, and keeps one.
 hold_out_cells <- function(labels, share) {
   sizes <- tabulate(labels, nlevels(labels))
   draw <- function(size, end) end - size + sample.int(size, max(0, min(max(1, round(share * size)), size - 1)))
   order(unclass(labels))[unlist(Map(draw, sizes, cumsum(sizes)))]
 }
 
-# Positions of the cells of about `share` of the samples, or none if every sample is needed.
-# More are taken, up to half, when that brings in a class that the held-out ones lack.
+# The positions of the cells of about `share` of the samples. A sample is not taken if that would leave some class
+# with under a quarter of its cells, so there may be none. Further samples are taken, up to half of them all, if
+# they have a class that the held-out samples still lack.
 hold_out_samples <- function(labels, samples, share) {
   counts <- class_counts(labels, samples)
   present <- which(rowSums(counts) > 0)
@@ -42,7 +43,7 @@ test_cells <- function(labels, samples, share) {
   held
 }
 
-# Whole samples when there are enough to spare, and else cells.
+# Holds out whole samples for validation if there are enough to spare, and otherwise single cells.
 validation_cells <- function(labels, samples, share) {
   if (share == 0) {
     return(integer())
@@ -51,7 +52,8 @@ validation_cells <- function(labels, samples, share) {
   if (length(held) > 0) held else hold_out_cells(labels, share)
 }
 
-# Each cell's fold. Classes, or samples by their commonest class, are dealt out in turn.
+# Each cell's fold. The cells of each class are spread evenly over the folds. With `samples`, whole samples are
+# spread instead, grouped by their commonest class.
 assign_folds <- function(labels, samples, folds) {
   deal <- function(strata) {
     shuffled <- sample.int(length(strata))

@@ -1,6 +1,7 @@
 # The channels of cytometry files: their names, their classes, and their alignment across files.
 
-# The `channels` that all data sets have, and for each set the `destinations` of its own.
+# Matches channels across `sets`, which are the data sets of FCS files. Returns a table of the `channels` that all
+# of them have. Also returns `destinations`, which say for each set which row of that table each of its channels is.
 align_channels <- function(sets, panel, name_by) {
   # A study's files nearly always name their channels alike, so each way of naming them is read once.
   namings <- lapply(sets, function(set) {
@@ -35,7 +36,7 @@ align_channels <- function(sets, panel, name_by) {
     table
   })
   names <- channel_names(tables, name_by)
-  # Files that differ only in letter case, or in the mark of compensation, take the first one's spelling.
+  # Names that differ between files only in case, or in a prefix such as "Comp-", take the first file's spelling.
   spellings <- unique(unlist(names))
   key <- function(names) tolower(without_compensation_mark(names))
   names <- lapply(names, function(own) {
@@ -50,14 +51,14 @@ align_channels <- function(sets, panel, name_by) {
   list(channels = channels, destinations = lapply(names, destination_of, kept)[naming])
 }
 
-# One data set's table of channels. One without an antigen has NA for it.
+# The table of one data set's channels. A channel that has no antigen gets NA as its `marker_name`.
 named_channels <- function(set) {
   channels <- make.unique(set$channels, " #")
   table <- channel_table(channels, ifelse(nzchar(set$antigens), set$antigens, channels))
   # Time and the like keep their channel's name, whatever description they come with.
   is_timing <- is_housekeeping(channels) & table$marker_class %in% "none"
   table$marker_name[!nzchar(set$antigens) | is_timing] <- NA
-  # What write_fcs() noted.
+  # These keywords are written by write_fcs(), to mark the channels that it added and to list their labels.
   numbers <- seq_along(channels)
   table$marker_class[numbers %in% strsplit(set$notes["CELLSHIFT_NOT_MARKERS"], ",")[[1]]] <- "none"
   table$labels <- unname(set$notes[sprintf("CELLSHIFT_P%d_LABELS", numbers)])
@@ -68,8 +69,9 @@ names_stains <- function(table) {
   any(!is_unnamed(table$marker_name) & is.na(table$marker_class) & !is_scatter(table$channel_name))
 }
 
-# A file that names no antigen takes those that the others agree on. In a file that names some, a
-# channel without one was not stained. Scatter needs no stain.
+# Fills in missing antigens from the other files, where those agree. This is done for every channel of a file that
+# names no antigens at all. In a file that names some, a channel without one was not stained, so only channels that
+# need no stain, such as scatter, are filled in.
 with_known_antigens <- function(tables) {
   pairs <- stats::na.omit(do.call(rbind, lapply(unname(tables), `[`, c("channel_name", "marker_name"))))
   pairs <- pairs[!duplicated(combine_codes(list(pairs$channel_name, tolower(pairs$marker_name)))), ]
@@ -90,8 +92,8 @@ with_known_antigens <- function(tables) {
   })
 }
 
-# For each channel that holds different things in different files, what those are. "CD8" and "CD8a"
-# are two spellings of one.
+# Finds the channels that have different antigens in different files, and returns those antigens by channel. "CD8"
+# and "CD8a" count as two spellings of the same antigen.
 disputed_channels <- function(tables) {
   stained <- Filter(names_stains, tables)
   gather <- function(name) unlist(lapply(stained, `[[`, name), use.names = FALSE)

@@ -1,6 +1,7 @@
-# Which data sets still need their compensation.
+# Decides which data sets still need to be compensated.
 
-# For each of `sets`, its unmixing() or NULL. `some_events(at)` gives cells × channels of one of them.
+# For each of `sets`, returns the result of unmixing(), or NULL if it should not be compensated. `known` is the
+# study's table of channels. `some_events(at)` must give a cells × channels matrix of some events of set `at`.
 choose_unmixings <- function(compensate, sets, known, some_events) {
   each <- function(spillovers) unname(Map(unmixing, spillovers, sets, names(sets), list(known)))
   if (isFALSE(compensate)) {
@@ -21,7 +22,7 @@ choose_unmixings <- function(compensate, sets, known, some_events) {
     unmixings[at] <- list(if (!isFALSE(is_due[at])) found())
   }
 
-  # A file with no bright cells cannot show its own history, but shares that of the others.
+  # A file with no bright cells cannot show whether it was compensated, so it is assumed to be like the others.
   verdicts <- unique(stats::na.omit(is_due[!is_done & lengths(spillovers) > 0]))
   if (anyNA(is_due) && length(verdicts) != 1) {
     refuse_compensation("Software rewrote {.file {names(sets)[is.na(is_due)]}}, and may have compensated the values.")
@@ -43,7 +44,8 @@ is_marked_compensated <- function(set) {
   any(without_compensation_mark(set$channels) != set$channels) || "CELLSHIFT_COMPENSATED" %in% names(set$keywords)
 }
 
-# Such a file may keep the instrument's spillover after it was applied.
+# Whether software rewrote the file after the instrument did. Such a file may still state the instrument's
+# spillover, even though it has been applied.
 is_rewritten <- function(keywords) {
   if ("CELLSHIFT_UNCOMPENSATED" %in% names(keywords)) {
     return(FALSE)
@@ -54,8 +56,8 @@ is_rewritten <- function(keywords) {
   is_float && (has_marks || is_modified || !"$CYT" %in% names(keywords))
 }
 
-# Whether the values still hold the stated spillover, or NA if no cell is bright enough to tell. If they
-# do, a cell that is bright for one dye is never much dimmer in another detector than that dye makes it.
+# Whether the values are still uncompensated, or NA if no cell is bright enough to tell. Before compensation, a cell
+# that is bright for one dye is never much dimmer in another detector than that dye's spillover alone would make it.
 shows_spillover <- function(events, set, spillover, find_unmixing) {
   is_stain <- !is_scatter(set$channels) & without_compensation_mark(set$channels) %in% colnames(spillover)
   events[!is.finite(events)] <- 0
@@ -63,7 +65,7 @@ shows_spillover <- function(events, set, spillover, find_unmixing) {
   if (nrow(events) == 0) {
     return(FALSE)
   }
-  # Transformation comes after compensation, which cannot be applied to its result.
+  # Compensation must come before transformation, so values that look transformed are not compensated now.
   if (any(is_stain) && mean(apply(events[, is_stain, drop = FALSE], 2, is_small)) >= 0.5) {
     return(FALSE)
   }

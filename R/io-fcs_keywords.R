@@ -1,6 +1,7 @@
 # The keywords that write_fcs() writes.
 
-# Those that every file has. `labels` has an element for each added channel, which is NULL if it holds numbers.
+# The keywords that are the same in every file of a call. `labels` has an element for each added channel: the levels
+# that its codes stand for, or NULL if it holds plain numbers.
 fcs_keywords <- function(cells, labels) {
   own <- if (holds_intensities(cells)) as.character(private(cells)$feature_data$marker_name) else marker_names(cells)
   # The standard forbids a comma in a channel's name.
@@ -19,7 +20,8 @@ fcs_keywords <- function(cells, labels) {
   keywords[!is.na(keywords) & nzchar(trimws(keywords))]
 }
 
-# For the cells of each of `members`, what the files that they come from agree on. NULL is all cells.
+# For each file to write, the keywords on which the source files of its cells agree. `members` has the positions of
+# each file's cells, or NULL for all the cells.
 run_keywords_of <- function(cells, members) {
   parts <- private(cells)$parts
   ends <- cumsum(vapply(parts, `[[`, 0L, "cells"))
@@ -37,7 +39,7 @@ shared_keywords <- function(parts, channels) {
   }
   agreed <- function(names) if (length(stated(names)) == 1) stated(names) else NA_character_
   has_time <- "time" %in% tolower(channels)
-  # Only stored values keep their step. Scaled ones are in seconds.
+  # Only values that were read with `raw = TRUE` still have a time step. Otherwise time is already in seconds.
   if (has_time && length(stated("$TIMESTEP")) > 1) {
     fail(c("The files count time in different steps.", i = "Read them without {.code raw = TRUE}."))
   }

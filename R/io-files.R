@@ -1,7 +1,8 @@
 # What every reader and writer of files shares.
 
-# `write` fills a file beside each target, and only then are they renamed. So a failure leaves
-# nothing partial, and old files whole. `sources` are files being read, which are never replaced.
+# Writes files so that a failure leaves no partial file, and no old file damaged. `write(partial)` must fill a
+# temporary file beside each target, and these are renamed only once it has finished. `sources` are the files that
+# are being read, which are never replaced.
 write_whole <- function(path, overwrite, write, sources = character()) {
   if (!is.character(path) || length(path) == 0) {
     check_path(path)
@@ -12,7 +13,7 @@ write_whole <- function(path, overwrite, write, sources = character()) {
   on.exit(unlink(partial))
   refuse <- function(cause) fail("{.file {path}} could not be written: {conditionMessage(cause)}.")
   tryCatch(file.create(partial), warning = refuse)
-  # A private file stays private, also while it is being replaced.
+  # The temporary file gets the old file's permissions before it is filled, so a private file is never exposed.
   modes <- file.mode(targets)
   is_old <- !is.na(modes)
   set_modes <- function(modes) if (any(is_old)) Sys.chmod(partial[is_old], modes[is_old], use_umask = FALSE)
@@ -23,7 +24,7 @@ write_whole <- function(path, overwrite, write, sources = character()) {
   invisible(path)
 }
 
-# The file that `path` stands for, at the end of any links.
+# Checks that `path` can be written, and returns the file that it stands for after following any links.
 check_target <- function(path, overwrite) {
   check_path(path)
   check_flag(overwrite)
@@ -64,7 +65,7 @@ read_bytes <- function(path) {
   readBin(path, "raw", file.size(path))
 }
 
-# Absolute, so that a cell_set survives a change of working directory.
+# Checks that the paths exist, and makes them absolute so that a cell_set survives a change of working directory.
 existing_paths <- function(paths, argument) {
   if (!is.character(paths) || length(paths) == 0 || anyNA(paths)) {
     fail("{.arg {argument}} must be the names of files or folders, not {describe(paths)}.")
@@ -73,7 +74,7 @@ existing_paths <- function(paths, argument) {
   if (length(absent) > 0) {
     fail("There {?is/are} no {.file {absent}}.", "cellshift_bad_file")
   }
-  # A link keeps its own name, which is the one that a sheet knows.
+  # A link to a file is not resolved, because a sample sheet lists it by the link's own name.
   is_plain <- !dir.exists(paths)
   paths[!is_plain] <- normalizePath(paths[!is_plain], "/")
   paths[is_plain] <- file.path(normalizePath(dirname(paths[is_plain]), "/"), basename(paths[is_plain]))
@@ -104,7 +105,7 @@ source_files <- function(cells, container) {
   normalizePath(as.character(paths), "/", mustWork = FALSE)
 }
 
-# Parts with a row of `samples` each, side by side.
+# Joins `parts` side by side into a cell_set. `samples`, if given, is a table with a row for each part.
 file_cell_set <- function(parts, feature_data, origin, samples = NULL, cell_data = NULL, cell_names = NULL) {
   sizes <- vapply(parts, function(part) as.double(part$cells), 0)
   if (sum(sizes) > .Machine$integer.max) {
@@ -128,7 +129,7 @@ describe_files <- function(paths, kind) {
   if (length(paths) == 1) basename(paths) else paste(length(paths), kind)
 }
 
-# NULL when a part's features are the set's, in the same order.
+# The position of each of a part's `own` features among the cell_set's `features`, or NULL if they are identical.
 destination_of <- function(own, features) {
   if (!identical(own, features)) match(own, features)
 }

@@ -1,14 +1,14 @@
-# Which files below some folders are the samples' counts, with each cell in one of them only.
+# Finds the files of 10x counts below some folders, and chooses among them so that no cell is read twice.
 
 mtx_name <- "matrix\\.mtx(\\.gz)?$"
 
-# The files of counts, each named by the path that stands for its sample.
+# Returns the files of counts to read. Each is named by the part of its path that identifies its sample.
 find_10x <- function(paths, genome) {
   below <- lapply(paths, matrices_below)
   found <- unlist(below)
   refuse_repeated(found)
   stem <- sub(paste0("[-_./]?(", mtx_name, "|\\.h5$)"), "", found, ignore.case = TRUE)
-  # What is left of a path without the names that Cell Ranger, STARsolo and CellBender give is the sample's.
+  # A sample is identified by its path, without the fixed names that Cell Ranger, STARsolo and CellBender add.
   own_names <- paste0(
     "([-_./]?Solo[.]out/[^/]+)?(/outs)?(/count)?",
     "([-_./](sample_)?(filtered|raw)(_(feature|gene)_bc_matri[a-z_5]*(/[^/]+)?)?)?(_seurat)?$"
@@ -26,7 +26,7 @@ find_10x <- function(paths, genome) {
     ))
   }
   is_kept <- is_kept & is_chosen_solo_kind(ending, samples) & !is_pooled_run(found)
-  # Filtered counts come first and raw ones last. Of one sample's forms, HDF5 is the quickest.
+  # For each sample, filtered counts are preferred and raw ones come last. Then HDF5 is preferred, as the quickest.
   is_filtered <- grepl("[-_./]filtered", ending)
   first <- order(samples, !is_filtered, grepl("[-_./]raw", ending), !endsWith(found, ".h5"), method = "radix")
   first <- intersect(first, which(is_kept))
@@ -67,8 +67,8 @@ is_pooled_run <- function(found) {
   !is_split & rowSums(outer(found, runs, startsWith)) > 0
 }
 
-# Whether each sample is new. `barcodes` are theirs, named by their paths. A matrix that joins others,
-# as those of `cellranger aggr` do, is not. Two versions of one sample are refused.
+# Whether each matrix should be read. `barcodes` has each matrix's barcodes, and is named by their paths. A matrix that
+# only pools the others, as one from `cellranger aggr` does, is not read. Two versions of one sample are an error.
 are_new_cells <- function(barcodes) {
   sequences <- function(at) sub("-[0-9]+$", "", barcodes[[at]])
   are_within <- function(inner, outer) {
@@ -90,7 +90,8 @@ are_new_cells <- function(barcodes) {
     }
     is_new[at] <- length(members) == 0
   }
-  # Unrelated samples may share barcodes, as plates do, so only a file within another's run is compared.
+  # Unrelated samples can share barcodes, as plate-based ones do. So a matrix is compared only with those that lie
+  # within its run's folder, or whose names say that they are corrected copies of it.
   for (at in seq_along(paths)) {
     for (inner in which(startsWith(paths, paste0(paths[at], "/")) | is_corrected_copy(paths, paths[at]))) {
       if (is_new[at] && (are_within(inner, sequences(at)) || are_within(at, sequences(inner)))) {
@@ -110,7 +111,8 @@ is_corrected_copy <- function(paths, original) {
     paths != original
 }
 
-# Which barcodes to keep, or NULL for all. Empty droplets are kept only if `min_counts` says so.
+# Whether to keep each barcode, or NULL to keep all. Without `min_counts`, a matrix that is mostly
+# empty droplets is an error.
 called_cells <- function(cells, matrices, min_counts) {
   parts <- private(cells)$parts
   sizes <- vapply(parts, `[[`, 0L, "cells")
@@ -130,7 +132,7 @@ called_cells <- function(cells, matrices, min_counts) {
   is_sparse <- sizes >= 500 & vapply(parts, `[[`, 0, "entries") < 200 * sizes
   for (at in which(!grepl("[-_./]filtered", ending) & (is_sparse | grepl("[-_./]raw", ending)))) {
     depth <- sort(totals(sum(sizes[seq_len(at - 1)]) + seq_len(sizes[at])))
-    # Half of all counts are in barcodes at least this deep, and those are cells.
+    # The depth of a typical cell is taken to be the one above which half of all the counts lie.
     typical <- depth[which.max(cumsum(depth) >= sum(depth) / 2)]
     if (mean(depth < min(typical / 10, 200)) > 0.5) {
       fail(

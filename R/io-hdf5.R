@@ -1,6 +1,7 @@
-# Nodes of HDF5 files. `file` is a path with its stamp.
+# Reads the nodes of HDF5 files, which are groups and datasets. `file` is a result of stamp_file().
 
-# Its `attributes`, a group's `children`, and a dataset's `shape` and `values`. NULL if it is absent.
+# Returns the node's `attributes`, with the `children` of a group or the `shape` and `values` of a dataset. Returns
+# NULL if there is no such node.
 read_node <- function(file, name, with_values = FALSE) {
   call_rust(wrap__read_node, file, name, with_values)
 }
@@ -23,7 +24,8 @@ hdf5_part <- function(file, name, genes, cells, by_gene = FALSE) {
     is_compressed = found$is_compressed
   )
   if (by_gene) {
-    # Some genes can be read in place, as if they were cells, and they show whether the values are whole.
+    # Reading by cell would need a copy of the file. Reading a few genes, as if they were cells, needs none, and is
+    # enough to show whether the values are whole numbers.
     turned <- recast_part(replace(part, c("genes", "cells"), as.list(axes)), "hdf5")
     traits <- sampled_traits(new_cell_set(list(turned), axes[1], NULL, seq_len(axes[2]), NULL, NULL, ""))
     part$are_whole <- all(traits$whole == traits$detected & traits$smallest == 0) && any(traits$detected > 0)

@@ -1,6 +1,7 @@
 # A panel: the sheet that names a study's channels, and says how to use them.
 
-# A row for each channel, with its `antigen`, `class`, `cofactor`, and whether it `is_used`, or NA.
+# Returns a row for each `channel` of the panel, with its `antigen`, `class`, `cofactor` and `is_used`. Each of
+# those is NA where the panel does not say.
 read_panel <- function(panel) {
   table <- read_sheet(panel, "panel")
   column <- function(...) {
@@ -35,7 +36,7 @@ read_panel <- function(panel) {
   )
 }
 
-# An empty field is a box that was not ticked.
+# Reads a column of yes and no. An empty field counts as no, like a box that was not ticked.
 as_flags <- function(text) {
   is_set <- tolower(text) %in% c("true", "t", "yes", "y", "1", "x")
   odd <- unique(text[!is_set & !tolower(text) %in% c("false", "f", "no", "n", "0", NA)])
@@ -50,7 +51,7 @@ loose_names <- function(names) {
   tolower(make.names(without_compensation_mark(names)))
 }
 
-# For each of `tables`, which of its channels each row of the panel is.
+# For each table of channels in `tables`, the position of the channel that each row of the panel names.
 panel_rows <- function(tables, panel) {
   rows <- lapply(tables, function(table) {
     found <- rep(NA_integer_, nrow(panel))
@@ -84,7 +85,8 @@ panel_rows <- function(tables, panel) {
 
 apply_panel <- function(table, rows, panel) {
   table$marker_name[rows] <- ifelse(is.na(panel$antigen), table$marker_name[rows], panel$antigen)
-  # To list a channel is to choose it, unless it is one such as DNA and the panel says no more.
+  # A channel in the panel is used by default. The exception is one such as DNA or time, which is used only if the
+  # panel gives it a class or marks it for use.
   is_other <- is_housekeeping(table$channel_name[rows]) | is_housekeeping(table$marker_name[rows])
   class <- ifelse(is.na(panel$class) & is_other & is.na(panel$is_used), "none", panel$class)
   table$marker_class <- replace(rep("none", nrow(table)), rows, replace(class, panel$is_used %in% FALSE, "none"))

@@ -109,7 +109,8 @@ read_fcs <- function(
   cells
 }
 
-# `is_untouched` says that compensation was not considered, so the stated spillover still applies.
+# Makes the part of a cell_set that reads one data set. `is_untouched` means that the user turned compensation off,
+# so the spillover that the file states is kept for write_fcs().
 fcs_part <- function(set, raw = FALSE, unmixing = NULL, destination = NULL, is_untouched = FALSE) {
   kept <- c(run_keywords, if (raw) "$TIMESTEP", if (is_untouched) spillover_keywords)
   is_uncompensated <- is_untouched && !is_marked_compensated(set) && mixes_channels(stated_spillover(set$keywords))
@@ -129,10 +130,10 @@ fcs_part <- function(set, raw = FALSE, unmixing = NULL, destination = NULL, is_u
   )
 }
 
-# They say when and on what a sample was measured, and write_fcs() passes them on.
+# These keywords say when and on which instrument a sample was measured. write_fcs() passes them on.
 run_keywords <- c("$CYT", "$CYTSN", "$DATE", "$BTIM", "$ETIM")
 
-# Cells × channels, without compensation.
+# Up to the first 2,000 events of a data set, as a cells × channels matrix without compensation.
 first_events <- function(set) {
   channels <- length(set$channels)
   if (set$events == 0) {
@@ -165,7 +166,8 @@ fcs_paths <- function(files) {
   paths
 }
 
-# Named by path, and by number too where a file gives several.
+# Reads the keywords of the chosen data sets. Each is named by its path, with "#" and its number added if several
+# are read from one file.
 open_data_sets <- function(paths, dataset) {
   numbers <- if (!identical(dataset, "all")) unique(vapply(dataset %||% 1, check_count, 0L, 1, "dataset"))
   of_file <- function(path) {

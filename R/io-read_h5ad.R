@@ -40,7 +40,7 @@ open_h5ad <- function(file, layer, name_by) {
   if (is.null(layer)) choose_matrix(available, "X", open) else open(layer)
 }
 
-# The matrices' nodes, by the names that users know them by.
+# The HDF5 paths of the file's matrices, named as the argument `layer` names them.
 h5ad_matrices <- function(file) {
   top <- read_node(file, "")$children
   if (!all(c("obs", "var") %in% top)) {
@@ -68,7 +68,7 @@ h5ad_cell_set <- function(file, layer, obs) {
     format <- c(node$attributes[["encoding-type"]], node$attributes$h5sparse_format)
     hdf5_part(file, name, shape[2], shape[1], by_gene = any(startsWith(as.character(format), "csc")))
   }
-  # Python's FCS readers keep the files' keywords there.
+  # Python's FCS readers put the channels' keywords in `var`, which shows that the values are intensities.
   if (any(c("$PnB", "$PnR", "PnB", "PnR") %in% names(var$table)) && !"channel_name" %in% names(var$table)) {
     var$table <- cbind(channel_table(as.character(var$table[["channel"]] %||% var$index), var$index), var$table)
   }
@@ -79,7 +79,7 @@ h5ad_cell_set <- function(file, layer, obs) {
   cells
 }
 
-# A data frame's `index` and its other columns as a `table`.
+# Reads an AnnData data frame. Returns its `index`, and its other columns as a `table`.
 read_frame <- function(file, name) {
   node <- read_node(file, name, with_values = TRUE) %||% refuse_file(file, "it lacks {.field {name}}")
   if (is.null(node$children)) {
@@ -131,7 +131,7 @@ read_frame_column <- function(file, name) {
 
 categorical <- function(file, codes, name, ordered = read_node(file, name)$attributes$ordered) {
   levels <- read_frame_column(file, name)
-  # Whole numbers in full, not as 1e+05.
+  # Levels that are whole numbers are written out in full, and not as 1e+05.
   levels <- if (is.double(levels)) {
     format(levels, digits = 15, scientific = FALSE, trim = TRUE, drop0trailing = TRUE)
   } else {

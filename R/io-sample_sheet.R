@@ -1,4 +1,4 @@
-# A sample sheet: which of its rows is which file.
+# Matches the rows of a sample sheet to the files.
 
 # A row for each of `paths`, with its `sample`, its `file_name` and what the sheet says of it.
 sample_table <- function(paths, sheet) {
@@ -22,7 +22,7 @@ without_extension <- function(names) {
   sub("(.)\\.(fcs|lmd|h5|hdf5)(#[0-9]+)?$", "\\1\\3", names, ignore.case = TRUE)
 }
 
-# The last part of each path, or where those repeat, the parts in which the paths differ.
+# Short, distinct names for the paths: their base names or, if those repeat, the parts in which the paths differ.
 short_names <- function(paths) {
   if (!anyDuplicated(basename(paths))) {
     return(basename(paths))
@@ -33,7 +33,7 @@ short_names <- function(paths) {
   if (anyDuplicated(names) || !all(nzchar(names))) paths else names
 }
 
-# Whether a sheet lists each of `paths`. All are listed where there is none.
+# Whether the sheet lists each of `paths`. Without a sheet, all of them count as listed.
 are_listed <- function(paths, sheet) {
   is_listed <- is.null(sheet) | seq_along(paths) %in% (if (!is.null(sheet)) listed_files(sheet, paths)$files)
   if (!all(is_listed)) {
@@ -42,13 +42,14 @@ are_listed <- function(paths, sheet) {
   is_listed
 }
 
-# The sheet's row for each path, without a column that does no more than name the files.
+# The sheet's row for each path. A column with a heading such as `file_name` is dropped.
 rows_of_files <- function(sheet, paths) {
   listed <- listed_files(sheet, paths)
   sheet[match(seq_along(paths), listed$files), !seq_along(sheet) %in% listed$column, drop = FALSE]
 }
 
-# Which of `paths` the rows are, as `files`, and the `column` that is headed as theirs.
+# Returns `files`, the position in `paths` of the file that each row of the sheet names. Also returns `column`, the
+# position of a column with a heading such as `file_name`. If that is NA, the column that matches best is used.
 listed_files <- function(sheet, paths) {
   column <- sheet_column(sheet, file_columns)
   found <- lapply(if (is.na(column)) sheet else sheet[column], match_files, paths)
@@ -83,7 +84,8 @@ listed_files <- function(sheet, paths) {
   list(files = files, column = column)
 }
 
-# Which path each entry means. It may differ in case, lack the extension, or have other folders.
+# The position in `paths` of the file that each entry names, or NA. An entry may differ from its path in case, lack
+# the extension, or have other folders.
 match_files <- function(entries, paths) {
   # A Mac stores an accented letter in a file's name as two characters, and a sheet has it as one.
   composed <- function(names) utf8::utf8_normalize(iconv(as_utf8(names), "UTF-8", "UTF-8", sub = "byte"))

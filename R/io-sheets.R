@@ -1,7 +1,7 @@
 # Small tables that people type, such as sample sheets and panels.
 
-# A data frame, or the path of an Excel or delimited file, as a data frame with names in lower case.
-# With `numbers`, columns of a file that hold only numbers, or only TRUE and FALSE, get that type.
+# Reads a data frame, an Excel file or a delimited file, and returns a data frame with its names in lower case. With
+# `numbers`, a file's columns that hold only numbers, or only TRUE and FALSE, are converted to that type.
 read_sheet <- function(sheet, argument, numbers = TRUE) {
   is_file <- rlang::is_string(sheet)
   if (!is_file && !is.data.frame(sheet)) {
@@ -11,7 +11,7 @@ read_sheet <- function(sheet, argument, numbers = TRUE) {
   points_may_group <- isTRUE(attr(columns, "has_semicolons"))
   names(columns) <- tolower(tidy_text(names(columns)))
   columns <- lapply(columns, function(values) if (is.character(values)) tidy_text(values) else values)
-  # The first may be the row names that write.csv() leaves.
+  # The first column may have no name, because write.csv() puts the row names there.
   unnamed <- which(is.na(names(columns)) & !vapply(columns, function(values) all(is.na(values)), TRUE))
   if (any(unnamed > 1)) {
     fail("Column {max(unnamed)} of {.arg {argument}} has values but no name. A row may have one separator too many.")
@@ -43,7 +43,7 @@ sheet_columns <- function(path) {
     fail("{.file {path}} is empty.")
   }
   fields <- do.call(cbind, lapply(fields, function(text) utf8::utf8_normalize(tidy_text(gsub("\u00a0", " ", text)))))
-  # A title is a line with fewer fields than half the widest line's.
+  # The header is the first line with over half as many fields as the widest line. Lines above it are titles.
   filled <- rowSums(!is.na(fields))
   header <- which(filled > max(filled, 0) / 2)[1]
   if (is.na(header)) {
@@ -59,7 +59,7 @@ excel_fields <- function(path) {
     readxl::read_excel(path, col_names = FALSE, col_types = "list", .name_repair = "minimal"),
     error = function(cause) refuse_file(list(path = path), "{conditionMessage(cause)}")
   )
-  # Each cell comes with its own type, so a date is not the number that Excel stores.
+  # Each cell is read with its own type, so a date is given as a date and not as the number that Excel stores.
   as_text <- function(cell) {
     if (is.na(cell)) NA_character_ else format(cell, digits = 15, scientific = FALSE, decimal.mark = ".")
   }
@@ -68,7 +68,7 @@ excel_fields <- function(path) {
 
 delimited_fields <- function(text, path) {
   refuse <- function(cause) refuse_file(list(path = path), "{conditionMessage(cause)}")
-  # The parser must finish before its warning becomes an error, or it is left in disorder.
+  # A warning is made an error only after fread() has returned, because leaving it early corrupts its state.
   problem <- NULL
   fields <- withCallingHandlers(
     data.table::fread(
@@ -101,7 +101,8 @@ as_typed <- function(text, name, points_may_group) {
   if (any(is_flag) && all(is_flag | is.na(text))) tolower(text) == "true" else as_numbers(text, name, points_may_group)
 }
 
-# Labels such as 007, and those such as 1.1 and 1.10 that would merge, stay text.
+# Converts text to numbers where that is safe. A column stays text if it has labels such as 007, or labels such as
+# 1.1 and 1.10 that would become one number. `points_may_group` means that a point could separate thousands.
 as_numbers <- function(labels, name, points_may_group) {
   # Full-width digits are digits too.
   text <- utf8::utf8_normalize(as.character(labels), map_compat = TRUE)
@@ -122,7 +123,7 @@ as_numbers <- function(labels, name, points_may_group) {
   }
   text[is_gap] <- NA
   given <- text[is_number]
-  # Where fields end in semicolons, a point often separates thousands.
+  # In files that are separated by semicolons, a point often separates thousands.
   has_commas <- any(grepl(",", given, fixed = TRUE))
   marked <- grep(if (has_commas || !points_may_group) "," else "[.]", given, value = TRUE)
   if (has_commas && any(grepl(".", given, fixed = TRUE))) {

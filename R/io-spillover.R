@@ -2,8 +2,8 @@
 
 spillover_keywords <- c("$SPILLOVER", "SPILL", "$SPILL", "SPILLOVER")
 
-# The keyword is a count, that many names, and then the matrix by rows. NULL if it has no matrix, and
-# a matrix of NA if that cannot be read.
+# The spillover matrix in a file's keywords. The keyword's value is a count, that many channel names, and then the
+# matrix row by row. Returns NULL if there is no matrix, and a matrix of NA if its numbers cannot be read.
 stated_spillover <- function(keywords) {
   text <- as.character(keywords[intersect(spillover_keywords, names(keywords))])[1]
   fields <- trimws(strsplit(text, ",", fixed = TRUE)[[1]])
@@ -32,13 +32,15 @@ given_spillover <- function(compensate) {
   spillover
 }
 
-# Spectral instruments state a matrix that is the identity but for rounding.
+# Whether compensation would change anything. Spectral instruments state a matrix that is the
+# identity, apart from rounding.
 mixes_channels <- function(spillover) {
   !is.null(spillover) && !isTRUE(max(abs(spillover - diag(nrow(spillover)))) < 1e-4)
 }
 
-# The positions of a data set's mixed `channels`, and the `inverse` of their spillover. `known` are the
-# channels of the study, whose antigens the matrix may use for names.
+# Returns what is needed to compensate a data set: the positions of the `channels` that the spillover covers, and
+# the `inverse` of the spillover matrix. The matrix may name channels by their antigens, which are looked up in the
+# data set and in `known`, the study's table of channels.
 unmixing <- function(spillover, set, file, known) {
   way_out <- c(i = "Give a matrix as {.arg compensate}, or set {.code compensate = FALSE}.")
   if (is.null(spillover) || !all(is.finite(spillover))) {
@@ -61,7 +63,7 @@ unmixing <- function(spillover, set, file, known) {
   for (aliases in others) {
     channels <- ifelse(is.na(channels) & !names %in% aliases[duplicated(aliases)], match(names, aliases), channels)
   }
-  # Some instruments number the channels there.
+  # Some instruments give the channels' numbers in place of their names.
   if (all(is.na(channels)) && all(names %in% seq_along(set$channels))) {
     channels <- as.integer(names)
   }

@@ -98,7 +98,8 @@ write_fcs <- function(
   write_whole(path, overwrite, write, source_files(cells, x))
 }
 
-# The chosen columns of the cells' table, and then `add`. `taken` are the names of other channels.
+# The extra columns to write: the chosen `columns` of the cells' table, and then `add`. `taken` has the names that
+# the markers already use.
 columns_to_write <- function(cells, add, columns, taken = character()) {
   if (length(add) > 0 && !(is.list(add) && rlang::is_dictionaryish(add))) {
     fail("{.arg add} must be a list or data frame whose columns have distinct names, not {describe(add)}.")
@@ -113,7 +114,7 @@ columns_to_write <- function(cells, add, columns, taken = character()) {
   c(own, Map(function(values, name) unname(per_cell(cells, values, paste0("add$", name))), add, names(add)))
 }
 
-# Labels as names that every system allows, and that stay within their folder.
+# Turns labels into file names that every system allows, and that cannot lead out of their folder.
 file_names <- function(labels, extension) {
   names <- paste0(gsub("^[. ]|[[:cntrl:]/\\\\:*?\"<>|]", "_", labels), extension)
   clashing <- labels[has_twin_in_any_case(names)]

@@ -37,7 +37,7 @@ write_h5ad <- function(x, path, add = NULL, columns = TRUE, overwrite = FALSE, a
   write_whole(path, overwrite, write, source_files(cells, x))
 }
 
-# A table and its matrix lie the same way round. That is genes by cells, unless they look like cytometry.
+# A plain data frame or matrix is read as genes × cells, unless it looks like cytometry's cells × markers.
 cells_to_write <- function(x, assay, layer) {
   if (!is_plain_table(x) || are_marker_names(rownames(x))) {
     return(as_cell_set(x, assay = assay, layer = layer))
@@ -63,7 +63,7 @@ table_channels <- function(cells) {
   channels
 }
 
-# A node in AnnData's layout. An attribute in I() is an array.
+# Describes an HDF5 node with the attributes that AnnData expects. An attribute in I() is written as an array.
 encoded <- function(type, version, ..., attributes = NULL) {
   list(attributes = c(list("encoding-type" = type, "encoding-version" = version), attributes), ...)
 }

@@ -22,7 +22,7 @@ check_flag <- function(value, name = rlang::caller_arg(value)) {
   value
 }
 
-# An argument left at its vector of defaults takes the first.
+# Checks that `value` is one of `choices`. If it is the whole vector of choices, as a default is, the first is used.
 check_choice <- function(value, choices, name = rlang::caller_arg(value)) {
   if (identical(value, choices)) {
     return(choices[1])
@@ -44,7 +44,7 @@ describe <- function(value) {
   }
 }
 
-# The candidates that look like a slip of the keyboard for one of `wanted`.
+# The candidates that could be what one of `wanted` meant, if it was mistyped.
 near_matches <- function(wanted, candidates) {
   distance <- utils::adist(wanted, candidates, ignore.case = TRUE)
   close <- distance <= pmax(1, nchar(wanted) %/% 3) & distance == apply(distance, 1, min, Inf)

@@ -1,4 +1,4 @@
-# Groups that are given as integer codes, from one.
+# Helpers for groups that are given as integer codes, counting from one.
 
 # Where each code first occurs.
 first_of_each <- function(codes) {

@@ -13,15 +13,15 @@ tell <- function(message, env = parent.frame()) {
   signal_notice(rlang::inform, message, "cellshift_message", env)
 }
 
-# The condition's `notice` is the message as one line of plain text.
+# Signals a warning or a message. The condition's field `notice` has its text as one plain line, for with_notices().
 signal_notice <- function(signal, message, class, env) {
   lines <- vapply(message, cli::format_inline, "", .envir = env, USE.NAMES = FALSE)
   notice <- cli::ansi_strip(paste(lines, collapse = " "))
   signal(stats::setNames(lines, names(message)), class, notice = notice, use_cli_format = length(lines) > 1)
 }
 
-# Evaluates `code`, and keeps the warnings and messages that it gave in its result, for report().
-# They are named by kind. `keep(result, notices)` says where they go.
+# Evaluates `code`, and stores the warnings and messages that it gave in its result, so that report() can show them.
+# Each is named "warning" or "message". `keep(result, notices)` does the storing.
 with_notices <- function(code, keep = keep_notices) {
   notices <- NULL
   hear <- function(kind) function(condition) notices <<- c(notices, stats::setNames(condition$notice, kind))
@@ -37,8 +37,8 @@ keep_notices <- function(result, notices) {
   result
 }
 
-# The call into this package that the user wrote, which an error shows. Its callers are followed, and not the stack, on
-# which a call that is another's argument would seem to be part of it.
+# The frame of the user's call into this package, which an error shows. It is found by following each frame's caller.
+# The call stack would mislead, because there a call that is another's argument appears to be a part of that other.
 user_frame <- function() {
   namespace <- environment(user_frame)
   parents <- sys.parents()

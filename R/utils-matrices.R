@@ -4,7 +4,7 @@ is_borrowable <- function(stored) {
   (is.matrix(stored) && !isS4(stored)) || inherits(stored, "dgCMatrix")
 }
 
-# A matrix in a form that Rust borrows, or as it is when it is not in memory.
+# Converts a matrix to a form that Rust can read without a copy. A matrix that is not in memory is returned as it is.
 as_storage <- function(x) {
   if (inherits(x, "sparseMatrix")) {
     return(as_sparse(x))
@@ -27,7 +27,7 @@ as_sparse <- function(x) {
   if (inherits(x, "dgCMatrix")) x else Reduce(methods::as, c("CsparseMatrix", "dMatrix", "generalMatrix"), x)
 }
 
-# Without the copies that checking would make.
+# Builds a dgCMatrix from its slots without validating it, because validation would copy them.
 new_sparse_matrix <- function(slots, dim, dimnames) {
   sparse <- Matrix::sparseMatrix(integer(), integer(), x = numeric(), dims = c(0, 0))
   slots <- c(slots, list(Dim = dim, Dimnames = dimnames))

@@ -4,7 +4,7 @@ is_plain_vector <- function(values) {
   is.atomic(values) && !is.null(values) && NCOL(values) == 1
 }
 
-# A plain factor of the labels in use. Blank labels are missing.
+# Converts labels to a plain factor with no unused levels. Blank labels become NA.
 as_labels <- function(values) {
   values <- as_plain_vector(values)
   if (is.factor(values)) {
@@ -24,7 +24,7 @@ as_labels <- function(values) {
   structure(match(labels, used)[codes], levels = used, class = "factor")
 }
 
-# Alphabetical whatever the case, and the same in every locale. Missing values are dropped.
+# Sorts labels alphabetically, ignoring case, and in the same order in every locale. Missing values are dropped.
 sort_labels <- function(labels) {
   if (!is.character(labels)) {
     return(sort(labels))
@@ -35,7 +35,7 @@ sort_labels <- function(labels) {
   labels[order(as_bytes(lower), as_bytes(bytes), decreasing = c(FALSE, TRUE), method = "radix", na.last = NA)]
 }
 
-# The columns of Bioconductor, haven and bit64, as the base vectors that they stand for.
+# Converts the column types of Bioconductor, haven and bit64 to the base vectors that they stand for.
 as_plain_vector <- function(values) {
   if (inherits(values, "Rle")) {
     rep(S4Vectors::runValue(values), S4Vectors::runLength(values))
@@ -55,6 +55,7 @@ as_plain_vector <- function(values) {
   }
 }
 
+# Whether the positions `columns` are all of 1 to `count`, in order.
 is_whole <- function(columns, count) {
   length(columns) == count && !is.unsorted(columns, strictly = TRUE)
 }
@@ -68,6 +69,7 @@ has_twin_in_any_case <- function(names) {
   lower %in% lower[duplicated(lower)]
 }
 
+# A samples × labels matrix of the numbers of cells, from two factors.
 class_counts <- function(labels, samples) {
   cell <- as.integer(samples) + nlevels(samples) * (as.integer(labels) - 1L)
   matrix(tabulate(cell, nlevels(samples) * nlevels(labels)), nlevels(samples))

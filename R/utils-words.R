@@ -4,7 +4,7 @@ sized_groups <- function(sizes) {
   in_words(sprintf("%s (n = %d)", in_quotes(names(sizes)), sizes))
 }
 
-# A result that does not record its `version` is taken to be from this one.
+# Names the software for a methods section. A result that records no `version` is taken to be from the current one.
 software <- function(version) {
   paste("the R package cellshift", version %||% own_version())
 }
@@ -21,7 +21,7 @@ span <- function(numbers) {
   paste(with_commas(unique(range(numbers))), collapse = " to ")
 }
 
-# "1 cell" or "2 cells" for each count, or `as_span` "1 to 2 cells" for all.
+# Gives "1 cell" or "2 cells" for each count. With `as_span`, gives one range for them all, such as "1 to 2 cells".
 count_of <- function(counts, noun, as_span = FALSE) {
   is_plural <- if (as_span) max(counts) != 1 else counts != 1
   sprintf("%s %s%s", if (as_span) span(counts) else with_commas(counts), noun, ifelse(is_plural, "s", ""))
