@@ -11,7 +11,7 @@ pub enum Flaw {
     NoDevice,
     Unreadable(String),
     NoWeights,
-    /// It takes this many inputs instead.
+    /// The module takes this many inputs, which is not the number of markers.
     Inputs(usize),
     /// For `cells` cells its outputs have this shape.
     Outputs {
@@ -34,7 +34,7 @@ impl From<TchError> for Flaw {
 
 const CELLS: usize = 7;
 
-/// The number of weights that training may change.
+/// Checks the module, and returns the number of weights that training may change.
 pub fn inspect(script: &Script, wants_logits: bool) -> Result<usize, Flaw> {
     if !is_available(script.device) {
         return Err(Flaw::NoDevice);
@@ -48,7 +48,7 @@ pub fn inspect(script: &Script, wants_logits: bool) -> Result<usize, Flaw> {
 }
 
 fn check_outputs(script: &Script, module: &CModule, wants_logits: bool) -> Result<(), Flaw> {
-    // Spread over 0 to 1 by the golden ratio, and the same whatever the number of cells.
+    // The made-up values are spread over 0 to 1 by the golden ratio. A cell gets the same ones in a batch of any size.
     let run = |cells: usize, width: usize| {
         let values: Vec<f32> =
             (1..=cells * width).map(|at| (at as f64 * 0.618_033_988_7).fract() as f32).collect();

@@ -13,9 +13,9 @@ pub struct ScriptLearner<'a> {
     weights: Vec<Tensor>,
     adam: COptimizer,
     loss: Loss,
-    /// Of the next step's random numbers.
+    /// The seed of the random numbers, such as dropout's. It is advanced at every step.
     seed: i64,
-    /// tch reaches a module's buffers only by saving it, and saves only to a file.
+    /// A temporary file. tch can copy a module with its buffers only by saving it, and can save only to a file.
     scratch: PathBuf,
 }
 
@@ -51,7 +51,7 @@ impl<'a> ScriptLearner<'a> {
         let (loss, deltas) = self.loss.of_outputs(batch, &to_tiles(&outputs)?);
         let deltas = to_rows(&deltas, batch.cells, self.script.outputs, self.script.device)?;
         self.adam.zero_grad()?;
-        // The gradient of this sum at the outputs is `deltas`, which is the loss's.
+        // The gradient of this sum with respect to the outputs is `deltas`, so it backpropagates just as the loss does.
         outputs.f_mul(&deltas)?.f_sum(Kind::Float)?.f_backward()?;
         self.adam.step()?;
         Ok(loss)
@@ -60,7 +60,7 @@ impl<'a> ScriptLearner<'a> {
 
 impl Learner for ScriptLearner<'_> {
     type Kept = Vec<u8>;
-    /// Batch normalisation has no variance to divide by in one cell.
+    /// Batch normalisation divides by the variance of a batch, which one cell does not have.
     const FEWEST_CELLS: usize = 2;
 
     fn learn(&mut self, batch: &Batch, _: &mut Random) -> Result<f32> {

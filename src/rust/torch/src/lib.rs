@@ -1,7 +1,7 @@
-//! A TorchScript module in the place of the dense network.
+//! Trains and applies a TorchScript module in place of the built-in dense network.
 //!
-//! libtorch runs the module and its optimiser. Batches, losses, the training loop and all that
-//! follows a prediction are `cellshift-core`'s.
+//! libtorch runs the module and its optimiser. The batches, the losses, the training loop and everything that
+//! is done with a prediction come from `cellshift-core`.
 
 mod inspect;
 mod learner;

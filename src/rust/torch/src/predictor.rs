@@ -8,7 +8,7 @@ use tch::{CModule, Device};
 use crate::runtime::{failure, is_available, prepare_thread};
 use crate::script::{Script, to_tiles};
 
-/// Cells in each call: enough to hide its cost, and few enough to notice Ctrl-C soon.
+/// The cells in each call of the module: enough to outweigh the cost of a call, and few enough to notice Ctrl-C soon.
 const TOGETHER: usize = 16 * TILE;
 
 pub struct ScriptPredictor {
@@ -39,7 +39,7 @@ impl Predictor for ScriptPredictor {
         }
         self.idle.lock().expect("no holder panics").push(module);
 
-        // Such a cell would otherwise be given the first class.
+        // A cell whose outputs are not finite would silently be given the first class, so that is an error.
         let is_finite = |tiles: &[Tile], width: usize, cell: usize| {
             tiles[cell / TILE * width..][..width].iter().all(|tile| tile.0[cell % TILE].is_finite())
         };

@@ -6,20 +6,21 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use cellshift_core::Error;
 use tch::{Cuda, Device, TchError};
 
-/// Held while the one random generator is in use, or while anything global changes.
+/// A lock to hold while using libtorch's one random generator, or while changing any of its global state.
 pub fn exclusive() -> MutexGuard<'static, ()> {
     static LOCK: Mutex<()> = Mutex::new(());
     LOCK.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Must come before a thread's other calls. The settings are per thread, and last as long as it.
+/// Must be called on each thread before it uses libtorch. The settings belong to the thread, and last as long as it.
 pub fn prepare_thread() {
     thread_local!(static IS_PREPARED: Cell<bool> = const { Cell::new(false) });
     if !IS_PREPARED.replace(true) {
         let _alone = exclusive();
         // libtorch's own threads would make sums depend on their number, and can hang after a fork.
         tch::set_num_threads(1);
-        // Otherwise a graph is rewritten after its first runs, and the last digits depend on which came first.
+        // libtorch would otherwise rewrite a graph after its first runs, so the last digits
+        // would depend on their order.
         tch::jit::set_graph_executor_optimize(false);
     }
 }
@@ -41,7 +42,7 @@ pub fn is_available(device: Device) -> bool {
     }
 }
 
-/// The cause alone. libtorch puts the script's traceback before it, and its own after it.
+/// Extracts the cause of an error. libtorch puts the script's traceback before it, and its own traceback after it.
 pub fn cause(error: &TchError) -> String {
     let text = match error {
         TchError::Torch(text) | TchError::Shape(text) => text.clone(),

@@ -14,7 +14,7 @@ pub struct Script {
 }
 
 impl Script {
-    /// In evaluation mode.
+    /// Loads a module from the bytes of its archive, and puts it in evaluation mode.
     pub(crate) fn load(&self, mut archive: &[u8]) -> Result<CModule, TchError> {
         prepare_thread();
         let _alone = exclusive();
@@ -37,7 +37,7 @@ impl Script {
     }
 }
 
-/// Cells × `width`. Lanes past the last cell stay out, or they would enter a batch's statistics.
+/// Turns tiles into a cells × `width` tensor. Unused lanes are left out, or they would enter a batch's statistics.
 pub fn to_rows(tiles: &[Tile], cells: usize, width: usize, device: Device) -> Result<Tensor, TchError> {
     let mut values = Vec::with_capacity(cells * width);
     for cell in 0..cells {
@@ -46,7 +46,7 @@ pub fn to_rows(tiles: &[Tile], cells: usize, width: usize, device: Device) -> Re
     Tensor::f_from_slice(&values)?.f_view([cells as i64, width as i64])?.f_to_device(device)
 }
 
-/// The reverse, with zeros past the last cell.
+/// Turns a tensor with a row for each cell into tiles, with zeros in the unused lanes.
 pub fn to_tiles(rows: &Tensor) -> Result<Vec<Tile>, TchError> {
     let (cells, width) = rows.size2().map(|(cells, width)| (cells as usize, width as usize))?;
     let mut values = vec![0f32; cells * width];
@@ -60,7 +60,7 @@ pub fn to_tiles(rows: &Tensor) -> Result<Vec<Tile>, TchError> {
     Ok(tiles)
 }
 
-/// Those that training may change.
+/// The module's weights that training may change.
 pub fn weights(module: &CModule) -> Result<Vec<Tensor>, TchError> {
     let mut weights: Vec<Tensor> = Vec::new();
     for (_, tensor) in module.named_parameters()? {

@@ -27,12 +27,13 @@ impl Contingency {
         Self { cells: a.of.len(), margins: [a.sizes(), b.sizes()], joint }
     }
 
-    /// Both indices are then one, even where their formulas give zero over zero.
+    /// Whether the two labellings have the same groups. Both indices are then one, even where
+    /// their formulas give zero over zero.
     fn is_perfect(&self) -> bool {
         self.margins.iter().all(|sizes| sizes.len() == self.joint.len())
     }
 
-    /// Hubert and Arabie's.
+    /// The adjusted Rand index of Hubert and Arabie.
     pub fn adjusted_rand_index(&self) -> f64 {
         if self.is_perfect() {
             return 1.0;
@@ -44,12 +45,12 @@ impl Contingency {
         (2 * (both * all - a * b)) as f64 / ((a + b) * all - 2 * a * b) as f64
     }
 
-    /// Vinh, Epps and Bailey's, over the arithmetic mean of the entropies.
+    /// The adjusted mutual information of Vinh, Epps and Bailey, normalised by the arithmetic mean of the entropies.
     pub fn adjusted_mutual_information(&self, monitor: &Monitor) -> Result<f64> {
         if self.is_perfect() {
             return Ok(1.0);
         }
-        // Every shuffle of the cells then agrees equally.
+        // With one group, or a group for each cell, every shuffle of the cells agrees equally well.
         if self.margins.iter().any(|sizes| sizes.len() == 1 || sizes.len() == self.cells) {
             return Ok(0.0);
         }
@@ -65,7 +66,8 @@ impl Contingency {
         Ok((a + b - joint - chance) / ((a + b) / 2.0 - chance))
     }
 
-    /// Groups of equal size add equal terms, so many small clusters cost no more than a few.
+    /// The mutual information that is expected by chance. Groups of equal size add equal terms, so each pair
+    /// of sizes is computed only once.
     fn expected_information(&self, monitor: &Monitor) -> Result<f64> {
         let [rows, columns] = self.margins.clone().map(counted);
         let of_row = |&(a, times): &(usize, usize)| {
@@ -75,13 +77,13 @@ impl Contingency {
         Ok(rows.par_iter().map(of_row).collect::<Result<Vec<_>>>()?.iter().sum())
     }
 
-    /// For groups of `a` and `b` cells, whose overlap is hypergeometric.
+    /// The expected information from one group of `a` cells and one of `b`, whose overlap is hypergeometric.
     fn expected_term(&self, a: usize, b: usize) -> f64 {
         let cells = self.cells;
         let ln_choose = |n: usize, r: usize| {
             ln_factorial(n as u64) - ln_factorial(r as u64) - ln_factorial((n - r) as u64)
         };
-        // By Bernstein's inequality, the overlap strays further with a probability under 1e-20.
+        // By Bernstein's inequality, the chance that the overlap is further than `reach` from its mean is under 1e-20.
         let mean = a as f64 * b as f64 / cells as f64;
         let reach = 32.0 + 10.0 * mean.sqrt();
         let least = (a + b).saturating_sub(cells).max((mean - reach) as usize).max(1);

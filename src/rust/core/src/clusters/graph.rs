@@ -1,4 +1,4 @@
-//! An undirected weighted graph, and the one of shared neighbours that cells are clustered on.
+//! An undirected weighted graph, and the building of the graph of shared neighbours that cells are clustered on.
 
 use rayon::prelude::*;
 
@@ -6,19 +6,19 @@ use super::Labels;
 use crate::neighbours::{Nearest, Points, starts};
 use crate::{Monitor, Result};
 
-/// The other end, and the weight.
+/// The node at an edge's other end, and the edge's weight.
 pub type Edge = (u32, f32);
 
 pub struct Graph {
     /// Each edge is listed at both of its ends.
     starts: Vec<usize>,
     edges: Vec<Edge>,
-    /// A node's weights, with that of its loop, which is listed nowhere else.
+    /// The sum of each node's weights. It includes the node's edge to itself, which is not listed in `edges`.
     pub degrees: Vec<f64>,
     pub total: f64,
 }
 
-/// Sums of weights by group, which cost only as much to clear as there are groups met.
+/// Sums of weights by group. Clearing them takes time only for the groups that were added to.
 pub struct Tally {
     sums: Vec<f64>,
     met: Vec<u32>,
@@ -34,7 +34,7 @@ impl Tally {
     #[inline(always)]
     pub fn add(&mut self, group: u32, weight: f32) {
         let sum = &mut self.sums[group as usize];
-        // Always written and seldom kept, since a branch here could not be predicted.
+        // The group is always written, but is counted only if it is new. A branch here would be unpredictable.
         self.met[self.count] = group;
         self.count += usize::from(*sum == 0.0);
         *sum += f64::from(weight);
@@ -53,14 +53,15 @@ impl Tally {
     }
 }
 
-/// Nodes in each parallel task: many, since a task has scratch space as long as the graph.
+/// The number of nodes in each parallel task. It is large, because each task needs scratch space for every node.
 pub fn task_length(nodes: usize) -> usize {
     nodes.div_ceil(64).max(256)
 }
 
 impl Graph {
-    /// Joins each point to its neighbours, by the Jaccard index of their neighbourhoods. Each
-    /// includes its own point, so no weight is zero. A neighbour one way only counts half.
+    /// Links each point to its neighbours, weighted by the Jaccard index of their neighbourhoods. A
+    /// neighbourhood includes its own point, so no weight is zero. The weight is halved if only one of the
+    /// two points has the other as a neighbour.
     pub fn jaccard(points: &Points, nearest: &Nearest, monitor: &Monitor) -> Result<Self> {
         let (count, k) = (points.count(), nearest.k);
         let overlaps = overlaps(count, nearest, monitor)?;
@@ -84,8 +85,8 @@ impl Graph {
             }
         }
 
-        // Identical cells pair off with their neighbours', and those left over link to each other.
-        // So repeating every cell changes nothing, while a large heap can stand as a cluster.
+        // The cells of a point are linked in pairs with those of a neighbouring point, and any left over are linked to
+        // each other. So repeating every cell changes nothing, but many identical cells can form a cluster.
         let (mut degrees, has_duplicates) = (Vec::with_capacity(count), points.cells() > count);
         let cells = |point: usize| points.cells_at(point).len();
         for point in 0..count {
@@ -148,7 +149,7 @@ impl Graph {
         Ok(Self { starts, edges, degrees: self.group_degrees(labels), total: self.total })
     }
 
-    /// With each node as a community.
+    /// The modularity when each node is a community of its own.
     pub fn modularity(&self, resolution: f64) -> f64 {
         let term =
             |node: usize| self.loop_weight(node) - resolution * self.degrees[node].powi(2) / self.total;
@@ -156,7 +157,7 @@ impl Graph {
     }
 }
 
-/// Twice the number of points that two neighbourhoods share, plus one if each holds the other's own.
+/// Twice the number of points that two neighbourhoods share, plus one if the two points are each other's neighbours.
 #[derive(Clone, Copy)]
 struct Overlap(u16);
 

@@ -75,7 +75,7 @@ impl Labels {
         self
     }
 
-    /// From the labels of points, those of their cells.
+    /// Turns the labels of points into the labels of their cells.
     pub fn of_cells(&self, points: &Points) -> Vec<u32> {
         let mut labels = vec![0; points.cells()];
         for (point, &label) in self.of.iter().enumerate() {
@@ -84,7 +84,7 @@ impl Labels {
         labels
     }
 
-    /// Groups of points × dimensions, over all their cells.
+    /// A groups × dimensions matrix of medians. The labels are those of points, and every cell of a point counts.
     pub fn medians(&self, points: &Points, monitor: &Monitor) -> Result<Mat<f64>> {
         let members = self.members();
         let of_group = |group: usize| {
@@ -103,7 +103,7 @@ impl Labels {
     }
 }
 
-/// By the standard library's selection, which stays linear on the runs of zeros that counts have.
+/// Uses the standard library's selection, which takes linear time even on the long runs of zeros that counts have.
 fn median(mut values: Vec<f64>) -> f64 {
     let count = values.len();
     let (lower, &mut upper, _) = values.select_nth_unstable_by(count / 2, f64::total_cmp);

@@ -1,7 +1,7 @@
 //! Leiden communities (Traag, Waltman and van Eck, 2019), by modularity with a resolution.
 //!
-//! Nodes move one at a time, so that each move is sure to gain. Finding the nodes that would move,
-//! refining and merging run in parallel.
+//! Nodes are moved one at a time, so that each move is sure to raise the modularity. Three steps run in
+//! parallel: finding the nodes that would move, refining the communities, and merging the graph.
 
 use std::collections::VecDeque;
 
@@ -30,7 +30,7 @@ pub fn leiden(graph: &Graph, resolution: f64, seed: u64, monitor: &Monitor) -> R
 }
 
 struct Search<'a> {
-    /// What joining costs, per unit of the product of the two degrees.
+    /// The cost of joining two groups is this times the product of their degrees.
     penalty: f64,
     rng: Xoshiro256PlusPlus,
     monitor: &'a Monitor,
@@ -43,7 +43,7 @@ impl Search<'_> {
             let graph = merged.as_ref().unwrap_or(finest);
             labels = self.move_nodes(graph, labels)?;
             let parts = self.refine(graph, &labels)?;
-            // Nothing more joins, so each node is a community, and is connected.
+            // Refinement joined no nodes, so each node of this graph is a finished community, and is connected.
             if parts.count == graph.nodes() {
                 return Ok((Labels::new(node_of), graph.modularity(resolution)));
             }
@@ -55,8 +55,8 @@ impl Search<'_> {
         }
     }
 
-    /// Empties `tally`, which has a node's links to each group. Gives the group that it gains most
-    /// in, and that gain over being alone. `totals` are the groups' degrees.
+    /// Returns the group that a node gains most by joining, and that gain compared with being alone. `tally`
+    /// has the weight of the node's links to each group, and is emptied. `totals` has the groups' degrees.
     #[inline(always)]
     fn best_group(&self, tally: &mut Tally, own: u32, degree: f64, totals: &[f64]) -> (u32, f64) {
         // A move must gain more than the rounding of the weights, or nodes could circle for ever.
@@ -72,7 +72,7 @@ impl Search<'_> {
         best
     }
 
-    /// Moves nodes between communities while that gains.
+    /// Moves nodes between communities for as long as that raises the modularity.
     fn move_nodes(&mut self, graph: &Graph, labels: Labels) -> Result<Labels> {
         let count = graph.nodes();
         let (mut totals, mut sizes) = (graph.group_degrees(&labels), labels.sizes());
@@ -83,7 +83,7 @@ impl Search<'_> {
         let mut is_queued = vec![false; count];
         queue.iter().for_each(|&node| is_queued[node as usize] = true);
 
-        // From nothing, large communities grow sooner on the merged graph than by more visits here.
+        // When every node starts alone, the visits are limited, because communities grow faster on the merged graph.
         let most_visits = if labels.count == count { 2 * count } else { usize::MAX };
         let mut empty: Vec<u32> = (labels.count as u32..count as u32).collect();
         let (mut of, mut queue, mut tally) = (labels.of, VecDeque::from(queue), Tally::new(count));
@@ -118,7 +118,7 @@ impl Search<'_> {
         Ok(Labels::new(of))
     }
 
-    /// Nodes with near numbers are near in space, so shuffling by blocks keeps their data in cache.
+    /// Shuffles the nodes in blocks. Nodes with nearby numbers are near in space, so this keeps their data in cache.
     fn shuffle(&mut self, nodes: &mut Vec<u32>) {
         let mut blocks: Vec<_> = nodes.chunks_mut(1024).collect();
         blocks.shuffle(&mut self.rng);
@@ -150,7 +150,7 @@ impl Search<'_> {
         Ok((0..count).into_par_iter().step_by(length).map(task).collect::<Result<Vec<_>>>()?.concat())
     }
 
-    /// Cuts each community into connected parts: each node still alone joins the part that suits it.
+    /// Cuts each community into connected parts. Each node that is still alone joins the part that it gains most in.
     fn refine(&mut self, graph: &Graph, labels: &Labels) -> Result<Labels> {
         let (members, seed) = (labels.members(), self.rng.random::<u64>());
         let mut places = vec![(0, 0); graph.nodes()];

@@ -8,9 +8,10 @@ use crate::{Monitor, Result};
 
 const LANES: usize = 32;
 
-/// The mean over the cells, for each labelling of them. `rows` holds cell after cell.
+/// The mean silhouette of the cells, for each of `labellings`. `rows` holds the values of one cell after another.
 ///
-/// A cell alone in its cluster counts zero. With one cluster, or one for each cell, it is NaN.
+/// A cell that is alone in its cluster has a silhouette of zero. The mean is NaN if there is only one
+/// cluster, or one for each cell.
 pub fn silhouette(
     dimensions: usize,
     rows: &[f64],

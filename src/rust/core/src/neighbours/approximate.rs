@@ -1,8 +1,11 @@
-//! Approximate neighbours. A point looks into a region only if the squared distance to its centre
-//! exceeds that to the point's own by no more than `slack` times the squared radius of the search.
+//! An approximate search for nearest neighbours.
 //!
-//! The slack is the least that finds a set share of the exact neighbours of some trial points, so
-//! the recall holds whatever the shape of the data, and only the time varies.
+//! The points are divided into regions around k-means centres. A point searches another region only if its
+//! squared distance to that region's centre exceeds its squared distance to its own centre by no more than
+//! `slack` times the squared radius of its search.
+//!
+//! The slack is the smallest that finds a set share of the exact neighbours of some trial points. So the shape of the
+//! data changes the time that the search takes, and hardly the share of neighbours that it finds.
 
 use rayon::prelude::*;
 
@@ -17,7 +20,7 @@ use crate::{Monitor, Result};
 const RECALL: f64 = 0.97;
 const TRIALS: usize = 1024;
 
-/// `k` neighbours for each point, and the share of the exact ones that the trial points got.
+/// Returns `k` neighbours for each point, and the share of the trial points' exact neighbours that were found.
 pub fn search_approximately(points: &mut Points, k: usize, monitor: &Monitor) -> Result<(Vec<u32>, f64)> {
     const LEAVES_PER_TASK: usize = 12;
     let regions = Regions::new(points, monitor)?;
@@ -73,7 +76,8 @@ fn write_nearest(
 }
 
 with_simd! {
-    /// `queries` are leaves of `region`. They go together, so that each other leaf is fetched once.
+    /// Fills the lists of candidate neighbours for `queries`, which are leaves of `region`. They are searched
+    /// together, so that each other leaf is fetched only once.
     fn shortlist<'a>(
         simd,
         regions: &'a Regions,
@@ -124,7 +128,7 @@ with_simd! {
 struct Trial {
     point: usize,
     neighbours: Vec<u32>,
-    /// In the regions' coordinates.
+    /// The point's coordinates, rotated and scaled as those of the regions are.
     row: Vec<f32>,
     scaled_squared_radius: f32,
 }
@@ -138,7 +142,7 @@ impl Trial {
     }
 }
 
-/// Evenly spaced points, each compared with all the others.
+/// Chooses evenly spaced trial points, and finds their exact neighbours by comparing each with all the points.
 fn exact_trials(points: &Points, regions: &Regions, k: usize, monitor: &Monitor) -> Result<Vec<Trial>> {
     let begin = |point: usize| {
         let leaf = regions.leaf_of(point);
@@ -165,7 +169,7 @@ fn exact_trials(points: &Points, regions: &Regions, k: usize, monitor: &Monitor)
 }
 
 fn least_slack(regions: &Regions, trials: &[Trial]) -> f32 {
-    // Any slack at all lets a point search on until it has its neighbours.
+    // The slack must be above zero, so that a point keeps searching until it has `k` neighbours.
     const FLOOR: f32 = 0.05;
     let mut needed = Vec::new();
     for trial in trials {

@@ -10,7 +10,7 @@ use crate::{Monitor, Result};
 
 pub struct Centres {
     pub(super) dimensions: usize,
-    /// For each, `-2 c` and then one, as in `Queries`.
+    /// For each centre `c`, the coordinates of `-2 c` and then a one, as in `Queries`.
     rows: Vec<f32>,
     norms: Vec<f32>,
 }
@@ -26,9 +26,9 @@ impl Centres {
         }
     }
 
-    /// Runs k-means on a random sample of `points`, which lie one after another and are finite.
-    /// There are fewer than `count` centres if some would have no point. Distances are in single
-    /// precision, so the points should not lie far from the origin for their spread.
+    /// Runs k-means on a random sample of `points`, which holds the finite coordinates of one point after
+    /// another. There are fewer than `count` centres if some would have no points. Distances are in single
+    /// precision, so the points should not lie far from the origin compared with their spread.
     pub fn fit(
         points: &[f32],
         dimensions: usize,
@@ -117,8 +117,8 @@ impl Centres {
         self.doubled(centre).iter().zip(row).map(|(doubled, x)| (x + doubled / 2.0).powi(2)).sum()
     }
 
-    /// The squared distances of a leaf's points from one to four centres. If the leaf lacks its last
-    /// tile, which holds the points' squared lengths, they are short by those lengths.
+    /// The squared distances of a leaf's points from up to four centres. A leaf's last tile holds its points'
+    /// squared lengths. If that tile is left off, each distance is too small by its point's squared length.
     #[inline(always)]
     pub fn distances<S: Simd>(&self, simd: S, centres: &[u32], leaf: &[Tile], out: &mut [Tile; 4]) {
         let at: [usize; 4] = std::array::from_fn(|i| centres[i.min(centres.len() - 1)] as usize);
@@ -126,7 +126,7 @@ impl Centres {
         weighted_sums(simd, rows, at.map(|centre| self.norms[centre]), leaf, out);
     }
 
-    /// `members` in order of their nearest centre, and how many each centre has that has any.
+    /// Sorts `members` by their nearest centre. Also returns the number of members of each centre that has any.
     pub(super) fn divide<'a>(
         &self,
         members: &[u32],

@@ -1,4 +1,4 @@
-//! For each cell, the posterior of its sample given its neighbours' samples.
+//! For each cell, the posterior probability of each sample, given the samples that its neighbours come from.
 
 use faer::Mat;
 use rayon::prelude::*;
@@ -11,11 +11,11 @@ use crate::{Error, Monitor, Result};
 
 pub struct Samples {
     pub of_cell: Vec<u32>,
-    /// By sample: its prior over its number of cells.
+    /// For each sample, its prior divided by its number of cells.
     pub weights: Vec<f64>,
 }
 
-/// Some cells' posteriors, each a run of the samples that it gives any probability.
+/// The posteriors of some cells, stored sparsely. Each cell has a run of the samples whose probability is not zero.
 #[derive(Default)]
 struct Rows {
     /// Each cell, and where its run ends.
@@ -38,7 +38,7 @@ impl Tally {
     fn count(&mut self, neighbours: impl Iterator<Item = (u32, f64)>) {
         self.seen.drain(..).for_each(|sample| self.counts[sample as usize] = 0.0);
         for (sample, weight) in neighbours {
-            // Pushed and taken back, since a branch here could not be predicted.
+            // The sample is always pushed, and is removed again if it was seen before. A branch would be unpredictable.
             let length = self.seen.len() + usize::from(self.counts[sample as usize] == 0.0);
             self.seen.push(sample);
             self.seen.truncate(length);
@@ -46,7 +46,8 @@ impl Tally {
         }
     }
 
-    /// Adds the cell's row, leaving out the weight with which it was counted itself.
+    /// Adds the cell's posteriors to `rows`. The cell was counted as its own neighbour with `own_weight`,
+    /// which is taken out again.
     fn write(&self, samples: &Samples, cell: u32, own_weight: f64, rows: &mut Rows) {
         let (own, start) = (samples.of_cell[cell as usize], rows.values.len());
         for &sample in &self.seen {
@@ -63,11 +64,11 @@ impl Tally {
     }
 }
 
-/// Cells × samples. A cell with no neighbours has an empty row.
+/// A sparse cells × samples matrix of posteriors. A cell with no neighbours has an empty row.
 pub struct Posteriors<'a> {
     samples: &'a Samples,
     parts: Vec<Rows>,
-    /// By cell: its part, and its place there.
+    /// For each cell, which of `parts` holds its row, and the position of the row there.
     places: Vec<(u32, u32)>,
 }
 
@@ -89,7 +90,8 @@ impl<'a> Posteriors<'a> {
         Self::new(samples, states.into_iter().map(|(_, rows)| rows).collect())
     }
 
-    /// Cell `i`'s neighbours are `neighbours[starts[i]..starts[i + 1]]`, less itself.
+    /// Uses a given graph, in which cell `i` has the neighbours `neighbours[starts[i]..starts[i + 1]]`. A
+    /// cell is never counted as its own neighbour.
     pub fn from_graph(starts: &[i32], neighbours: &[i32], samples: &'a Samples) -> Result<Self> {
         let (mut tally, mut rows) = (Tally::new(samples), Rows::default());
         for (cell, ends) in starts.windows(2).enumerate() {
@@ -131,7 +133,8 @@ impl<'a> Posteriors<'a> {
         (0..self.places.len()).filter(|&cell| self.row(cell).len() == 0).count()
     }
 
-    /// Fills `entries()` cells and values by compressed column, and returns where columns start.
+    /// Writes the matrix in compressed sparse column form, and returns where each column starts. `cells` and
+    /// `values` must each have room for `entries()` items.
     pub fn write_columns(&self, cells: &mut [i32], values: &mut [f64]) -> Vec<i32> {
         let mut starts = vec![0; self.samples.weights.len() + 1];
         self.parts.iter().flat_map(|rows| &rows.samples).for_each(|&sample| starts[sample as usize + 1] += 1);

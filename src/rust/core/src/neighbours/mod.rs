@@ -16,7 +16,7 @@ pub use nearest::Nearest;
 pub use points::Points;
 pub use search::Reach;
 
-/// Where each of some runs starts when they are laid end to end, and then where the last one ends.
+/// Lays runs of the given lengths end to end. Returns where each one starts, and then where the last one ends.
 pub(crate) fn starts(lengths: impl IntoIterator<Item = usize>) -> Vec<usize> {
     let ends = lengths.into_iter().scan(0, |end, length| {
         *end += length;

@@ -8,13 +8,13 @@ use crate::{Monitor, Result};
 pub struct Nearest {
     pub k: usize,
     table: Vec<u32>,
-    /// Of an approximate search, as measured on some of the points.
+    /// After an approximate search, the share of the exact neighbours that it found for its trial points.
     pub recall: Option<f64>,
 }
 
 impl Nearest {
-    /// `k` is less than the number of points, which are renumbered. A tie for the last place goes
-    /// by the points' values, so the order of the cells never matters.
+    /// Finds `k` neighbours for each point, and renumbers the points. `k` must be less than their number. A
+    /// tie for the last place is broken by the points' values, so the order of the cells does not matter.
     pub fn new(points: &mut Points, k: usize, exact: bool, monitor: &Monitor) -> Result<Self> {
         if !exact {
             let (table, recall) = search_approximately(points, k, monitor)?;

@@ -1,11 +1,11 @@
 use rayon::prelude::*;
 
-/// Cells as points in space. Cells with identical values are one point, so a heap of duplicates
-/// costs no more to search than a single cell.
+/// Cells as points in space. Cells with identical values are one point, so many duplicates cost no more to
+/// search than a single cell.
 pub struct Points {
     pub dimensions: usize,
     rows: Vec<f64>,
-    /// The cells, with those of one point together, and where each point's begin.
+    /// The cells, sorted so that those of one point are together. `starts` says where each point's cells begin.
     cells: Vec<u32>,
     starts: Vec<u32>,
 }
@@ -31,8 +31,8 @@ impl Points {
         Self { dimensions, cells: keyed.into_iter().map(|(_, cell)| cell).collect(), rows, starts }
     }
 
-    /// Scales each cell to unit length first, so that Euclidean order is cosine order.
-    /// Fails with the first cell of length zero.
+    /// Scales each cell to length one first, so that Euclidean distance ranks neighbours as cosine distance
+    /// does. If a cell has length zero, the error is the position of the first such cell.
     pub fn on_sphere(dimensions: usize, mut rows: Vec<f64>) -> Result<Self, usize> {
         for (cell, row) in rows.chunks_exact_mut(dimensions).enumerate() {
             let length = row.iter().map(|value| value * value).sum::<f64>().sqrt();

@@ -6,7 +6,8 @@ use super::Reach;
 use super::tree::{BOX_AXES, Bounds, positive};
 use crate::numeric::tile::{TILE, Tile, weighted_sums};
 
-/// A squared distance above a point's number, so that integer order is the order of distance.
+/// A possible neighbour. The high 32 bits are its squared distance and the low 32 are its point's number, so
+/// sorting the integers sorts by distance.
 pub type Candidate = u64;
 
 #[inline(always)]
@@ -19,21 +20,22 @@ fn squared_of(candidate: Candidate) -> f32 {
     f32::from_bits((candidate >> 32) as u32)
 }
 
-/// The searches of one leaf's points, side by side.
+/// The searches for the neighbours of one leaf's points, which run side by side in the lanes of a tile.
 pub struct Queries<'a> {
     pub tiles: &'a [Tile],
-    /// For each, `-2 x` and then one: its product with a leaf is `|y|² - 2 x·y`.
+    /// For each point `x`, the coordinates of `-2 x` and then a one. Its product with a point
+    /// `y` of a leaf is `|y|² - 2 x·y`.
     rows: Vec<f32>,
-    /// The squared distance beyond which nothing matters. Negative past the last point.
+    /// For each point, the squared distance beyond which no neighbour can lie. It is negative in unused lanes.
     pub limits: Tile,
     lists: &'a mut [Vec<Candidate>],
-    /// How many to keep, with the point itself, and the length at which each list is next cut.
+    /// How many candidates to keep, counting the point itself. `cut_at` is the length at which each list is next cut.
     kept: usize,
     cut_at: [usize; TILE],
 }
 
 impl<'a> Queries<'a> {
-    /// For the first `lists.len()` points of the leaf, whose distances were multiplied by `scale`.
+    /// Starts searches for the first `lists.len()` points of a leaf. Their coordinates were multiplied by `scale`.
     pub fn new(tiles: &'a [Tile], reach: Reach, scale: f64, lists: &'a mut [Vec<Candidate>]) -> Self {
         let (count, axes) = (lists.len(), &tiles[..tiles.len() - 1]);
         let row = |lane: usize| axes.iter().map(move |tile| -2.0 * tile.0[lane]).chain([1.0]);
@@ -66,7 +68,7 @@ impl<'a> Queries<'a> {
         squared + (self.tiles.len() + 8) as f32 * f32::EPSILON * norms * norms + f32::MIN_POSITIVE
     }
 
-    /// Keeps the nearest, and any that rounding could have put behind them.
+    /// Cuts a list down to the nearest candidates, and any others that may be as near once rounding is allowed for.
     fn cut(&mut self, lane: usize) {
         if self.lists[lane].len() >= self.kept {
             let last = *self.lists[lane].select_nth_unstable(self.kept - 1).1;

@@ -10,7 +10,7 @@ use crate::{Monitor, Result};
 
 pub struct Regions {
     pub centres: Centres,
-    /// What distances were multiplied by.
+    /// The factor that the points' coordinates were multiplied by.
     pub scale: f64,
     /// The leaves of all regions, in order. The last of each region may be partly empty.
     tiles: Vec<Tile>,
@@ -28,8 +28,8 @@ impl Regions {
         let row = |point: u32| &rotated[point as usize * dimensions..][..dimensions];
         let all: Vec<u32> = (0..count as u32).collect();
 
-        // Points start in the order of a hash, so the first ones are a fair sample. Centres start
-        // along a k-d tree, which needs no seed and gives near regions near numbers.
+        // The points start in the order of a hash, so the first ones are a fair sample. The first centres are
+        // taken along a k-d tree. That needs no seed, and gives nearby regions nearby numbers.
         let mut training = all[..count.min(2 * count.isqrt() * TRAINING_POINTS_PER_CENTRE)].to_vec();
         sort_into_leaves(&mut training, &row, monitor)?;
         let groups: Vec<_> = training.chunks(training.len().div_ceil(2 * count.isqrt())).collect();

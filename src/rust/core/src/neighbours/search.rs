@@ -1,5 +1,5 @@
-//! Exact neighbours. Single precision shortlists them, with a margin for its rounding, and double
-//! precision settles whatever that leaves in doubt.
+//! An exact search for nearest neighbours. Candidates are listed in single precision, with a margin for its
+//! rounding. Any that this leaves in doubt are then compared in double precision.
 
 use rayon::prelude::*;
 
@@ -9,6 +9,7 @@ use super::tree::Tree;
 use crate::numeric::tile::{TILE, with_simd};
 use crate::{Monitor, Result};
 
+/// Which cells count as a point's neighbours.
 #[derive(Clone, Copy)]
 pub enum Reach {
     /// This many other cells. Those tied for the last places share them equally.
@@ -18,13 +19,14 @@ pub enum Reach {
     Within(f64),
 }
 
-/// Squared distances this close, relatively, are tied.
+/// Squared distances are tied if their relative difference is no more than this.
 const TIED: f64 = 1e-12;
 
-/// Calls `visit(state, points, neighbours)` for every point, with a state for each run of points.
+/// Calls `visit(state, points, neighbours)` for every point. Each parallel run of points has its own state,
+/// and the states are returned in order. `points` is renumbered.
 ///
-/// A neighbour is a point and the weight of each of its cells. The point itself comes first, and
-/// stands for a cell's duplicates. `points` is renumbered.
+/// Each neighbour is a point, with the weight that each of its cells counts for. The first is the point
+/// itself, which stands for a cell's duplicates.
 pub fn search<S: Send>(
     points: &mut Points,
     reach: Reach,

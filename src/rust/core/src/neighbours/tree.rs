@@ -1,7 +1,7 @@
-//! A k-d tree over the points' principal axes, in single precision, with a tile of points per leaf.
+//! A k-d tree over the points' principal axes, in single precision. Each leaf holds one tile of points.
 //!
-//! Clusters lie apart along the leading axes, so boxes there rule out whole leaves even when there
-//! are too many dimensions for a k-d tree to help within a cluster.
+//! Clusters lie apart along the leading axes, so bounding boxes on those axes rule out whole leaves. That
+//! helps even when there are too many dimensions for a k-d tree to help within a cluster.
 
 use std::ops::Range;
 
@@ -73,10 +73,10 @@ impl Node {
 pub struct Tree {
     pub dimensions: usize,
     pub points: usize,
-    /// What distances were multiplied by, to bring coordinates near one.
+    /// The factor that the coordinates were multiplied by, to bring them near one.
     pub scale: f64,
     tiles: Vec<Tile>,
-    /// By node.
+    /// The bounding box of each node.
     pub bounds: Vec<Bounds>,
 }
 
@@ -117,7 +117,8 @@ impl Tree {
     }
 }
 
-/// For each leaf, a tile per axis and then one of squared norms, infinite past its last point.
+/// Lays out the points of each leaf as tiles: one for each axis, and then one of their squared lengths.
+/// Unused lanes get an infinite length, so that they are never near anything.
 pub fn pack<'a>(leaves: &[&[u32]], dimensions: usize, row: &(impl Fn(u32) -> &'a [f32] + Sync)) -> Vec<Tile> {
     let mut tiles = vec![Tile::ZERO; leaves.len() * (dimensions + 1)];
     tiles.par_chunks_mut(dimensions + 1).zip(leaves).for_each(|(leaf, members)| {
@@ -142,8 +143,8 @@ pub fn sort_into_leaves<'a>(
     monitor.check().map(|()| bounds)
 }
 
-/// The centred points on their principal axes, and the scale applied. Any rotation keeps the search
-/// exact, so the axes come from a subset.
+/// Centres and scales the points, and rotates them onto their principal axes. Returns them with the scale.
+/// The search is exact under any rotation, so the axes need only be estimated from a subset.
 pub fn rotate(points: &Points, monitor: &Monitor) -> Result<(Vec<f32>, f64)> {
     const SUBSET: usize = 4096;
     let (count, dimensions) = (points.count(), points.dimensions);

@@ -11,7 +11,7 @@ pub struct Adam {
     weight_decay: f32,
     means: Vec<f32>,
     squares: Vec<f32>,
-    /// Each decay to the power of the steps taken.
+    /// Each of the two decay rates, raised to the number of steps taken. Adam's bias corrections need them.
     remaining: (f64, f64),
 }
 

@@ -1,9 +1,9 @@
-//! Training in a fixed number of steps, at a high learning rate that rises and then falls to zero.
+//! Annealing: training for a fixed number of steps, at a learning rate that rises and then falls to zero.
 
 use super::adam::Adam;
 use super::layers::Network;
 
-/// The share of the steps in which the rate rises. A high rate at the start would kill ReLUs.
+/// The share of the steps during which the rate rises. A high rate at the start would leave ReLUs stuck at zero.
 const WARM_UP: f64 = 0.2;
 
 pub struct Annealing {
@@ -17,8 +17,8 @@ impl Annealing {
         Self { steps, taken: 0, mean_cell: mean_cell.to_vec() }
     }
 
-    /// Takes the step that Adam would take if the inputs were centred. Scaled inputs are all positive,
-    /// so a step would otherwise move every weight of a unit the same way, and overshoot.
+    /// Takes the step that Adam would take if the inputs were centred. Scaled inputs are all positive, so a
+    /// step would otherwise move all the weights of a neuron in the same direction, and overshoot.
     pub fn step(&mut self, adam: &mut Adam, network: &mut Network, gradient: &mut [f32]) {
         self.taken += 1;
         let done = self.taken as f64 / self.steps as f64;

@@ -7,17 +7,17 @@ use crate::cells::{Panel, Scaling};
 use crate::numeric::tile::{TILE, Tile};
 use crate::{Monitor, Result};
 
-/// Preprocessed cells, one after another, so that drawing one touches few cache lines.
+/// The preprocessed training cells. Each cell's values are contiguous, so fetching one touches few cache lines.
 pub struct Examples {
     pub width: usize,
     pub rows: Vec<f32>,
-    /// Both are empty for an autoencoder.
+    /// Each cell's class, and each class's weight in the loss. Both are empty for an autoencoder.
     pub labels: Vec<u32>,
     pub class_weights: Vec<f32>,
 }
 
 impl Examples {
-    /// Reads the panel's cells, and scales them by their own range, which it returns.
+    /// Reads the panel's cells, scales each marker by its range in them, and returns that scaling too.
     pub fn read(
         panel: &Panel,
         labels: Vec<u32>,
@@ -61,11 +61,12 @@ impl Examples {
     }
 }
 
+/// The cells of one training step, in blocks of `TILE`. `inputs` has a tile per marker for each block.
 #[derive(Default)]
 pub struct Batch {
     pub cells: usize,
     pub inputs: Vec<Tile>,
-    /// A tile for each block. Lanes past the last cell weigh nothing.
+    /// Each cell's weight in the loss, with a tile for each block. Lanes past the last cell have weight zero.
     pub weights: Vec<Tile>,
     pub labels: Vec<Tile>,
     pub total_weight: f32,
@@ -129,21 +130,21 @@ pub fn load_all(examples: &Examples, cells: &[u32], batch_size: usize) -> Vec<Ba
     cells.par_chunks(batch_size).map(load).collect()
 }
 
-/// The training cells as batches, epoch after epoch.
+/// Supplies the training cells in batches, for one epoch after another.
 pub struct Feed<'a> {
     examples: &'a Examples,
     order: Vec<u32>,
     batch_size: usize,
     /// `None` keeps the cells in the given order.
     rng: Option<Xoshiro256PlusPlus>,
-    /// Every batch, if they are dealt once and kept.
+    /// All the batches, if they are made once and reused in every epoch. Otherwise empty.
     kept: Vec<Batch>,
 }
 
-/// Gathering a batch from all over memory costs more than learning from it. So a set of this many
-/// batches is dealt once, and only their order changes, which converges as well...
+/// Gathering a batch from all over memory costs more than learning from it. So a set of at least this many
+/// batches is divided into batches once, and only their order changes between epochs. That converges as well.
 const KEPT_FROM: usize = 256;
-/// ...unless that copy would hold more values than this.
+/// Batches are not kept if they would hold more values than this, because they are a second copy of the cells.
 const KEPT_VALUES: usize = 1 << 26;
 
 impl<'a> Feed<'a> {
@@ -167,8 +168,8 @@ impl<'a> Feed<'a> {
             self.kept = load_all(examples, &self.order, size);
         }
 
-        // Steps depend on each other, so a second thread can only get the next batches ready.
-        // They should fit in the processor's own cache.
+        // Each step depends on the one before, so a second thread can only prepare the next batches. It
+        // prepares as many together as fit in a core's own cache.
         let together = ((1 << 17) / values).max(1);
         if !self.kept.is_empty() {
             for first in (0..self.kept.len()).step_by(together) {

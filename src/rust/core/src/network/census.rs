@@ -1,4 +1,5 @@
-//! Sums over the cells of each group, such as a sample, that compare it with a reference.
+//! A census: the sums over each group's cells that are needed to compare it with a reference.
+//! A group is usually a sample.
 
 use faer::Mat;
 
@@ -6,8 +7,8 @@ use super::density::Densities;
 use crate::neighbours::Centres;
 use crate::numeric::tile::{TILE, Tile};
 
-/// Rounds to a multiple of 2^-28. Sums of those are exact up to 2^25, and so the same however the
-/// cells are shared out among machines.
+/// Adding this and then subtracting it rounds a value to a multiple of 2^-28. Sums of such values are exact
+/// up to 2^25, so they do not depend on how the cells are shared among machines.
 const ROUNDER: f64 = (3u64 << 23) as f64;
 
 /// A row of sums for each group. A row takes no memory until it is added to.
@@ -40,7 +41,8 @@ impl GroupSums {
             .for_each(|(sum, value)| *sum += f64::from(value) + ROUNDER - ROUNDER);
     }
 
-    /// Adds a block's cells, with a tile for each sum. A cell whose group is not positive is left out.
+    /// Adds a block of cells to their groups' rows. `block` has a tile for each sum. A cell whose group is
+    /// not positive is left out.
     #[inline(always)]
     pub(super) fn add_block(&mut self, block: &[Tile], groups: &[i32; TILE]) {
         if groups[0] > 0 && *groups == [groups[0]; TILE] {
@@ -57,7 +59,7 @@ impl GroupSums {
         }
     }
 
-    /// Groups × sums.
+    /// The sums as a groups × sums matrix.
     pub fn to_matrix(&self) -> Mat<f64> {
         Mat::from_fn(self.rows.len(), self.width, |group, at| {
             self.rows[group].get(at).copied().unwrap_or(0.0)
@@ -74,7 +76,8 @@ pub struct Reference<'a> {
 }
 
 impl Reference<'_> {
-    /// Each cell's region, and its novelty there. `first` is the number of the first cell in the panel.
+    /// Returns each cell's nearest region, and its novelty in that region. `first` is the position of the
+    /// first of these cells in the panel.
     pub(super) fn place(
         &self,
         tiles: &[Tile],

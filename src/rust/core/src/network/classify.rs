@@ -11,27 +11,27 @@ use crate::numeric::tile::{TILE, Tile, with_simd};
 use crate::numeric::{fast, vectorised};
 use crate::{Monitor, Result};
 
-/// Where predictions go. A cell gets `unassigned` or `missing` if it has a missing value. It also
-/// gets them if it is none of the classes, except where its novelty is wanted.
+/// The kind of prediction that is wanted, and where to write it. A cell with a missing value gets `unassigned` or
+/// `missing`. So does a cell that belongs to none of the classes, unless its novelty is what is wanted.
 pub enum Decision<'a> {
-    /// Classes count from one. A cell whose highest probability is under `threshold` gets none.
+    /// Each cell's class, counting from one. A cell whose highest probability is under `threshold` is unassigned.
     Classes { out: &'a mut [i32], threshold: f32, unassigned: i32 },
-    /// Cells × classes.
+    /// A cells × classes matrix of probabilities.
     Probabilities { out: MatMut<'a, f64>, missing: f64 },
-    /// One column, which needs the classes' densities.
+    /// One column of novelties. This needs the classes' densities.
     Novelty { out: MatMut<'a, f64>, missing: f64 },
 }
 
 /// What the training cells of each class looked like.
 pub struct Known<'a> {
     pub densities: Densities<'a>,
-    /// A cell whose novelty in its most probable class is above this is none of the classes.
+    /// A cell belongs to none of the classes if its novelty in its most probable class is above this.
     pub limit: f32,
 }
 
 pub struct Classified {
     pub ranges: Ranges,
-    /// The number of cells that are none of the classes.
+    /// The number of cells that belong to none of the classes.
     pub unknown: usize,
 }
 
@@ -73,7 +73,8 @@ pub fn classify(
     Ok(spans.into_iter().fold(empty(), merge))
 }
 
-/// A cell that the network hesitates over lies between classes, which is where new types tend to be.
+/// Raises the novelty of cells whose best class has a low probability. Such cells lie between the classes,
+/// which is where new types tend to be.
 fn add_doubt(novelty: &mut [f32], chances: &[f32]) {
     vectorised(
         #[inline(always)]
@@ -86,7 +87,8 @@ fn add_doubt(novelty: &mut [f32], chances: &[f32]) {
 }
 
 with_simd! {
-    /// Leaves them in the workspace. Returns the gaps, and each cell's best class and probability.
+    /// Leaves a block's class probabilities in the workspace. Returns its gaps, as `Ranges::observe` does,
+    /// and each cell's best class with that class's probability.
     fn probabilities<'a>(
         simd, outputs: &'a Outputs<'a>, cells: (usize, &'a [Tile], usize), work: &'a mut Workspace,
         ranges: &'a mut Ranges,
@@ -98,7 +100,7 @@ with_simd! {
         let [mut best, mut highest] = [Tile::ZERO; 2];
         for (class, tile) in work.output().iter().enumerate() {
             for lane in 0..TILE {
-                // Classes come in rising order, so the larger number is the later winner.
+                // Classes come in rising order, so `max` keeps the latest class that beat all the earlier ones.
                 let winner = class as f32 * f32::from(tile.0[lane] > highest.0[lane]);
                 best.0[lane] = best.0[lane].max(winner);
                 highest.0[lane] = highest.0[lane].max(tile.0[lane]);
@@ -123,7 +125,8 @@ impl Decision<'_> {
         }
     }
 
-    /// Takes back what was recorded for the cells above `limit`, and returns their number.
+    /// Writes the novelties if they are wanted. Otherwise it erases the predictions of the cells whose
+    /// novelty is above `limit`. Returns the number of such cells.
     fn record_novelty(&mut self, first: usize, novelty: &[f32], gaps: &[f32], limit: f32) -> usize {
         if let Self::Novelty { out, missing } = self {
             write_column(out.as_mut(), (first, 0), novelty, gaps, *missing);

@@ -1,4 +1,5 @@
-//! How unlike the training cells a cell is, by a t distribution for each class or region.
+//! Novelty: how unlike the training cells a cell is, measured by a t distribution for each class or region.
+//! `docs/cytometry.md` has the equations.
 
 use faer::Mat;
 use pulp::Simd;
@@ -17,13 +18,14 @@ const POOLED_CELLS_PER_MARKER: f64 = 10.0;
 /// Each pooled variance is raised by this share, and by a floor, so that the matrix has an inverse.
 const RIDGE: f64 = 0.02;
 const LEAST_VARIANCE: f64 = 1e-6;
-/// A component with fewer cells than this, after some were left out, borrows its nearest neighbour.
+/// If a fold leaves a component with fewer cells than this, the nearest other component takes its place.
 const FEWEST_CELLS: usize = 3;
 
-/// Transformed intensities below this are all alike. They are the noise of compensation, and not dimmer cells.
+/// Transformed intensities below this are raised to it. They come from the noise of compensation, and do not
+/// mean that a cell is dimmer.
 const FLOOR: f32 = -0.5;
 
-/// By marker, the least scaled value that a density tells apart from those below it.
+/// `FLOOR` on each marker's scaled axis. A marker that is not transformed has no floor.
 pub fn floors(panel: &Panel, scaling: &Scaling) -> Vec<f32> {
     let of_marker = |marker: usize| {
         let is_transformed = panel.cofactors.as_ref().is_some_and(|cofactors| !cofactors[marker].is_nan());
@@ -38,14 +40,15 @@ pub fn floors(panel: &Panel, scaling: &Scaling) -> Vec<f32> {
 pub struct Density {
     /// By component, the mean of each marker.
     pub means: Vec<f32>,
-    /// By component and marker, the row of a lower triangular matrix that makes the markers of a
-    /// band independent, with variance one. A row is as long as a band.
+    /// The inverse of the Cholesky factor of each component's covariance, with a row for each marker. It makes the
+    /// markers of a band uncorrelated, with variance one. Each row is padded to the length of a band.
     pub whiteners: Vec<f32>,
     /// By component, the novelty of a cell at its mean.
     pub offsets: Vec<f32>,
 }
 
-/// How many markers in a row may be correlated. That is all of them, unless the matrices would be huge.
+/// A band is a run of consecutive markers that may be correlated with each other. All the markers are one
+/// band, unless the covariance matrices would then be huge.
 fn band_length(width: usize) -> usize {
     if width <= 128 { width } else { 4 }
 }
@@ -56,7 +59,7 @@ fn bands(width: usize) -> impl Iterator<Item = (usize, usize)> {
 
 /// The cells that densities are fitted to.
 pub struct Members<'a> {
-    /// From `floors()`, and so one for each marker.
+    /// The result of `floors()`, with one value for each marker.
     pub floors: &'a [f32],
     pub rows: &'a [f32],
     /// Each cell's component. Every number below `count` is some cell's.
@@ -159,7 +162,8 @@ impl Density {
 
 const STRIP: usize = 16;
 
-/// One marker of a few cells of one component. A tile would mostly be empty for a small component.
+/// One marker of a few cells that share a component. It is shorter than a tile, which a small
+/// component would leave mostly empty.
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
 struct Strip([f32; STRIP]);
@@ -168,8 +172,9 @@ struct Strip([f32; STRIP]);
 #[derive(Clone, Copy)]
 pub struct Densities<'a> {
     pub each: &'a [Density],
-    /// By cell of the panel, a bit for each fold that left it out. A cell that all of them left out
-    /// is new, and so is every cell if this is `None`.
+    /// For each cell of the panel, a bit for each fold that left it out. The cell is judged by the first such
+    /// fold. A cell that every fold left out is new, and is judged by the density of all training cells. So
+    /// is every cell if this is `None`.
     pub left_out: Option<&'a [i32]>,
 }
 
@@ -197,7 +202,7 @@ impl Densities<'_> {
                 strip_novelty(&self.each[key / count], key % count, (tiles, cells), floors, &mut centred);
             cells.iter().zip(found).for_each(|(&cell, value)| novelty[cell as usize] = value);
         };
-        // Cells wait until a strip's worth of them share a matrix.
+        // Cells are queued by density and component, and a queue is scored whenever it fills a strip.
         let mut waiting = vec![(0, [0; STRIP]); self.each.len() * count];
         for (cell, &component) in components.iter().enumerate() {
             let key = self.unseen_by(first + cell) * count + component as usize;
@@ -217,7 +222,7 @@ impl Densities<'_> {
 }
 
 with_simd! {
-    /// The novelty of some `cells` of the tiles, all in one component. `centred` is room to work in.
+    /// The novelty of some `cells` of the tiles, which all lie in one component. `centred` is scratch space.
     fn strip_novelty<'a>(
         simd, density: &'a Density, component: usize, cells: (&'a [Tile], &'a [u32; STRIP]), floors: &'a [f32],
         centred: &'a mut [Strip],
@@ -258,7 +263,8 @@ with_simd! {
     }
 }
 
-/// Adds the squares of the products of `R` rows, which lie `band` apart, with `values`.
+/// Multiplies `values` by `R` rows of a whitening matrix, and adds the squared products to `squares`. The
+/// rows start `band` entries apart.
 #[inline(always)]
 fn add_squares<S: Simd, const R: usize>(
     simd: S,

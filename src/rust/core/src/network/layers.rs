@@ -1,3 +1,5 @@
+//! A dense network: its layers, and the forward and backward passes over tiles of cells.
+
 use std::ops::Range;
 
 use pulp::Simd;
@@ -20,7 +22,8 @@ impl Activation {
         for tile in tiles {
             match self {
                 Self::Linear => return,
-                // A product, because a choice compiles to a masked store, which is slow on AMD processors.
+                // ReLU is written as a product, because a branch compiles to a masked store,
+                // which is slow on AMD processors.
                 Self::Relu => tile.update(|x| x * f32::from(x > 0.0)),
                 Self::Tanh => tile.update(fast::tanh),
                 Self::Sigmoid => tile.update(fast::sigmoid),
@@ -28,7 +31,8 @@ impl Activation {
         }
     }
 
-    /// Multiplies `deltas` by the slope, which each activation can tell from `scale * outputs`.
+    /// Applies the chain rule: multiplies `deltas` by the activation's slope. The slope is computed from the
+    /// activation's own output, which is `scale * outputs`. `scale` undoes the scaling of dropout.
     #[inline(always)]
     fn chain(self, outputs: &[Tile], scale: f32, deltas: &mut [Tile]) {
         for (delta, output) in deltas.iter_mut().zip(outputs) {
@@ -56,14 +60,15 @@ pub struct Network {
     pub parameters: Vec<f32>,
 }
 
-/// What a pass through the network leaves behind. Reused, so that a step allocates nothing.
+/// The buffers of a pass through the network. They are reused, so that a step allocates nothing.
 #[derive(Default)]
 pub struct Workspace {
     outputs: Vec<Vec<Tile>>,
-    /// By layer: zero for a dropped unit, else one over the share kept. Empty without dropout.
+    /// The dropout masks of each layer: zero for a dropped neuron, and otherwise one over the share that is
+    /// kept. They are empty without dropout.
     pub(super) masks: Vec<Vec<Tile>>,
     kept: f32,
-    /// The loss's gradient at the outputs of the layer in hand, and of the one before it.
+    /// The gradient of the loss at the outputs of the current layer, and at those of the layer before it.
     pub deltas: Vec<Tile>,
     earlier_deltas: Vec<Tile>,
     transposed: Vec<f32>,
@@ -85,7 +90,7 @@ impl Workspace {
         (output, &mut self.deltas)
     }
 
-    /// Chooses which hidden units the next passes drop. A linear bottleneck is never dropped.
+    /// Chooses which hidden neurons the next passes drop. Those of a linear bottleneck are never dropped.
     pub fn draw_masks(&mut self, network: &Network, blocks: usize, dropout: f32, rng: &mut impl Rng) {
         self.kept = 1.0 - dropout;
         let (threshold, scale) = ((dropout * 65536.0) as u16, 1.0 / self.kept);
@@ -102,8 +107,8 @@ impl Workspace {
 }
 
 impl Network {
-    /// Glorot's uniform weights. Biases centre each layer on a typical input, so that no unit
-    /// starts dead merely because scaled inputs are all positive.
+    /// A network with Glorot's uniform random weights. The biases centre each layer on a typical input, so
+    /// that no ReLU starts stuck at zero merely because the scaled inputs are all positive.
     pub fn random(layers: Vec<Layer>, typical_input: &[f32], rng: &mut impl Rng) -> Self {
         let mut parameters = Vec::new();
         let mut typical = typical_input.to_vec();
@@ -140,7 +145,7 @@ impl Network {
         (start..middle, middle..middle + outputs)
     }
 
-    /// Leaves the result in `work.output()`.
+    /// Runs the network on `inputs`, and leaves the result in `work.output()`.
     #[inline(always)]
     pub fn forward<S: Simd>(&self, simd: S, inputs: &[Tile], work: &mut Workspace) {
         let blocks = inputs.len() / self.inputs();
@@ -158,7 +163,7 @@ impl Network {
         }
     }
 
-    /// Carries `work.deltas` back from the outputs of the last `forward`.
+    /// Backpropagates `work.deltas` through the last call of `forward`, and fills in `gradient`.
     #[inline(always)]
     pub fn backward<S: Simd>(&self, simd: S, inputs: &[Tile], work: &mut Workspace, gradient: &mut [f32]) {
         for (at, layer) in self.layers.iter().enumerate().rev() {

@@ -1,4 +1,4 @@
-//! What the training loop asks of a network, and the dense network's answers.
+//! The interface that the training loop needs from a network, and its implementation for the dense network.
 
 use rand::rngs::Xoshiro256PlusPlus;
 use rayon::prelude::*;
@@ -15,7 +15,7 @@ pub type Random = Xoshiro256PlusPlus;
 
 /// A network in training, with its optimiser.
 pub trait Learner: Send {
-    /// All that prediction needs.
+    /// A snapshot of the network, with all that prediction needs.
     type Kept: Send;
     /// An epoch's last batch is skipped if it has fewer cells than this.
     const FEWEST_CELLS: usize;
@@ -26,7 +26,7 @@ pub trait Learner: Send {
     fn judge(&mut self, batches: &[Batch], monitor: &Monitor) -> Result<Vec<f32>>;
     fn is_finite(&self) -> Result<bool>;
     fn keep(&mut self) -> Result<Self::Kept>;
-    /// Goes back to a kept state, to be judged but not trained further.
+    /// Goes back to a snapshot from `keep`. The network can then be judged, but not trained further.
     fn restore(&mut self, kept: &Self::Kept) -> Result<()>;
 }
 
@@ -58,7 +58,7 @@ impl DenseLearner {
     pub fn untrained(layers: &[Layer], loss: Loss, typical: &[f32], rng: &mut Random) -> Network {
         let mut network = Network::random(layers.to_vec(), typical, rng);
         if loss != Loss::CrossEntropy {
-            // An autoencoder starts at the mean cell, so that no steps go on finding it.
+            // An autoencoder starts by returning the mean cell, so that no steps are spent on finding that.
             let (_, biases) = network.ranges(layers.len() - 1);
             for (bias, mean) in network.parameters[biases].iter_mut().zip(typical) {
                 let mean = mean.clamp(0.01, 0.99);

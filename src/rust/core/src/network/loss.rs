@@ -1,3 +1,5 @@
+//! The losses that a network can be trained on, and their gradients.
+
 use super::batches::Batch;
 use super::layers::{Network, Workspace};
 use crate::numeric::tile::{Tile, with_simd};
@@ -5,14 +7,14 @@ use crate::numeric::{fast, vectorised};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Loss {
-    /// Of the outputs as logits, against the labels.
+    /// The cross-entropy of the outputs, taken as logits, against the labels.
     CrossEntropy,
-    /// Of the outputs against the inputs, averaged over markers.
+    /// This and `Absolute` are the error of the outputs against the inputs, averaged over the markers.
     Squared,
     Absolute,
 }
 
-/// Turns one block's logits into probabilities. Returns the log of what each cell's were divided by.
+/// Turns one block's logits into probabilities. Returns each cell's log of the sum of its exponentiated logits.
 #[inline(always)]
 pub fn softmax(tiles: &mut [Tile]) -> Tile {
     let (mut largest, mut total) = (tiles[0], Tile::ZERO);
@@ -95,7 +97,7 @@ impl Loss {
 }
 
 with_simd! {
-    /// The batch's loss, and its gradient if there is somewhere to put it.
+    /// Returns the batch's loss. If `gradient` is given, it is filled with the gradient of that loss.
     pub fn batch_loss<'a>(
         simd, network: &'a Network, loss: Loss, batch: &'a Batch, work: &'a mut Workspace, gradient: Option<&'a mut [f32]>,
     ) -> f32 {

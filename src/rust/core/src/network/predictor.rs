@@ -1,4 +1,4 @@
-//! What prediction asks of a network.
+//! The interface that prediction needs from a network.
 
 use std::ops::Range;
 
@@ -16,14 +16,15 @@ pub trait Predictor: Sync {
 
 /// A network's outputs for some blocks of cells.
 pub enum Outputs<'a> {
-    /// Computed as each block is asked for, which keeps them in the nearest cache.
+    /// The built-in network. Each block's outputs are computed when asked for, so they stay in the nearest cache.
     Deferred(&'a Network),
-    /// `width` tiles for each block, from a network whose every call is costly.
+    /// Outputs that were computed all at once, because each call of the network is costly.
+    /// There are `width` tiles for each block.
     Ready { tiles: Vec<Tile>, width: usize },
 }
 
 impl Outputs<'_> {
-    /// Leaves those of block number `at` in `work.output()`.
+    /// Puts the outputs for block number `at` in `work.output()`.
     #[inline(always)]
     pub(super) fn load<S: Simd>(&self, simd: S, at: usize, block: &[Tile], work: &mut Workspace) {
         match self {
@@ -33,7 +34,7 @@ impl Outputs<'_> {
     }
 }
 
-/// Lends `work` some of the panel's cells, and each network's outputs for them.
+/// Calls `work` with the tiles of some of the panel's cells, and with each network's outputs for them.
 pub(super) fn with_outputs(
     panel: &Panel,
     cells: Range<usize>,

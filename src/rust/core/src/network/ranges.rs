@@ -1,4 +1,4 @@
-//! What new cells hold: missing values, and values far from those that a model was trained on.
+//! Checks new cells for missing values, and for values far outside a model's training range.
 
 use faer::MatMut;
 
@@ -8,11 +8,11 @@ use crate::numeric::tile::{TILE, Tile};
 /// A scaled value this far outside `[0, 1]` is far from anything seen in training.
 const MARGIN: f32 = 0.1;
 
-/// Of the scaled values of the cells that have no missing one.
+/// A summary of the scaled values of the cells that have no missing value.
 #[derive(Clone)]
 pub struct Ranges {
     pub cells: usize,
-    /// By marker.
+    /// For each marker, the number of cells that lie far outside the training range, and the highest value.
     pub outside: Vec<usize>,
     pub highest: Vec<f32>,
 }
@@ -22,7 +22,8 @@ impl Ranges {
         Self { cells: 0, outside: vec![0; markers], highest: vec![f32::NEG_INFINITY; markers] }
     }
 
-    /// Takes in a block of `count` cells. Returns zero for each complete cell, and else NaN.
+    /// Adds a block of `count` cells to the summary. Returns the block's *gaps*: zero for each cell that has
+    /// all its values, and NaN for any other lane.
     #[inline(always)]
     pub(super) fn observe(&mut self, block: &[Tile], count: usize) -> Tile {
         let mut gaps = Tile::ZERO;

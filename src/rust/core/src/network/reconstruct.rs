@@ -17,7 +17,7 @@ pub struct Ensemble<'a> {
     pub networks: &'a [&'a dyn Predictor],
     /// By cell, a bit for each network that may score it. `None` lets all of them score every cell.
     pub allowed: Option<&'a [i32]>,
-    /// Models of format versions 1 and 2 have none.
+    /// This is `None` for models of format versions 1 and 2.
     pub reference: Option<Reference<'a>>,
 }
 
@@ -25,7 +25,7 @@ pub struct Ensemble<'a> {
 pub enum Wanted {
     /// One column: the mean over networks of the mean squared residual.
     Score,
-    /// One column, which needs a reference.
+    /// One column of novelties. This needs a reference.
     Novelty,
     /// A column for each marker, averaged over networks.
     Residual,
@@ -37,13 +37,13 @@ pub struct Reconstruction<'a> {
     pub out: MatMut<'a, f64>,
     /// Written for a cell that has a missing value.
     pub missing: f64,
-    /// Each cell's group, counting from one, and the number of groups. Other cells are in none.
+    /// Each cell's group, counting from one, and the number of groups. A cell whose group is not positive is in none.
     pub groups: Option<(&'a [i32], usize)>,
 }
 
 #[derive(Clone)]
 pub struct Sums {
-    /// By marker.
+    /// For each group and marker, the sum of the residuals. `squares` has the sum of their squares.
     pub residuals: GroupSums,
     pub squares: GroupSums,
     pub census: Census,
@@ -121,7 +121,7 @@ pub fn reconstruct(
 }
 
 with_simd! {
-    /// Fills `errors`, and returns the block's gaps.
+    /// Runs the networks on one block and fills in `errors`. Returns the block's gaps, as `Ranges::observe` does.
     fn measure<'a>(
         simd, networks: &'a [Outputs<'a>], allowed: Option<&'a [i32]>, cells: (usize, &'a [Tile], usize),
         errors: &'a mut Errors, ranges: &'a mut Ranges,

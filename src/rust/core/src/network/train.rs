@@ -1,3 +1,5 @@
+//! The training loop, with early stopping and the checks for divergence.
+
 use rand::SeedableRng;
 
 use super::batches::{Batch, Examples, Feed, load_all};
@@ -16,32 +18,33 @@ pub struct Settings {
 /// One network to train. Cells are rows of the examples.
 pub struct Task {
     pub training: Vec<u32>,
-    /// Without any, the last weights are kept.
+    /// The cells that choose the best epoch. If there are none, the last epoch's weights are kept.
     pub validation: Vec<u32>,
     pub epochs: usize,
     /// Training stops after this many epochs without progress.
     pub patience: usize,
     pub seed: u64,
-    /// Otherwise cells are taken in the given order.
+    /// Whether to shuffle the cells. If not, they are taken in the given order.
     pub shuffle: bool,
 }
 
 pub struct Trained<N> {
-    /// With the weights of the best epoch.
+    /// The network, with the weights of the best epoch.
     pub network: N,
     pub best_epoch: usize,
     /// Training and validation loss, by epoch.
     pub history: Vec<[f64; 2]>,
 }
 
-/// A smaller fall in the validation loss is kept, but does not count as progress. It is relative for
-/// reconstruction, and absolute for cross-entropy, which separable classes drive to zero for ever.
+/// The least fall in the validation loss that counts as progress for early stopping. Weights that gain less
+/// are still kept. The fall is relative for reconstruction. It is absolute for cross-entropy, which would
+/// otherwise shrink for ever when the classes are separable.
 const PROGRESS: f64 = 1e-4;
-/// Enough cells to tell what is typical.
+/// The most cells that are used to estimate the mean cell, and the loss before and after training.
 const GLANCE: usize = 2048;
 const JUDGED_TOGETHER: usize = 256;
 
-/// `start` makes the network, given the mean cell.
+/// Trains one network. `start` is given the mean cell, and must make the network to start from.
 pub fn train<L: Learner>(
     examples: &Examples,
     settings: &Settings,
@@ -57,7 +60,8 @@ pub fn train<L: Learner>(
     let judge = |learner: &mut L, batches: &[Batch]| Ok(mean_loss(batches, learner.judge(batches, monitor)?));
 
     let glance = load_all(examples, &some, JUDGED_TOGETHER);
-    // A network that was trained before may get worse than it began without having diverged.
+    // A pretrained network may get worse than it began without diverging, so the baseline is
+    // at least the loss of guessing.
     let untrained =
         judge(&mut learner, &glance)?.max(guessing_loss(examples, settings.loss, &typical, &glance));
     let validation = load_all(examples, &task.validation, JUDGED_TOGETHER);
@@ -101,21 +105,21 @@ pub fn train<L: Learner>(
     let diverged = Error::Diverged { epoch: history.len() };
     let (best_epoch, network) = best.ok_or(diverged.clone())?;
     learner.restore(&network)?;
-    // A bounded loss cannot blow up. It shows divergence by ending worse than it began.
+    // A bounded loss cannot grow tenfold, so its divergence shows only as ending worse than it began.
     if judge(&mut learner, &glance)? > 1.2 * untrained + 1e-3 {
         return Err(diverged);
     }
     Ok(Trained { network, best_epoch, history })
 }
 
-/// NaN when there are no batches.
+/// The mean of the batches' losses, weighted by their cells. It is NaN when there are no batches.
 fn mean_loss(batches: &[Batch], losses: Vec<f32>) -> f64 {
     let total: f64 =
         batches.iter().zip(losses).map(|(batch, loss)| f64::from(loss * batch.total_weight)).sum();
     total / batches.iter().map(|batch| f64::from(batch.total_weight)).sum::<f64>()
 }
 
-/// Of calling every class equally likely, or of answering every cell with the `typical` one.
+/// The loss of a network that calls every class equally likely, or that returns the `typical` cell for every cell.
 fn guessing_loss(examples: &Examples, loss: Loss, typical: &[f32], batches: &[Batch]) -> f64 {
     if loss == Loss::CrossEntropy {
         return (examples.class_weights.len() as f64).ln();

@@ -14,7 +14,7 @@ const TOGETHER: usize = 64;
 /// Compensation: the values of `channels`, as a row, are multiplied by `inverse`.
 pub struct Unmixing {
     pub channels: Vec<usize>,
-    /// Of the spillover matrix, by column.
+    /// The inverse of the spillover matrix, stored column by column.
     pub inverse: Vec<f64>,
 }
 
@@ -25,7 +25,7 @@ pub enum Values {
 
 pub struct Events {
     file: Stamped,
-    /// Where the data set begins, and its channels and events as first found.
+    /// Where the data set begins in the file. `shape` has its numbers of channels and events when it was opened.
     base: u64,
     shape: (usize, usize),
     values: Values,
@@ -38,7 +38,7 @@ impl Events {
         Self { file, base, shape, values, layout: OnceLock::new() }
     }
 
-    /// Lends `work` the records of `cells`, one after another.
+    /// Reads the records of `cells`, and calls `work` with them laid end to end. A record is the bytes of one event.
     fn with_records(&self, cells: &[usize], work: impl FnOnce(&DataSet, &[u8])) -> Result<()> {
         thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
         let layout = self.layout.get_or_init(|| self.file.with(|file| DataSet::parse(file, self.base)));
@@ -102,7 +102,7 @@ impl CellSource for Events {
             let plain = markers.iter().filter(|marker| !channels.contains(marker));
             let wanted: Vec<usize> = channels.iter().chain(plain).copied().collect();
 
-            // A few records at a time, so that they stay in the nearest cache for every channel.
+            // A few records are decoded at a time, so that they stay in the nearest cache until every channel is done.
             thread_local!(static COLUMNS: RefCell<Vec<f64>> = const { RefCell::new(Vec::new()) });
             let (mut columns, stride) = (COLUMNS.take(), cells.len() | 8);
             columns.resize(columns.len().max(wanted.len() * stride), 0.0);
@@ -135,7 +135,7 @@ impl CellSource for Events {
     }
 }
 
-/// One channel of each of `records`.
+/// Decodes one channel of each of `records` into `out`. With `scaled`, the channel's scale is applied.
 pub fn decode(layout: &DataSet, records: &[u8], channel: usize, scaled: bool, out: &mut [f64]) {
     /// With the width known at compile time, each value is one load.
     fn each<const N: usize>(column: (&[u8], usize, usize), out: &mut [f64], value: impl Fn([u8; N]) -> f64) {

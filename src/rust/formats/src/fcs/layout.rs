@@ -15,11 +15,11 @@ pub struct DataSet {
     pub keywords: Keywords,
     pub channels: Vec<Channel>,
     pub events: usize,
-    /// Where the events begin in the file, and the bytes of each.
+    /// Where the events begin in the file. `record` is the number of bytes in each event.
     pub start: u64,
     pub record: usize,
     pub big_endian: bool,
-    /// Whole events' worth of the DATA segment that `$TOT` does not count.
+    /// How many more events the DATA segment has room for than `$TOT` counts.
     pub uncounted: u64,
     /// Where the next data set begins, if there is one.
     pub next: Option<u64>,
@@ -31,7 +31,7 @@ pub struct Channel {
     pub antigen: Option<String>,
     /// `$PnR`, in stored units.
     range: Option<f64>,
-    /// Within an event.
+    /// Where the channel's bytes begin within an event.
     pub(super) offset: usize,
     pub(super) storage: Storage,
     pub(super) scale: Scale,
@@ -53,7 +53,8 @@ pub(super) enum Scale {
     Linear {
         factor: f64,
     },
-    /// Said to be logarithmic, which floating-point values may not be. It is not applied.
+    /// The file calls the channel logarithmic, which the standard forbids for floating-point
+    /// values. They are read as they are.
     Doubtful,
     /// `at_zero * exp(rate * stored)`
     Logarithmic {
@@ -126,7 +127,7 @@ impl DataSet {
         })
     }
 
-    /// Refuses events that begin with values and end in zeros, as a copy that was cut short leaves them.
+    /// Refuses a data set that begins with real events and ends in zeros, as a copy that was cut short does.
     pub fn require_complete(&self, bytes: &(impl Bytes + ?Sized)) -> Parsed<()> {
         let (length, end) =
             ((8 * self.record).max(512) as u64, self.start + (self.events * self.record) as u64);
@@ -141,14 +142,15 @@ impl DataSet {
     }
 }
 
-/// The events' bytes, from the first and last byte that the HEADER and then the TEXT claim.
+/// Finds the range of bytes that holds the events, and how many uncounted events would fit after them.
+/// `claims` has the first and last byte according to the HEADER, and then according to the TEXT.
 ///
-/// Instruments get the last byte wrong by one either way, leave it out, or contradict themselves.
-/// A claim that has just the right length wins, and otherwise the HEADER's.
+/// Instruments get the last byte wrong by one in either direction, leave it out, or contradict themselves. So
+/// a claim of just the right length is preferred, and then the first that has enough room.
 fn locate(claims: [[u64; 2]; 2], events: Option<u64>, record: u64, size: u64) -> Parsed<(Range<u64>, u64)> {
     let length = |[first, last]: [u64; 2]| last.saturating_add(1).saturating_sub(first);
     let claims: Vec<[u64; 2]> = claims.into_iter().filter(|&[first, _]| first >= HEADER).collect();
-    // An aborted run can leave a count of zero in front of its events.
+    // An aborted run can leave a count of zero although it has events, so zero is believed only if there is no room.
     if events == Some(0) && claims.iter().all(|&claim| length(claim) < record.max(2)) {
         return Ok((0..0, 0));
     }
@@ -214,7 +216,8 @@ impl Channel {
         let storage = match (kind.to_ascii_uppercase().as_str(), bits.parse::<usize>()) {
             ("F", Ok(32)) => Storage::Single,
             ("D", Ok(64)) => Storage::Double,
-            // Ten bits are stored in two bytes. Packed bits would not fill the room that `$TOT` then needs.
+            // A width such as ten bits is read from two whole bytes. If the bits were packed instead, the segment would
+            // be too short for `$TOT` events, and the file is refused. So such a width needs a `$TOT`.
             ("I", Ok(bits @ 8..=64)) if bits % 8 == 0 || keywords.count("$TOT")?.is_some_and(|n| n > 0) => {
                 let span = range.and_then(|range| (range.ceil() as u64).checked_next_power_of_two());
                 Storage::Integer {
@@ -241,7 +244,7 @@ impl Channel {
             }
             // FlowJo describes its display here, though its values are linear.
             Some(_) if !matches!(storage, Storage::Integer { .. }) => Scale::Doubtful,
-            // A scale that starts at zero is impossible. The standard says to read it as one.
+            // A logarithmic scale cannot start at zero. The standard says to start it at one instead.
             Some(&[decades, at_zero]) => Scale::Logarithmic {
                 at_zero: if at_zero == 0.0 { 1.0 } else { at_zero },
                 rate: std::f64::consts::LN_10 * decades

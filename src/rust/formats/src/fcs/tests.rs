@@ -1,11 +1,11 @@
-//! Seeded properties of the parser, on files built here byte by byte.
+//! Tests the parser on random files, which are built here byte by byte from fixed seeds.
 
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus};
 
 use super::{DataSet, Keywords, decode};
 
-/// A file of any version, byte order, mix of widths and delimiter, with one of the faults that
-/// instruments commit. Also its antigens, and its values by channel.
+/// A file with a random version, byte order, mix of widths and delimiter, and with one of the mistakes that
+/// instruments make. Returns its bytes, its antigens, and the values of each channel.
 fn random_file(rng: &mut Xoshiro256PlusPlus) -> (Vec<u8>, Vec<String>, Vec<Vec<f64>>) {
     let (channels, events, big_endian) =
         (rng.random_range(1..7), rng.random_range(2..20), rng.random_bool(0.5));

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use crate::disk::Parsed;
 
-/// By keyword in upper case. Values are trimmed, and blank ones left out.
+/// The values of the keywords, whose names are put in upper case. Values are trimmed, and blank ones are left out.
 #[derive(Debug, Default)]
 pub struct Keywords(pub BTreeMap<String, String>);
 
 impl Keywords {
     /// Adds a segment's keywords, unless they are there already.
     ///
-    /// The standard escapes a delimiter by doubling it, and forbids empty values. Instruments write
-    /// them all the same, which also doubles it. So a keyword always ends at its first delimiter.
+    /// The standard escapes a delimiter by doubling it, and forbids empty values. But instruments do write
+    /// empty values, which also gives a doubled delimiter. To tell the two apart, a keyword is taken to end
+    /// at its first delimiter, so only values can have escapes.
     pub fn add_segment(&mut self, segment: &[u8]) {
         let Some((&delimiter, mut rest)) = segment.split_first() else { return };
         while let Some(end) = rest.iter().position(|&byte| byte == delimiter) {

@@ -18,7 +18,7 @@ pub struct Output<'a> {
     pub panel: Panel<'a>,
     /// Further channels, with a value for each of the panel's cells.
     pub added: Vec<Values<'a>>,
-    /// All but those that say how the events are stored. No value is empty.
+    /// All the keywords except those that say how the events are stored. No value may be empty.
     pub keywords: Vec<(String, String)>,
 }
 
@@ -29,7 +29,7 @@ pub struct Layout {
     pub double: bool,
 }
 
-/// Returns `false`, with the files unfinished, if single precision would change a whole number.
+/// Writes the files. Returns `false`, and leaves them unfinished, if single precision would change a whole number.
 pub fn write(outputs: &[Output], mut layout: Layout, monitor: &Monitor) -> Result<bool> {
     monitor.expect(outputs.iter().map(|output| output.panel.count()).sum());
     for output in outputs {
@@ -37,7 +37,7 @@ pub fn write(outputs: &[Output], mut layout: Layout, monitor: &Monitor) -> Resul
             return Ok(false);
         }
     }
-    // The TEXT needs the ranges, so it is written last. Its length never varies.
+    // The TEXT needs the final ranges, so it is written last. Its numbers are padded, so its length is known before.
     for output in outputs {
         let finish = || -> Parsed<()> {
             let text = front(output, &layout, front(output, &layout, 0)?.len())?;
@@ -85,7 +85,7 @@ fn write_events(output: &Output, layout: &mut Layout, monitor: &Monitor) -> Pars
         file.write_all(&records)?;
         monitor.advance(cells.len());
     }
-    // Zeros stand for no checksum.
+    // A file ends in a checksum, and eight zeros mean that there is none.
     file.write_all(b"00000000")?;
     Ok(true)
 }
@@ -121,14 +121,14 @@ fn front(output: &Output, layout: &Layout, start: usize) -> Parsed<Vec<u8>> {
     }
     pairs.extend_from_slice(&output.keywords);
 
-    // Readers disagree about escapes, so the delimiter is one that needs none.
+    // Readers disagree about escapes, so the delimiter is a character that appears in no keyword or value.
     let is_free =
         |&mark: &char| pairs.iter().all(|(key, value)| !key.contains(mark) && !value.contains(mark));
     let delimiter =
         "/|\x0c\x1e\x1f".chars().find(is_free).ok_or("its names hold every possible delimiter")?;
     let text: String =
         pairs.iter().map(|(key, value)| format!("{key}{delimiter}{value}{delimiter}")).collect();
-    // Past eight digits, the offsets stand in the TEXT alone.
+    // The HEADER has room for only eight digits, so larger offsets are given only in the TEXT.
     let [start, last] = if last < 100_000_000 { [start, last] } else { [0, 0] };
     let text_end = HEADER as usize + text.len();
     Ok(format!("FCS3.1    {HEADER:8}{text_end:8}{start:8}{last:8}{:8}{:8}{delimiter}{text}", 0, 0)

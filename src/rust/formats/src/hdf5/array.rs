@@ -1,4 +1,4 @@
-//! Ranges of a large numeric dataset.
+//! Reads ranges of rows from a large numeric dataset.
 
 use std::fs::File;
 use std::ops::Range;
@@ -79,7 +79,7 @@ impl Number {
         decode_as!(self, bytes, |x| x as f64)
     }
 
-    /// One that is negative or too large becomes `i32::MAX`, which no matrix has.
+    /// Decodes indices. One that is negative or too large becomes `i32::MAX`, which lies outside every matrix.
     pub fn indices(self, bytes: &[u8]) -> Vec<i32> {
         decode_as!(self, bytes, |x| (x as i64 as u64).min(i32::MAX as u64) as i32)
     }
@@ -95,8 +95,8 @@ pub struct Array {
 }
 
 enum Access {
-    /// Bytes as they lie in the file, in chunks of so many rows. Most large files are of this
-    /// kind, and reading them in place takes no lock and no copy.
+    /// The bytes are read directly from the file, where they lie in chunks of `rows` rows. Most large files
+    /// allow this, and it needs no lock and no extra copy.
     InPlace {
         rows: u64,
         addresses: Vec<u64>,
@@ -145,7 +145,7 @@ impl Array {
         matches!(self.access, Access::InPlace { .. })
     }
 
-    /// The rows' bytes, as `self.number`, at the start of `buffer`.
+    /// Reads the rows into the start of `buffer`, and returns their bytes. The values have the type `self.number`.
     pub fn read<'a>(&self, file: &File, rows: Range<u64>, buffer: &'a mut Vec<u8>) -> Parsed<&'a [u8]> {
         let (count, length) = (rows.end - rows.start, (rows.end - rows.start) as usize * self.row_bytes);
         match &self.access {

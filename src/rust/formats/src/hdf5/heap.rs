@@ -1,4 +1,5 @@
-//! Strings of variable length within compound records, which the HDF5 library does not follow.
+//! Reads the strings of variable length within compound records, which the HDF5 library does not do. A record
+//! holds only a reference to its string, which lies in a collection of the file's global heap.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -8,7 +9,7 @@ use crate::disk::{Bytes, Parsed};
 
 /// The bytes of a reference: the string's length, the address of its collection, and its number there.
 pub const REFERENCE: usize = 16;
-/// Of a collection, and of each object in it.
+/// The bytes in the header of a collection, and in the header of each object in it.
 const HEADER: usize = 16;
 
 pub fn strings<'a>(file: &File, references: impl Iterator<Item = &'a [u8]>) -> Parsed<Vec<String>> {

@@ -1,4 +1,5 @@
-//! A dense or compressed sparse matrix as a source, whose "cells" are its stored lines.
+//! A dense or sparse matrix as a source of cells. A *line* is a row of a dense or CSR matrix, or a column of
+//! a CSC matrix. Each line is given as one cell, even if it is really a gene.
 
 use std::cell::RefCell;
 use std::fs::File;
@@ -14,7 +15,7 @@ use crate::disk::{Parsed, Stamped, reads};
 
 #[derive(Clone, Copy)]
 pub struct Shape {
-    /// Values in a line, and lines.
+    /// The number of values in a line. `lines` is the number of lines.
     pub width: usize,
     pub lines: usize,
     pub bytes_per_line: usize,
@@ -30,7 +31,7 @@ pub struct Matrix {
 
 struct Arrays {
     values: Array,
-    /// Where each line starts, and each value's place in its line.
+    /// For a sparse matrix, where each line starts, and each value's position in its line.
     sparsity: Option<(Vec<u64>, Array)>,
 }
 
@@ -64,7 +65,8 @@ impl Arrays {
     fn read(&self, file: &File, lines: &[usize], width: usize) -> Parsed<Vec<Cell<'static>>> {
         thread_local!(static BUFFERS: RefCell<[Vec<u8>; 2]> = const { RefCell::new([Vec::new(), Vec::new()]) });
         let [mut of_values, mut of_indices] = BUFFERS.take();
-        // A compressed chunk is read whole, so it is better to bridge a gap than to meet it twice.
+        // A compressed chunk is always read whole, so it is cheaper to read across a long gap
+        // than to read a chunk twice.
         let limits = if self.values.is_in_place() { [1 << 12, 1 << 18] } else { [1 << 19, 1 << 24] };
         let [gap, most] = limits.map(|bytes| bytes / self.values.row_bytes.max(1) as u64);
         let spans: Vec<_> = lines.iter().map(|&line| self.span(line)).collect();

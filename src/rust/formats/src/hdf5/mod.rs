@@ -1,6 +1,6 @@
-//! HDF5 files, as AnnData and 10x use them: matrices as sources of cells, and the rest as nodes.
+//! HDF5 files, as AnnData and 10x use them. Matrices are read as sources of cells, and everything else as nodes.
 //!
-//! Which nodes make up a table of cells, in each generation of those layouts, is left to the caller.
+//! The caller decides which nodes make up a table of cells, since that differs between versions of those formats.
 
 mod array;
 mod heap;
@@ -19,11 +19,12 @@ use hdf5_pure::{FormatError, Source};
 
 use crate::disk::{Bytes, Parsed, Stamped};
 
-/// Opens its file at each read, so that none stays open.
+/// A source of bytes that opens its file for each read, so that no file stays open.
 struct Reopened {
     path: String,
     size: u64,
-    /// The last page read, and where it begins. The library asks for each string by itself.
+    /// Where the last page that was read begins, and its bytes. It is kept because the
+    /// library asks for each string separately.
     page: Mutex<(u64, Vec<u8>)>,
 }
 
@@ -66,7 +67,7 @@ fn open(file: &Stamped) -> Parsed<hdf5_pure::File> {
     }
 }
 
-/// Refuses a dataset that the file could not hold, before room is made for it.
+/// Refuses a dataset that claims more bytes than the file could hold, before any memory is allocated for it.
 fn require_room(file: &hdf5_pure::File, dataset: &hdf5_pure::Dataset) -> Parsed<()> {
     const BEST_COMPRESSION: u64 = 1032;
     let bytes =

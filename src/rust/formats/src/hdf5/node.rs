@@ -20,9 +20,9 @@ pub enum Column {
     Integers(Vec<i32>),
     Flags(Vec<bool>),
     Texts(Vec<String>),
-    /// So many texts, from "0" on. Only written, in place of millions of names that say no more.
+    /// This many strings, numbered from "0". It is used only for writing, to spare R from making millions of names.
     Numbering(usize),
-    /// Of a compound dataset.
+    /// The named columns of a compound dataset.
     Fields(Vec<(String, Column)>),
     Unsupported,
 }
@@ -32,7 +32,7 @@ pub struct Node {
     /// A group's members.
     pub children: Option<Vec<String>>,
     pub shape: Vec<u64>,
-    /// Of a dataset of one dimension, if they were asked for.
+    /// The values of a dataset with one dimension, if they were asked for.
     pub values: Option<Column>,
 }
 
@@ -86,7 +86,7 @@ fn column(file: &File, dataset: &Dataset) -> Parsed<Column> {
                 Some(number) => number.reals(&dataset.read_raw()?),
                 None => dataset.read_f64()?,
             };
-            // Such integers are identifiers, which doubles would merge.
+            // Integers this large are identifiers. Doubles could merge them, so they are read as text.
             match Number::of(&datatype).filter(|_| values.iter().any(|x| x.abs() >= 2f64.powi(53))) {
                 Some(Number::I64) => Column::Texts(dataset.read_i64()?.iter().map(i64::to_string).collect()),
                 Some(Number::U64) => Column::Texts(dataset.read_u64()?.iter().map(u64::to_string).collect()),
@@ -118,7 +118,7 @@ fn field(file: &File, records: &[u8], size: usize, member: &CompoundMember) -> P
 
 fn numbers(datatype: &Datatype, values: Vec<f64>) -> Column {
     match datatype {
-        // h5py's booleans.
+        // h5py stores booleans as an enumeration with two members.
         Datatype::Enumeration { members, .. } if members.len() == 2 => {
             Column::Flags(values.iter().map(|&x| x != 0.0).collect())
         }

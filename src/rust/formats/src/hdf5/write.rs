@@ -19,7 +19,8 @@ pub struct Tree {
     pub children: Vec<(String, Tree)>,
 }
 
-/// The root's children must be groups. Values are single precision if that keeps them all exact.
+/// Writes `root` and the matrix. The root's children must be groups. The values are written in single
+/// precision if that keeps all of them exact, and otherwise the file is written again in double precision.
 pub fn write(
     path: &str,
     root: &Tree,
@@ -136,7 +137,7 @@ fn append_cells(
         if !genes.is_empty() && (genes.len() >= 1 << 22 || starts.len() > cells.len()) {
             data.append_raw(&bytes)?;
             indices.append(&genes)?;
-            // Otherwise closing, even after Ctrl-C, waits for the disk to take all of it.
+            // Without this, closing the file would wait for all of it to reach the disk, even after Ctrl-C.
             file.sync()?;
             bytes.clear();
             genes.clear();
