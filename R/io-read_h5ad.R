@@ -1,22 +1,21 @@
 #' Open an h5ad file
 #'
-#' Reads the tables of cells and genes of an AnnData file, and leaves its matrix on disk. Every
-#' function then reads what it needs, a block at a time.
+#' Reads the tables of cells and genes of an AnnData file, and leaves its matrix on disk. The functions of this
+#' package read what they need a block at a time, so the file need not fit in memory. They also take the file's path
+#' directly, in place of the result of this call.
 #'
-#' The matrix may be dense, CSR or CSC, and plain or compressed with gzip or LZF. Files of anndata
-#' 0.5 and later are read. A CSC matrix is copied to a temporary file when it is first used: see
-#' `vignette("large-data")`. A file that changes or vanishes after this call gives an error when it
-#' is next read.
+#' Files written by anndata 0.5 or later can be read. The matrix may be dense, or sparse by row (CSR) or by column
+#' (CSC). It may be uncompressed, or compressed with gzip or LZF. A CSC matrix is copied to a temporary file when it
+#' is first used: see `vignette("large-data")`. If the file changes or is removed after this call, there is an error
+#' when it is next read.
 #'
-#' Other functions also take the file's path in place of this call.
-#'
-#' @param path The file.
-#' @param layer `"X"`, `"raw"`, or the name of a layer. The default is the one that holds the counts:
-#'   see [as_cell_set()].
-#' @param name_by `"symbol"` names genes by their symbols where the file's index has Ensembl IDs, as
-#'   in CELLxGENE's files. `"id"` keeps the index.
-#' @return A `cell_set` of genes × cells, with `obs` as its [cell_data()] and `var` as its
-#'   [feature_data()].
+#' @param path The h5ad file.
+#' @param layer Which matrix to use: `"X"`, `"raw"`, or the name of a layer. The default is the one that holds the
+#'   counts: see [as_cell_set()].
+#' @param name_by With `"symbol"`, genes are named by their symbols if the file's index has Ensembl IDs, as
+#'   CELLxGENE's files do. `"id"` keeps the names in the index.
+#' @return A `cell_set` of genes × cells. Its [cell_data()] is the file's `obs`, and its [feature_data()] is the
+#' file's `var`.
 #' @seealso [write_h5ad()], [read_10x()]
 #' @examples
 #' sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)
@@ -41,7 +40,7 @@ open_h5ad <- function(file, layer, name_by) {
   if (is.null(layer)) choose_matrix(available, "X", open) else open(layer)
 }
 
-# The matrices' nodes, by the names that users know them by.
+# The HDF5 paths of the file's matrices, named as the argument `layer` names them.
 h5ad_matrices <- function(file) {
   top <- read_node(file, "")$children
   if (!all(c("obs", "var") %in% top)) {
@@ -69,7 +68,7 @@ h5ad_cell_set <- function(file, layer, obs) {
     format <- c(node$attributes[["encoding-type"]], node$attributes$h5sparse_format)
     hdf5_part(file, name, shape[2], shape[1], by_gene = any(startsWith(as.character(format), "csc")))
   }
-  # Python's FCS readers keep the files' keywords there.
+  # Python's FCS readers put the channels' keywords in `var`, which shows that the values are intensities.
   if (any(c("$PnB", "$PnR", "PnB", "PnR") %in% names(var$table)) && !"channel_name" %in% names(var$table)) {
     var$table <- cbind(channel_table(as.character(var$table[["channel"]] %||% var$index), var$index), var$table)
   }
@@ -80,7 +79,7 @@ h5ad_cell_set <- function(file, layer, obs) {
   cells
 }
 
-# A data frame's `index` and its other columns as a `table`.
+# Reads an AnnData data frame. Returns its `index`, and its other columns as a `table`.
 read_frame <- function(file, name) {
   node <- read_node(file, name, with_values = TRUE) %||% refuse_file(file, "it lacks {.field {name}}")
   if (is.null(node$children)) {
@@ -132,7 +131,7 @@ read_frame_column <- function(file, name) {
 
 categorical <- function(file, codes, name, ordered = read_node(file, name)$attributes$ordered) {
   levels <- read_frame_column(file, name)
-  # Whole numbers in full, not as 1e+05.
+  # Levels that are whole numbers are written out in full, and not as 1e+05.
   levels <- if (is.double(levels)) {
     format(levels, digits = 15, scientific = FALSE, trim = TRUE, drop0trailing = TRUE)
   } else {

@@ -1,13 +1,15 @@
 #' Save cells with their labels and scores as h5ad
 #'
-#' Writes an AnnData file for scanpy, a block at a time. `X` is a CSR matrix, in single precision if
-#' that keeps every value exact, and else in double. `obs` has [cell_data()] and `add`, with labels as
-#' categoricals, and `var` has [feature_data()].
+#' Writes cells as an AnnData file for scanpy. They are written a block at a time, so they need not fit in memory.
 #'
-#' @param x A `cell_set`, or anything that [as_cell_set()] takes. A table or a matrix is genes × cells,
-#'   unless it looks like cells × markers: it has columns of labels, columns named like antigens, or
-#'   many unnamed rows under named columns.
-#' @param path The file.
+#' The matrix `X` is sparse by row (CSR). It is in single precision if that keeps every value exact, and otherwise
+#' in double precision. `obs` has the columns of [cell_data()] and of `add`, with labels stored as categoricals.
+#' `var` has the columns of [feature_data()].
+#'
+#' @param x A `cell_set`, or anything that [as_cell_set()] takes. A plain table or matrix is read as genes × cells,
+#'   unless it looks like cytometry. It is read as cells × markers if it has columns of labels, columns that are
+#'   named like antigens, or many unnamed rows under named columns.
+#' @param path The file to write.
 #' @inheritParams write_fcs
 #' @return `path`, invisibly.
 #' @seealso [read_h5ad()]
@@ -35,7 +37,7 @@ write_h5ad <- function(x, path, add = NULL, columns = TRUE, overwrite = FALSE, a
   write_whole(path, overwrite, write, source_files(cells, x))
 }
 
-# A table and its matrix lie the same way round. That is genes by cells, unless they look like cytometry.
+# A plain data frame or matrix is read as genes × cells, unless it looks like cytometry's cells × markers.
 cells_to_write <- function(x, assay, layer) {
   if (!is_plain_table(x) || are_marker_names(rownames(x))) {
     return(as_cell_set(x, assay = assay, layer = layer))
@@ -61,7 +63,7 @@ table_channels <- function(cells) {
   channels
 }
 
-# A node in AnnData's layout. An attribute in I() is an array.
+# Describes an HDF5 node with the attributes that AnnData expects. An attribute in I() is written as an array.
 encoded <- function(type, version, ..., attributes = NULL) {
   list(attributes = c(list("encoding-type" = type, "encoding-version" = version), attributes), ...)
 }
