@@ -1,6 +1,6 @@
 # Each target sets up R and its packages first: see tools/with-r.
 
-.PHONY: demo test test-containers test-torch lint check bench fuzz docs site clean
+.PHONY: demo test test-containers test-torch cross lint check bench fuzz docs site clean
 
 WITH_R = tools/with-r
 INSTALL = R CMD INSTALL --preclean --clean . >.build/install.log 2>&1 || { cat .build/install.log; exit 1; }
@@ -22,6 +22,10 @@ test-containers:
 test-torch: export CELLSHIFT_R = conda
 test-torch:
 	@$(WITH_R) test tools/test-torch.sh
+
+# macOS, Windows and Arm, as far as a Linux machine can check them. Needs conda and apt.
+cross:
+	@$(WITH_R) demo tools/cross.sh
 
 lint:
 	$(call installed,ci,tools/lint.sh)

@@ -31,9 +31,12 @@ flow_cell_set <- function(frames, sheet, origin) {
   unmixings <- choose_unmixings("auto", sets, aligned$channels, some_events)
   samples <- data.frame(sample = as_labels(without_extension(names(frames))), file_name = as_labels(names(frames)))
   samples[names(sheet)] <- sheet
-  origin <- paste0(if (any(lengths(unmixings) > 0)) "compensated values of ", origin)
+  is_compensated <- any(lengths(unmixings) > 0)
+  origin <- paste0(if (is_compensated) "compensated values of ", origin)
   parts <- unname(Map(frame_part, frames, unmixings, aligned$destinations))
-  with_values(file_cell_set(parts, aligned$channels, origin, samples))
+  cells <- with_values(file_cell_set(parts, aligned$channels, origin, samples))
+  private(cells)$compensated_unasked <- is_compensated
+  cells
 }
 
 # A flowFrame's channels, antigens and keywords, in the form that open_data_sets() gives for a file.

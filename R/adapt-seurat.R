@@ -56,8 +56,7 @@ layers_cell_set <- function(x, name, chosen) {
     features <- Reduce(intersect, measured, rownames(assay))
   }
   parts <- lapply(layers, function(layer) {
-    destination <- if (!identical(layer$features, features)) match(layer$features, features)
-    matrix_part(layer$matrix, destination)
+    matrix_part(layer$matrix, destination_of(layer$features, features))
   })
 
   stored_cells <- unlist(lapply(layers, `[[`, "cells"))

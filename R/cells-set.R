@@ -163,7 +163,6 @@ feature_data <- function(x) {
 
 #' @exportS3Method utils::.DollarNames
 .DollarNames.cell_set <- function(x, pattern = "") {
-  # nolint: object_name_linter.
   grep(pattern, column_names(x), value = TRUE)
 }
 

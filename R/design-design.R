@@ -157,16 +157,25 @@ check_replicates <- function(design, cells, method, left_out) {
   if (method != "calibrated" && (design$is_overall || max(design$contrasts$coding) > 1)) {
     fail("The published method compares each level with one reference, so leave {.arg contrasts} out.")
   }
-  if (method != "calibrated" && any(design$sample_term %in% design$paired_by)) {
+  if (method != "calibrated" && lacks_sample_term(design)) {
     caution(
       c(
         "{.val {design$paired_by}} occur{?s/} in more than one condition, and the model is fitted as given.",
         x = "It ignores noise between one donor's samples, so its p-values and intervals are too confident.",
-        i = "Add {.val {paste0(design$paired_by, ':', term_label(design$tested))}} to {.arg random.effects}."
+        i = "Add {.val {sample_term_for(design)}} to {.arg random.effects}."
       ),
       "cellshift_paired_published"
     )
   }
+}
+
+# Whether even the finest random term spans conditions, as it does when only paired donors are named.
+lacks_sample_term <- function(design) {
+  any(design$sample_term %in% design$paired_by)
+}
+
+sample_term_for <- function(design) {
+  paste0(design$sample_term, ":", term_label(design$tested))
 }
 
 # If the tested term is also part of an interaction, its effect is measured with the other columns of that

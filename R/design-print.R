@@ -24,7 +24,7 @@ describe_dropped <- function(analysis) {
 # Describes the replicates of the published mixed model, which uses the random terms that the user gave.
 describe_random_terms <- function(analysis) {
   if (length(analysis$random) == 0) {
-    return("cells. The result describes these cells, and not a population")
+    return(cells_as_replicates)
   }
   terms <- toString(sprintf("`%s` (%d levels)", names(analysis$random), analysis$random))
   if (length(analysis$paired_by) == 0) {

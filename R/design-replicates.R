@@ -12,18 +12,17 @@ donor_words <- paste0(
   "s?([._ -]?(id|uuid|no|nr|num|number|name|code|label|key|index|[0-9]+))?$"
 )
 batch_words <- paste0(
-  "site|cohort|batch|lane|pool|cent(er|re)|study|dataset|plate|chip|litter|cage|hospital|",
-  "^(run|day|date)([^a-z]|$)"
+  "(?<!para|compo|oppo)site|cohort|batch|(?<!p)lane|pool|cent(er|re)|study|dataset|(?<!tem)plate(?!let)|",
+  "chip|litter|cage|hospital|^(run|day|date)([^a-z]|$)"
 )
 
+# The last word decides, so `study_subject_id` names donors, and `donor_pool` names batches.
 is_batch_name <- function(names) {
-  grepl(batch_words, names, ignore.case = TRUE)
+  grepl(batch_words, names, ignore.case = TRUE, perl = TRUE) & !is_donor_name(names)
 }
 
 is_donor_name <- function(names) {
-  grepl(donor_words, names, ignore.case = TRUE) &
-    !is_batch_name(names) &
-    !grepl("sample|librar", names, ignore.case = TRUE)
+  grepl(donor_words, names, ignore.case = TRUE) & !grepl("sample|librar", names, ignore.case = TRUE)
 }
 
 # Gives each random term its role. `random` has the codes of each of the `terms`. Returns the names of the
@@ -166,10 +165,12 @@ name_units <- function(design, replicate_names, unit, conditions) {
   do.call(paste, c(list(replicate_names), unname(lapply(conditions, `[`, first)), sep = ":"))
 }
 
+cells_as_replicates <- "cells. The result describes these cells, and not a population"
+
 # Describes the replicates in words, for printouts and reports.
 replicates_in_words <- function(design) {
   if (is.null(design$replicate_term)) {
-    return("cells. The result describes these cells, and not a population")
+    return(cells_as_replicates)
   }
   term <- quoted(design$replicate_term)
   pooled <- setdiff(names(design$random), c(design$replicate_term, names(design$blocks), design$same_as_condition))

@@ -1,4 +1,6 @@
-# Turns one type's observations into independent rows: one for each replicate, which is its mean or its
+# A unit is one replicate in one condition, and an observation is a unit's mean or its slope along a column.
+#
+# This file turns one type's observations into independent rows: one for each replicate, which is its mean or its
 # own estimate of the contrast. Every analysis that compares conditions is a regression on these rows.
 
 # The `terms` of the model under each reference level that the contrasts have.
@@ -98,6 +100,11 @@ combine_rows <- function(weights, values) {
   unname(rowsum(weights$weight * values[weights$at, , drop = FALSE], weights$group))
 }
 
+# Returns the variance of each row, given that of each observation.
+row_variances <- function(rows, variances) {
+  as.vector(rowsum(rows$weights$weight^2 * variances[rows$weights$at], rows$weights$group))
+}
+
 # Without the columns that repeat earlier ones, or NULL if the last is among them. `before` has the
 # columns as they were before rows were combined, which shows what is only rounding.
 independent_design <- function(design, before = design) {
@@ -107,7 +114,8 @@ independent_design <- function(design, before = design) {
   if (ncol(design) %in% kept) design[, kept, drop = FALSE]
 }
 
-# Each unit's arm in the contrast, or NA if it takes no part. A number's arms are its lower and upper values.
+# Each unit's arm in the contrast, or NA if it takes no part. For a numeric column, the two arms are the values
+# below and above its mean.
 unit_arms <- function(variables, levels, along) {
   side <- function(name) {
     values <- variables[[name]]
@@ -196,8 +204,9 @@ own_estimates <- function(columns, group, precision) {
   precision * share
 }
 
-# Rows of one kind whose units agree in the condition's `factors` are a class. The classes of one kind
-# that take part in the contrast are a family. Shared slopes are a class and a family of their own.
+# Groups the rows for estimating variances. A class is the rows of one kind (differences or means) that have the same
+# levels of the condition's `factors`. A family is the classes of one kind that take part in the contrast. Slopes that
+# all replicates share are a class and a family of their own.
 row_classes <- function(rows, unit_of_observation, factors, arm, shared) {
   unit <- unit_of_observation[rows$at]
   first <- unit[match(seq_along(rows$kind), rows$group)]

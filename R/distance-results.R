@@ -1,11 +1,10 @@
 # From Rust's fits to the object that scDist() returns.
 
 # `calibrated` has the summarised `study` and its `fits`. `components` is from fit_components(), or NULL.
-new_scdist <- function(calibrated, components, settings) {
+new_scdist <- function(calibrated, components, settings, others = genes_of_others(calibrated$study)) {
   study <- calibrated$study
   design <- study$design
   is_published <- settings$method == "published"
-  others <- if (!is_published) genes_of_others(study)
   contrasts <- seq_len(nrow(design$contrasts))
   of_type <- function(at) {
     type <- study$types[[at]]
@@ -139,7 +138,8 @@ result_row <- function(model, contrast, calibrated, published, is_published, des
 
 untested_note <- "too few counts, or too little variation between samples, for a test"
 
-# The calibrated effect on each gene as `vals`, and the `share` of its squared length that is in the genes of others.
+# Returns the calibrated effect on each gene as `vals`, and the `share` of the squared effects that comes from genes
+# typical of other cell types.
 gene_detail <- function(fit, others, genes, weights) {
   effects <- if (!is_failure(fit$distance)) fit$distance$gene_effects
   if (is.null(effects)) {

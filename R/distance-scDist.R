@@ -10,8 +10,8 @@
 #' * `"published"` is the method of Nicol et al. (2024), and reproduces the scDist package. It fits
 #'   a mixed model to each of `d` principal components, and shrinks the effects.
 #'
-#' `vals` has the published method's detail under either method. `d = 0` skips it, which is much
-#' faster and leaves the calibrated results unchanged.
+#' Under either method, `vals` also holds the principal components and their fits. `d = 0` skips them, which
+#' is much faster and does not change the calibrated results.
 #'
 #' @section Normalisation:
 #' `"auto"` follows what [as_cell_set()] found the values to be. Values that were logged or scaled by cell
@@ -26,8 +26,8 @@
 #' | `"none"` | The values as they are | the rest |
 #'
 #' With `"relative"`, the calibrated method sums each sample's counts and gives it a size factor. It removes
-#' any excess of ambient RNA, and takes each gene's mean midway between the arms. So the distance does not
-#' depend on how many cells, samples or counts an arm has.
+#' any excess of ambient RNA, and takes each gene's mean midway between the conditions. So the distance
+#' depends little on how many cells, samples or counts a condition has.
 #'
 #' `"pearson"` and `"log"` can mistake a difference in sequencing depth for an effect, and warn when
 #' the conditions' depths differ by more than a fifth. Cells with no counts are dropped.
@@ -37,18 +37,21 @@
 #' @param meta.data A data frame with a row for each cell. Leave it out to use the container's, as in
 #'   `scDist(object, "condition", "sample")`.
 #' @param fixed.effects Column names. The first is tested, and the rest are adjusted for. A factor
-#'   gives a row for each level against the reference, and a number gives distance per unit.
+#'   gives a row for each level against the reference, and a numeric column gives the distance for an
+#'   increase of one.
 #'   `"a:b"` or `"a*b"` is an interaction, and brings its main effects with it. A formula such as
 #'   `~ condition + age + (1 | donor)` stands for this argument and the next.
-#' @param random.effects The columns of samples, donors or batches, nested or crossed. `"a:b"` is
-#'   their combinations, and `"a/b"` is `"a"` and `"a:b"`. A label that occurs in several conditions
+#' @param random.effects The columns of samples, donors or batches, nested or crossed. `"a:b"` has a
+#'   group for each combination of two columns. `"a/b"` means `b` within `a`, such as samples within patients.
+#'   A label that occurs in several conditions
 #'   pairs them. With `NULL`, cells are the replicates, and the result describes only these cells.
 #'   Leaving it out is an error under the calibrated method. See `vignette("designs")`.
 #' @param clusters The cell types: a column name, or one value per cell. The default is Seurat's
 #'   identities, else one type called `"all"`.
 #' @param d The number of principal components. A type gets fewer if its cells span fewer dimensions.
 #' @param truncate Whether to floor `D.hat` in `vals` at zero.
-#' @param min.count.per.cell The fewest cells that a type needs.
+#' @param min.count.per.cell The fewest cells that a cell type needs to be analysed. Despite its name, it
+#'   counts cells.
 #' @param weights Non-negative gene weights w, for the distance sqrt(sum(w * beta^2)). Named
 #'   weights are matched by name, and genes left out weigh zero.
 #' @param method `"calibrated"` or `"published"`: see Methods.
@@ -63,19 +66,20 @@
 #'   reference is read as levels.
 #' @param assay,layer Which of the container's matrices to use: see [as_cell_set()].
 #' @param threads The number of threads. The default is `options(cellshift.threads)`, else every
-#'   core that R may use. Results do not depend on it.
+#'   core that R may use, or two under the limit that `R CMD check` sets.
+#'   Results do not depend on it.
 #' @param contrasts `"reference"` compares each level with the reference, and `"pairs"` compares every two
 #'   levels. `"overall"` tests whether any levels differ, and shows the clearest pair.
-#' @param slope Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
-#'   you say which. `TRUE`, or their columns' names, fits a straight line. `ref_level` reads them as groups.
+#' @param slope A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
+#'   Give `TRUE`, or the column's name, for a straight line. Give `ref_level` for groups.
 #' @param ambient Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
 #'   other cell types with genes of their own. The printout says how much was removed.
 #' @param mitochondrial Whether mitochondrial genes count. Their share follows the handling of a sample, so by
 #'   default they count in neither the depth nor the result, unless `features` names them.
 #'
 #' @return A list of class `scDist`, with `results`, `vals`, `design` (the model's formula),
-#'   `gene.names`, `analysis` (what the printout reports) and `units` (the samples' means in brief,
-#'   for [compare_cell_types()] and [plot_sample_map()]).
+#'   `gene.names`, `analysis` (what the printout reports) and `units` (a compact form of each sample's mean
+#'   expression, which [compare_cell_types()] and [plot_sample_map()] use).
 #'
 #' `results` has a row for each type and contrast, with `NA` where nothing can be said:
 #'
@@ -89,7 +93,7 @@
 #' | `relative.dist` | `Dist.` over the standard deviation between samples, in the same space |
 #' | `influential.sample`, `influence` | The replicate whose removal changes the distance most, and that change |
 #' | `ambient` | The share of counts by which the arms' ambient RNA differed, and which was removed |
-#' | `of.others` | The share of the squared effects that lies in genes of other types, as doublets would cause |
+#' | `of.others` | The share of the squared effects in genes typical of other types. A high value suggests doublets |
 #'
 #' `vals` has an element for each row with an estimate:
 #'

@@ -13,8 +13,8 @@
 #'   is fitted as given: for paired donors, name the samples too, as in `c("donor", "sample")`.
 #'
 #' @param x Counts or other values, in anything that [as_cell_set()] takes, or a [pseudobulk()].
-#' @param min_detected A gene that is not zero in fewer of a type's cells gets no p-value. So few cells
-#'   are far from normal, and would give tiny p-values by chance.
+#' @param min_detected The fewest cells of a type in which a gene must be detected to get a p-value. With fewer,
+#'   tiny p-values arise by chance.
 #' @param method `"moderated"` or `"published"`: see Methods.
 #' @inheritParams scDist
 #' @return A data frame with a row for each gene, in each type and contrast that can be estimated. The
@@ -23,16 +23,16 @@
 #' | Column | Meaning |
 #' |---|---|
 #' | `cluster`, `gene`, `contrast`, `reference` | A positive estimate is higher than in the `reference` level |
-#' | `estimate`, `low`, `high` | The log2 fold change, or if not of counts the difference, and its 95% interval |
+#' | `estimate`, `low`, `high` | The log2 fold change, or for other values the difference, with its 95% interval |
 #' | `se`, `df` | The interval's standard error and degrees of freedom |
 #' | `p.val`, `p.adj` | `p.adj` is Benjamini and Hochberg's, over the genes of that type and contrast |
 #' | `mean` | Midway between the arms, in counts per 10,000 or on the scale of the values |
-#' | `higher.in` | A type with over ten times as much, or `"blood"`. Such a gene may be ambient RNA or doublets |
+#' | `higher.in` | A type with over ten times as much, or `"blood"`. Ambient RNA or doublets may be the cause |
 #' | `n.detected` | The type's cells in which the gene is not zero |
 #' | `p.capped` | The same as `p.val`, except under the published method |
 #'
-#' The published method has no `low`, `high`, `mean`, `higher.in` or `note`. Where it fits the variance
-#' between samples as zero, its `df` counts cells and `p.val` is too small. Its `p.adj` therefore comes from
+#' The published method has no `low`, `high`, `mean`, `higher.in` or `note`. When it estimates no variance
+#' between samples, it treats cells as replicates, and `p.val` is too small. Its `p.adj` therefore comes from
 #' `p.capped`, whose degrees of freedom are at most the samples less the coefficients.
 #' @seealso [gene_set_effects()], [plot_volcano()], [score_signature()]
 #' @examples
@@ -86,19 +86,18 @@ gene_effects <- function(
   }
   with_notices({
     study <- summarise_study(new_study(x, meta.data, asked, "calibrated", threads), min_cells, threads)
+    report_notes(lapply(study$types, `[[`, "model"))
     moderated_table(study, compare_summaries(study, threads, "Fitting genes", effects = TRUE), min_detected)
   })
 }
 
 # `fits` is from compare_summaries(). The attribute "residuals" keeps what gene_set_effects() needs, and
 # "samples" what the plots do.
-moderated_table <- function(study, fits, min_detected) {
+moderated_table <- function(study, fits, min_detected, others = genes_of_others(study)) {
   models <- lapply(study$types, `[[`, "model")
-  report_notes(models)
   rows <- summary_rows(study)
   genes <- study$genes %||% as.character(study$features %||% seq_along(rows))
   contrasts <- study$design$contrasts
-  others <- genes_of_others(study)
   place_of_row <- replace(integer(max(rows)), rows, seq_along(rows))
   parts <- which(do.call(cbind, lapply(unname(models), `[[`, "estimable")), arr.ind = TRUE)
   table <- stack_types(models, function(type, contrast) {

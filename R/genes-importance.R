@@ -15,12 +15,16 @@ gene_importance <- function(cells, scd, row, component, threads) {
     }
     mixed_gene_effects(study, 0, 10, threads)
   }
-  # Messages and warnings are silenced, since most repeat those given when `scd` was made.
-  effects <- suppressMessages(suppressWarnings(with_normalized(
-    new_study(cells, NULL, asked, "published", threads),
-    threads,
-    fit
-  )))
+  study_of <- function(asked) new_study(cells, NULL, asked, "published", threads)
+  # Messages and warnings are silenced, since they repeat those given when `scd` was made.
+  effects <- suppressMessages(suppressWarnings({
+    study <- study_of(asked)
+    # The calibrated method allows for noise between one donor's samples. A mixed model needs a term for that.
+    if (scd$analysis$method == "calibrated" && lacks_sample_term(study$design)) {
+      study <- study_of(replace(asked, "random.effects", list(c(asked$random.effects, sample_term_for(study$design)))))
+    }
+    with_normalized(study, threads, fit)
+  }))
   effects <- effects[effects$contrast == row$contrast, ]
   effects$estimate[is.na(effects$estimate)] <- 0
   effects$loading <- unname(row$vals$loadings[, component])

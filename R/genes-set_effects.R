@@ -6,8 +6,8 @@
 #' Genes of one pathway rise and fall together between donors, which makes a set's mean far more variable than
 #' its size suggests. The test measures that for each set, from the residuals that [gene_effects()] keeps.
 #'
-#' @param effects A result of [gene_effects()] by the moderated method. It may be a subset of the rows, such
-#'   as one cell type, but keep all the genes of each.
+#' @param effects A result of [gene_effects()] by the moderated method. You may keep only some cell types,
+#'   but keep all their genes, because each set is compared with the rest.
 #' @param min_genes The fewest tested genes that a set needs.
 #' @inheritParams gene_set_distances
 #' @return A data frame with a row for each set, in each type and contrast.

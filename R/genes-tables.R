@@ -47,8 +47,9 @@ find_sets <- function(sets, genes) {
   sets <- lapply(sets, function(set) unique(as.character(set)))
   wanted <- unlist(sets, use.names = FALSE)
   report_unknown(unique(wanted), genes, "gene_sets")
-  distinct <- unique(genes)
-  found <- split(seq_along(genes), match(genes, distinct))[match(wanted, distinct)]
+  distinct <- unique(wanted)
+  by_name <- split(seq_along(genes), structure(match(genes, distinct), levels = distinct, class = "factor"))
+  found <- by_name[match(wanted, distinct)]
   set <- rep(rep(seq_along(sets), lengths(sets)), lengths(found))
   stats::setNames(
     split(unlist(found, use.names = FALSE), structure(set, levels = names(sets), class = "factor")),

@@ -96,6 +96,8 @@ files_in <- function(folder, pattern, recursive = FALSE) {
 
 # The path, with its file's size and modification time.
 stamp_file <- function(path) {
+  # Nothing watches the memory while a file's header and metadata are parsed, so some must be free beforehand.
+  require_room(2^24)
   list(path = path, stamp = call_rust(wrap__stamp_file, path)$stamp)
 }
 

@@ -11,7 +11,7 @@ read_gmt <- function(path) {
     fail("{.file {path}} is not tab-separated text: {conditionMessage(fields)}.")
   }
   lines <- which(vapply(fields, function(line) any(nzchar(line)), TRUE))
-  sets <- lapply(fields[lines], function(line) Filter(nzchar, line[-(1:2)]))
+  sets <- lapply(fields[lines], function(line) line[nzchar(line) & seq_along(line) > 2])
   names(sets) <- vapply(fields[lines], `[`, "", 1)
   faulty <- lines[lengths(sets) == 0 | !nzchar(names(sets))]
   if (length(faulty) > 0 || length(sets) == 0) {

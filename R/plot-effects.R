@@ -90,11 +90,11 @@ test_titles <- function(tests, of_row, panels) {
 plot_by_group <- function(data, label, titles) {
   is_continuous <- is.numeric(data$group) && length(unique(data$group)) > 6
   data$group <- if (is_continuous) data$group else as_labels(data$group)
-  # Multiples of the golden ratio spread the points sideways, and give all the points of one donor the same offset.
+  # All the points of one donor get the same offset sideways.
   data$place <- if (is_continuous) {
     data$group
   } else {
-    as.integer(data$group) + 0.3 * ((data$replicate * 0.618034) %% 1 - 0.5)
+    as.integer(data$group) + 0.3 * (scattered(data$replicate) - 0.5)
   }
   is_joined <- stats::ave(as.double(unclass(data$group)), data$replicate, FUN = function(own) length(unique(own))) > 1
   plot <- ggplot2::ggplot(data, ggplot2::aes(.data$place, .data$score))

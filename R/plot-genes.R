@@ -17,11 +17,10 @@
 distGenes <- function(scd.object, cluster, num_genes = 5, add_reference_group = TRUE) {
   row <- result_of(scd.object, cluster)
   effect <- unname(row$vals$beta.hat[, 1])
-  # Multiples of the golden ratio spread the points evenly, without touching the user's seed.
   genes <- data.frame(
     gene = scd.object$gene.names %||% seq_along(effect),
     effect,
-    place = (seq_along(effect) * 0.618034) %% 1
+    place = scattered(seq_along(effect))
   )
   extreme <- function(sign) utils::head(order(-sign * effect)[seq_len(sum(sign * effect > 0))], check_count(num_genes))
   named <- genes[c(extreme(1), extreme(-1)), ]

@@ -4,8 +4,9 @@
 #' value of its loading on the component, multiplied by the effect of the condition on that gene. The effect comes
 #' from the published method of [gene_effects()], with the same model and normalisation as `scd`.
 #'
-#' The p-values are those of that mixed model, and can be too small. That is especially so for paired donors, unless
-#' their samples were also named in `random.effects`. To test genes, use [gene_effects()].
+#' The p-values are those of that mixed model, and can be too small when there are few samples. To test genes, use
+#' [gene_effects()]. If `scd` is of the calibrated method and names only paired donors, the model also gets a term for
+#' each donor's samples.
 #'
 #' @param expr,meta.data The expression and the metadata that `scd` was computed from.
 #' @param scd A result of [scDist()].

@@ -19,7 +19,7 @@
 #' x[, "CD69"] <- x[, "CD69"] + 5 * (runif(2400) < ifelse(meta$treated, 0.15, 0.03))
 #' plot(local_effects(x, meta, "treated", "donor"))
 #' @export
-plot.cellshift_local <- function(x, fdr = 0.05, map = NULL, ...) {
+plot.cellshift_local <- function(x, fdr = x$analysis$fdr, map = NULL, ...) {
   check_number(fdr, most = 1)
   places <- local_map(x, map)
   columns <- function(name) x$cells[x$map$cells, startsWith(names(x$cells), name), drop = FALSE]
@@ -76,7 +76,7 @@ local_map <- function(x, map) {
     points <- x$map$points
   }
   if (ncol(points) == 1) {
-    points <- cbind(points, (seq_along(points) * 0.618034) %% 1)
+    points <- cbind(points, scattered(seq_along(points)))
   }
   `dimnames<-`(points, list(NULL, colnames(points) %||% paste("Coordinate", 1:2)))
 }

@@ -25,7 +25,7 @@ map_frame <- function(points) {
 class_map <- function(points) {
   classes <- levels(points$class)
   # The cells are in order of sample, so they are mixed here. Otherwise the last sample would cover the others.
-  points <- points[order((seq_len(nrow(points)) * 0.618034) %% 1), ]
+  points <- points[order(scattered(seq_len(nrow(points)))), ]
   # Colour alone cannot tell many classes apart, so each then has its number on the map too.
   is_numbered <- length(classes) > 8
   are_numbers <- all(grepl("^[0-9]+$", classes))

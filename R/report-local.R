@@ -12,7 +12,7 @@ report_section.cellshift_local <- function(x, options) {
     body = list(
       htmltools::p(paste(describe_local(x), collapse = " ")),
       if (can_map) {
-        html_figures(html_figure(plot(x, analysis$fdr), "The cells that changed, and their regions.", size[1], size[2]))
+        html_figures(html_figure(plot(x), "The cells that changed, and their regions.", size[1], size[2]))
       } else {
         html_aside("The map needs the uwot package.")
       },

@@ -89,7 +89,9 @@ signal_failure <- function(failure) {
 # Zero stands for all the cores that this process may use.
 thread_count <- function(threads) {
   threads <- threads %||% getOption("cellshift.threads")
-  if (is.null(threads)) 0L else min(check_count(threads, least = 1), 1024L)
+  # CRAN's checks set this variable, and allow two cores.
+  is_limited <- !tolower(Sys.getenv("_R_CHECK_LIMIT_CORES_")) %in% c("", "false")
+  if (is.null(threads)) 2L * is_limited else min(check_count(threads, least = 1), 1024L)
 }
 
 # Rust calls the result about ten times a second. The bar closes when `frame` does.

@@ -4,9 +4,10 @@
 #'
 #' @details
 #' A sample shows only proportions, so when one type grows, every other type's share falls. Each type is
-#' therefore compared with a reference made of the types that did not change. The reference is the shift that
-#' most types agree with, which supposes that most types stand still. If two groups of types have an equal
-#' claim to that, the result says so, and its intervals and p-values allow for both.
+#' therefore compared with a reference made of the types that did not change. Those types all show the same
+#' apparent change in share, so the reference is the largest group of types that agree. This assumes that most
+#' types did not change. If two groups fit about equally well, the result says so, and its intervals and p-values
+#' allow for either.
 #'
 #' With `parent`, the question is a different one: whether a type's share of its parent population changed,
 #' as in "CD8 cells, of T cells". That needs no reference.
@@ -67,7 +68,7 @@ abundance_effects <- function(
   meta.data <- given_table(meta.data)
   with_notices({
     counted <- if (is_pseudobulk(x)) {
-      counts_of_pseudobulk(x, meta.data, asked, parent)
+      counts_of_pseudobulk(x, pseudobulk_design(x, meta.data, asked), parent)
     } else if (is.null(asked$clusters) && (is_plain_table(x) || is.table(x))) {
       counts_of_table(x, meta.data, asked, parent)
     } else {
@@ -108,8 +109,7 @@ counts_of_cells <- function(x, meta.data, asked, parent) {
   list(design = design, counts = `colnames<-`(counts, levels(design$types)), cells = 1, parent = parent)
 }
 
-counts_of_pseudobulk <- function(x, meta.data, asked, parent) {
-  design <- pseudobulk_design(x, meta.data, asked)
+counts_of_pseudobulk <- function(x, design, parent) {
   cells <- unlist(lapply(x$types, `[[`, "all_cells"), use.names = FALSE)[design$kept]
   counts <- tapply(cells, list(design$unit, design$types), sum, default = 0)
   list(design = design, counts = counts, cells = cells, parent = parent)
@@ -238,8 +238,8 @@ abundance_contrasts <- function(counted, counts, needs_reference) {
   }
   list(
     table = do.call(rbind, Map(of_contrast, unname(found$contrasts), design$contrasts$label)),
-    estimable = lengths(lapply(found$contrasts, `[[`, "design")) > 0,
-    confounders = unlist(lapply(found$contrasts, `[[`, "confounders"))
+    estimable = found$estimable,
+    confounders = found$confounders
   )
 }
 

@@ -5,14 +5,15 @@
 #'
 #' @details
 #' A sample is flagged if:
-#' * **it is an outlier**: its cells lie 1.75 times as far from their group's as a typical sample's do,
-#'   given how many there are, or its composition lies four times as far;
+#' * **it is an outlier**: its mean expression is over 1.75 times as far from its condition's as a typical
+#'   sample's is, allowing for its number of cells. For its proportions of cell types, the limit is four times;
 #' * **it looks like another condition**, where the conditions are clearly apart in the other samples;
 #' * **its stated sex is contradicted** by XIST and the genes of the Y chromosome. The sex is read from a
 #'   column called `sex` or `gender`.
 #'
 #' Every column of the metadata that has one value in each sample is compared with the condition, as are the
-#' depth, the mitochondrial share and the ambient RNA. One that follows the condition cannot be told from it.
+#' depth, the mitochondrial share and the ambient RNA. A column that closely follows the condition is flagged,
+#' because their effects cannot be separated.
 #'
 #' @inheritParams gene_effects
 #' @inheritParams scDist
@@ -27,8 +28,9 @@
 #' | `flag` | What is wrong, or `""` |
 #'
 #' `covariates` has a row for each column of the samples: its `overlap` with the condition, from 0 to 1, and a
-#' `flag` if that is large. `state` and `composition` are the shares of the variance between samples that it
-#' adds to the condition's, with their p-values, as in [check_batches()]. `map` has the samples' places and
+#' `flag` if that is large. `state` and `composition` are the shares of the variance in expression, and in
+#' proportions, that the column explains beyond the condition. Each has a p-value, as in [check_batches()].
+#' `map` has the samples' places and
 #' metadata.
 #' @seealso [plot_samples()], [check_batches()]
 #' @examples
@@ -61,12 +63,11 @@ check_samples <- function(
   meta.data <- given_table(meta.data)
   with_notices({
     summed <- design_pseudobulk(x, meta.data, asked, threads)
-    checked_samples(summed$sums, summed$asked, threads)
+    checked_samples(summed$sums, pseudobulk_study(summed$sums, NULL, summed$asked, "calibrated"), threads)
   })
 }
 
-checked_samples <- function(sums, asked, threads) {
-  study <- pseudobulk_study(sums, NULL, asked, "calibrated")
+checked_samples <- function(sums, study, threads) {
   design <- study$design
   of_row <- unlist(lapply(sums$types, `[[`, "of_sample"), use.names = FALSE)[design$kept]
   used <- sort(unique(of_row))
@@ -212,7 +213,7 @@ sample_quality <- function(study, sample, profiles) {
   }
   total <- sample_sums(study, sample, NULL)
   cells <- drop(rowsum(unlist(lapply(study$pseudobulk, `[[`, "cells")), sample[unlist(study$members)]))
-  mitochondrial <- which(is_mitochondrial(rownames(study$all_features)))
+  mitochondrial <- study$of_mitochondria
   ambient <- weights <- numeric(max(sample))
   for (type in Filter(function(type) !is.null(type$ambient), profiles)) {
     ambient[type$samples] <- ambient[type$samples] + type$cells * type$ambient

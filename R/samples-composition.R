@@ -65,7 +65,7 @@ fit_composition <- function(rows, counts, sizes) {
   logs <- log_abundance(counts, sizes, typical)
   fit <- fit_rows(rows, logs$values, logs$by_unit * stats::median(logs$by_type))
   fit$weighting <- residual_weights(rows, fit, pooled = TRUE)
-  by_row <- drop(rowsum(rows$weights$weight^2 * logs$by_unit[rows$weights$at], rows$weights$group))
+  by_row <- row_variances(rows, logs$by_unit)
   fit$counting <- sum(fit$weighting$weights * fit$retained * fit$roots^2 * by_row) * logs$by_type
   fit
 }

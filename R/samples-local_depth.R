@@ -32,6 +32,15 @@ depth_shares <- function(study, space, threads) {
   }
   means <- as.vector(tapply(of_unit, arms, mean))
   p <- stats::oneway.test(of_unit ~ arms, var.equal = TRUE)$p.value
+  # Donors that differ in depth would hide a change that each of them shows between its own samples.
+  replicate <- design$replicate[some][first_of_each(unit)]
+  within <- function(values) values - stats::ave(values, replicate)
+  fit <- stats::lm.fit(apply(stats::model.matrix(~arms), 2, within), within(of_unit))
+  left <- length(arms) - length(unique(replicate)) - fit$rank
+  if (fit$rank > 0 && left > 0) {
+    ratio <- sum(fit$fitted.values^2) / fit$rank / (sum(fit$residuals^2) / left)
+    p <- min(p, stats::pf(ratio, fit$rank, left, lower.tail = FALSE))
+  }
   if (diff(range(means)) > log(unequal_depth) && isTRUE(p < 0.05)) exp(min(means) - means)[arm]
 }
 

@@ -34,8 +34,8 @@ local_type <- function(design, members, points, settings) {
     members = members,
     unit = space$unit,
     tests = lapply(unname(found$contrasts), local_test, space, settings),
-    estimable = lengths(lapply(found$contrasts, `[[`, "design")) > 0,
-    confounders = unlist(lapply(found$contrasts, `[[`, "confounders"))
+    estimable = found$estimable,
+    confounders = found$confounders
   )
 }
 

@@ -95,8 +95,8 @@ weighted_median <- function(values, weights) {
   c(values[order][cumsum(weights[order]) >= sum(weights) / 2], 0)[1]
 }
 
-# The group that each sample looks like, or NA. It must be most of the way there, and the way must be clear:
-# the other samples of the two groups stay close to their own ends of it.
+# The group that each sample looks like, or NA. The sample must lie over 60% of the way to that group, while the
+# other samples of both groups stay near their own.
 swapped_to <- function(positions, is_clean, group) {
   swapped <- rep(NA_integer_, length(group))
   for (at in which(rowSums(positions > 0.6, na.rm = TRUE) > 0)) {

@@ -13,15 +13,21 @@ sample_contrasts <- function(design, members, cells) {
   design$blocks <- design$blocks[setdiff(names(design$blocks), design$varying)]
   design$varying <- intersect(design$varying, names(design$variables))
   observations <- type_observations(design, members, cells, cells, 1 / cells, with_slopes = FALSE)
-  list(observations = observations, contrasts = type_contrasts(design, contrast_codings(design), observations))
+  contrasts <- type_contrasts(design, contrast_codings(design), observations)
+  list(
+    observations = observations,
+    contrasts = contrasts,
+    estimable = lengths(lapply(contrasts, `[[`, "design")) > 0,
+    confounders = unlist(lapply(contrasts, `[[`, "confounders"))
+  )
 }
 
 # Weighted least squares for each column of `values`, which has a row for each unit. `noise` is the variance
 # that counting gives a typical column in each unit. Returns each column's `effect` and whitened `residuals`,
-# the effect's standard error at a variance of one (`unscaled`), and each row's `retained` share and `share`
-# of that variance.
+# the effect's standard error at a variance of one (`unscaled`), and two figures for each row. `retained` is one
+# minus its leverage, and `share` is its part of the effect's variance.
 fit_rows <- function(rows, values, noise = numeric(nrow(values))) {
-  noise <- drop(combine_rows(replace(rows$weights, "weight", list(rows$weights$weight^2)), cbind(noise)))
+  noise <- row_variances(rows, noise)
   values <- combine_rows(rows$weights, values)
   kind <- combine_codes(list(rows$kind))
   variances <- rows$between

@@ -144,13 +144,8 @@ score_contrasts <- function(design, members, values) {
     df <- sum(parts)^2 / sum(parts^2 / pmax(weighting$class_dfs, 0.2))
     replace(row, 1:4, t_columns(fit$effect, fit$unscaled * sqrt(sum(parts)), df))
   }
-  refuse_confounding(
-    list(list(
-      confounders = unlist(lapply(found$contrasts, `[[`, "confounders")),
-      estimable = lengths(lapply(found$contrasts, `[[`, "design")) > 0 | nlevels(design$types) > 1
-    )),
-    design
-  )
+  found$estimable <- found$estimable | nlevels(design$types) > 1
+  refuse_confounding(list(found), design)
   do.call(Map, c(list(c), lapply(found$contrasts, of_contrast)))
 }
 

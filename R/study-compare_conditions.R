@@ -5,8 +5,8 @@
 #' have the same replicates. [report()] makes one page of it, with a methods paragraph.
 #'
 #' Each part equals the result of its own function, which has more options: [check_samples()],
-#' [abundance_effects()], [scDist()] with `d = 0`, [gene_effects()] and [gene_set_effects()]. Every column of
-#' the design must have one value in each sample.
+#' [abundance_effects()], [scDist()] with `d = 0`, [gene_effects()] and [gene_set_effects()]. The condition and
+#' the covariates must be the same for all the cells of a sample. For a column such as pseudotime, use those functions.
 #'
 #' @inheritParams gene_effects
 #' @inheritParams gene_set_distances
@@ -60,23 +60,23 @@ compare_conditions <- function(
   meta.data <- given_table(meta.data)
   summed <- with_notices(design_pseudobulk(x, meta.data, asked, threads))
   asked <- summed$asked
-  found <- with_notices(list(
-    study = summarise_study(new_study(summed$sums, NULL, asked, "calibrated", threads), settings$min_cells, threads)
-  ))
+  found <- with_notices({
+    whole <- pseudobulk_study(summed$sums, NULL, asked, "calibrated")
+    list(whole = whole, study = summarise_study(whole, settings$min_cells, threads))
+  })
   study <- found$study
   fits <- compare_summaries(study, threads, "Comparing conditions", distance = TRUE, effects = TRUE)
-  # What there is to say of the design and of each type is said once, with the distances.
-  genes <- suppressMessages(moderated_table(study, fits, 10))
-  abundance_of <- function() {
-    abundance_table(suppressMessages(counts_of_pseudobulk(summed$sums, NULL, asked, NULL)), asked)
-  }
+  others <- genes_of_others(study)
+  genes <- moderated_table(study, fits, 10, others)
   structure(
     class = "cellshift_comparison",
     list(
-      samples = if (nrow(summed$sums$samples) >= 3) suppressMessages(checked_samples(summed$sums, asked, threads)),
-      abundance = if (length(study$types) > 1) with_notices(abundance_of()),
+      samples = if (nrow(summed$sums$samples) >= 3) checked_samples(summed$sums, found$whole, threads),
+      abundance = if (length(study$types) > 1) {
+        with_notices(abundance_table(counts_of_pseudobulk(summed$sums, study$design, NULL), asked))
+      },
       distances = keep_in_analysis(
-        new_scdist(list(study = study, fits = fits), NULL, settings),
+        new_scdist(list(study = study, fits = fits), NULL, settings, others),
         c(summed$notices, found$notices)
       ),
       genes = genes,
@@ -140,7 +140,9 @@ print.cellshift_comparison <- function(x, n = 10, ...) {
     "Leading gene sets" = if (!is.null(x$gene_sets)) {
       toString(c(utils::head(unique(sets), 2), if (length(sets) == 0) "none"))
     },
-    "Samples to check" = if (length(findings) == 0) {
+    "Samples to check" = if (is.null(x$samples)) {
+      "not checked, which needs three samples"
+    } else if (length(findings) == 0) {
       "none"
     } else {
       paste(c(utils::head(findings, 3), if (length(findings) > 3) "and more in $samples"), collapse = "; ")

@@ -121,7 +121,7 @@ posterior_draws <- function(logs, first_weight = 0) {
       c(first_weight * nrow(some), rep(1e-3, ncol(logs) - 1))
   }
   below <- likelihoods %*% (prior * upper.tri(diag(ncol(logs)), diag = TRUE))
-  cbind(genes, 1L + rowSums(below < below[, ncol(logs)] * ((genes * 0.618034) %% 1)))
+  cbind(genes, 1L + rowSums(below < below[, ncol(logs)] * scattered(genes)))
 }
 
 # Describes the effect that the user stated. For each gene it returns the `size` of its change, its `chance` of

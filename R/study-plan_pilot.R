@@ -51,7 +51,7 @@ read_pilot <- function(pilot, meta.data, asked, wanted, threads) {
     asked[c("assay", "layer")] <- if (is_pseudobulk(pilot)) asked[c("assay", "layer")] else list(NULL)
     found <- design_pseudobulk(pilot, meta.data, asked, threads)
     found$study <- new_study(found$sums, NULL, found$asked, "calibrated", threads)
-    found$counted <- suppressMessages(counts_of_pseudobulk(found$sums, NULL, found$asked, NULL))
+    found$counted <- counts_of_pseudobulk(found$sums, found$study$design, NULL)
     analysis <- c(describe_study(found$study), list(features = gene_count(found$study)))
   }
   c(found, pilot_shape(found$counted$design, has_arms), list(analysis = c(analysis, list(has_arms = has_arms))))
@@ -133,11 +133,6 @@ pilot_rows <- function(rows, pilot) {
   is_difference <- rows$kind == 1 & length(pilot$counted$design$within) > 0 & pilot$has_arms
   rows$is_like_plan <- is_difference == pilot$is_paired
   if (nrow(rows$design) - ncol(rows$design) >= 2 && any(rows$is_like_plan)) rows
-}
-
-# Returns the variance of each row, given that of each unit (one replicate in one condition).
-row_variances <- function(rows, variances) {
-  drop(rowsum(rows$weights$weight^2 * variances[rows$weights$at], rows$weights$group))
 }
 
 # For a study with `n` donors in each arm, returns its number of `rows` and its residual `df`. The variance of a row

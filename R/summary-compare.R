@@ -71,7 +71,7 @@ study_pool <- function(study) {
 }
 
 genes_set_aside <- function(study) {
-  union(study$mitochondrial %||% mitochondrial_genes(study), study$unmeasured)
+  union(mitochondrial_genes(study), study$unmeasured)
 }
 
 # The mitochondrial genes, unless they were asked for. Their share follows the cells' health and handling.
@@ -79,17 +79,17 @@ mitochondrial_genes <- function(study) {
   if (!isFALSE(study$asked$mitochondrial)) {
     return(integer())
   }
-  names <- rownames(study$all_features)
   named <- if (is.character(study$asked$features) || is.factor(study$asked$features)) study$genes
-  which(is_mitochondrial(names) & !names %in% named)
+  study$of_mitochondria[!rownames(study$all_features)[study$of_mitochondria] %in% named]
 }
 
-is_mitochondrial <- function(names) {
+# The positions of the mitochondrial genes among `names`, which may be symbols or Ensembl's identifiers.
+find_mitochondrial <- function(names) {
   symbols <- "(^|[-_])mt[-.:_](nd[1-6]|co|atp|cyb|cytb|rnr|t[a-z])"
   human <- 198000 + c(888, 763, 804, 712, 899, 938, 840, 886, 786, 695, 727)
   mouse <- 64300 + c(41, 45, 51, 54, 56, 57, 58, 60, 63, 67, 68, 70)
   ids <- c(sprintf("ENSG%011d", c(human, 228253, 212907)), sprintf("ENSMUSG%011d", c(mouse, 65947)))
-  grepl(symbols, names, ignore.case = TRUE, perl = TRUE, useBytes = TRUE) | names %in% ids
+  which(grepl(symbols, names, ignore.case = TRUE, perl = TRUE, useBytes = TRUE) | names %in% ids)
 }
 
 # For each type, the reported genes (`at`) of which another `source` has over ten times as much, or "blood"

@@ -171,6 +171,7 @@ pseudobulk_study <- function(x, meta.data, asked, method) {
     all_features = x$features,
     features = features,
     genes = rownames(x$features)[features %||% TRUE],
+    of_mitochondria = find_mitochondrial(rownames(x$features)),
     values = x$values,
     dropped = c(
       missing = x$dropped + total(x$types, "cells") - total(types, "cells"),

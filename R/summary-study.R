@@ -3,6 +3,7 @@
 #   members           the design's rows of each type
 #   all_features      a cell_set whose rows are the features that a summary holds
 #   features, genes   the positions of those to report, or NULL for all, and their names
+#   of_mitochondria   the positions of the mitochondrial genes among all the features
 #   values            what the values are, for printouts
 #   dropped           how many cells were left out, and why
 # and either `pseudobulk`, or else `cells`, the `columns` at which the design's cells are stored, and
@@ -45,6 +46,7 @@ new_study <- function(x, meta.data, asked, method, threads) {
     all_features = cells,
     features = values$recipe$features,
     genes = rownames(cells)[values$recipe$features %||% TRUE],
+    of_mitochondria = find_mitochondrial(rownames(cells)),
     values = values_record(cells, values$recipe),
     dropped = c(missing = ncol(cells) - length(design$kept), empty = 0L),
     cells = cells,

@@ -74,3 +74,9 @@ class_counts <- function(labels, samples) {
   cell <- as.integer(samples) + nlevels(samples) * (as.integer(labels) - 1L)
   matrix(tabulate(cell, nlevels(samples) * nlevels(labels)), nlevels(samples))
 }
+
+# Numbers between 0 and 1 that look random and cover that range evenly, for whole numbers `at`. They come from the
+# golden ratio, so they draw nothing from R's random numbers.
+scattered <- function(at) {
+  (at * 0.618034) %% 1
+}

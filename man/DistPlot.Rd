@@ -12,7 +12,7 @@ DistPlot(scd.object, fdr = 0.05)
 \arguments{
 \item{scd.object, x}{A result of \code{\link[=scDist]{scDist()}}.}
 
-\item{fdr}{The false discovery rate under which a result is drawn as significant. Every plot has this default.}
+\item{fdr}{The false discovery rate under which a result is drawn as significant.}
 
 \item{...}{Passed on to the function that draws the plot.}
 }

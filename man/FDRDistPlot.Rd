@@ -20,11 +20,12 @@ the rest.}
 
 \item{sig_line_color}{The colour of the line at \code{fdr}.}
 
-\item{fdr}{The false discovery rate under which a result is drawn as significant. Every plot has this default.}
+\item{fdr}{The false discovery rate under which a result is drawn as significant.}
 }
 \value{
-A ggplot. The significant types are named, up to the 12 largest in a panel, or all types
-when there are 15 or fewer. Rows with no test are counted in the caption.
+A ggplot with a panel for each contrast. If a panel has 15 types or fewer, all are named. Otherwise the
+significant types are named, up to the 12 with the largest distances. The caption counts the rows that have no
+test.
 }
 \description{
 Plot distance against significance

@@ -33,69 +33,85 @@ abnormality_scores(
 \arguments{
 \item{model, object}{A result of \code{\link[=fit_abnormality]{fit_abnormality()}}.}
 
-\item{newdata}{Cells in any form that \code{\link[=fit_abnormality]{fit_abnormality()}} takes, on the scale that it was given.}
+\item{newdata}{The cells to score, in any form that \code{\link[=fit_abnormality]{fit_abnormality()}} takes. Give them on the same scale as the
+cells that the model was fitted to, because the model applies its own transformation.}
 
-\item{by}{One or more column names, or one value per cell.}
+\item{by}{How to group the cells into rows of the result: one or more column names, or one value per cell.}
 
-\item{samples}{A column name, or one value per cell, so that a reference sample is compared with
-the other reference samples alone. The default is the column named when fitting, else \code{by}.}
+\item{samples}{The sample that each cell comes from: a column name, or one value per cell. Reference samples are
+recognised by their names here, so that each is compared only with the other reference samples. The default is
+the column that was named when fitting. Without that, \code{abnormality_scores()} takes the samples from \code{by}.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
-\item{type}{\code{"score"}, \code{"residual"}, \code{"reconstruction"} or \code{"novelty"}. A novelty of 3 means that
-healthy cells are a thousand times sparser around this cell than around a typical one.}
+\item{type}{What \code{predict()} returns for each cell: \code{"score"}, \code{"residual"}, \code{"reconstruction"} or \code{"novelty"}.}
 
 \item{...}{Not used.}
 
 \item{x}{A result of \code{abnormality_scores()}.}
 }
 \value{
-\code{predict()} gives a number for each cell, or a matrix of cells × markers. A cell with a
-missing intensity gets \code{NA}.
+\code{predict()} gives a score or a novelty for each cell, or a cells × markers matrix of residuals or
+reconstructions. A cell with a missing intensity gets \code{NA}.
 
-\code{abnormality_scores()} gives a data frame with a row for each group, which \code{plot()} draws:
+\code{abnormality_scores()} gives a data frame with a row for each group of \code{by}, which \code{plot()} draws. Its columns
+are:
 \itemize{
-\item \code{shift}: how far the distribution of its cells lies from the reference samples'. It is 0 when
-they are alike, and 1 when they do not overlap.
-\item \code{p.val}: the chance that a new healthy donor would look as abnormal. It is not adjusted for the
-number of samples.
-\item \code{outlying}: the share of its cells whose novelty is above the reference's 99.9th percentile.
-A healthy sample has about 0.001.
-\item \code{detectable}: the limit of detection. It is the smallest share of plainly foreign cells that
-gives \code{p.val < 0.05} nine times in ten, in a sample of this size.
-\item \code{abnormality}: the median score of its cells.
-\item \code{n.cells}: how many cells have a score.
-\item \code{drivers}: the three to five markers that set it furthest apart, each with its mean minus the
-healthy mean, on the transformed scale. The attribute \code{"differences"} has this for all markers.
-\item \code{populations}: the population that grew most and the one that shrank most, each with its share
-here and in healthy samples, and any excess of outlying cells. A population is named by the
-markers in which it is furthest from the mean healthy cell.
+\item \code{shift}: how far the distribution of the sample's cells lies from that of the reference samples. It is 0 when
+the two are alike, and 1 when they do not overlap.
+\item \code{p.val}: the chance that a new healthy donor would look at least as abnormal. It is not adjusted for the number
+of samples tested.
+\item \code{outlying}: the share of the sample's cells whose novelty is above the 99.9th percentile of the reference
+cells. A healthy sample has about 0.001.
+\item \code{detectable}: the limit of detection in a sample of this size. It is the smallest share of foreign cells that
+would give \code{p.val < 0.05} nine times in ten, if those cells lay far from every healthy cell.
+\item \code{abnormality}: the median score of the sample's cells.
+\item \code{n.cells}: the number of cells that have a score.
+\item \code{drivers}: the three to five markers that most set the sample apart. Each is followed by its mean in the sample
+minus its healthy mean, on the transformed scale. The attribute \code{"differences"} has this difference for every
+marker.
+\item \code{populations}: the population that grew most and the one that shrank most, each with its share of this sample
+and of healthy samples. An excess of outlying cells is described too. These populations are regions that the
+model found for itself, and each is named by the three markers in which it is furthest from the mean healthy
+cell.
 }
 
-The attribute \code{"markers"} has each marker's share of the squared residuals.
+The attribute \code{"markers"} has each marker's share of the squared residuals in each row.
 
-A model from cellshift 0.2.0 gives the table that it gave then. That has no shift and no test, its
-\code{outlying} cells score above the 99th percentile, and its \code{drivers} are shares of the residuals.
+A model that was fitted by cellshift 0.2.0 gives a smaller table, with no shift and no test. There, \code{outlying} is
+the share of cells whose score is above the reference's 99th percentile, and \code{drivers} gives the markers' shares
+of the squared residuals.
 }
 \description{
-\code{abnormality_scores()} compares each sample with the healthy reference, and tests whether it could
-be one more healthy donor. \code{predict()} scores single cells.
+\code{abnormality_scores()} compares each sample with the healthy reference of a model from \code{\link[=fit_abnormality]{fit_abnormality()}}, and
+tests whether the sample could come from one more healthy donor. \code{predict()} scores single cells.
 }
 \details{
-A sample can be abnormal in three ways, and each has a column. Its cells may be of the usual kinds
-in unusual numbers (\code{shift}). A few may be of a kind that healthy samples lack (\code{outlying}). Or most
-may be unlike any healthy cell (\code{abnormality}, the score of scQUEST).
+A sample can be abnormal in three ways, and each has its own column in the result:
+\itemize{
+\item Its cells may be of the usual kinds, but in unusual numbers. \code{shift} measures that.
+\item A few of its cells may be of a kind that healthy samples lack. \code{outlying} measures that.
+\item Most of its cells may be unlike any healthy cell. \code{abnormality}, the score of scQUEST, measures that.
+}
 
-The p-value draws on the first two. It needs at least three reference samples, each from a donor of
-its own, and it gains much power up to about ten. Gate \code{newdata} as the reference was gated. A row
-that is only a part of a sample, or that pools several, gets no p-value.
+The p-value combines a test of the shift with a test of the outlying cells. It needs at least three reference
+samples, each from a different donor, and has little power with fewer than about eight. Gate \code{newdata} in the
+same way as the reference. A row of the result that holds only a part of a sample, or that pools several samples,
+gets no p-value. \code{docs/cytometry.md} in the source has the equations and the measured error rates.
 
-Residuals are input minus reconstruction, on the scale where the reference runs from 0 to 1. They
-and the reconstructions are means over the networks. A cell's score is the mean of the networks'
-scores, so with several networks it is a little more than the mean square of the residuals.
+A single cell has two measures. Its \emph{novelty} says how rare cells like it are in the reference. It is on a log10
+scale, so a novelty of 3 means that healthy cells are about a thousand times sparser around this cell than around
+a typical one. Its \emph{score} says how badly the model's autoencoders reconstruct it from a compressed summary of
+its markers.
+
+A residual is a marker's value minus its reconstruction, on a scale where the reference cells run from 0 to 1.
+Each network scores a cell by its mean squared residual, and the cell's score is the mean over the networks. The
+residuals and reconstructions that \code{predict()} returns are also means over the networks. With several networks, a
+cell's score is therefore a little higher than the mean square of those residuals.
 }
 \examples{
 set.seed(1)

@@ -24,7 +24,8 @@ abundance_effects(
 out to use the container's.}
 
 \item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
-gives a row for each level against the reference, and a number gives distance per unit.
+gives a row for each level against the reference, and a numeric column gives the distance for an
+increase of one.
 \code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
 \code{~ condition + age + (1 | donor)} stands for this argument and the next.}
 
@@ -45,8 +46,8 @@ reference is read as levels.}
 \item{contrasts}{\code{"reference"} compares each level with the reference, and \code{"pairs"} compares every two
 levels. \code{"overall"} tests whether any levels differ, and shows the clearest pair.}
 
-\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
-you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
+\item{slope}{A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
+Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_level} for groups.}
 }
 \value{
 A data frame with a row for each type and contrast.\tabular{ll}{
@@ -64,9 +65,10 @@ Tests each type's abundance between conditions, with the designs and replicates 
 }
 \details{
 A sample shows only proportions, so when one type grows, every other type's share falls. Each type is
-therefore compared with a reference made of the types that did not change. The reference is the shift that
-most types agree with, which supposes that most types stand still. If two groups of types have an equal
-claim to that, the result says so, and its intervals and p-values allow for both.
+therefore compared with a reference made of the types that did not change. Those types all show the same
+apparent change in share, so the reference is the largest group of types that agree. This assumes that most
+types did not change. If two groups fit about equally well, the result says so, and its intervals and p-values
+allow for either.
 
 With \code{parent}, the question is a different one: whether a type's share of its parent population changed,
 as in "CD8 cells, of T cells". That needs no reference.

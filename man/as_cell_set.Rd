@@ -7,48 +7,57 @@
 as_cell_set(x, meta.data = NULL, assay = NULL, layer = NULL)
 }
 \arguments{
-\item{x}{A base, Matrix or DelayedArray matrix of features × cells; a Seurat,
-SingleCellExperiment or SummarizedExperiment object; the paths of files; or a \code{cell_set}.}
+\item{x}{A base, Matrix or DelayedArray matrix of features × cells; a Seurat, SingleCellExperiment or
+SummarizedExperiment object; the paths of files; or a \code{cell_set}.}
 
-\item{meta.data}{A data frame with a row for each cell, in place of the container's. If its row
-names or one of its columns hold the cells' names, rows are matched by name.}
+\item{meta.data}{A data frame with a row for each cell, to use in place of the container's own. If its row names
+or one of its columns hold the cells' names, rows are matched to cells by name. Otherwise they are matched by
+position.}
 
 \item{assay, layer}{Which of the container's matrices to use.}
 }
 \value{
-A \code{cell_set}: see \code{\link[=cell_data]{cell_data()}}.
+A \code{cell_set}. See \code{\link[=cell_data]{cell_data()}} for how to look at it and subset it.
 }
 \description{
-Every function of the package starts with this call, so you need it only to look at what will
-be used, or to subset it. Expression is borrowed from the container and not copied.
+A \code{cell_set} is this package's view of single-cell data: a matrix of features (genes or markers) × cells, with a
+table that describes the cells. \code{as_cell_set()} makes one from a matrix, a Seurat or Bioconductor object, or a
+file, without copying the expression values. The other functions do this for you, so you need it only to see what
+they will use, or to take a subset.
 }
-\details{
-What the values are is decided here, printed, and used by every function:
+\section{What the values are}{
+
+When a \code{cell_set} is made, some of its cells are examined to find out what kind of values it holds. The printout
+shows the answer, and every analysis follows it.
 \itemize{
-\item \strong{Counts} may be fractional, as SoupX, CellBender, alevin and kallisto give them.
-\item \strong{Normalised values}, scaled by cell and perhaps logged in any usual base, are turned back into
-their counts as they are read. \code{as.matrix()} still gives the stored values.
-\item \strong{Intensities} of cytometry get a scale for each marker: see \code{\link[=read_fcs]{read_fcs()}}.
-\item Others, such as residuals, are \strong{taken as given}, and sequencing depth is not allowed for.
+\item \strong{Counts} are used as counts. They may be fractional, as those from SoupX, CellBender, alevin and kallisto
+are.
+\item \strong{Normalised values} are counts that were scaled for each cell, and perhaps logged to base e, 2 or 10.
+Analyses turn them back into counts as they read them. \code{as.matrix()} still gives the stored values.
+\item \strong{Intensities} from cytometry get an asinh transformation for each marker: see \code{\link[=read_fcs]{read_fcs()}}.
+\item Other values, such as residuals, are \strong{taken as given}, with no correction for sequencing depth.
 }
 
-Antibodies, hashtags, guides and peaks are not used as genes. Genes that are named by Ensembl ID
-get their symbols if the container has them, and still answer to their IDs.
+Antibodies, hashtags, guides and peaks are not used as genes. Genes that are named by Ensembl ID are renamed to
+their symbols if the container has them, and you can still refer to them by ID.
+}
 
-Of a container's matrices, the default is the one that holds counts, whatever it is called. Next
-come normalised values, and then the rest. \code{assay} and \code{layer} choose another.
+\section{Containers}{
+
+If a container has several matrices, the one that holds counts is used, whatever it is called. If none does,
+normalised values are preferred to the rest. Use \code{assay} and \code{layer} to choose another.
 \itemize{
-\item \strong{Seurat 4 and 5.} Split layers such as \code{counts.1} and \code{counts.2} are read together, and a
-gene that one lacks is left out. When the default assay is an SCT or an integrated one, the counts
-it was made from are used, because corrected counts can turn a difference in depth into an effect.
-\item \strong{SingleCellExperiment and SummarizedExperiment.} \code{assay} can also name an alternative
-experiment.
-\item \strong{flowFrame and flowSet} are read as \code{\link[=read_fcs]{read_fcs()}} reads files, with \code{pData()} as the sheet.
-\item \strong{DelayedArray}, such as an HDF5-backed assay, and \strong{BPCells} are read a block at a time.
-\item \strong{Paths} are opened by \code{\link[=read_h5ad]{read_h5ad()}}, \code{\link[=read_10x]{read_10x()}} or \code{\link[=read_fcs]{read_fcs()}}. \code{layer} chooses among an
-h5ad file's matrices.
+\item \strong{Seurat 4 and 5.} Split layers such as \code{counts.1} and \code{counts.2} are read together, and a gene that one of
+them lacks is left out. If the default assay is an SCT or an integrated one, the counts that it was made from
+are used instead, because corrected counts can turn a difference in depth into an apparent effect.
+\item \strong{SingleCellExperiment and SummarizedExperiment.} \code{assay} names an assay, or an alternative experiment.
+\item \strong{flowFrame and flowSet} objects are read as \code{\link[=read_fcs]{read_fcs()}} reads files, with \code{pData()} as the sample sheet.
+\item \strong{DelayedArray} matrices, such as HDF5-backed assays, and \strong{BPCells} matrices are read a block at a time.
+\item \strong{Paths} are opened by \code{\link[=read_h5ad]{read_h5ad()}}, \code{\link[=read_10x]{read_10x()}} or \code{\link[=read_fcs]{read_fcs()}}. \code{layer} chooses among the matrices of an
+h5ad file.
 }
 }
+
 \examples{
 sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)
 as_cell_set(sim$Y, sim$meta.data)

@@ -10,19 +10,21 @@ as_single_cell_experiment(x, assay_name = "counts")
 \method{as.data.frame}{cell_set}(x, row.names = NULL, optional = FALSE, ...)
 }
 \arguments{
-\item{x}{A \code{cell_set}, or for \code{as_single_cell_experiment()} anything that \code{\link[=as_cell_set]{as_cell_set()}} takes.}
+\item{x}{A \code{cell_set}. \code{as_single_cell_experiment()} also takes anything that \code{\link[=as_cell_set]{as_cell_set()}} takes.}
 
-\item{assay_name}{The name that the values get.}
+\item{assay_name}{The name of the assay that will hold the values.}
 
 \item{row.names, optional, ...}{Not used.}
 }
 \value{
-\code{as.data.frame()} gives a row for each cell, with the columns of \code{\link[=cell_data]{cell_data()}} and then one
-for each feature. \code{as_single_cell_experiment()} gives a SingleCellExperiment, whose assay is
-sparse if most values are zero.
+\code{as.data.frame()} gives a row for each cell, with the columns of \code{\link[=cell_data]{cell_data()}} and then a column for each
+feature. \code{as_single_cell_experiment()} gives a SingleCellExperiment, whose assay is sparse if most values are
+zero.
 }
 \description{
-Both read every value, so subset a large set first.
+Converts a \code{cell_set} to a data frame or a SingleCellExperiment, for use with other packages. Both functions read
+every value into memory, so take a subset of a large set first. The values are those of \code{as.matrix()}, with no
+normalisation or asinh transformation.
 }
 \examples{
 sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)

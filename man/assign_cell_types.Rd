@@ -26,14 +26,14 @@ assign_cell_types(
 \item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's, as in
 \code{scDist(object, "condition", "sample")}.}
 
-\item{condition}{The column of conditions.}
+\item{condition}{The name of the column that holds the conditions.}
 
-\item{reference}{The condition that defines the types. The default is as for \code{ref_level} in \code{\link[=scDist]{scDist()}}.}
+\item{reference}{The condition that defines the types. The default is chosen as for \code{ref_level} in \code{\link[=scDist]{scDist()}}.}
 
-\item{clusters}{Its cells' types: a column name, or one value per cell. Those of other conditions
-are ignored, and reference cells with \code{NA} are assigned like them.}
+\item{clusters}{The types of the reference's cells, as a column name or one value per cell. The labels of cells
+in other conditions are ignored. A reference cell whose label is \code{NA} is assigned a type like any other cell.}
 
-\item{k}{In place of \code{clusters}, the number of types to find by k-means.}
+\item{k}{The number of types to find in the reference by k-means. Give either \code{k} or \code{clusters}.}
 
 \item{d}{The number of principal components.}
 
@@ -48,16 +48,18 @@ transformation, or \code{"auto"} to choose from the values. A number makes \code
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 }
 \value{
-A factor with a type for each cell, ready for \code{\link[=scDist]{scDist()}}'s \code{clusters}. Types from k-means
-are numbered by size. A cell with no condition or no counts gets \code{NA}.
+A factor with a type for each cell, which can be given to \code{\link[=scDist]{scDist()}} as \code{clusters}. Types found by
+k-means are numbered from the largest to the smallest. A cell with no condition or no counts gets \code{NA}.
 }
 \description{
-Clustering all cells together can put the conditions in separate clusters, and so hide their
-difference. Here the types are defined in one condition only. Every other cell gets the type whose
-centroid is nearest, on the principal components of that condition.
+Clustering all cells together can put the conditions in separate clusters, which hides the difference between
+them. This function avoids that by defining the cell types in one condition only, the reference. Every other cell
+is given the type whose centroid (its mean position) is nearest, measured on the principal components of the
+reference's cells.
 }
 \examples{
 sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 100, D = c(4, 4), separation = 20)

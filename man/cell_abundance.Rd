@@ -10,8 +10,9 @@ cell_abundance(x, types, samples = "sample")
 \item{x}{A matrix or data frame of cells × markers, or a SingleCellExperiment, a Seurat object or
 a \code{cell_set}.}
 
-\item{types}{A column name, or one label per cell, such as a classifier's predictions. Or a result
-of \code{\link[=cluster_cells]{cluster_cells()}} or \code{\link[=name_clusters]{name_clusters()}}. Cells with \code{NA} are left out, of the totals too.}
+\item{types}{The cells' types: a column name, one label per cell (such as a classifier's predictions), or a
+result of \code{\link[=cluster_cells]{cluster_cells()}} or \code{\link[=name_clusters]{name_clusters()}}. Cells whose type is \code{NA} are left out, and do not count
+towards their sample's total.}
 
 \item{samples}{A column name, or one value per cell. Cells with \code{NA} are left out.}
 }
@@ -19,7 +20,8 @@ of \code{\link[=cluster_cells]{cluster_cells()}} or \code{\link[=name_clusters]{
 A data frame with the sample, \code{cell_type}, \code{proportion} and \code{n.cells}.
 }
 \description{
-Every sample gets a row for every type, so a type that a sample lacks counts as zero in a test.
+Counts the cells of each type in each sample, and gives their proportions. Every sample gets a row for every
+type, so a type that a sample lacks counts as zero in a test.
 }
 \details{
 Proportions add up to one in each sample. When one type expands, the others therefore shrink,

@@ -25,28 +25,33 @@ feature_data(x)
 \method{as.matrix}{cell_set}(x, ...)
 }
 \arguments{
-\item{x}{A \code{cell_set}, or for \code{cell_data()} and \code{feature_data()} anything that \code{\link[=as_cell_set]{as_cell_set()}} takes.}
+\item{x}{A \code{cell_set}. \code{cell_data()} and \code{feature_data()} also take anything that \code{\link[=as_cell_set]{as_cell_set()}} takes.}
 
-\item{columns}{The names of the columns wanted. The default is all.}
+\item{columns}{The names of the columns to return. The default is all of them.}
 
-\item{value}{A data frame with a row for each cell, or for \code{$} a value for each.}
+\item{value}{For \verb{cell_data<-}, a data frame with a row for each cell. For \verb{$<-}, a value for each cell.}
 
-\item{i, j}{Features and cells to keep: names, positions or logical values.}
+\item{i, j}{The features and the cells to keep, as names, positions or logical values.}
 
 \item{...}{Not used.}
 
 \item{drop}{Not used: the result is always a \code{cell_set}.}
 
-\item{name}{A column of the cells' table, as in \code{x$condition}.}
+\item{name}{A column of the cells' table, as in \code{x$condition}. It can also be a marker or a gene, whose values
+are then returned: see \code{\link[=subset.cell_set]{subset.cell_set()}}.}
 }
 \value{
-\code{cell_data()} gives a data frame with a row for each cell, and \code{feature_data()} one with a
-row for each feature.
+\code{cell_data()} gives a data frame with a row for each cell, and \code{feature_data()} gives one with a row for
+each feature.
 }
 \description{
-A \code{cell_set} is features × cells under \code{dim()}, \code{dimnames()}, \code{[} and \code{as.matrix()}.
-Subsetting copies no expression, and reads no file. \verb{rownames<-} and \verb{colnames<-} rename its
-features and cells.
+\code{cell_data()} gives the table that describes the cells, and \code{feature_data()} the one that describes the genes or
+markers. \code{x$name} reads or sets one column of the cells' table.
+}
+\details{
+A \code{cell_set} also behaves as a matrix of features × cells, with methods for \code{dim()}, \code{dimnames()}, \code{[} and
+\code{as.matrix()}. Taking a subset copies no expression values, and reads no file. \verb{rownames<-} renames the features,
+and \verb{colnames<-} the cells.
 }
 \examples{
 sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)

@@ -4,40 +4,46 @@
 \alias{cellshift_conditions}
 \title{The classes of errors, warnings and messages}
 \description{
-Every error has the class \code{cellshift_error}, every warning \code{cellshift_warning}, and every message
-\code{cellshift_message}. Those that a script may want to catch with \code{\link[=tryCatch]{tryCatch()}} also have one of these.
+Every error from this package has the class \code{cellshift_error}, every warning \code{cellshift_warning}, and every
+message \code{cellshift_message}. The errors and warnings that a script may want to catch with \code{\link[=tryCatch]{tryCatch()}} also have
+one of the classes below.
 }
 \details{
 \tabular{ll}{
    Error \tab Cause \cr
-   \code{cellshift_missing_column}, \code{cellshift_missing_marker} \tab The data lack something that was named \cr
-   \code{cellshift_ignored_samples} \tab The samples or donors were not named \cr
-   \code{cellshift_numbered_groups} \tab A column of whole numbers could be groups or amounts \cr
+   \code{cellshift_missing_column}, \code{cellshift_missing_marker} \tab The data lack a column or a marker that was named \cr
+   \code{cellshift_ignored_samples} \tab The column of samples or donors was not named \cr
+   \code{cellshift_numbered_groups} \tab A column of whole numbers could stand for groups or for amounts \cr
    \code{cellshift_confounded} \tab A covariate cannot be told apart from the condition \cr
-   \code{cellshift_unclear_values} \tab The values are of no kind that is known \cr
+   \code{cellshift_too_few_replicates} \tab There are too few donors for the analysis \cr
+   \code{cellshift_unclear_values} \tab It is unclear what kind of values these are, or whether they were compensated \cr
    \code{cellshift_not_finite} \tab A value is missing or infinite \cr
    \code{cellshift_transposed} \tab The table seems to have cells and markers the wrong way round \cr
-   \code{cellshift_other_scale} \tab Some samples were transformed and others not \cr
-   \code{cellshift_few_genes} \tab Too few genes of a signature match \cr
-   \code{cellshift_bad_file} \tab A file is damaged, or is not of its format \cr
+   \code{cellshift_other_scale} \tab Samples differ in transformation from each other, or from a model's training cells \cr
+   \code{cellshift_few_genes} \tab Too few genes of a signature are in the data \cr
+   \code{cellshift_bad_file} \tab A file is missing or damaged, or is not in the expected format \cr
    \code{cellshift_sheet_mismatch} \tab A sample sheet does not match the files \cr
    \code{cellshift_empty_droplets} \tab A 10x matrix is mostly empty droplets \cr
    \code{cellshift_partial_features} \tab The files have no features in common \cr
-   \code{cellshift_rare_class}, \code{cellshift_diverged} \tab A network cannot be trained \cr
+   \code{cellshift_rare_class} \tab A class has too few cells to train a classifier \cr
+   \code{cellshift_diverged} \tab The loss of a network grew during training \cr
    \code{cellshift_unnamed_cluster} \tab A table of names leaves out a cluster \cr
-   \code{cellshift_bad_model_file}, \code{cellshift_untrusted_model} \tab A saved model is damaged, or holds a program \cr
-   \code{cellshift_bad_module}, \code{cellshift_no_torch} \tab A TorchScript module does not fit, or libtorch is missing \cr
+   \code{cellshift_bad_model_file} \tab A saved model is damaged \cr
+   \code{cellshift_untrusted_model} \tab A saved model holds a program, and \code{trust} was not set \cr
+   \code{cellshift_bad_module} \tab A TorchScript module cannot be used with these data \cr
+   \code{cellshift_no_torch} \tab A TorchScript module was given, but cellshift was installed without libtorch \cr
    \code{cellshift_out_of_memory} \tab The job does not fit in memory \cr
 }
 \tabular{ll}{
    Warning \tab Cause \cr
-   \code{cellshift_paired_published} \tab The published model was given paired donors without their samples \cr
-   \code{cellshift_unequal_depth} \tab The arms differ in depth, under a normalisation that is sensitive to it \cr
-   \code{cellshift_unclear_reference} \tab The data cannot say which cell types stood still \cr
+   \code{cellshift_paired_published} \tab The published model was given paired donors, but not their samples \cr
+   \code{cellshift_unequal_depth} \tab The conditions differ in sequencing depth, and the normalisation is sensitive to that \cr
+   \code{cellshift_unclear_reference} \tab The data cannot show which cell types kept the same abundance \cr
    \code{cellshift_confounded_batches} \tab Batch and group can hardly be told apart \cr
    \code{cellshift_out_of_range}, \code{cellshift_drift} \tab New cells are unlike those that a model was trained on \cr
-   \code{cellshift_close_call} \tab A cluster's name rests on a median close to its threshold \cr
+   \code{cellshift_close_call} \tab A cluster's name depends on a median that is close to its threshold \cr
    \code{cellshift_empty_file} \tab An FCS file has no events \cr
+   \code{cellshift_partial_features} \tab Features that only some of the files have were left out \cr
 }
 }
 \examples{

@@ -13,39 +13,42 @@ check_batches(
 )
 }
 \arguments{
-\item{scores}{A result of \code{\link[=abnormality_scores]{abnormality_scores()}} or \code{\link[=individuality]{individuality()}}, a data frame whose first
-column names the samples and whose first numeric one is the score, or a list of these.}
+\item{scores}{A result of \code{\link[=abnormality_scores]{abnormality_scores()}} or \code{\link[=individuality]{individuality()}}, a data frame, or a list of these. In a
+data frame, the first column names the samples, and the first numeric column after it is the score.}
 
-\item{batches, groups, donors}{Each a column of \code{data} or of \code{scores}, or a vector named by sample.
-Give \code{donors} when some were measured in several batches.}
+\item{batches, groups, donors}{The batch, clinical group and donor of each sample. Each is the name of a column of
+\code{data} or of \code{scores}, or a vector named by sample. Give \code{donors} when some donors were measured in several
+batches.}
 
-\item{data}{A table of samples or of cells, or a container, that has the samples' column.}
+\item{data}{Where to find columns that \code{scores} lacks: a table of samples or of cells, or an object such as a
+Seurat object or a \code{cell_set}. It must also have the column that names the samples.}
 }
 \value{
-A \code{cellshift_batches}: a list with \code{overlap}, the largest share of a contrast between
-\code{groups} that batch accounts for, and \code{table}, which has for each score:
+A list of class \code{cellshift_batches}. Its \code{overlap} is the largest share of a contrast between \code{groups}
+that batch accounts for. Its \code{table} has a row for each score, with these columns:
 \itemize{
-\item \code{share}: the share of its variance between samples that batch alone accounts for, and \code{chance},
-what that is on average with no batch effect.
-\item \code{share.beyond}: the share that batch adds to \code{groups} and \code{donors}, and its \code{p.val} by an F test.
-\item \code{ratio}: of the \code{highest} batch's scores to the \code{lowest} one's, for the same group and donor.
-\item \code{inflation}: how many times higher individuality is than if the batches were alike.
+\item \code{share} is the share of the score's variance between samples that batch alone accounts for. \code{chance} is the
+share to be expected with no batch effect.
+\item \code{share.beyond} is the share that batch accounts for beyond \code{groups} and \code{donors}, and \code{p.val} is its F test.
+\item \code{ratio} is the scores of the \code{highest} batch divided by those of the \code{lowest}, for the same group and donor.
+\item \code{inflation} is how many times higher individuality is than it would be with no batch effect.
 }
 
-What the design cannot separate from the groups or donors is \code{NA}.
+A value is \code{NA} if the design cannot separate batch from the groups or donors.
 }
 \description{
-The abnormality and individuality scores take a batch effect for biology. This measures how far
-they follow the batches, and warns when batch and clinical group cannot be told apart.
+The abnormality and individuality scores cannot tell a batch effect from a biological difference. This function
+measures how closely the scores follow the batches, and warns when batch and clinical group cannot be told apart.
 }
 \details{
-Each score is fitted by least squares over the samples, on the log scale if all its values are
-positive. Batch enters last, after \code{groups} and \code{donors}.
+Each score is fitted by least squares over the samples, on the log scale if all its values are positive. Batch is
+added to the model after \code{groups} and \code{donors}, so it is tested only on the variation that those do not explain.
 
-Batches can also raise every sample's individuality alike, by keeping the other batches' cells
-away. That leaves no difference between batches, so \code{inflation} measures it from the similarities
-instead: it is how much more alike two samples are for sharing a batch, given whether they share a
-group and a donor, turned into a factor on the score.
+A batch effect can also raise the individuality of all samples at once, because it keeps cells of different
+batches from being neighbours. The batches then do not differ in their scores, so the fit above misses it.
+\code{inflation} measures this from the similarities between samples instead. It finds how much more alike two samples
+are when they share a batch, after allowing for whether they share a group or a donor. It then converts that into
+the factor by which the scores are raised.
 
 There is a warning when batch accounts for over 80\% of some contrast between the groups.
 }

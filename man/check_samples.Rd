@@ -26,12 +26,14 @@ check_samples(
 \code{scDist(object, "condition", "sample")}.}
 
 \item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
-gives a row for each level against the reference, and a number gives distance per unit.
+gives a row for each level against the reference, and a numeric column gives the distance for an
+increase of one.
 \code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
 \code{~ condition + age + (1 | donor)} stands for this argument and the next.}
 
-\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} is
-their combinations, and \code{"a/b"} is \code{"a"} and \code{"a:b"}. A label that occurs in several conditions
+\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} has a
+group for each combination of two columns. \code{"a/b"} means \code{b} within \code{a}, such as samples within patients.
+A label that occurs in several conditions
 pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.
 Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
@@ -51,10 +53,11 @@ reference is read as levels.}
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
-\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
-you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
+\item{slope}{A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
+Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_level} for groups.}
 }
 \value{
 A \code{cellshift_sample_check}, which \code{\link[=plot]{plot()}} draws as a map. Its \code{samples} has a row for each sample:\tabular{ll}{
@@ -68,8 +71,9 @@ A \code{cellshift_sample_check}, which \code{\link[=plot]{plot()}} draws as a ma
 
 
 \code{covariates} has a row for each column of the samples: its \code{overlap} with the condition, from 0 to 1, and a
-\code{flag} if that is large. \code{state} and \code{composition} are the shares of the variance between samples that it
-adds to the condition's, with their p-values, as in \code{\link[=check_batches]{check_batches()}}. \code{map} has the samples' places and
+\code{flag} if that is large. \code{state} and \code{composition} are the shares of the variance in expression, and in
+proportions, that the column explains beyond the condition. Each has a p-value, as in \code{\link[=check_batches]{check_batches()}}.
+\code{map} has the samples' places and
 metadata.
 }
 \description{
@@ -79,15 +83,16 @@ removes nothing: look at a flagged sample, and decide.
 \details{
 A sample is flagged if:
 \itemize{
-\item \strong{it is an outlier}: its cells lie 1.75 times as far from their group's as a typical sample's do,
-given how many there are, or its composition lies four times as far;
+\item \strong{it is an outlier}: its mean expression is over 1.75 times as far from its condition's as a typical
+sample's is, allowing for its number of cells. For its proportions of cell types, the limit is four times;
 \item \strong{it looks like another condition}, where the conditions are clearly apart in the other samples;
 \item \strong{its stated sex is contradicted} by XIST and the genes of the Y chromosome. The sex is read from a
 column called \code{sex} or \code{gender}.
 }
 
 Every column of the metadata that has one value in each sample is compared with the condition, as are the
-depth, the mitochondrial share and the ambient RNA. One that follows the condition cannot be told from it.
+depth, the mitochondrial share and the ambient RNA. A column that closely follows the condition is flagged,
+because their effects cannot be separated.
 }
 \examples{
 set.seed(1)

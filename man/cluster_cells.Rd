@@ -18,58 +18,65 @@ cluster_cells(
 )
 }
 \arguments{
-\item{x}{Untransformed intensities: a matrix or data frame of cells × markers, or a
-SingleCellExperiment, a Seurat object or a \code{cell_set}.}
+\item{x}{Untransformed intensities: a matrix or data frame of cells × markers, a SingleCellExperiment, a Seurat
+object, or a \code{cell_set} such as \code{\link[=read_fcs]{read_fcs()}} returns.}
 
-\item{markers}{Names or positions. The default is every numeric column but the labels, the
-samples, and housekeeping such as time, length, event number, file number and row number.}
+\item{markers}{The markers to use, as names, positions, or a class of the panel such as \code{"type"}. The default is
+the panel's markers. Without a panel, it is every numeric column except the labels, the samples, and columns
+that are not stains, such as time, event length, and the numbers of events, files and rows.}
 
-\item{cofactor}{A number, one per marker, \code{NULL} for no transformation, or \code{"auto"}: 5 for mass
-cytometry, one per marker for fluorescence, and none for values already on a small scale.}
+\item{cofactor}{The cofactor of \code{asinh(x / cofactor)}: one number, one for each marker, \code{NULL} for no
+transformation, or \code{"auto"}. \code{"auto"} uses 5 for mass cytometry, chooses a cofactor for each marker of
+fluorescence data, and leaves values that were already transformed as they are.}
 
-\item{k}{The number of neighbours, up to 1,000. More give fewer and larger clusters.}
+\item{k}{The number of neighbours of each cell, up to 1,000. More neighbours give fewer and larger clusters.}
 
-\item{resolution}{Of the modularity. Higher values give more clusters.}
+\item{resolution}{The resolution of the modularity, which is the measure that the algorithm maximises. Higher
+values give more clusters.}
 
-\item{search}{\code{"exact"} or \code{"approximate"} neighbours. \code{"auto"} is exact for up to 20,000 distinct
-cells. The approximate search tunes itself to find at least 95\% of the exact neighbours.}
+\item{search}{Whether the search for neighbours is \code{"exact"} or \code{"approximate"}. \code{"auto"} is exact for up to
+20,000 distinct cells. The approximate search tunes itself on about 1,000 of the cells, so as to find 97\% of
+their exact neighbours.}
 
-\item{keep_graph}{Whether the result has the graph.}
+\item{keep_graph}{Whether to return the graph too.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 }
 \value{
-A \code{cellshift_clusters}: a list with
+A \code{cellshift_clusters}, which is a list with these fields:
 \itemize{
-\item \code{cluster}: a factor with a number for each cell, in the cells' order. Cluster 1 is the largest.
-A cell with a missing value gets \code{NA}.
-\item \code{n.cells} and \code{medians}: each cluster's size, and its median of each transformed marker.
-\item \code{modularity}, at the given resolution.
-\item \code{recall}: the share of the exact neighbours found, as measured on about 1,000 cells, or \code{NULL}
-after an exact search.
-\item \code{graph}, if asked for: the sparse cells × cells matrix of weights, in which the first of some
-identical cells stands for them all.
+\item \code{cluster}: a factor with each cell's cluster number, in the order of the cells. Cluster 1 is the largest. A
+cell with a missing value gets \code{NA}.
+\item \code{n.cells}: the number of cells in each cluster.
+\item \code{medians}: a clusters × markers matrix of medians, on the transformed scale.
+\item \code{modularity}: the modularity that was reached, at the given resolution.
+\item \code{recall}: the share of the exact neighbours that an approximate search found, as measured on the cells that it
+was tuned on. It is \code{NULL} after an exact search.
+\item \code{graph}: with \code{keep_graph = TRUE}, the sparse cells × cells matrix of weights. Where cells are identical, the
+first of them stands for them all.
 }
 
-\code{as.data.frame()} gives a row for each cluster.
+\code{as.data.frame()} gives a table with a row for each cluster.
 }
 \description{
-Joins each cell to its nearest neighbours, weighs each link by the neighbours that its two cells
-share, and finds Leiden communities in that graph, as PhenoGraph does.
+Builds a graph that links each cell to its nearest neighbours, and finds groups of closely linked cells with the
+Leiden algorithm. As in PhenoGraph, a link is stronger when its two cells have more neighbours in common.
 }
 \details{
-A link's weight is the Jaccard index of the two neighbourhoods, each of which includes its own
-cell. It is halved when only one of the cells has the other as a neighbour. Identical cells are
-one node of the graph, so they always share a cluster.
+A cell's neighbourhood is the cell itself and its \code{k} nearest neighbours. The weight of a link is the Jaccard
+index of the two cells' neighbourhoods: the number of cells that are in both, divided by the number that are in
+either. The weight is halved when only one of the two cells has the other as a neighbour. Cells with identical
+values are one node of the graph, so they always share a cluster.
 
-\code{\link[=set.seed]{set.seed()}} fixes the clusters, for any number of threads. Other seeds give slightly different
-ones, and \code{\link[=cluster_robustness]{cluster_robustness()}} measures by how much.
+After \code{\link[=set.seed]{set.seed()}}, the clusters are the same for any number of threads. Another seed gives different clusters,
+and \code{\link[=cluster_robustness]{cluster_robustness()}} measures how different.
 
-There may be up to 1,000 markers, and cells × \code{k} may be up to 500 million. For a large cohort,
-cluster a subsample from \code{\link[=downsample_cells]{downsample_cells()}}, and label the rest with \code{\link[=fit_classifier]{fit_classifier()}}.
+There may be up to 1,000 markers, and the number of cells times \code{k} may be up to 500 million. For a large cohort,
+cluster a subsample from \code{\link[=downsample_cells]{downsample_cells()}}, and label the other cells with \code{\link[=fit_classifier]{fit_classifier()}}.
 }
 \examples{
 set.seed(1)

@@ -22,52 +22,61 @@ cluster_robustness(
 \method{plot}{cellshift_robustness}(x, ...)
 }
 \arguments{
-\item{x}{Untransformed intensities, in any form that \code{\link[=cluster_cells]{cluster_cells()}} takes. For \code{plot()}, the result.}
+\item{x}{Untransformed intensities, in any form that \code{\link[=cluster_cells]{cluster_cells()}} takes. For \code{plot()}, a result of
+\code{cluster_robustness()}.}
 
-\item{markers}{Names or positions. The default is every numeric column but the labels, the
-samples, and housekeeping such as time, length, event number, file number and row number.}
+\item{markers}{The markers to use, as names, positions, or a class of the panel such as \code{"type"}. The default is
+the panel's markers. Without a panel, it is every numeric column except the labels, the samples, and columns
+that are not stains, such as time, event length, and the numbers of events, files and rows.}
 
-\item{cofactor}{A number, one per marker, \code{NULL} for no transformation, or \code{"auto"}: 5 for mass
-cytometry, one per marker for fluorescence, and none for values already on a small scale.}
+\item{cofactor}{The cofactor of \code{asinh(x / cofactor)}: one number, one for each marker, \code{NULL} for no
+transformation, or \code{"auto"}. \code{"auto"} uses 5 for mass cytometry, chooses a cofactor for each marker of
+fluorescence data, and leaves values that were already transformed as they are.}
 
 \item{k}{The numbers of neighbours to try.}
 
-\item{resolution}{Of the modularity. Higher values give more clusters.}
+\item{resolution}{The resolution of the modularity, which is the measure that the algorithm maximises. Higher
+values give more clusters.}
 
-\item{seeds}{How many runs to make with each \code{k}. \code{\link[=set.seed]{set.seed()}} fixes them all.}
+\item{seeds}{The number of runs for each \code{k}. One call of \code{\link[=set.seed]{set.seed()}} makes them all reproducible.}
 
-\item{silhouette_cells}{The most cells to draw for the silhouette, whose time grows with their
-square. Every run gets the same ones. \code{Inf} takes all.}
+\item{silhouette_cells}{The greatest number of cells to use for the silhouette, whose time grows with the square
+of that number. They are drawn at random, and are the same for every run. \code{Inf} uses all cells.}
 
-\item{search}{\code{"exact"} or \code{"approximate"} neighbours. \code{"auto"} is exact for up to 20,000 distinct
-cells. The approximate search tunes itself to find at least 95\% of the exact neighbours.}
+\item{search}{Whether the search for neighbours is \code{"exact"} or \code{"approximate"}. \code{"auto"} is exact for up to
+20,000 distinct cells. The approximate search tunes itself on about 1,000 of the cells, so as to find 97\% of
+their exact neighbours.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
 \item{...}{Not used.}
 }
 \value{
-A \code{cellshift_robustness}: a list with
+A \code{cellshift_robustness}, which is a list with these fields:
 \itemize{
-\item \code{runs}: each run's \code{k}, \code{seed}, \code{n.clusters}, \code{modularity} and \code{silhouette}.
-\item \code{ari} and \code{ami}: runs × runs.
-\item \code{clusters}: cells × runs.
+\item \code{runs}: a data frame with each run's \code{k}, \code{seed}, \code{n.clusters}, \code{modularity} and \code{silhouette}. \code{seed} numbers
+the runs of each \code{k} from one.
+\item \code{ari} and \code{ami}: runs × runs matrices of the two indices.
+\item \code{clusters}: a cells × runs matrix of cluster numbers.
 }
 
-\code{as.data.frame()} gives a row of means for each \code{k}, and \code{plot()} a heatmap of both indices.
+\code{as.data.frame()} gives the means for each \code{k}, and \code{plot()} draws a heatmap of both indices.
 }
 \description{
-Clusters the cells from several seeds for each \code{k}, and compares every run with every other.
+Clusters the cells several times for each value of \code{k}, each time from a different seed, and compares every run
+with every other.
 }
 \details{
-The adjusted Rand index (ARI) and the adjusted mutual information (AMI) are 1 for identical
-clusters, and about 0 for unrelated ones. The ARI is swayed most by the largest clusters.
+Two runs are compared by the adjusted Rand index (ARI) and the adjusted mutual information (AMI). Both are 1 for
+identical clusters, and about 0 for unrelated ones. The ARI depends most on the largest clusters.
 
-The silhouette runs from -1 to 1, and is high when cells lie much nearer to their own cluster than
-to the next. It is \code{NA} with only one cluster. All three are defined as in scikit-learn.
+Each run also gets a mean silhouette, which runs from -1 to 1. It is high when cells lie much nearer to the cells
+of their own cluster than to those of the next nearest. It is \code{NA} when there is only one cluster. All three
+measures are defined as in scikit-learn.
 }
 \examples{
 set.seed(1)

@@ -9,23 +9,30 @@ compare_cell_types(scd.object, a, b = NULL, threads = NULL)
 \arguments{
 \item{scd.object}{A result of \code{\link[=scDist]{scDist()}} by the calibrated method.}
 
-\item{a, b}{Names of rows of its \code{results}. The default for \code{b} is every other row with a test.}
+\item{a, b}{The cell types to compare, as row names of \code{scd.object$results}. \code{a} is one type, and \code{b} is one or
+more. The default for \code{b} is every other row that has a p-value.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 }
 \value{
-A data frame with a row for each \code{b}: the \code{difference} of \code{a}'s distance less \code{b}'s, its 95\%
-bounds, the two-sided \code{p.val} and \code{p.adj}, the \code{correlation} used, and the number of donors.
+A data frame with a row for each type in \code{b}. \code{difference} is the distance of \code{a} minus the distance of
+\code{b}. It is followed by its 95\% interval, the two-sided \code{p.val} and \code{p.adj}, the \code{correlation} that was used,
+and the number of donors (\code{n.donors}).
 }
 \description{
-Two types' distances come from the same donors, so overlapping intervals do not answer this. A
-jackknife leaves out one donor at a time from both types, to find how their errors are correlated.
-The two intervals are then combined under that correlation, which keeps their skew near zero.
+Tests whether two cell types moved by different distances. Checking whether their intervals overlap does not
+answer this, because both distances come from the same donors, and so their errors are correlated.
 }
 \details{
-The donors are the replicates of \code{\link[=scDist]{scDist()}}. In a type with over 100 of them, the jackknife uses deletion formulas in
-place of refitting, except for a donor of high leverage.
+The correlation is measured by a jackknife, which leaves out one donor at a time from both types and sees how the
+two distances change. The two intervals are then combined, allowing for that correlation. Their lower and upper
+sides are combined separately, because the interval of a distance near zero is not symmetric.
+
+"Donors" here means the replicates that \code{\link[=scDist]{scDist()}} used. In a type with over 100 of them, the jackknife saves
+time by using formulas in place of refitting. It still refits for a donor that weighs heavily in the fit (one of
+high leverage).
 }
 \examples{
 sim <- simData(nct = 3, N1 = 5, N2 = 5, G = 100, nn = 10)

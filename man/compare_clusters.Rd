@@ -7,17 +7,20 @@
 compare_clusters(a, b, threads = NULL)
 }
 \arguments{
-\item{a, b}{One label per cell, or results of \code{\link[=cluster_cells]{cluster_cells()}}. Cells with \code{NA} in either are left out.}
+\item{a, b}{The two labellings. Each is one label per cell, or a result of \code{\link[=cluster_cells]{cluster_cells()}}, whose cluster
+numbers are used even if the clusters have been named. Cells that have \code{NA} in either are left out.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 }
 \value{
-The adjusted Rand index \code{ari}, and the adjusted mutual information \code{ami}.
+A named vector with the adjusted Rand index \code{ari} and the adjusted mutual information \code{ami}.
 }
 \description{
-Both indices are 1 when the groups are identical, whatever they are called, and about 0 when they
-are unrelated. They are defined as in scikit-learn.
+Compares two ways of grouping the same cells, such as clusters and manual gates, by the adjusted Rand index and
+the adjusted mutual information. Both are 1 when the groups are identical, whatever they are called, and about 0
+when they are unrelated. They are defined as in scikit-learn.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 3, tumours = 0, cells = 200)

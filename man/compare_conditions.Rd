@@ -31,12 +31,14 @@ compare_conditions(
 \code{scDist(object, "condition", "sample")}.}
 
 \item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
-gives a row for each level against the reference, and a number gives distance per unit.
+gives a row for each level against the reference, and a numeric column gives the distance for an
+increase of one.
 \code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
 \code{~ condition + age + (1 | donor)} stands for this argument and the next.}
 
-\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} is
-their combinations, and \code{"a/b"} is \code{"a"} and \code{"a:b"}. A label that occurs in several conditions
+\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} has a
+group for each combination of two columns. \code{"a/b"} means \code{b} within \code{a}, such as samples within patients.
+A label that occurs in several conditions
 pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.
 Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
@@ -46,7 +48,8 @@ identities, else one type called \code{"all"}.}
 \item{gene_sets}{A named list of gene names, or the path of a GMT file. A GMT line is a
 set's name, a description and its genes, with tabs between them.}
 
-\item{min.count.per.cell}{The fewest cells that a type needs.}
+\item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
+counts cells.}
 
 \item{normalize}{See Normalisation.}
 
@@ -61,13 +64,14 @@ reference is read as levels.}
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
 \item{contrasts}{\code{"reference"} compares each level with the reference, and \code{"pairs"} compares every two
 levels. \code{"overall"} tests whether any levels differ, and shows the clearest pair.}
 
-\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
-you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
+\item{slope}{A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
+Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_level} for groups.}
 
 \item{ambient}{Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
 other cell types with genes of their own. The printout says how much was removed.}
@@ -87,8 +91,8 @@ have the same replicates. \code{\link[=report]{report()}} makes one page of it, 
 }
 \details{
 Each part equals the result of its own function, which has more options: \code{\link[=check_samples]{check_samples()}},
-\code{\link[=abundance_effects]{abundance_effects()}}, \code{\link[=scDist]{scDist()}} with \code{d = 0}, \code{\link[=gene_effects]{gene_effects()}} and \code{\link[=gene_set_effects]{gene_set_effects()}}. Every column of
-the design must have one value in each sample.
+\code{\link[=abundance_effects]{abundance_effects()}}, \code{\link[=scDist]{scDist()}} with \code{d = 0}, \code{\link[=gene_effects]{gene_effects()}} and \code{\link[=gene_set_effects]{gene_set_effects()}}. The condition and
+the covariates must be the same for all the cells of a sample. For a column such as pseudotime, use those functions.
 }
 \examples{
 set.seed(1)

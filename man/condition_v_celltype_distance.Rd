@@ -34,12 +34,14 @@ SingleCellExperiment object, anything else that \code{\link[=as_cell_set]{as_cel
 \code{scDist(object, "condition", "sample")}.}
 
 \item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
-gives a row for each level against the reference, and a number gives distance per unit.
+gives a row for each level against the reference, and a numeric column gives the distance for an
+increase of one.
 \code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
 \code{~ condition + age + (1 | donor)} stands for this argument and the next.}
 
-\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} is
-their combinations, and \code{"a/b"} is \code{"a"} and \code{"a:b"}. A label that occurs in several conditions
+\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} has a
+group for each combination of two columns. \code{"a/b"} means \code{b} within \code{a}, such as samples within patients.
+A label that occurs in several conditions
 pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.
 Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
@@ -48,7 +50,8 @@ identities, else one type called \code{"all"}.}
 
 \item{d}{The number of principal components, for the published method.}
 
-\item{min.count.per.cell}{The fewest cells that a type needs.}
+\item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
+counts cells.}
 
 \item{weights}{Non-negative gene weights w, for the distance sqrt(sum(w * beta^2)). Named
 weights are matched by name, and genes left out weigh zero.}
@@ -71,10 +74,11 @@ reference is read as levels.}
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
-\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
-you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
+\item{slope}{A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
+Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_level} for groups.}
 
 \item{ambient}{Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
 other cell types with genes of their own. The printout says how much was removed.}
@@ -83,16 +87,21 @@ other cell types with genes of their own. The printout says how much was removed
 default they count in neither the depth nor the result, unless \code{features} names them.}
 }
 \value{
-A list of \code{D}, the symmetric matrix of distances between types; \code{plot}, a ggplot with a
-box of those for each type and its distance between conditions as a point; and \code{results}, the
-table of the distances between conditions.
+A list with three elements:
+\itemize{
+\item \code{D} is the symmetric matrix of distances between types.
+\item \code{plot} is a ggplot. For each type, a box shows its distances to the other types, and a point shows its distance
+between conditions.
+\item \code{results} is the table of distances between conditions.
+}
 }
 \description{
-Puts a distance in context: is a type further from itself in the other condition than it is from
-other types? Each pair of types is compared by the model of \code{\link[=scDist]{scDist()}}, with type as the one fixed
-effect. Counts are normalised over all types together, so that every distance is on one scale.
-Under the \code{"relative"} normalisation the distances between conditions therefore differ from
-\code{\link[=scDist]{scDist()}}'s.
+Puts a distance in context: is a cell type further from itself in the other condition than it is from other
+types? Each pair of types is compared by the model of \code{\link[=scDist]{scDist()}}, with cell type as the only fixed effect.
+}
+\details{
+Counts are normalised over all types together, so that every distance is on one scale. \code{\link[=scDist]{scDist()}} normalises each
+type separately, so under the \code{"relative"} normalisation its distances between conditions differ from these.
 }
 \examples{
 sim <- simData(nct = 4, N1 = 4, N2 = 4, G = 100, nn = 10, separation = 20)

@@ -7,8 +7,8 @@
 counts_to_tpm(counts, lengths)
 }
 \arguments{
-\item{counts}{A matrix or data frame of genes × samples. A data frame's one column of text or of
-gene IDs, if it has one, names the genes.}
+\item{counts}{A matrix or data frame of genes × samples. If a data frame has one column of text or of gene IDs,
+that column names the genes.}
 
 \item{lengths}{The genes' lengths, in any one unit. Named lengths are matched by name, and genes
 that have none are dropped with a message.}
@@ -17,7 +17,8 @@ that have none are dropped with a message.}
 A matrix of genes × samples, each of whose columns sums to a million.
 }
 \description{
-Transcripts per million
+Converts bulk RNA-seq counts to transcripts per million (TPM). Each count is divided by its gene's length, and
+each sample is then scaled to a total of a million.
 }
 \examples{
 counts <- rbind(A = c(s1 = 10, s2 = 0), B = c(30, 50))

@@ -12,11 +12,11 @@ plotBetas(scd.object, cluster)
 \arguments{
 \item{scd.object}{A result of \code{\link[=scDist]{scDist()}}.}
 
-\item{cluster}{The name of a row of its \code{results}.}
+\item{cluster}{The cell type, as a row name of \code{scd.object$results}.}
 
 \item{num_genes}{How many genes to name at each end.}
 
-\item{add_reference_group}{Whether to say which group each end is higher in.}
+\item{add_reference_group}{Whether to label each end with the condition in which its genes are higher.}
 }
 \value{
 A ggplot.

@@ -18,13 +18,13 @@ a \code{cell_set}.}
 
 \item{samples}{A column name, or one value per cell. Cells with \code{NA} are left out.}
 
-\item{cells_per_sample}{How many to draw from a sample.}
+\item{cells_per_sample}{How many cells to draw from each sample.}
 
 \item{method}{What to do about samples of unequal sizes:
 \itemize{
-\item \code{"capped"}: a sample with fewer than \code{cells_per_sample} gives all its cells.
-\item \code{"equal"}: every sample gives as many, so no more than the smallest has.
-\item \code{"proportional"}: each gives the same share of its cells, for \code{cells_per_sample} on average.
+\item \code{"capped"}: a sample with fewer than \code{cells_per_sample} cells gives all of them.
+\item \code{"equal"}: every sample gives the same number, which is at most the size of the smallest sample.
+\item \code{"proportional"}: every sample gives the same share of its cells, so that the average is \code{cells_per_sample}.
 }}
 
 \item{index}{Whether to give the positions of the cells drawn, in place of the cells.}
@@ -33,8 +33,8 @@ a \code{cell_set}.}
 \code{x} with only the cells drawn, or their positions.
 }
 \description{
-Cells are drawn at random without replacement, and stay in their order. Nothing is read from a
-\code{cell_set}'s files.
+Cells are drawn at random without replacement, and keep their original order. If \code{x} is a \code{cell_set} whose values
+are in files, those files are not read.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 2, tumours = 1, cells = 300)[-(1:250), ]

@@ -15,26 +15,37 @@ featureImportance(
 )
 }
 \arguments{
-\item{expr, meta.data}{What \code{scd} was computed from.}
+\item{expr, meta.data}{The expression and the metadata that \code{scd} was computed from.}
 
 \item{scd}{A result of \code{\link[=scDist]{scDist()}}.}
 
-\item{cluster}{The name of a row of its \code{results}.}
+\item{cluster}{The cell type, as a row name of \code{scd$results}.}
 
 \item{component}{The number of the component.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
-\item{fdr}{The false discovery rate under which a result is drawn as significant. Every plot has this default.}
+\item{fdr}{The false discovery rate under which a result is drawn as significant.}
 }
 \value{
-A list of \code{FI}, each gene's importance; \code{plot}, a ggplot of loading against effect; and
-\code{pval}, each gene's p-value, which is \code{NA} for a gene seen in fewer than ten cells.
+A list with three elements:
+\itemize{
+\item \code{FI} is each gene's importance.
+\item \code{plot} is a ggplot of each gene's effect against its loading.
+\item \code{pval} is each gene's p-value. It is \code{NA} for a gene that is detected in fewer than ten cells.
+}
 }
 \description{
-A gene's importance is the size of its loading on the component, times its own effect from
-\code{\link[=gene_effects]{gene_effects()}} by the published method. The model and the normalisation are those of \code{scd}.
+Shows which genes drive one principal component of a result of \code{\link[=scDist]{scDist()}}. A gene's importance is the absolute
+value of its loading on the component, multiplied by the effect of the condition on that gene. The effect comes
+from the published method of \code{\link[=gene_effects]{gene_effects()}}, with the same model and normalisation as \code{scd}.
+}
+\details{
+The p-values are those of that mixed model, and can be too small when there are few samples. To test genes, use
+\code{\link[=gene_effects]{gene_effects()}}. If \code{scd} is of the calibrated method and names only paired donors, the model also gets a term for
+each donor's samples.
 }
 \examples{
 sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 100, nn = 10)

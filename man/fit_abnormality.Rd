@@ -30,90 +30,102 @@ fit_abnormality(
 )
 }
 \arguments{
-\item{x}{Untransformed intensities: a matrix or data frame of cells × markers, or a
-SingleCellExperiment, a Seurat object or a \code{cell_set}.}
+\item{x}{Untransformed intensities: a matrix or data frame of cells × markers, a SingleCellExperiment, a Seurat
+object, or a \code{cell_set} such as \code{\link[=read_fcs]{read_fcs()}} returns.}
 
-\item{reference}{The healthy cells: \code{TRUE} or \code{FALSE} for each cell, a logical column's name, or
-the names of samples. The default is every cell.}
+\item{reference}{Which cells are healthy: \code{TRUE} or \code{FALSE} for each cell, the name of a logical column, or the
+names of the healthy samples. The default is every cell.}
 
-\item{markers}{Names or positions. The default is every numeric column but the labels, the
-samples, and housekeeping such as time, length, event number, file number and row number.}
+\item{markers}{The markers to use, as names, positions, or a class of the panel such as \code{"type"}. The default is
+the panel's markers. Without a panel, it is every numeric column except the labels, the samples, and columns
+that are not stains, such as time, event length, and the numbers of events, files and rows.}
 
-\item{samples}{A column name, or one value per cell. The p-values take reference samples for
-independent, so name the donors here if some gave several samples.}
+\item{samples}{The sample that each cell comes from: a column name, or one value per cell. The p-values assume
+that the reference samples are independent, so name the donors here if some of them gave several samples.}
 
-\item{cofactor}{A number, one per marker, \code{NULL} for no transformation, or \code{"auto"}: 5 for mass
-cytometry, one per marker for fluorescence, and none for values already on a small scale.}
+\item{cofactor}{The cofactor of \code{asinh(x / cofactor)}: one number, one for each marker, \code{NULL} for no
+transformation, or \code{"auto"}. \code{"auto"} uses 5 for mass cytometry, chooses a cofactor for each marker of
+fluorescence data, and leaves values that were already transformed as they are.}
 
-\item{networks}{How many networks to average, from 1 to 30.}
+\item{networks}{The number of autoencoders whose scores are averaged, from 1 to 30.}
 
-\item{hidden}{The number of units in each hidden layer. The narrowest is the bottleneck.}
+\item{hidden}{The number of neurons in each hidden layer. The narrowest layer is the bottleneck, and must have
+fewer neurons than there are markers.}
 
-\item{activation}{The activation of the hidden layers: \code{"relu"}, \code{"tanh"} or \code{"sigmoid"}.}
+\item{activation}{The activation function of the hidden layers: \code{"relu"}, \code{"tanh"} or \code{"sigmoid"}.}
 
-\item{bottleneck}{Its activation: \code{"linear"}, or any that \code{activation} takes.}
+\item{bottleneck}{The activation function of the bottleneck: \code{"linear"}, or any that \code{activation} takes.}
 
-\item{loss}{\code{"squared"} or \code{"absolute"} error, for training. Scores are always squared.}
+\item{loss}{The error that training minimises: \code{"squared"} or \code{"absolute"}. Scores always use the squared error.}
 
-\item{epochs}{The most passes over the training cells, or \code{NULL} to train to convergence.}
+\item{epochs}{The greatest number of passes over the training cells. With \code{NULL}, the length of training is
+chosen as described under Details.}
 
-\item{patience}{Epochs without improvement before training stops. \code{Inf} never stops early.}
+\item{patience}{The number of epochs without improvement after which training stops. \code{Inf} never stops early.}
 
-\item{validation}{The share of each network's cells that decides when to stop.}
+\item{validation}{The share of each network's cells that is kept out of training, to choose the best epoch and to
+decide when to stop.}
 
-\item{batch_size, learning_rate}{The number of cells in each step of the optimiser, and its rate.}
+\item{batch_size, learning_rate}{The number of cells in each step of the optimiser, and the optimiser's learning
+rate.}
 
-\item{dropout}{The share of hidden units dropped at each step.}
+\item{dropout}{The share of the hidden neurons that is switched off at random in each step.}
 
-\item{weight_decay}{The L2 penalty, added to the gradient as PyTorch's Adam does.}
+\item{weight_decay}{The L2 penalty on the weights. It is added to the gradient, as in PyTorch's Adam.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
-\item{module}{A TorchScript file, to train in place of the built-in network. The arguments that
-shape that network, such as \code{hidden} and \code{dropout}, cannot then be given.}
+\item{module}{The path of a TorchScript file to train in place of the built-in network. The arguments that
+describe the built-in network, such as \code{hidden} and \code{dropout}, cannot then be given.}
 
-\item{device}{Where a \code{module} runs: \code{"cpu"}, \code{"cuda"}, \code{"cuda:1"} and so on, or \code{"mps"}. Only the
-CPU has been tested. Prediction uses the same device if it is there, and else the CPU.}
+\item{device}{Where a \code{module} runs: \code{"cpu"}, \code{"cuda"}, \code{"cuda:1"} and so on, or \code{"mps"}. Only the CPU has been
+tested. Prediction uses the same device if it is available, and otherwise the CPU.}
 }
 \value{
-A \code{cellshift_abnormality}: a plain list with, among other things, the \code{history} of losses,
-and the median (\code{typical}) and 99th percentile (\code{threshold}) of the reference cells' scores.
+A \code{cellshift_abnormality}, which is a plain list. Among its fields, \code{history} has the losses at each
+epoch, and \code{typical} and \code{threshold} are the median and the 99th percentile of the reference cells' scores.
 }
 \description{
-Describes a reference of healthy cells, so that \code{\link[=abnormality_scores]{abnormality_scores()}} can say how far any sample
-lies from it.
+Fits a model to a reference of healthy cells, so that \code{\link[=abnormality_scores]{abnormality_scores()}} can say how far any sample lies from
+that reference.
 }
 \details{
-The model has two parts. Autoencoders learn to reconstruct the reference cells, and a cell's score
-is its mean squared residual. The cells are also divided into up to 32 regions, and the model
-records the shape of each region and how many cells each reference sample has there.
+The model has two parts. The first is a set of autoencoders. An autoencoder is a neural network that squeezes a
+cell's markers through a narrow layer, called the bottleneck, and learns to reconstruct them from it. It learns
+only from reference cells, so it reconstructs other kinds of cell badly. A cell's score is the mean squared error
+of its reconstruction.
 
-Preprocessing is as in \code{\link[=fit_classifier]{fit_classifier()}}. Each network leaves out a share of the reference
-samples, and a reference sample is scored only by networks that left it out. So its score can be
-compared with a patient's. With one reference sample, or no \code{samples}, the networks leave out
-shares of the cells instead.
+The second part divides the reference cells into up to 32 regions by k-means. It records the shape of each
+region, and how many cells each reference sample has there. The shift, the novelty and the p-value of
+\code{\link[=abnormality_scores]{abnormality_scores()}} come from this part.
 
-By default each network trains for about 15,000 steps, in which the learning rate rises to 0.03 and
-then falls to zero. If you give \code{epochs}, \code{patience}, \code{learning_rate} or \code{module}, it trains as a
-classifier does, at a constant rate that is 0.001 unless you give another.
+Markers are transformed and scaled as in \code{\link[=fit_classifier]{fit_classifier()}}. When there are several networks, each is trained
+without some of the reference samples, and a reference sample is scored only by networks that did not see it. Its
+score can therefore be compared with a patient's. If there is only one reference sample, or \code{samples} is not
+given, each network leaves out a share of the cells instead.
 
-The original method is \verb{networks = 1, bottleneck = "relu"}. A ReLU there often dies in training,
-and scores then depend on the seed.
+By default, each network trains for about 15,000 steps, during which the learning rate rises to 0.03 and then
+falls to zero. If you give \code{epochs}, \code{patience}, \code{learning_rate} or \code{module}, the networks are trained as a
+classifier is, at a constant rate. That rate is 0.001 unless you give another.
+
+For the network of scQUEST, set \verb{networks = 1, bottleneck = "relu"}. That is not the default because a ReLU in
+the bottleneck often gets stuck at zero during training, and the scores then depend on the seed.
 }
 \section{A network of your own}{
 
-\code{module} names a file written by \verb{torch.jit.script(network).save(path)} in PyTorch. It needs
-cellshift to be installed with libtorch:
+To train a PyTorch network in place of the built-in one, save it with \verb{torch.jit.script(network).save(path)}, and
+give that file as \code{module}. This needs cellshift to be installed with libtorch:
 \verb{CELLSHIFT_LIBTORCH=/path/to/libtorch R CMD INSTALL cellshift}.
 
-The module gets a float32 tensor of cells × markers, transformed and scaled. A classifier returns
-a logit for each class, in the order of the labels' levels, and an autoencoder a value for each
-marker. Training starts from the file's weights, and all else is as for the built-in network.
+The module receives a float32 tensor of cells × markers, already transformed and scaled. A classifier must return
+a logit for each class, in the order of the labels' levels. An autoencoder must return a value for each marker.
+Training starts from the weights in the file, and everything else works as it does for the built-in network.
 
-A module is a program, which runs with your rights. Use only one that you trust.
+A module is a program, and it can do anything on your computer that you can. Use only one that you trust.
 }
 
 \examples{

@@ -30,94 +30,107 @@ fit_classifier(
 )
 }
 \arguments{
-\item{x}{Untransformed intensities: a matrix or data frame of cells × markers, or a
-SingleCellExperiment, a Seurat object or a \code{cell_set}.}
+\item{x}{Untransformed intensities: a matrix or data frame of cells × markers, a SingleCellExperiment, a Seurat
+object, or a \code{cell_set} such as \code{\link[=read_fcs]{read_fcs()}} returns.}
 
-\item{labels}{A column name, one label per cell, or a result of \code{\link[=name_clusters]{name_clusters()}}. Cells with \code{NA}
-are left out. Clusters pass on their markers and their cofactors, unless you give \code{markers}.}
+\item{labels}{The class of each cell: a column name, one label per cell, or a result of \code{\link[=name_clusters]{name_clusters()}}. Cells
+whose label is \code{NA} are left out. With named clusters and no \code{markers}, the classifier uses the markers that
+were clustered, and any cofactors that you gave for the clustering.}
 
-\item{markers}{Names or positions. The default is every numeric column but the labels, the
-samples, and housekeeping such as time, length, event number, file number and row number.}
+\item{markers}{The markers to use, as names, positions, or a class of the panel such as \code{"type"}. The default is
+the panel's markers. Without a panel, it is every numeric column except the labels, the samples, and columns
+that are not stains, such as time, event length, and the numbers of events, files and rows.}
 
-\item{samples}{A column name, or one value per cell. If given, whole samples are held out, so
-the figures say how the model does on a new patient.}
+\item{samples}{The sample that each cell comes from: a column name, or one value per cell. If it is given, whole
+samples are held out for testing, so the accuracy is that on a new patient.}
 
-\item{cofactor}{A number, one per marker, \code{NULL} for no transformation, or \code{"auto"}: 5 for mass
-cytometry, one per marker for fluorescence, and none for values already on a small scale.}
+\item{cofactor}{The cofactor of \code{asinh(x / cofactor)}: one number, one for each marker, \code{NULL} for no
+transformation, or \code{"auto"}. \code{"auto"} uses 5 for mass cytometry, chooses a cofactor for each marker of
+fluorescence data, and leaves values that were already transformed as they are.}
 
-\item{epochs}{The most passes over the training cells, or \code{NULL} to train to convergence.}
+\item{epochs}{The greatest number of passes over the training cells. With \code{NULL}, the length of training is
+chosen as described under Details.}
 
-\item{patience}{Epochs without improvement before training stops. \code{Inf} never stops early.}
+\item{patience}{The number of epochs without improvement after which training stops. \code{Inf} never stops early.}
 
-\item{hidden}{The number of units in each hidden layer.}
+\item{hidden}{The number of neurons in each hidden layer.}
 
-\item{activation}{The activation of the hidden layers: \code{"relu"}, \code{"tanh"} or \code{"sigmoid"}.}
+\item{activation}{The activation function of the hidden layers: \code{"relu"}, \code{"tanh"} or \code{"sigmoid"}.}
 
-\item{class_weights}{\code{"balanced"}, to weigh each class equally however rare, or a positive weight
-for each class, by name.}
+\item{class_weights}{By default every cell counts equally in training. \code{"balanced"} makes every class count
+equally, however rare it is. You can also give a positive weight for each class, named by class.}
 
-\item{folds}{A number of folds to cross-validate with. The figures then pool every cell's
-held-out prediction, and the model returned is fitted to all cells.}
+\item{folds}{The number of folds, if you want cross-validation in place of one test set. The accuracy is then
+measured on every cell's held-out prediction, and the model that is returned is fitted to all the cells.}
 
-\item{test}{The share of cells or samples held out for the figures, or \code{TRUE} for each such cell.}
+\item{test}{The share of the cells, or of the samples, that is held out to measure accuracy. You can also give
+\code{TRUE} or \code{FALSE} for each cell, where \code{TRUE} holds it out.}
 
-\item{validation}{The share of the rest that decides when to stop.}
+\item{validation}{The share of the remaining cells or samples that is used to decide when to stop.}
 
-\item{batch_size, learning_rate}{The number of cells in each step of the optimiser, and its rate.}
+\item{batch_size, learning_rate}{The number of cells in each step of the optimiser, and the optimiser's learning
+rate.}
 
-\item{dropout}{The share of hidden units dropped at each step.}
+\item{dropout}{The share of the hidden neurons that is switched off at random in each step.}
 
-\item{weight_decay}{The L2 penalty, added to the gradient as PyTorch's Adam does.}
+\item{weight_decay}{The L2 penalty on the weights. It is added to the gradient, as in PyTorch's Adam.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
-\item{module}{A TorchScript file, to train in place of the built-in network. The arguments that
-shape that network, such as \code{hidden} and \code{dropout}, cannot then be given.}
+\item{module}{The path of a TorchScript file to train in place of the built-in network. The arguments that
+describe the built-in network, such as \code{hidden} and \code{dropout}, cannot then be given.}
 
-\item{device}{Where a \code{module} runs: \code{"cpu"}, \code{"cuda"}, \code{"cuda:1"} and so on, or \code{"mps"}. Only the
-CPU has been tested. Prediction uses the same device if it is there, and else the CPU.}
+\item{device}{Where a \code{module} runs: \code{"cpu"}, \code{"cuda"}, \code{"cuda:1"} and so on, or \code{"mps"}. Only the CPU has been
+tested. Prediction uses the same device if it is available, and otherwise the CPU.}
 }
 \value{
-A \code{cellshift_classifier}: a plain list with, among other things,
+A \code{cellshift_classifier}, which is a plain list. Its fields include:
 \itemize{
-\item \code{metrics}: held-out \code{accuracy}, \code{macro_f1} and mean \code{auc}; \code{by_class}, with precision, recall,
-F1 and AUC against the other classes; the \code{confusion} matrix; \code{roc}; and \code{by_fold}.
+\item \code{metrics}: how well the held-out cells were labelled. It has the \code{accuracy}, the \code{macro_f1}, the mean \code{auc} of
+the classes, the \code{confusion} matrix and the \code{roc} curves. \code{by_class} has each class's precision, recall, F1 and
+AUC against the other classes. After cross-validation, \code{by_fold} has the figures of each fold.
 \item \code{history}: the training and validation loss at each epoch.
 \item \code{novelty_limit}: the novelty above which \link[=predict.cellshift_classifier]{predict()} gives a cell no class.
-\item \code{split}: each cell's role, or \code{NA} if it was left out.
+\item \code{split}: whether each cell was used for training, validation or testing, or \code{NA} if it was left out.
 }
 }
 \description{
-Fits a small neural network to the labelled cells, and measures it on cells that it did not see.
-\link[=predict.cellshift_classifier]{predict()} then labels any number of others.
+Fits a small neural network to labelled cells, and measures its accuracy on cells that it did not see.
+\link[=predict.cellshift_classifier]{predict()} can then label any number of other cells.
 }
 \details{
-Markers are transformed by \code{asinh(x / cofactor)}, and scaled to the range 0 to 1 of the training
-cells. The model keeps both steps, and applies them to new data. Training uses Adam and
-cross-entropy, and keeps the weights of the epoch with the lowest validation loss.
+Each marker is transformed by \code{asinh(x / cofactor)}, and then scaled so that the training cells run from 0 to 1.
+The model remembers both steps, and applies them to new data.
 
-By default training stops when that loss has not fallen for \code{patience} epochs, or after 300,000
-steps. A small set has so few steps in an epoch that the loss may pause by chance, so the patience
-is then stretched as if an epoch had 100 steps. The published protocol is \code{epochs = 20}, which stops
-far too early on a few thousand cells.
+The labelled cells are split three ways. The network learns from the \emph{training} cells, by minimising
+cross-entropy with the Adam optimiser. After each epoch, which is one pass over the training cells, its loss is
+measured on the \emph{validation} cells, and the weights of the best epoch are kept. The \emph{test} cells are used only to
+measure accuracy.
 
-The model also records what the cells of each class look like, so that it can later say that a cell
-is none of them. Give \code{samples} if you can: the limit is then set on samples that were left out.
+By default, training stops when the validation loss has not fallen for \code{patience} epochs, or after 300,000 steps.
+An epoch of a small data set has so few steps that the loss may pause by chance, so the patience is then
+stretched as if each epoch had 100 steps. The published protocol is \code{epochs = 20}, which stops far too early on a
+few thousand cells.
+
+The model also records what the cells of each class look like, so that it can later notice a cell that belongs to
+none of them. Give \code{samples} if you can. The limit for such cells is then set by leaving out whole samples, so it
+allows for differences between samples.
 }
 \section{A network of your own}{
 
-\code{module} names a file written by \verb{torch.jit.script(network).save(path)} in PyTorch. It needs
-cellshift to be installed with libtorch:
+To train a PyTorch network in place of the built-in one, save it with \verb{torch.jit.script(network).save(path)}, and
+give that file as \code{module}. This needs cellshift to be installed with libtorch:
 \verb{CELLSHIFT_LIBTORCH=/path/to/libtorch R CMD INSTALL cellshift}.
 
-The module gets a float32 tensor of cells × markers, transformed and scaled. A classifier returns
-a logit for each class, in the order of the labels' levels, and an autoencoder a value for each
-marker. Training starts from the file's weights, and all else is as for the built-in network.
+The module receives a float32 tensor of cells × markers, already transformed and scaled. A classifier must return
+a logit for each class, in the order of the labels' levels. An autoencoder must return a value for each marker.
+Training starts from the weights in the file, and everything else works as it does for the built-in network.
 
-A module is a program, which runs with your rights. Use only one that you trust.
+A module is a program, and it can do anything on your computer that you can. Use only one that you trust.
 }
 
 \examples{

@@ -33,22 +33,25 @@ gene_effects(
 \code{scDist(object, "condition", "sample")}.}
 
 \item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
-gives a row for each level against the reference, and a number gives distance per unit.
+gives a row for each level against the reference, and a numeric column gives the distance for an
+increase of one.
 \code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
 \code{~ condition + age + (1 | donor)} stands for this argument and the next.}
 
-\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} is
-their combinations, and \code{"a/b"} is \code{"a"} and \code{"a:b"}. A label that occurs in several conditions
+\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} has a
+group for each combination of two columns. \code{"a/b"} means \code{b} within \code{a}, such as samples within patients.
+A label that occurs in several conditions
 pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.
 Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
 \item{clusters}{The cell types: a column name, or one value per cell. The default is Seurat's
 identities, else one type called \code{"all"}.}
 
-\item{min.count.per.cell}{The fewest cells that a type needs.}
+\item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
+counts cells.}
 
-\item{min_detected}{A gene that is not zero in fewer of a type's cells gets no p-value. So few cells
-are far from normal, and would give tiny p-values by chance.}
+\item{min_detected}{The fewest cells of a type in which a gene must be detected to get a p-value. With fewer,
+tiny p-values arise by chance.}
 
 \item{normalize}{See Normalisation.}
 
@@ -66,15 +69,16 @@ reference is read as levels.}
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
 \item{method}{\code{"moderated"} or \code{"published"}: see Methods.}
 
 \item{contrasts}{\code{"reference"} compares each level with the reference, and \code{"pairs"} compares every two
 levels. \code{"overall"} tests whether any levels differ, and shows the clearest pair.}
 
-\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
-you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
+\item{slope}{A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
+Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_level} for groups.}
 
 \item{ambient}{Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
 other cell types with genes of their own. The printout says how much was removed.}
@@ -87,18 +91,18 @@ A data frame with a row for each gene, in each type and contrast that can be est
 figures are \code{NA} for a gene that was not tested, and \code{note} says why.\tabular{ll}{
    Column \tab Meaning \cr
    \code{cluster}, \code{gene}, \code{contrast}, \code{reference} \tab A positive estimate is higher than in the \code{reference} level \cr
-   \code{estimate}, \code{low}, \code{high} \tab The log2 fold change, or if not of counts the difference, and its 95\% interval \cr
+   \code{estimate}, \code{low}, \code{high} \tab The log2 fold change, or for other values the difference, with its 95\% interval \cr
    \code{se}, \code{df} \tab The interval's standard error and degrees of freedom \cr
    \code{p.val}, \code{p.adj} \tab \code{p.adj} is Benjamini and Hochberg's, over the genes of that type and contrast \cr
    \code{mean} \tab Midway between the arms, in counts per 10,000 or on the scale of the values \cr
-   \code{higher.in} \tab A type with over ten times as much, or \code{"blood"}. Such a gene may be ambient RNA or doublets \cr
+   \code{higher.in} \tab A type with over ten times as much, or \code{"blood"}. Ambient RNA or doublets may be the cause \cr
    \code{n.detected} \tab The type's cells in which the gene is not zero \cr
    \code{p.capped} \tab The same as \code{p.val}, except under the published method \cr
 }
 
 
-The published method has no \code{low}, \code{high}, \code{mean}, \code{higher.in} or \code{note}. Where it fits the variance
-between samples as zero, its \code{df} counts cells and \code{p.val} is too small. Its \code{p.adj} therefore comes from
+The published method has no \code{low}, \code{high}, \code{mean}, \code{higher.in} or \code{note}. When it estimates no variance
+between samples, it treats cells as replicates, and \code{p.val} is too small. Its \code{p.adj} therefore comes from
 \code{p.capped}, whose degrees of freedom are at most the samples less the coefficients.
 }
 \description{

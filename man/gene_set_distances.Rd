@@ -30,12 +30,14 @@ gene_set_distances(
 \code{scDist(object, "condition", "sample")}.}
 
 \item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
-gives a row for each level against the reference, and a number gives distance per unit.
+gives a row for each level against the reference, and a numeric column gives the distance for an
+increase of one.
 \code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
 \code{~ condition + age + (1 | donor)} stands for this argument and the next.}
 
-\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} is
-their combinations, and \code{"a/b"} is \code{"a"} and \code{"a:b"}. A label that occurs in several conditions
+\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} has a
+group for each combination of two columns. \code{"a/b"} means \code{b} within \code{a}, such as samples within patients.
+A label that occurs in several conditions
 pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.
 Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
@@ -45,7 +47,8 @@ identities, else one type called \code{"all"}.}
 \item{gene_sets}{A named list of gene names, or the path of a GMT file. A GMT line is a
 set's name, a description and its genes, with tabs between them.}
 
-\item{min.count.per.cell}{The fewest cells that a type needs.}
+\item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
+counts cells.}
 
 \item{normalize}{See Normalisation.}
 
@@ -60,10 +63,11 @@ reference is read as levels.}
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
-\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
-you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
+\item{slope}{A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
+Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_level} for groups.}
 
 \item{ambient}{Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
 other cell types with genes of their own. The printout says how much was removed.}
@@ -72,18 +76,19 @@ other cell types with genes of their own. The printout says how much was removed
 default they count in neither the depth nor the result, unless \code{features} names them.}
 }
 \value{
-A data frame with a row for each set, in each type and contrast that can be estimated:
-\code{cluster}, \code{gene.set}, \code{n.genes} (those found in the data), and columns as in \code{\link[=scDist]{scDist()}}'s
-\code{results}. A larger set has a larger distance.
+A data frame with a row for each set, in each type and contrast that can be estimated. It has \code{cluster},
+\code{gene.set}, \code{n.genes} (the number of the set's genes that are in the data), and columns as in \code{\link[=scDist]{scDist()}}'s
+\code{results}. A larger set tends to have a larger distance, because the distance sums over genes.
 }
 \description{
-Each set's figures are those of \code{\link[=scDist]{scDist()}} with a weight of one for its genes and zero for the
-rest, by the calibrated method. All of them come from one pass over the cells. For values that are not
-counts the p-values differ a little, since here all genes share information about their variance.
+Measures how far each cell type moved between conditions within each gene set. A set's result is what \code{\link[=scDist]{scDist()}}
+would give by the calibrated method, with a weight of one for the set's genes and zero for the rest. The cells
+are read only once for all the sets. For values that are not counts, the p-values differ a little from those of
+\code{\link[=scDist]{scDist()}}, because here all genes share information about their variance.
 }
 \details{
-This is the size of the change within a set. Under a broad stimulus nearly every set has one, so to ask
-which pathways changed more than other genes, use \code{\link[=gene_set_effects]{gene_set_effects()}}.
+The distance is the size of the change within a set, in any direction. Under a broad stimulus, nearly every set
+changes. To ask which pathways changed more than other genes, use \code{\link[=gene_set_effects]{gene_set_effects()}}.
 }
 \examples{
 sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 100, nn = 10)

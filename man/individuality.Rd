@@ -22,59 +22,73 @@ individuality(
 )
 }
 \arguments{
-\item{x}{Untransformed intensities: a matrix or data frame of cells × markers, or a
-SingleCellExperiment, a Seurat object or a \code{cell_set}.}
+\item{x}{Untransformed intensities: a matrix or data frame of cells × markers, a SingleCellExperiment, a Seurat
+object, or a \code{cell_set} such as \code{\link[=read_fcs]{read_fcs()}} returns.}
 
-\item{samples}{A column name, or one value per cell.}
+\item{samples}{The sample that each cell comes from: a column name, or one value per cell.}
 
-\item{markers}{Names or positions. The default is every numeric column but the labels, the
-samples, and housekeeping such as time, length, event number, file number and row number.}
+\item{markers}{The markers to use, as names, positions, or a class of the panel such as \code{"type"}. The default is
+the panel's markers. Without a panel, it is every numeric column except the labels, the samples, and columns
+that are not stains, such as time, event length, and the numbers of events, files and rows.}
 
-\item{cofactor}{A number, one per marker, \code{NULL} for no transformation, or \code{"auto"}: 5 for mass
-cytometry, one per marker for fluorescence, and none for values already on a small scale.}
+\item{cofactor}{The cofactor of \code{asinh(x / cofactor)}: one number, one for each marker, \code{NULL} for no
+transformation, or \code{"auto"}. \code{"auto"} uses 5 for mass cytometry, chooses a cofactor for each marker of
+fluorescence data, and leaves values that were already transformed as they are.}
 
-\item{k}{The number of neighbours.}
+\item{k}{The number of neighbours of each cell.}
 
-\item{cells_per_sample}{The most cells to draw at random from each sample. \code{Inf} takes all.}
+\item{cells_per_sample}{The greatest number of cells to use from each sample. They are drawn at random. \code{Inf}
+uses all of them.}
 
-\item{aggregate}{\code{"mean"} or \code{"median"} over a sample's cells. With many samples most medians
-are zero.}
+\item{aggregate}{How to summarise the posteriors of a sample's cells: \code{"mean"} or \code{"median"}. With many samples,
+most medians are zero.}
 
-\item{prior}{\code{"uniform"}, \code{"frequency"}, or a positive weight for each sample, by name.}
+\item{prior}{The prior probability of each sample. \code{"uniform"} makes them equal, and \code{"frequency"} makes them
+proportional to the numbers of cells used. You can also give a positive weight for each sample, named by
+sample.}
 
-\item{metric}{\code{"euclidean"} or \code{"cosine"}.}
+\item{metric}{The distance between cells: \code{"euclidean"}, or \code{"cosine"} for one minus the cosine.}
 
-\item{radius}{In place of \code{k}, take every cell within this distance of the transformed values.
-Cosine distance is one minus the cosine.}
+\item{radius}{If given, a cell's neighbours are all the cells within this distance of it, and \code{k} is not used.
+The distance is measured on the transformed values.}
 
-\item{graph}{In place of a search, the neighbours of all cells: a cells × cells matrix, sparse or
-not, with a non-zero entry in a cell's row for each neighbour, or a cells × k matrix of their
-positions. Every cell is then used.}
+\item{graph}{Neighbours that you have already found, to use in place of a search. It is either a cells × cells
+matrix, sparse or not, in which a cell's row is non-zero at each of its neighbours, or a cells × k matrix of
+the neighbours' positions. Every cell is then used.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 }
 \value{
-A \code{cellshift_individuality}: a list with
+A \code{cellshift_individuality}, which is a list with these fields:
 \itemize{
-\item \code{scores}: each sample's posterior for itself, and \code{chance}, what it would be if all were alike.
-\item \code{similarity}: samples × samples, each row aggregated over that sample's cells.
-\item \code{cells}: the sparse cells × samples matrix of posteriors, and \code{index}, those cells' positions.
+\item \code{scores}: each sample's individuality.
+\item \code{chance}: what each score would be if all samples were alike. It equals the prior.
+\item \code{similarity}: a samples × samples matrix. A row has the mean or median posterior of that sample's cells for
+every sample, so the diagonal is \code{scores}.
+\item \code{cells}: the posteriors themselves, as a sparse cells × samples matrix.
+\item \code{index}: the positions in \code{x} of the cells that were used.
 }
 }
 \description{
-Finds each cell's nearest neighbours, and asks which samples they come from. A sample whose cells
-mostly neighbour each other is individual.
+Finds each cell's nearest neighbours, and asks which samples they come from. A sample has a high individuality
+when the neighbours of its cells are mostly its own cells, and a low one when its cells mix with those of other
+samples.
 }
 \details{
-With K_s of a cell's neighbours from sample s, which has N_s cells, its posterior for s is
-proportional to prior_s * K_s / N_s. The search is exact. Cells tied for the last places share
-them equally, so the order of the cells never matters.
+From its neighbours, each cell gets a probability of belonging to each sample, called its posterior. If \code{K_s} of
+the neighbours come from sample \code{s}, which has \code{N_s} cells, the posterior for \code{s} is proportional to
+\code{prior_s * K_s / N_s}. A sample's individuality is the mean, or the median, of its cells' posteriors for that
+same sample.
 
-The original method is \code{prior = "frequency"}, under which a sample scores higher just for having
-more cells.
+The search for neighbours is exact. Cells that are tied for the last places among the neighbours share those
+places equally, so the order of the cells does not affect the search.
+
+scQUEST's method is \code{prior = "frequency"}. That is not the default, because it gives a sample a higher score just
+for having more cells.
 }
 \examples{
 set.seed(1)

@@ -34,32 +34,36 @@ local_effects(
 \code{scDist(object, "condition", "sample")}.}
 
 \item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
-gives a row for each level against the reference, and a number gives distance per unit.
+gives a row for each level against the reference, and a numeric column gives the distance for an
+increase of one.
 \code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
 \code{~ condition + age + (1 | donor)} stands for this argument and the next.}
 
-\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} is
-their combinations, and \code{"a/b"} is \code{"a"} and \code{"a:b"}. A label that occurs in several conditions
+\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} has a
+group for each combination of two columns. \code{"a/b"} means \code{b} within \code{a}, such as samples within patients.
+A label that occurs in several conditions
 pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.
 Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
 \item{clusters}{Cell types to look within: a column name, or one value per cell. The default is to look at all
 cells together.}
 
-\item{embedding}{The name of one of the container's embeddings, or a matrix of cells × coordinates. The default
-is a Seurat or SingleCellExperiment object's integrated embedding, else its principal components. Without
-those, up to 60 markers are used as they are, and anything else is reduced to \code{d} components.}
+\item{embedding}{The space in which neighbours are found: the name of one of the embeddings in \code{x}, or a matrix
+of cells × coordinates. For a Seurat or SingleCellExperiment object, the default is its integrated embedding,
+or its principal components if it has none. Otherwise, up to 60 markers are used without any reduction, and
+counts or larger panels are reduced to \code{d} principal components.}
 
 \item{fdr}{The false discovery rate at which cells are joined into changed regions.}
 
 \item{d}{The number of principal components, if they have to be found.}
 
-\item{centres}{The number of centres of neighbourhoods in each type. The default is one for 10 cells up to 300,
-and 600 from 100,000 cells. More of them follow a state's outline more closely, and take longer.}
+\item{centres}{The number of centres in each type. The default is one for every 10 cells, up to 300, or 600 for
+100,000 cells or more. More centres follow the outline of a state more closely, but take longer.}
 
 \item{draws}{The number of shuffles. No p-value is under \code{1 / (draws + 1)}.}
 
-\item{min.count.per.cell}{The fewest cells that a type needs.}
+\item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
+counts cells.}
 
 \item{normalize}{See Normalisation.}
 
@@ -77,45 +81,56 @@ reference is read as levels.}
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
-\item{contrasts}{\code{"reference"} compares each level with the first, and \code{"pairs"} all pairs of levels.
-\code{"overall"} gives each cell its clearest pair, and corrects for the choice.}
+\item{contrasts}{\code{"reference"} compares each level with the reference level, and \code{"pairs"} compares every two
+levels. \code{"overall"} gives each cell the pair of levels with its smallest adjusted p-value, and corrects that
+value for the choice.}
 
-\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
-you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
+\item{slope}{A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
+Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_level} for groups.}
 }
 \value{
 A list of class \code{cellshift_local}. \code{as.data.frame()} gives its \code{cells}, and \code{tidy()} its \code{regions}.
 \itemize{
 \item \code{p.val} is the p-value for any difference at all, over all types and contrasts.
-\item \code{cells} has a row for each cell, in their order. \code{estimate} is the log2 fold change in the share of cells near
-it, \code{p.adj} the least false discovery rate at which it is called, and \code{region} its changed region. With
-several contrasts, each has such columns, whose names end in the contrast's.
-\item \code{regions} has each changed region's \code{cluster}, \code{contrast}, \code{n.cells}, \code{estimate}, least \code{p.adj} and leading
+\item \code{cells} has a row for each cell, in the order of \code{x}. \code{estimate} is the log2 fold change in the share of cells
+near it. \code{p.adj} is the lowest false discovery rate at which the cell counts as changed. \code{region} is the number
+of its changed region, or \code{NA}. With several contrasts, each has its own three columns, whose names end in the
+name of the contrast.
+\item \code{regions} has a row for each changed region, which is a connected group of cells that changed in the same
+direction. It gives the region's \code{cluster}, \code{contrast}, \code{n.cells}, \code{estimate}, smallest \code{p.adj} and leading
 \code{markers}.
-\item \code{markers} has the ten features that set each region apart from the rest of its type. \code{estimate} is a log2 ratio
-of counts, or a difference, and \code{score} is that in standard deviations between cells. They are no test.
+\item \code{markers} has the ten features that best set each region apart from the rest of its type. \code{estimate} is the
+log2 ratio for counts, and the difference for other values. \code{score} is the difference divided by the standard
+deviation between cells. These describe the region, and are not a test.
 \item \code{tests} has a row for each type and contrast, with its own \code{p.val}, \code{p.adj} and \code{note}.
 }
 }
 \description{
-Finds the states that are more or less common in one condition, whether or not any annotation shows them.
-It takes the designs of \code{\link[=scDist]{scDist()}}, and has the same replicates.
+Finds the cell states that are more or less common in one condition, whether or not any annotation shows them. It
+takes the same designs as \code{\link[=scDist]{scDist()}}, and uses the same replicates, which are usually the donors.
 }
 \details{
-A few hundred centres are spread among the cells, each with neighbourhoods of several sizes. The replicates are
-ranked by their share of cells in each, and by their excess there over the surroundings. The p-values come from
-shuffling the condition among the replicates, so they need at least 3 + 4 donors, or 6 pairs.
+A few hundred centres are spread among the cells. Around each centre are neighbourhoods of several sizes, each
+made of the cells nearest to it. In every neighbourhood, the replicates are ranked in two ways: by the share of
+their cells that lies there, and by how far that exceeds what the surrounding cells would suggest. The test asks
+whether these ranks follow the condition.
 
-A share is relative: where one large state grows, all the others shrink. With \code{clusters}, shares are those of
-each type's own cells, so a change in a type's number is not a local effect.
+The p-values come from shuffling the condition among the replicates. So the test needs at least three donors in
+one condition and four in the other, or six pairs.
 
-Shallow cells lie elsewhere in an embedding than deep ones. So if \code{x} has counts whose depth differs between the
-conditions, components are found afresh from counts thinned to equal depth, unless you gave \code{embedding}.
+Shares are relative: when one large state grows, the shares of all the others shrink. With \code{clusters}, shares are
+taken within each cell type, so a change in the size of a whole type does not count as a local effect.
 
-A column that differs from cell to cell, such as pseudotime, is cut at its quartiles, and each part is taken
-at its mean.
+Cells with few counts lie in other parts of an embedding than deeply sequenced cells do. So if \code{x} holds counts,
+and the conditions differ in sequencing depth, counts are removed at random until the depths are equal. New
+principal components are then computed from these thinned counts. If you gave \code{embedding}, it is kept, and there
+is a warning.
+
+If the tested column is a number that differs from cell to cell, such as pseudotime, it is cut at its quartiles.
+Each cell is then given the mean value of its quarter.
 }
 \examples{
 set.seed(1)

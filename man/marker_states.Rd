@@ -20,45 +20,53 @@ marker_states(
 \method{plot}{cellshift_marker_states}(x, value = c("median", "percent.positive"), ...)
 }
 \arguments{
-\item{x}{Untransformed intensities: a matrix or data frame of cells × markers, or a
-SingleCellExperiment, a Seurat object or a \code{cell_set}.}
+\item{x}{Untransformed intensities: a matrix or data frame of cells × markers, a SingleCellExperiment, a Seurat
+object, or a \code{cell_set} such as \code{\link[=read_fcs]{read_fcs()}} returns.}
 
-\item{clusters}{A column name, one label per cell, or a result of \code{\link[=cluster_cells]{cluster_cells()}} or
-\code{\link[=name_clusters]{name_clusters()}}. Cells with \code{NA} are left out. \code{NULL} takes each sample as one population.}
+\item{clusters}{The population of each cell: a column name, one label per cell, or a result of \code{\link[=cluster_cells]{cluster_cells()}}
+or \code{\link[=name_clusters]{name_clusters()}}. Cells whose label is \code{NA} are left out. With \code{NULL}, each sample is one population.}
 
-\item{samples}{A column name, or one value per cell.}
+\item{samples}{The sample that each cell comes from: a column name, or one value per cell.}
 
-\item{markers}{Names or positions. The default is every numeric column but the labels, the
-samples, and housekeeping such as time, length, event number, file number and row number.}
+\item{markers}{The markers to use, as names, positions, or a class of the panel such as \code{"type"}. The default is
+the panel's markers. Without a panel, it is every numeric column except the labels, the samples, and columns
+that are not stains, such as time, event length, and the numbers of events, files and rows.}
 
-\item{thresholds}{Numbers on the transformed scale, named by marker.}
+\item{thresholds}{Thresholds on the transformed scale, named by marker. The other markers get the default.}
 
-\item{cofactor}{A number, one per marker, \code{NULL} for no transformation, or \code{"auto"}: 5 for mass
-cytometry, one per marker for fluorescence, and none for values already on a small scale.}
+\item{cofactor}{The cofactor of \code{asinh(x / cofactor)}: one number, one for each marker, \code{NULL} for no
+transformation, or \code{"auto"}. \code{"auto"} uses 5 for mass cytometry, chooses a cofactor for each marker of
+fluorescence data, and leaves values that were already transformed as they are.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
 \item{value}{What \code{plot()} draws: \code{"median"} or \code{"percent.positive"}.}
 
 \item{...}{Not used.}
 }
 \value{
-A data frame with a row for each sample, \code{cluster} and \code{marker}, that has the \code{median}, the
-\code{percent.positive} and \code{n.cells}. The figures of a population that a sample lacks are \code{NA}. The
-attribute \code{"thresholds"} has those that were used. \code{plot()} draws a heatmap.
+A data frame with a row for each combination of sample, \code{cluster} and \code{marker}. It has the columns
+\code{median}, \code{percent.positive} and \code{n.cells}. Where a sample lacks a population, the median and the percentage are
+\code{NA}. The attribute \code{"thresholds"} has the thresholds that were used. \code{plot()} draws the table as a heatmap.
 }
 \description{
-Gives the median of every marker, and the percentage of cells that are positive for it.
+For every population in every sample, gives the median of each marker and the percentage of cells that are
+positive for it.
 }
 \details{
-A cell is positive when its transformed value is above the marker's threshold. The default threshold
-follows the rule of \code{\link[=name_clusters]{name_clusters()}}. It lies halfway between the lowest and the highest median of
-a population in a sample, and is at least 1 on the asinh scale. Only medians of 20 cells or more
-count, if there are any. That is no substitute for a control: check it with \code{\link[=plot_histograms]{plot_histograms()}}, and
-give \code{thresholds} where you know better.
+A cell is positive for a marker when its transformed value is above the marker's threshold.
+
+The default threshold follows the rule of \code{\link[=name_clusters]{name_clusters()}}. It starts from the marker's median in each
+population of each sample. The threshold lies halfway between the lowest and the highest of those medians, and is
+at least 1 on the asinh scale. If even the lowest median is above 2, the threshold is 2. Medians of fewer than 20
+cells are ignored, unless no population has that many.
+
+This rule is no substitute for a control. Check the thresholds with \code{\link[=plot_histograms]{plot_histograms()}}, and give \code{thresholds}
+where you know better.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 3, tumours = 3, cells = 300)

@@ -15,39 +15,45 @@ name_clusters(
 \arguments{
 \item{clusters}{A result of \code{\link[=cluster_cells]{cluster_cells()}}.}
 
-\item{table}{A data frame or CSV file with the columns \code{cluster} and \code{cell_type}, or a vector of
-types named by cluster. The second column may also be called \code{name}, \code{label} or \code{population}.}
+\item{table}{The name of each cluster: a data frame or CSV file with the columns \code{cluster} and \code{cell_type}, or a
+vector of cell types that is named by cluster number. The column \code{cell_type} may also be called \code{name}, \code{label}
+or \code{population}.}
 
-\item{rules}{A list of rules, named by cell type.}
+\item{rules}{A list of rules, named by cell type. Give either this or \code{table}.}
 
-\item{thresholds}{Thresholds for the rules, named by marker, on the scale of \code{clusters$medians}.}
+\item{thresholds}{Thresholds for the rules, named by marker, on the scale of \code{clusters$medians}. The other
+markers get the default.}
 
-\item{otherwise}{The name of the clusters that get none. \code{NA} leaves their cells out of
-\code{\link[=fit_classifier]{fit_classifier()}}, which then puts such cells in the nearest named type. By default they are
-\code{"other"} under rules, and an error in a table.}
+\item{otherwise}{The name for clusters that would have none. By default, a cluster that meets no rule is called
+\code{"other"}, and one that is missing from \code{table} is an error. With \code{NA}, \code{\link[=fit_classifier]{fit_classifier()}} does not train on
+the cells of such clusters. It later gives cells like them one of the named types, or \code{NA} if they are very
+unlike all of those.}
 }
 \value{
-\code{clusters}, with
+\code{clusters}, with these further fields:
 \itemize{
-\item \code{cell_type}: a factor with a name for each cell, ready for \code{\link[=fit_classifier]{fit_classifier()}}.
+\item \code{cell_type}: a factor with each cell's name, ready for \code{\link[=fit_classifier]{fit_classifier()}}.
 \item \code{type_of_cluster}: each cluster's name.
-\item \code{thresholds}: those that the rules used.
+\item \code{thresholds}: the thresholds that the rules used.
 }
 }
 \description{
-Gives each cluster a cell type. Several clusters may share one.
+Gives each cluster the name of a cell type, either from a table that you write or from rules about its markers.
+Several clusters may get the same name.
 }
 \details{
-A rule is a list with any of \code{any}, \code{all} and \code{none}, each a vector of markers. A cluster meets it
-when it is positive for at least one of \code{any}, for every one of \code{all}, and for none of \code{none}. It
-takes the name of the first rule that it meets, so put the narrow rules first.
+A rule is a list with one or more of the elements \code{any}, \code{all} and \code{none}, each of which is a vector of markers.
+A cluster meets the rule when it is positive for at least one marker in \code{any}, for every marker in \code{all}, and for
+no marker in \code{none}. A cluster takes the name of the first rule that it meets, so put the most specific rules
+first.
 
-A cluster is positive when its median is above the marker's threshold. The default is halfway
-between the lowest and the highest cluster, and at least 1 on the asinh scale. Where even the
-lowest cluster is above 2, all count as positive. There is a warning when a name rests on a median
-within 0.2 of such a threshold. Check the result with \code{\link[=plot_clusters]{plot_clusters()}}.
+A cluster is positive for a marker when its median is above the marker's threshold. The default threshold lies
+halfway between the lowest and the highest of the clusters' medians, and is at least 1 on the asinh scale. If
+even the lowest median is above 2, every cluster counts as positive. There is a warning when a name depends on a
+median that is within 0.2 of a default threshold. Check the result with \code{\link[=plot_clusters]{plot_clusters()}}.
 
-Cluster numbers change with the seed and the cells, so a table holds for one result only.
+Cluster numbers change with the seed and with the cells, so a table of names is valid only for the clustering
+that it was written for.
 }
 \examples{
 set.seed(1)

@@ -20,7 +20,8 @@ pearson_residuals(
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 }
 \value{
 A matrix of genes × cells. Residuals are zero for a gene seen in fewer than five cells,

@@ -29,16 +29,17 @@ plan_study(
 )
 }
 \arguments{
-\item{pilot}{Cells in anything that \code{\link[=as_cell_set]{as_cell_set()}} takes, a \code{\link[=pseudobulk]{pseudobulk()}}, or for abundance alone a matrix of
-counts of types × samples.}
+\item{pilot}{The pilot's cells, in anything that \code{\link[=as_cell_set]{as_cell_set()}} takes, or a \code{\link[=pseudobulk]{pseudobulk()}}. To plan for
+abundance alone, it may be a matrix of cell counts, with a row for each type and a column for each sample.}
 
-\item{meta.data}{A data frame with a row for each cell, or for each sample of a matrix of counts. Leave it
-out to use the container's.}
+\item{meta.data}{A data frame with a row for each cell, or for each sample if \code{pilot} is a matrix of cell counts.
+Leave it out to use the metadata stored in \code{pilot}.}
 
 \item{fixed.effects}{Column names. The first holds the conditions, and the rest are adjusted for.}
 
-\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} is
-their combinations, and \code{"a/b"} is \code{"a"} and \code{"a:b"}. A label that occurs in several conditions
+\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} has a
+group for each combination of two columns. \code{"a/b"} means \code{b} within \code{a}, such as samples within patients.
+A label that occurs in several conditions
 pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.
 Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
@@ -47,20 +48,22 @@ identities, else one type called \code{"all"}.}
 
 \item{n}{The numbers of donors in each arm, or of pairs.}
 
-\item{fraction}{The cells of each donor, as multiples of the pilot's. It may be over one.}
+\item{fraction}{How many cells each donor will give, as multiples of the number in the pilot. For example,
+\code{c(0.5, 2)} plans for half as many and for twice as many.}
 
-\item{effect}{The log2 fold change of each changed gene, up or down, or the difference for values that are
-not counts. With names, it gives each of those genes its own change.}
+\item{effect}{The size of the change in each changed gene, up or down. It is a log2 fold change for counts, and a
+difference for other values. A vector named by gene gives each of those genes its own change.}
 
-\item{changed}{How many genes change by \code{effect}. They are any of those with 0.05 counts a cell or more. The
-default is 100, or a tenth of the features if that is fewer.}
+\item{changed}{How many genes change by \code{effect}. They are taken to be a random choice among the genes with a
+mean of at least 0.05 counts per cell. The default is 100, or a tenth of the features if that is fewer.}
 
-\item{abundance}{The log2 fold change in a type's number of cells, while the other types stand still.}
+\item{abundance}{The log2 fold change in the number of cells of one type, while the other types do not change.}
 
-\item{level}{The p-value that the distance or abundance must be under, and the false discovery rate for genes.
-To allow for testing many types, divide it by their number.}
+\item{level}{The significance level. It is the p-value that the distance or the abundance must be under, and the
+false discovery rate for genes. To allow for testing many cell types, divide it by their number.}
 
-\item{min.count.per.cell}{The fewest cells that a type needs.}
+\item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
+counts cells.}
 
 \item{normalize}{See Normalisation.}
 
@@ -78,7 +81,8 @@ reference is read as levels.}
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
 \item{ambient}{Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
 other cell types with genes of their own. The printout says how much was removed.}
@@ -91,22 +95,27 @@ A data frame with a row for each \code{cluster}, \code{outcome}, \code{fraction}
 \code{"distance"} and \code{"abundance"}, \code{power} is the chance of a p-value under \code{level}. For \code{"genes"}, it is the
 expected share of the changed genes that are found. \code{note} says why a power is missing.
 
-\code{summary()} gives the table of the printout: the smallest of \code{n} that has 80\% power, and the power at the
-pilot's size, with twice its donors, and with twice its cells.
+\code{summary()} gives the table that is printed. Its \code{n} is the smallest of the given sizes that reaches 80\% power.
+\code{power} is the power at the pilot's size, \code{twice.donors} the power with twice as many donors, and \code{twice.cells}
+the power with twice as many cells. \code{more} says whether more cells or only more donors would help.
 }
 \description{
-From a pilot, predicts the power of \code{\link[=scDist]{scDist()}}, \code{\link[=abundance_effects]{abundance_effects()}} and \code{\link[=gene_effects]{gene_effects()}} in each cell type,
-at \code{n} donors an arm.
+Uses a pilot study to predict the power of \code{\link[=scDist]{scDist()}}, \code{\link[=abundance_effects]{abundance_effects()}} and \code{\link[=gene_effects]{gene_effects()}} in each cell
+type, for a study with \code{n} donors in each arm. Power is the chance that a test finds an effect that is really
+there.
 }
 \details{
-The pilot shows how much donors differ, and how much noise comes from having few cells. The planned study
-has two equal arms of such donors, or \code{n} pairs if most of the pilot is paired. Covariates are adjusted for as
-in the pilot. Of several contrasts, the first is planned for: \code{ref_level} chooses its reference.
+The pilot shows how much donors differ, and how much noise comes from having few cells. The planned study has two
+arms (conditions) with \code{n} donors in each, who are like the pilot's donors. If most of the pilot's donors are in
+both conditions, it has \code{n} pairs instead. Covariates are adjusted for as in the pilot. If the pilot has more
+than two conditions, the plan is for the first contrast, and \code{ref_level} chooses its reference.
 
-The effect is the one that you state, in \code{effect} for expression and \code{abundance} for numbers of cells. If you
-state neither, it is the pilot's own, less what noise adds to it. A small pilot says much more about the noise
-than about the effect, so state the smallest effect that would matter if you can. A pilot of controls alone
-will then do: leave \code{fixed.effects} out.
+You can state the effect to plan for: \code{effect} is a change in expression, and \code{abundance} is a change in the
+number of cells. If you state neither, the plan uses the effect seen in the pilot, reduced by the part that noise
+would explain.
+
+A small pilot says much more about the noise than about the effect. So, if you can, state the smallest effect
+that would matter. A pilot of controls alone is then enough, and you can leave \code{fixed.effects} out.
 }
 \examples{
 set.seed(1)

@@ -4,14 +4,15 @@
 \alias{plot.cellshift_local}
 \title{Plot local effects on a map}
 \usage{
-\method{plot}{cellshift_local}(x, fdr = 0.05, map = NULL, ...)
+\method{plot}{cellshift_local}(x, fdr = x$analysis$fdr, map = NULL, ...)
 }
 \arguments{
 \item{x}{A result of \code{\link[=local_effects]{local_effects()}}.}
 
-\item{fdr}{Cells with a larger adjusted p-value are grey. With 1, every cell has its colour.}
+\item{fdr}{The false discovery rate. Cells with a larger adjusted p-value are grey. With \code{fdr = 1}, every tested
+cell is coloured.}
 
-\item{map}{A matrix with two columns and a row for each cell, to draw on instead.}
+\item{map}{Your own coordinates to draw the cells at: a matrix with two columns and a row for each cell.}
 
 \item{...}{Not used.}
 }
@@ -19,9 +20,12 @@
 A ggplot.
 }
 \description{
-Colours the cells that changed by their log2 fold change, and numbers the changed regions. The map is the
-container's UMAP or t-SNE, with up to 50,000 cells. Without one, a UMAP of up to 10,000 cells is made from the
-space that was tested, which needs the uwot package. A space of one or two coordinates is its own map.
+Draws a map of the cells, colours those that changed by their log2 fold change, and numbers the changed regions.
+}
+\details{
+If the Seurat or SingleCellExperiment object that was tested had a UMAP or t-SNE, that is the map, and up to
+50,000 cells are drawn. Otherwise a UMAP of up to 10,000 cells is computed from the space that was tested, which
+needs the uwot package. If that space has only one or two coordinates, they are drawn directly.
 }
 \examples{
 set.seed(1)

@@ -9,7 +9,7 @@
 \arguments{
 \item{x}{A result of \code{\link[=plan_study]{plan_study()}}.}
 
-\item{clusters}{The types to draw. The default is the first 24 that have a power.}
+\item{clusters}{The types to draw. The default is the first 24 whose power could be predicted.}
 
 \item{...}{Not used.}
 }
@@ -17,7 +17,8 @@
 A ggplot.
 }
 \description{
-Draws a panel for each cell type, with a curve for each outcome and fraction of cells. The dotted line is 80\%.
+Draws a panel for each cell type, with a curve for each outcome and each \code{fraction} of cells in the plan. The
+dotted line marks 80\% power.
 }
 \examples{
 set.seed(1)

@@ -14,7 +14,7 @@ plot_abundance(x, clusters = NULL)
 
 \item{clusters}{The types to draw. The default is up to 24, those with the smallest p-values first.}
 
-\item{fdr}{The false discovery rate under which a result is drawn as significant. Every plot has this default.}
+\item{fdr}{The false discovery rate under which a result is drawn as significant.}
 
 \item{...}{Passed on to the function that draws the plot.}
 }

@@ -12,10 +12,10 @@ plot_clusters(x, scale = FALSE, cluster = TRUE)
 \arguments{
 \item{x}{A result of \code{\link[=cluster_cells]{cluster_cells()}} or \code{\link[=name_clusters]{name_clusters()}}.}
 
-\item{scale}{Whether each marker runs from 0 in its lowest cluster to 1 in its highest. That shows
-dim markers, but also makes one that no cell expresses look bright somewhere.}
+\item{scale}{Whether to rescale each marker to run from 0 in its lowest cluster to 1 in its highest. This makes
+dim markers visible, but a marker that no cell expresses will also look bright in some cluster.}
 
-\item{cluster}{Whether to put similar clusters together, and similar markers.}
+\item{cluster}{Whether to sort the rows and columns so that similar clusters and similar markers are together.}
 
 \item{...}{Passed on to \code{plot_clusters()}.}
 }
@@ -23,9 +23,9 @@ dim markers, but also makes one that no cell expresses look bright somewhere.}
 A ggplot.
 }
 \description{
-A heatmap of the median of each transformed marker in each cluster. Each row gives the cluster's
-number, its name if it has one, and its share of the cells. After naming by rules, a dot marks
-each cluster that counted as positive for a marker in them.
+Draws a heatmap of the median of each transformed marker in each cluster. Each row is labelled with the cluster's
+number, its name if it has one, and its share of the cells. If the clusters were named by rules, a dot shows
+where a cluster counted as positive for a marker that the rules use.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 300)

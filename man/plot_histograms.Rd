@@ -38,24 +38,26 @@ plot_cell_map(
 )
 }
 \arguments{
-\item{x}{Untransformed intensities: a matrix or data frame of cells × markers, or a
-SingleCellExperiment, a Seurat object or a \code{cell_set}.}
+\item{x}{Untransformed intensities: a matrix or data frame of cells × markers, a SingleCellExperiment, a Seurat
+object, or a \code{cell_set} such as \code{\link[=read_fcs]{read_fcs()}} returns.}
 
 \item{by}{A column name, or one value per cell. Each group gets a histogram or a panel.}
 
-\item{markers}{Names, positions or a class of the panel. \code{plot_density()} takes two. The map is made
-from these, and its default is the markers that any clusters in \code{colour} were found on.}
+\item{markers}{The markers to use, as names, positions or a marker class from the panel. \code{plot_density()} takes
+two. \code{plot_cell_map()} computes the UMAP from them. If its \code{colour} is a clustering, the default is the markers
+on which the clusters were found.}
 
-\item{colour}{For \code{plot_histograms()}, a column or one value per cell that is the same throughout a
-group, such as the batch. For the map it may also be the names of markers, a number for each cell,
-such as a score from \code{predict()}, or a result of \code{\link[=cluster_cells]{cluster_cells()}} or \code{\link[=name_clusters]{name_clusters()}} for these
-cells or a subsample of them.}
+\item{colour}{What to colour by. For \code{plot_histograms()}, it is a column name or one value per cell, and must be
+the same for all cells of a group, as a batch would be. For \code{plot_cell_map()}, it may also be the names of
+markers, a number for each cell (such as a score from \code{predict()}), or a result of \code{\link[=cluster_cells]{cluster_cells()}} or
+\code{\link[=name_clusters]{name_clusters()}} for these cells or a subsample of them.}
 
-\item{cells}{The most cells to draw at random from each group, or for the map in all. Call
-\code{\link[=set.seed]{set.seed()}} first to get the same map in other colours.}
+\item{cells}{The largest number of cells to show from each group, or in total for \code{plot_cell_map()}. They are
+drawn at random, so call \code{\link[=set.seed]{set.seed()}} first to get the same map again in other colours.}
 
-\item{cofactor}{A number, one per marker, \code{NULL} for no transformation, or \code{"auto"}: 5 for mass
-cytometry, one per marker for fluorescence, and none for values already on a small scale.}
+\item{cofactor}{The cofactor of \code{asinh(x / cofactor)}: one number, one for each marker, \code{NULL} for no
+transformation, or \code{"auto"}. \code{"auto"} uses 5 for mass cytometry, chooses a cofactor for each marker of
+fluorescence data, and leaves values that were already transformed as they are.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 }
@@ -63,10 +65,16 @@ cytometry, one per marker for fluorescence, and none for values already on a sma
 A ggplot.
 }
 \description{
-\code{plot_histograms()} shows each marker's distribution in each sample or batch, which is where drift
-and failed stains show. \code{plot_density()} shows two markers against each other, to choose a parent
-population by. \code{plot_cell_map()} draws a UMAP. All are on the transformed scale, which
-\link[=subset.cell_set]{subset()} uses too.
+\itemize{
+\item \code{plot_histograms()} shows each marker's distribution in each sample or batch. Use it to spot drift and failed
+stains.
+\item \code{plot_density()} plots two markers against each other. Use it to choose a parent population.
+\item \code{plot_cell_map()} draws a UMAP of the cells.
+}
+}
+\details{
+All three show transformed intensities. \link[=subset.cell_set]{subset()} uses the same scale, so you can read its
+thresholds off these plots.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 300)

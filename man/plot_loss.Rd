@@ -24,9 +24,13 @@ plot_roc(model)
 A ggplot.
 }
 \description{
-\code{plot_loss()} shows the losses by epoch, with a point at the weights that were kept.
-\code{plot_confusion()} counts the held-out cells by true and predicted class. \code{plot_roc()} has each
-class's curve against the rest.
+\itemize{
+\item \code{plot_loss()} shows the training and validation loss in each epoch (one pass over the training cells). A point
+marks the epoch whose weights were kept.
+\item \code{plot_confusion()} counts the held-out cells, which the classifier did not train on, by their true and
+predicted class.
+\item \code{plot_roc()} draws the ROC curve of each class against all the others.
+}
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 300)

@@ -25,26 +25,31 @@ plot_reconstruction(
 
 \item{x}{Cells in any form that the model takes.}
 
-\item{labels}{A column name, one label per cell, or the clusters of these cells or of a subsample.
-For \code{plot_markers()} the default is the predicted classes.
-\code{plot_umap()} predicts the cells whose label is \code{NA}, or all if none is.}
+\item{labels}{The cells' classes: a column name, one label per cell, or a clustering of these cells or of a
+subsample of them. For \code{plot_markers()}, the default is the predicted classes. \code{plot_umap()} shows predictions
+for the cells whose label is \code{NA}, or for all cells if every cell has a label.}
 
-\item{cells}{The most cells to draw at random, from each class, panel or group.}
+\item{cells}{The largest number of cells to show from each class, panel or group. They are drawn at random.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{by}{A column name, or one value per cell, to group the cells by.}
 
-\item{samples}{A column name, or one value per cell, so that a reference sample is compared with
-the other reference samples alone. The default is the column named when fitting, else \code{by}.}
+\item{samples}{The sample that each cell comes from: a column name, or one value per cell. Reference samples are
+recognised by their names here, so that each is compared only with the other reference samples. The default is
+the column that was named when fitting. Without that, \code{abnormality_scores()} takes the samples from \code{by}.}
 }
 \value{
 A ggplot.
 }
 \description{
-\code{plot_markers()} shows each marker's density in each class. \code{plot_umap()} puts labelled and
-predicted cells in one map. \code{plot_reconstruction()} has heatmaps of an autoencoder's input,
-reconstruction and residual, with the cells in one order: by group, then by score.
+\itemize{
+\item \code{plot_markers()} shows the distribution of each marker in each class.
+\item \code{plot_umap()} draws the labelled cells and the predicted cells side by side, on the same UMAP.
+\item \code{plot_reconstruction()} draws three heatmaps: the values that an abnormality model was given, its
+reconstruction of them, and the difference (the residual). In all three, the cells are sorted by group and then
+by score.
+}
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 200)

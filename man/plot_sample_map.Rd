@@ -9,9 +9,9 @@ plot_sample_map(scd.object, cluster, label = NULL)
 \arguments{
 \item{scd.object}{A result of \code{\link[=scDist]{scDist()}}.}
 
-\item{cluster}{The name of a row of its \code{results}.}
+\item{cluster}{The cell type, as a row name of \code{scd.object$results}.}
 
-\item{label}{Whether to name the samples. The default does when there are 40 or fewer.}
+\item{label}{Whether to name the samples. By default they are named if there are 40 or fewer.}
 }
 \value{
 A ggplot.

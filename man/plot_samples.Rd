@@ -12,9 +12,9 @@ plot_samples(x, colour = "condition", label = NULL)
 \arguments{
 \item{x}{A result of \code{\link[=check_samples]{check_samples()}}.}
 
-\item{colour}{Any column of the samples' metadata, or of \code{x$samples}.}
+\item{colour}{The column to colour by, from the samples' metadata or from \code{x$samples}.}
 
-\item{label}{Whether to name every sample. The default does when there are 24 or fewer.}
+\item{label}{Whether to name every sample. By default they are all named if there are 24 or fewer.}
 
 \item{...}{Passed on to \code{plot_samples()}.}
 }
@@ -22,9 +22,9 @@ plot_samples(x, colour = "condition", label = NULL)
 A ggplot.
 }
 \description{
-Places each sample by its expression in every type and by its composition together. A sample with few cells
-is drawn towards the middle, since little is known of it. A line joins the samples of one donor, and flagged
-samples are named.
+Draws each sample as a point, placed by its expression in every cell type together with its proportions of the
+types. A sample with few cells is moved towards the middle, because little is known about it. A line joins the
+samples of one donor, and flagged samples are named.
 }
 \examples{
 sim <- simData(nct = 3, N1 = 5, N2 = 5, G = 100, nn = 20)

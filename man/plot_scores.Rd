@@ -19,23 +19,24 @@ data frame whose first column names the samples.}
 
 \item{groups}{A column of \code{data} or of \code{scores}, or a vector of groups named by sample.}
 
-\item{data}{A table of samples or of cells, or a container, that has the samples' column.}
+\item{data}{Where to find columns that \code{scores} lacks: a table of samples or of cells, or an object such as a
+Seurat object or a \code{cell_set}. It must also have the column that names the samples.}
 
 \item{score}{The column to plot. The default is the first numeric one.}
 
-\item{by}{A column of \code{scores}, for a panel and a test for each of its values. The default is
-\code{cell_type}, if there is such a column and the samples have several rows.}
+\item{by}{A column of \code{scores}. Each of its values gets its own panel and its own test. The default is
+\code{cell_type}, if there is such a column and each sample has several rows.}
 
-\item{donors}{The samples' donors, given as \code{groups} is. The default is a column with a name like \code{donor} or
-\code{patient}, if it shows that some samples belong together.}
+\item{donors}{The donor of each sample, in the same form as \code{groups}. The default is a column with a name like
+\code{donor} or \code{patient}, if it shows that some samples come from the same donor.}
 }
 \value{
 A ggplot. Its attribute \code{"test"} is the table of tests, with \code{p.val} and \code{p.adj}.
 }
 \description{
-Each sample is one point, and a line joins the samples of one donor. The test is that of
-\code{\link[=score_effects]{score_effects()}}, or for the proportions of \code{\link[=cell_abundance]{cell_abundance()}} that of \code{\link[=abundance_effects]{abundance_effects()}}. With three
-groups or more, it asks whether any of them differ.
+Draws each sample's score as a point in its group, with a line between the samples of one donor, and tests
+whether the groups differ. Scores are tested by \code{\link[=score_effects]{score_effects()}}, and the proportions from \code{\link[=cell_abundance]{cell_abundance()}} by
+\code{\link[=abundance_effects]{abundance_effects()}}. With three groups or more, the test asks whether any of them differ.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 4, tumours = 8, cells = 200)

@@ -17,7 +17,8 @@ plot_similarity(x, cluster = TRUE)
 \item{...}{Passed on to \code{plot_similarity()}.}
 }
 \value{
-A ggplot of \code{x$similarity}. Each row shows where that sample's cells have their neighbours.
+A ggplot with a heatmap of \code{x$similarity}. Each row is one sample, and shows which samples the neighbours
+of its cells come from.
 }
 \description{
 Plot how alike the samples are

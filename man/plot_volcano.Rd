@@ -25,12 +25,12 @@ plot_gene_sets(x, n = 15, fdr = 0.05)
 \item{x}{A result of \code{\link[=gene_effects]{gene_effects()}} by the moderated method, or for \code{plot_gene_sets()} one of
 \code{\link[=gene_set_effects]{gene_set_effects()}}.}
 
-\item{cluster}{The cell type. The default is the one with most genes under \code{fdr}. A volcano takes several,
-and by default draws up to 12.}
+\item{cluster}{The cell type to draw. The default is the type with the most significant genes. \code{plot_volcano()}
+takes several types, and by default draws up to 12.}
 
 \item{n}{How many genes to name or draw, or how many gene sets to draw.}
 
-\item{fdr}{The false discovery rate under which a result is drawn as significant. Every plot has this default.}
+\item{fdr}{The false discovery rate under which a result is drawn as significant.}
 
 \item{...}{Passed on to the function that draws the plot.}
 
@@ -48,7 +48,8 @@ A ggplot.
 }
 }
 \details{
-A sample's value is its counts per 10,000, before any correction, or its mean for other values.
+For counts, the value drawn for a sample is its counts per 10,000, before size factors and the correction for
+ambient RNA. For other values, it is the mean over the sample's cells.
 }
 \examples{
 sim <- simData(N1 = 5, N2 = 5, G = 200, nn = 20, D = c(6, 1), sparse = TRUE)

@@ -20,41 +20,49 @@
 \arguments{
 \item{object}{A result of \code{\link[=fit_classifier]{fit_classifier()}}.}
 
-\item{newdata}{Cells in any form that \code{\link[=fit_classifier]{fit_classifier()}} takes, on the scale that it was given.}
+\item{newdata}{The cells to label, in any form that \code{\link[=fit_classifier]{fit_classifier()}} takes. Give them on the same scale as the
+training cells, because the model applies its own transformation.}
 
-\item{type}{\code{"class"}, \code{"prob"} or \code{"novelty"}.}
+\item{type}{What to return for each cell: its \code{"class"}, its probability of each class (\code{"prob"}), or its
+\code{"novelty"}.}
 
-\item{threshold}{A cell whose highest probability is under this is left unassigned, as \code{NA}.}
+\item{threshold}{For \code{type = "class"}, a cell whose highest probability is under this gets \code{NA}.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
-\item{max_novelty}{A cell whose novelty is above this gets \code{NA}. The default, \code{object$novelty_limit},
-is 0.5 more than the 99.5th percentile of held-out training cells. \code{Inf} labels every cell.}
+\item{max_novelty}{A cell whose novelty is above this gets \code{NA} for its class and its probabilities. The default
+is \code{object$novelty_limit}, which is 0.5 more than the 99.5th percentile of the training cells' cross-validated
+novelty. \code{Inf} turns this limit off.}
 
-\item{samples}{A column name, or one value per cell, to check for drift by. The default is the column
-named when fitting, else the column \code{sample} if there is one.}
+\item{samples}{The sample that each cell comes from, for the check of drift: a column name, or one value per
+cell. The default is the column that was named when fitting, or else a column called \code{sample} if there is one.}
 
 \item{...}{Not used.}
 }
 \value{
-A factor, a matrix of cells × classes, or a novelty for each cell. A cell with a missing
-intensity gets \code{NA}.
+A factor of classes, a cells × classes matrix of probabilities, or a vector of novelties, according to
+\code{type}. A cell with a missing intensity gets \code{NA}.
 }
 \description{
-Markers are matched by name, and transformed as they were for training.
+Applies a classifier from \code{\link[=fit_classifier]{fit_classifier()}} to new cells. Their markers are matched to the model's by name, and
+are transformed in the same way as the training cells were.
 }
 \details{
-A network gives every cell to some class, however strange the cell is. So each cell also gets a
-novelty, which says how unlike the training cells of that class it is. A novelty of 3 means that they
-are about a thousand times sparser around this cell than around a typical one. By default a cell that is
-plainly none of the classes gets \code{NA}, and a message counts such cells.
+A network on its own assigns every cell to some class, however strange the cell is. So each cell also gets a
+\emph{novelty}, which says how unlike it is to the training cells of its most probable class. Novelty is on a log10
+scale: a value of 3 means that training cells are about a thousand times sparser around this cell than around a
+typical one. By default, a cell whose novelty is very high gets \code{NA} instead of a class, and a message counts
+such cells. This catches only some of the cells of an unknown type, and fewest when that type resembles a known
+one. \code{docs/cytometry.md} in the source has the measured rates.
 
-A warning names each sample whose markers have drifted. That is a sample in which the median of a
-class lies outside the range that holds 90\% of its training cells. There is also a warning when over
-2\% of all cells lie far outside a marker's training range, or when every marker is far below it.
+The new cells are also checked against the training cells. A warning names each sample whose markers have
+\emph{drifted}, which means that a marker's median in some class lies outside the range that holds 90\% of the training
+cells of that class. Another warning is given when over 2\% of all cells lie far outside a marker's training
+range, or when every marker lies far below it.
 }
 \examples{
 set.seed(1)

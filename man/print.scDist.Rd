@@ -15,7 +15,7 @@
 \arguments{
 \item{x, object}{A result of \code{\link[=scDist]{scDist()}}.}
 
-\item{n}{The most rows to print.}
+\item{n}{The largest number of rows to print.}
 
 \item{row.names, optional, ...}{Not used.}
 }
@@ -24,8 +24,9 @@
 \code{results} are sorted by distance.
 }
 \description{
-\code{print()} says what was tested and how, and lists the largest distances. \code{summary()} lists every
-row, with its relative distance and its most influential sample.
+\code{print()} says what was tested and how, and lists the largest distances. \code{summary()} lists every row, and adds
+two columns. \code{relative} is the distance divided by the standard deviation between samples. \code{influential} names
+the replicate whose removal changes the distance most, and gives that change.
 }
 \examples{
 sim <- simData(nct = 3, N1 = 4, N2 = 4, G = 100, nn = 10)

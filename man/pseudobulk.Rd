@@ -42,7 +42,8 @@ transformation, or \code{"auto"} to choose from the values. A number makes \code
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
 \item{cluster}{The types whose samples are wanted. The default is all.}
 

@@ -14,35 +14,39 @@ read_10x(
 )
 }
 \arguments{
-\item{path}{One for each sample: an \code{.h5} file, a folder with \code{matrix.mtx}, \code{barcodes.tsv} and
-\code{features.tsv} or \code{genes.tsv} (gzipped or not), or a Cell Ranger run. Any other folder stands
-for all the samples below it, also those with a prefix such as \code{GSM1_matrix.mtx.gz}. Where there
-are both, filtered counts are read and raw ones are not. Nor is a matrix that pools other samples.}
+\item{path}{The path of each sample. It may be an \code{.h5} file, the folder of a Cell Ranger run, or a folder with
+\code{matrix.mtx}, \code{barcodes.tsv}, and \code{features.tsv} or \code{genes.tsv}, gzipped or not. Any other folder is searched
+for all the samples below it, including files with a prefix such as \code{GSM1_matrix.mtx.gz}. If a sample has both
+filtered and raw counts, only the filtered ones are read. A matrix that pools samples which were also found
+separately is not read.}
 
-\item{sample_sheet}{A row for each sample, as in \code{\link[=read_fcs]{read_fcs()}}. One column has the names of the
-files or folders, or the prefixes.}
+\item{sample_sheet}{A table with a row for each sample, as in \code{\link[=read_fcs]{read_fcs()}}. One of its columns must have the
+names of the files or folders, or the prefixes of the files.}
 
-\item{feature_type}{The kinds of feature to keep, or \code{NULL} for all. Antibody counts would distort
-the cells' depths. The default also keeps everything in a file that has no gene expression.}
+\item{feature_type}{The kinds of feature to keep, or \code{NULL} for all. The default keeps only genes, because
+antibody counts would distort each cell's total count. If a file has no gene expression, the default keeps all
+its features.}
 
-\item{genome}{Which genome to keep, for a sample that has several.}
+\item{genome}{Which genome to keep, if the samples were aligned to several.}
 
-\item{name_by}{\code{"symbol"} or \code{"id"}. Repeated symbols get a suffix, as in \code{"TBCE.1"}.}
+\item{name_by}{Whether to name the genes by \code{"symbol"} or by \code{"id"}. A repeated symbol gets a suffix, as in
+\code{"TBCE.1"}.}
 
-\item{min_counts}{Keeps the barcodes with at least so many counts. Without it, a matrix that is
-mostly empty droplets is an error. Zero keeps every barcode.}
+\item{min_counts}{If given, only barcodes with at least this many counts are kept, and zero keeps them all. If it
+is not given, a matrix that is mostly empty droplets is an error.}
 }
 \value{
-A \code{cell_set} of genes × cells. \code{\link[=cell_data]{cell_data()}} has \code{sample}, \code{file_name} and the sample
-sheet's columns. \code{\link[=feature_data]{feature_data()}} has \code{id}, \code{symbol} and \code{feature_type}.
+A \code{cell_set} of genes × cells. Its \code{\link[=cell_data]{cell_data()}} has \code{sample}, \code{file_name} and the columns of the sample
+sheet. Its \code{\link[=feature_data]{feature_data()}} has \code{id}, \code{symbol} and \code{feature_type}.
 }
 \description{
-Reads the barcodes and genes that Cell Ranger wrote, and leaves the counts on disk. Matrix Market
-text is copied to a temporary file when it is first used: see \code{vignette("large-data")}.
+Reads the barcodes and genes that Cell Ranger wrote, and leaves the counts on disk until they are needed. Counts
+in a Matrix Market text file are copied to a temporary file when they are first used: see
+\code{vignette("large-data")}.
 }
 \details{
-Samples are aligned by gene ID, and a gene that some lack is left out, with a warning. With several
-samples, a cell's name is its sample, an underscore and its barcode.
+Samples are aligned by gene ID. A gene that some samples lack is left out, with a warning. When there are several
+samples, each cell is named by its sample, an underscore and its barcode.
 }
 \examples{
 folder <- tempfile()

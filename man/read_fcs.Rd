@@ -15,68 +15,73 @@ read_fcs(
 )
 }
 \arguments{
-\item{files}{FCS files, or folders whose \code{.fcs} and \code{.lmd} files are all read.}
+\item{files}{The paths of FCS files, or of folders. All the \code{.fcs} and \code{.lmd} files in a folder are read.}
 
-\item{sample_sheet, panel}{See Sheets.}
+\item{sample_sheet, panel}{Tables that describe the samples and the channels: see Sheets.}
 
-\item{raw}{Whether to give the stored values. By default, logarithmic channels are made linear
-(\verb{$PnE}), linear ones are divided by their gain (\verb{$PnG}), and time is in seconds (\verb{$TIMESTEP}).}
+\item{raw}{Whether to give the values exactly as they are stored. By default, logarithmic channels are made
+linear (\verb{$PnE}), linear channels are divided by their gain (\verb{$PnG}), and time is converted to seconds
+(\verb{$TIMESTEP}).}
 
-\item{compensate}{\code{"auto"} applies the spillover that a file states, unless its channels' names or
-its values show that this was done. \code{TRUE} goes by the names alone, and \code{FALSE} applies none. Or
-give a matrix for all files, with a row for each dye and a column for each detector, named by
-channel or antigen.}
+\item{compensate}{Whether to correct for spillover between detectors. \code{"auto"} applies the spillover matrix that
+each file states, unless the file's channel names or its values show that this was done already. \code{TRUE} applies
+it unless the channel names show that, and \code{FALSE} never applies it. You can also give one matrix for all the
+files, with a row for each dye and a column for each detector, named by channel or antigen.}
 
-\item{name_by}{\code{"antigen"}, where a channel has one, or \code{"channel"}.}
+\item{name_by}{Whether to name each marker by its \code{"antigen"}, where it has one, or by its \code{"channel"}.}
 
-\item{dataset}{Which data sets to read from each file: numbers, or \code{"all"}. The default is the
-first. With several, each is a sample, named as in \code{"plate#2"}.}
+\item{dataset}{Which data sets to read from a file that holds several: their numbers, or \code{"all"}. The default is
+the first. When several are read, each becomes a sample, with a name such as \code{"plate#2"}.}
 }
 \value{
-A \code{cell_set} of channels × cells. \code{\link[=cell_data]{cell_data()}} has \code{sample}, \code{file_name} and the sample
-sheet's columns. \code{\link[=feature_data]{feature_data()}} has \code{channel_name}, \code{marker_name} and \code{marker_class}.
+A \code{cell_set} of channels × cells. Its \code{\link[=cell_data]{cell_data()}} has \code{sample}, \code{file_name} and the columns of the
+sample sheet. Its \code{\link[=feature_data]{feature_data()}} has \code{channel_name}, \code{marker_name} and \code{marker_class}.
 }
 \description{
-Reads the files' keywords, and leaves their events on disk. Every function then reads what it
-needs, a block at a time.
+Opens a set of flow or mass cytometry files as one \code{cell_set}. The events stay on disk, and the functions of this
+package read what they need a block at a time, so the files need not fit in memory.
 }
 \section{Files}{
 
-FCS 2.0 to 3.2 in list mode, with integers of any whole number of bytes, floats or doubles.
-A file that changes or vanishes after this call gives an error when it is next read.
+The files must be FCS 2.0 to 3.2 in list mode. Their values may be integers of any whole number of bytes, floats
+or doubles. If a file changes or is removed after this call, there is an error when it is next read.
 }
 
 \section{Sheets}{
 
-A sheet is a data frame, an Excel file, or a CSV file with any common separator and encoding. Its
-column names are put in lower case, and can be given to other functions in any case.
+Two optional tables describe the study. Each may be a data frame, an Excel file, or a CSV file with any common
+separator and encoding. Their column names are put in lower case, but you can write them in any case when you
+name them to other functions.
 \itemize{
-\item \code{sample_sheet} has one row for each file to read, in any order. Its column \code{file_name} names them,
-with or without the extension. \code{sample} or \code{sample_id} names the samples, and any other columns
-describe them.
-\item \code{panel} has a row for each channel to be used, named in \code{fcs_colname} or \code{channel}. \code{antigen}
-renames it, \code{cofactor} sets its scale, and \code{marker_class} or \code{type} puts it in a class such as
-\code{"type"} or \code{"state"}. The class \code{"none"}, or \code{FALSE} under \code{use}, keeps it from being a default
-marker.
+\item \code{sample_sheet} has one row for each file to read, in any order. The column \code{file_name} names the files, with or
+without their extension. The column \code{sample} or \code{sample_id} names the samples. Any other columns describe the
+samples, such as their condition or donor.
+\item \code{panel} has one row for each channel to use, which it names in the column \code{fcs_colname} or \code{channel}. Its other
+columns are optional. \code{antigen} renames the channel, and \code{cofactor} sets its transformation. \code{marker_class} or
+\code{type} puts it in a class, such as \code{"type"} or \code{"state"}. A channel is not used by default if its class is
+\code{"none"}, or if it has \code{FALSE} in a column called \code{use}.
 }
 }
 
 \section{Markers}{
 
-Wherever a function takes \code{markers} or \code{features}, give antigens, channels or a class. \code{"CD3"} also
-finds \code{"170Er_CD3"} and \code{"CD3 FITC"}. The default is the panel's markers. Without a panel it leaves
-out time, barcodes, DNA, beads, viability, event numbers, embeddings, and channels with no antigen.
+Wherever a function takes \code{markers} or \code{features}, you can give antigens, channels or a class of the panel.
+Metals and dyes in a name are ignored, so \code{"CD3"} also finds \code{"170Er_CD3"} and \code{"CD3 FITC"}.
 
-Files are aligned by name. A marker that some files lack or left unstained is left out, with a
-warning. Where two channels have one antigen, their names get the channel too, as in
+By default, functions use the markers of the panel. Without a panel, they use every channel except time,
+barcodes, DNA, beads, viability, event numbers, embeddings, and channels that have no antigen.
+
+The channels of different files are matched by name. A marker that some files lack, or left unstained, is left
+out with a warning. If two channels have the same antigen, the channel is added to each name, as in
 \code{"DNA (Ir191Di)"}.
 }
 
 \section{Scale}{
 
-Each marker gets a cofactor for \code{asinh(x / cofactor)} here, which subsets and models keep. It is 5
-for ion counts and logarithmic amplifiers, and else the width of the marker's noise around zero. A
-marker that was transformed already is left as it is.
+Analyses transform each marker by \code{asinh(x / cofactor)}. The cofactors are chosen when the files are opened, and
+subsets and models keep them. The cofactor is 5 for ion counts and for data from logarithmic amplifiers. For
+other fluorescence it is the width of the marker's noise around zero, and for scatter it is about half the
+median. A marker that was already transformed is left as it is.
 }
 
 \examples{

@@ -7,29 +7,28 @@
 read_h5ad(path, layer = NULL, name_by = c("symbol", "id"))
 }
 \arguments{
-\item{path}{The file.}
+\item{path}{The h5ad file.}
 
-\item{layer}{\code{"X"}, \code{"raw"}, or the name of a layer. The default is the one that holds the counts:
-see \code{\link[=as_cell_set]{as_cell_set()}}.}
+\item{layer}{Which matrix to use: \code{"X"}, \code{"raw"}, or the name of a layer. The default is the one that holds the
+counts: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
-\item{name_by}{\code{"symbol"} names genes by their symbols where the file's index has Ensembl IDs, as
-in CELLxGENE's files. \code{"id"} keeps the index.}
+\item{name_by}{With \code{"symbol"}, genes are named by their symbols if the file's index has Ensembl IDs, as
+CELLxGENE's files do. \code{"id"} keeps the names in the index.}
 }
 \value{
-A \code{cell_set} of genes × cells, with \code{obs} as its \code{\link[=cell_data]{cell_data()}} and \code{var} as its
-\code{\link[=feature_data]{feature_data()}}.
+A \code{cell_set} of genes × cells. Its \code{\link[=cell_data]{cell_data()}} is the file's \code{obs}, and its \code{\link[=feature_data]{feature_data()}} is the
+file's \code{var}.
 }
 \description{
-Reads the tables of cells and genes of an AnnData file, and leaves its matrix on disk. Every
-function then reads what it needs, a block at a time.
+Reads the tables of cells and genes of an AnnData file, and leaves its matrix on disk. The functions of this
+package read what they need a block at a time, so the file need not fit in memory. They also take the file's path
+directly, in place of the result of this call.
 }
 \details{
-The matrix may be dense, CSR or CSC, and plain or compressed with gzip or LZF. Files of anndata
-0.5 and later are read. A CSC matrix is copied to a temporary file when it is first used: see
-\code{vignette("large-data")}. A file that changes or vanishes after this call gives an error when it
-is next read.
-
-Other functions also take the file's path in place of this call.
+Files written by anndata 0.5 or later can be read. The matrix may be dense, or sparse by row (CSR) or by column
+(CSC). It may be uncompressed, or compressed with gzip or LZF. A CSC matrix is copied to a temporary file when it
+is first used: see \code{vignette("large-data")}. If the file changes or is removed after this call, there is an error
+when it is next read.
 }
 \examples{
 sim <- simData(nct = 2, N1 = 3, N2 = 3, G = 50, nn = 5)

@@ -20,11 +20,12 @@ report(
 
 \item{path}{The file to write.}
 
-\item{groups, data}{Clinical groups to compare scores and abundances between, as in
-\code{\link[=plot_scores]{plot_scores()}}. Without \code{data}, a column is looked for in the abnormality scores.}
+\item{groups, data}{Clinical groups between which to compare scores and abundances, as in \code{\link[=plot_scores]{plot_scores()}}. If
+\code{groups} names a column and \code{data} is left out, the column must be in a result of \code{\link[=abnormality_scores]{abnormality_scores()}} in
+\code{x}.}
 
-\item{clusters}{The rows of a distance's \code{results} whose genes and samples are plotted. The
-default is the three largest distances, those with a test first.}
+\item{clusters}{For a result of \code{\link[=scDist]{scDist()}}, the cell types whose genes and samples are plotted, as row names of
+its \code{results}. The default is the three with the largest distances, preferring those that have a test.}
 
 \item{title}{The page's title.}
 
@@ -34,13 +35,13 @@ default is the three largest distances, those with a test first.}
 \code{path}, invisibly. Open it with \code{\link[utils:browseURL]{utils::browseURL()}}.
 }
 \description{
-The page has each result's design, table and plots, every note and warning that came with it, the
-versions, and a methods paragraph made from the settings that were used. It is a single file that
-opens offline, and needs neither pandoc nor a display to write.
+Writes a report with each result's design, table and plots, and every note and warning that came with it. The
+report ends with a methods paragraph, written from the settings that were used, and the versions of the software.
+It is a single file that opens offline. Writing it needs neither pandoc nor a display.
 }
 \details{
-The methods say what cellshift did. Add what came before it, such as quality control and
-how the labels were made. The page names the samples, so check that before you share it.
+The methods paragraph covers only what cellshift did. Add the earlier steps yourself, such as quality control and
+how the cells were labelled. The page names the samples, so check it before you share it.
 }
 \examples{
 set.seed(1)

@@ -12,33 +12,44 @@ load_model(path, trust = FALSE)
 \arguments{
 \item{model}{A result of \code{\link[=fit_classifier]{fit_classifier()}} or \code{\link[=fit_abnormality]{fit_abnormality()}}.}
 
-\item{path}{The file.}
+\item{path}{The file to write or read.}
 
-\item{overwrite}{Whether to replace a file that exists.}
+\item{overwrite}{Whether to replace the file if it exists.}
 
-\item{trust}{Whether to open a file that holds a TorchScript module. That is a program, which
-runs with your rights whenever the model is used.}
+\item{trust}{Whether to open a file that holds a TorchScript module. A module is a program that runs whenever the
+model is used, and it can do anything on your computer that you can.}
 }
 \value{
-\code{save_model()} gives \code{path}, invisibly. \code{load_model()} gives the model, just as it was.
+\code{save_model()} returns \code{path}, invisibly. \code{load_model()} returns the model, just as it was saved.
 }
 \description{
-Models are plain lists, so \code{saveRDS()} works too. This format is safetensors: PyTorch can read
-it, and it carries a version and a checksum. It holds no code, unless the model was fitted with a
-\code{module}, and \code{load_model()} opens such a file only when told to. \code{readRDS()} makes no such check.
+\code{save_model()} writes a classifier or an abnormality model in the safetensors format, and \code{load_model()} reads it
+back. PyTorch can read this format, and the file carries a version and a checksum. Models are plain lists, so
+\code{saveRDS()} works too.
 }
 \details{
-Layer \code{j} of network \code{i} is the tensors \code{networks.i.j.weight} (outputs × inputs) and
-\code{networks.i.j.bias}, counting from one. The input is \code{asinh(x / preprocessing.cofactor)}, if there
-is such a tensor and the marker's cofactor is not NaN. It is scaled from \code{preprocessing.low} and
-\code{preprocessing.high} to 0 and 1. The tensors \verb{densities.*} measure novelty. The metadata's \code{manifest}
-is JSON with all else, such as markers, classes and activations.
-
-Files are written in format version 3, which cellshift 0.2.0 cannot open. Files of versions 1 and 2
-open, and give the scores that they always gave.
-
-With a \code{module}, the tensor \code{networks.i} is instead the bytes of a TorchScript file.
+The file holds no code unless the model was fitted with a \code{module}. \code{load_model()} opens a file that holds a
+module only if you set \code{trust = TRUE}. \code{readRDS()} makes no such check.
 }
+\section{The file}{
+
+You need this section only to use a model outside R.
+
+Layer \code{j} of network \code{i}, counting from one, is stored as the tensors \code{networks.i.j.weight} (outputs × inputs)
+and \code{networks.i.j.bias}. For a model with a \code{module}, the tensor \code{networks.i} holds the bytes of a TorchScript
+file instead.
+
+To prepare a network's input, first transform each marker by \code{asinh(x / preprocessing.cofactor)}. Skip that step
+if there is no such tensor, or if the marker's cofactor is NaN. Then scale each marker so that
+\code{preprocessing.low} becomes 0 and \code{preprocessing.high} becomes 1.
+
+The tensors \verb{densities.*} are used to measure novelty. Everything else, such as the markers, classes and
+activations, is in the JSON text \code{manifest} of the file's metadata.
+
+New models are written in format version 3, which cellshift 0.2.0 cannot open. Files of versions 1 and 2 can
+still be opened, and their scores are unchanged.
+}
+
 \examples{
 cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 200)
 model <- fit_classifier(cohort, labels = "cell_type")

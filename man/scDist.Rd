@@ -36,12 +36,14 @@ SingleCellExperiment object, anything else that \code{\link[=as_cell_set]{as_cel
 \code{scDist(object, "condition", "sample")}.}
 
 \item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
-gives a row for each level against the reference, and a number gives distance per unit.
+gives a row for each level against the reference, and a numeric column gives the distance for an
+increase of one.
 \code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
 \code{~ condition + age + (1 | donor)} stands for this argument and the next.}
 
-\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} is
-their combinations, and \code{"a/b"} is \code{"a"} and \code{"a:b"}. A label that occurs in several conditions
+\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} has a
+group for each combination of two columns. \code{"a/b"} means \code{b} within \code{a}, such as samples within patients.
+A label that occurs in several conditions
 pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.
 Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
@@ -52,7 +54,8 @@ identities, else one type called \code{"all"}.}
 
 \item{truncate}{Whether to floor \code{D.hat} in \code{vals} at zero.}
 
-\item{min.count.per.cell}{The fewest cells that a type needs.}
+\item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
+counts cells.}
 
 \item{weights}{Non-negative gene weights w, for the distance sqrt(sum(w * beta^2)). Named
 weights are matched by name, and genes left out weigh zero.}
@@ -75,13 +78,14 @@ reference is read as levels.}
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
 \item{contrasts}{\code{"reference"} compares each level with the reference, and \code{"pairs"} compares every two
 levels. \code{"overall"} tests whether any levels differ, and shows the clearest pair.}
 
-\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
-you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
+\item{slope}{A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
+Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_level} for groups.}
 
 \item{ambient}{Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
 other cell types with genes of their own. The printout says how much was removed.}
@@ -91,8 +95,8 @@ default they count in neither the depth nor the result, unless \code{features} n
 }
 \value{
 A list of class \code{scDist}, with \code{results}, \code{vals}, \code{design} (the model's formula),
-\code{gene.names}, \code{analysis} (what the printout reports) and \code{units} (the samples' means in brief,
-for \code{\link[=compare_cell_types]{compare_cell_types()}} and \code{\link[=plot_sample_map]{plot_sample_map()}}).
+\code{gene.names}, \code{analysis} (what the printout reports) and \code{units} (a compact form of each sample's mean
+expression, which \code{\link[=compare_cell_types]{compare_cell_types()}} and \code{\link[=plot_sample_map]{plot_sample_map()}} use).
 
 \code{results} has a row for each type and contrast, with \code{NA} where nothing can be said:\tabular{ll}{
    Column \tab Meaning \cr
@@ -104,7 +108,7 @@ for \code{\link[=compare_cell_types]{compare_cell_types()}} and \code{\link[=plo
    \code{relative.dist} \tab \code{Dist.} over the standard deviation between samples, in the same space \cr
    \code{influential.sample}, \code{influence} \tab The replicate whose removal changes the distance most, and that change \cr
    \code{ambient} \tab The share of counts by which the arms' ambient RNA differed, and which was removed \cr
-   \code{of.others} \tab The share of the squared effects that lies in genes of other types, as doublets would cause \cr
+   \code{of.others} \tab The share of the squared effects in genes typical of other types. A high value suggests doublets \cr
 }
 
 
@@ -135,8 +139,8 @@ much in a few. \code{docs/distances.md} in the source has its equations and its 
 a mixed model to each of \code{d} principal components, and shrinks the effects.
 }
 
-\code{vals} has the published method's detail under either method. \code{d = 0} skips it, which is much
-faster and leaves the calibrated results unchanged.
+Under either method, \code{vals} also holds the principal components and their fits. \code{d = 0} skips them, which
+is much faster and does not change the calibrated results.
 }
 
 \section{Normalisation}{
@@ -153,8 +157,8 @@ are turned back into counts, except under the published method. No normalisation
 
 
 With \code{"relative"}, the calibrated method sums each sample's counts and gives it a size factor. It removes
-any excess of ambient RNA, and takes each gene's mean midway between the arms. So the distance does not
-depend on how many cells, samples or counts an arm has.
+any excess of ambient RNA, and takes each gene's mean midway between the conditions. So the distance
+depends little on how many cells, samples or counts a condition has.
 
 \code{"pearson"} and \code{"log"} can mistake a difference in sequencing depth for an effect, and warn when
 the conditions' depths differ by more than a fifth. Cells with no counts are dropped.

@@ -28,15 +28,17 @@ scDist_tree(
 )
 }
 \arguments{
-\item{sco}{Anything that \code{\link[=as_cell_set]{as_cell_set()}} takes.}
+\item{sco}{The cells, in anything that \code{\link[=as_cell_set]{as_cell_set()}} takes.}
 
 \item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
-gives a row for each level against the reference, and a number gives distance per unit.
+gives a row for each level against the reference, and a numeric column gives the distance for an
+increase of one.
 \code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
 \code{~ condition + age + (1 | donor)} stands for this argument and the next.}
 
-\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} is
-their combinations, and \code{"a/b"} is \code{"a"} and \code{"a:b"}. A label that occurs in several conditions
+\item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} has a
+group for each combination of two columns. \code{"a/b"} means \code{b} within \code{a}, such as samples within patients.
+A label that occurs in several conditions
 pairs them. With \code{NULL}, cells are the replicates, and the result describes only these cells.
 Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
@@ -48,7 +50,8 @@ identities, else one type called \code{"all"}.}
 
 \item{d}{The number of principal components, for the published method.}
 
-\item{min.count.per.cell}{The fewest cells that a type needs.}
+\item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
+counts cells.}
 
 \item{weights}{Non-negative gene weights w, for the distance sqrt(sum(w * beta^2)). Named
 weights are matched by name, and genes left out weigh zero.}
@@ -71,10 +74,11 @@ reference is read as levels.}
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
-core that R may use. Results do not depend on it.}
+core that R may use, or two under the limit that \verb{R CMD check} sets.
+Results do not depend on it.}
 
-\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
-you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
+\item{slope}{A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
+Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_level} for groups.}
 
 \item{ambient}{Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
 other cell types with genes of their own. The printout says how much was removed.}
@@ -82,7 +86,7 @@ other cell types with genes of their own. The printout says how much was removed
 \item{mitochondrial}{Whether mitochondrial genes count. Their share follows the handling of a sample, so by
 default they count in neither the depth nor the result, unless \code{features} names them.}
 
-\item{fdr}{The false discovery rate under which a result is drawn as significant. Every plot has this default.}
+\item{fdr}{The false discovery rate under which a result is drawn as significant.}
 }
 \value{
 A ggplot of the tree. Its \code{data} has a row for each node and contrast: \code{node}, \code{parent},
@@ -90,15 +94,21 @@ A ggplot of the tree. Its \code{data} has a row for each node and contrast: \cod
 type. \code{p.adj} is over all rows.
 }
 \description{
-Splits the cell types in two again and again, by 2-means on their centroids in 50 principal
-components, and runs \code{\link[=scDist]{scDist()}} on the cells under every node.
+Builds a tree of the cell types, and runs \code{\link[=scDist]{scDist()}} on the pooled cells under each node. This shows whether the
+clustering has put the two conditions of one cell type in separate clusters. The tree is made by splitting the
+types in two again and again, by k-means on their centroids in 50 principal components.
 }
 \details{
-Pooling cells averages their effects, so a parent is normally no further than its furthest child.
-When a clustering separates the conditions, the parent holds a difference that its children lack.
-So a node is flagged when its adjusted p-value is under \code{fdr}, and each child's distance is missing
-or is below both the node's interval and three quarters of its distance. A change in the
-proportions of two truly different types looks the same, so judge a flagged node by its markers.
+Pooling cells averages their effects, so a node's distance is normally no larger than that of its furthest child.
+When a clustering separates the conditions, however, the node shows a difference that its children lack. A node
+is therefore flagged when both of these hold:
+\itemize{
+\item Its adjusted p-value is under \code{fdr}.
+\item Each child either has no distance, or has one that is below the node's interval and below three quarters of the
+node's distance.
+}
+
+A change in the proportions of two truly different types looks the same, so check the markers of a flagged node.
 }
 \examples{
 sim <- simData(nct = 5, N1 = 4, N2 = 4, G = 100, nn = 10, separation = 20)

@@ -25,12 +25,14 @@ data frame whose first column names the samples.}
 \item{random.effects}{As in \code{\link[=scDist]{scDist()}}. If it is left out, the samples are the replicates, unless a column
 with a name like \code{donor} or \code{patient} shows that some belong together.}
 
-\item{data}{A table of samples or of cells, or a container, that has the samples' column.}
+\item{data}{Where to find columns that \code{scores} lacks: a table of samples or of cells, or an object such as a
+Seurat object or a \code{cell_set}. It must also have the column that names the samples.}
 
-\item{score}{The columns to test. The default is every numeric one that is a score.}
+\item{score}{The columns of \code{scores} to test. The default is every numeric column, except those of the design and
+those that are not scores, such as \code{n.cells} and \code{p.val}.}
 
-\item{by}{Columns of \code{scores} that divide it into separate tests. The default is any of \code{cell_type},
-\code{cluster} and \code{marker} that it has.}
+\item{by}{Columns of \code{scores} that divide its rows into groups, each of which is tested separately. The default
+is whichever of \code{cell_type}, \code{cluster} and \code{marker} it has.}
 
 \item{ref_level}{The level that the others are compared with; by default the one called control,
 healthy, vehicle or the like, and otherwise the first. A factor whose levels you have put in an order of
@@ -40,17 +42,19 @@ reference is read as levels.}
 \item{contrasts}{\code{"reference"} compares each level with the reference, and \code{"pairs"} compares every two
 levels. \code{"overall"} tests whether any levels differ, and shows the clearest pair.}
 
-\item{slope}{Whole numbers that count up from 0 or 1 may be groups or amounts, so they are refused until
-you say which. \code{TRUE}, or their columns' names, fits a straight line. \code{ref_level} reads them as groups.}
+\item{slope}{A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
+Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_level} for groups.}
 }
 \value{
-A data frame with a row for each score and contrast: the difference as \code{estimate}, its 95\% interval
-from \code{low} to \code{high}, \code{p.val}, \code{p.adj} over all rows, \code{n.samples} and a \code{note}.
+A data frame with a row for each score and contrast. \code{estimate} is the difference between the conditions,
+and \code{low} and \code{high} are its 95\% interval. \code{p.adj} is \code{p.val} adjusted over all rows. \code{n.samples} counts each
+replicate once in each condition, and \code{note} says why a value is missing.
 }
 \description{
-Tests any number that belongs to a sample, such as its abnormality, its individuality or a signature's
-score. It takes the designs of \code{\link[=scDist]{scDist()}} and has the same replicates, so the samples of one donor are
-never counted as independent. Two arms get Welch's t test, and pairs get the paired t test.
+Tests whether a number that belongs to each sample differs between conditions. It may be the sample's
+abnormality, its individuality, a signature's score or any other measure. The function takes the same designs as
+\code{\link[=scDist]{scDist()}} and uses the same replicates, so samples that are known to come from one donor are not counted as
+independent. Two independent groups are compared by Welch's t test, and pairs by the paired t test.
 }
 \examples{
 scores <- data.frame(sample = 1:12, donor = 1:6, visit = rep(c("before", "after"), each = 6))

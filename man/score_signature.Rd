@@ -11,20 +11,26 @@ score_signature(expression, signature, cohort = NULL, min_genes = 10)
 data frame as in \code{\link[=counts_to_tpm]{counts_to_tpm()}}, or a SummarizedExperiment. Rows of the same name are
 averaged. A missing value leaves that gene out for that patient.}
 
-\item{signature}{Effects named by gene, or the rows of one cell type and contrast from
-\code{\link[=gene_effects]{gene_effects()}}. Effects of the same name are averaged.}
+\item{signature}{A vector of effects named by gene, or the rows of one cell type and contrast from
+\code{\link[=gene_effects]{gene_effects()}}. If a gene occurs more than once, its effects are averaged.}
 
-\item{cohort}{Each patient's cohort, in the columns' order or named by patient.}
+\item{cohort}{Each patient's cohort, either in the order of the columns of \code{expression} or named by patient. By
+default all patients are one cohort.}
 
-\item{min_genes}{The fewest genes that must match by name, and vary.}
+\item{min_genes}{The fewest genes needed for a score. A gene counts if it is in both \code{signature} and
+\code{expression}, and varies between the patients.}
 }
 \value{
-A score for each patient, named. A message says how many genes matched.
+A vector of scores, named by patient. A message says how many genes matched.
 }
 \description{
-Each gene is standardised within each cohort. A patient's score is then the Spearman correlation
-between their values and the signature's effects, so it is high when they look like the
-signature's non-reference condition.
+A signature is a set of genes with the effect of a condition on each, such as the top genes of one cell type from
+\code{\link[=gene_effects]{gene_effects()}}. This function scores how far each patient's bulk expression resembles it.
+}
+\details{
+Each gene is first standardised within each cohort. A patient's score is then the Spearman correlation between
+their standardised values and the signature's effects. It is high when the patient looks like the tested
+condition, and low when they look like the reference.
 }
 \examples{
 signature <- setNames(rnorm(50), paste0("gene", 1:50))

@@ -12,18 +12,20 @@ signature_survival(scores, time, event, response = NULL, data = NULL)
 \item{time, event}{Each patient's follow-up time, and 1 or \code{TRUE} if it ended in the event. Each
 is a column of \code{data}, or a vector.}
 
-\item{response}{Optionally, each patient's response group, in the same way.}
+\item{response}{Optionally, each patient's response group, as a column of \code{data} or a vector.}
 
 \item{data}{A table of patients. Named scores are matched to its row names or to a column of names.}
 }
 \value{
-A \code{cellshift_survival}, which prints and plots: a list of
+A list of class \code{cellshift_survival}, which can be printed and plotted:
 \itemize{
-\item \code{p.val} and \code{test}, from \code{\link[survival:survdiff]{survival::survdiff()}}.
-\item \code{hazard_ratio} of high against low scores, with its 95\% bounds.
-\item \code{curves}, from \code{\link[survival:survfit]{survival::survfit()}}, and \code{plot}, a ggplot of them with the numbers at risk.
-\item \code{response_plot}: the scores by response group with a rank test, as \code{\link[=plot_scores]{plot_scores()}} gives it.
-\item \code{patients}: the table behind them. A score at the median counts as low.
+\item \code{test} is the log-rank test from \code{\link[survival:survdiff]{survival::survdiff()}}, and \code{p.val} is its p-value.
+\item \code{hazard_ratio} compares the high scores with the low ones, and has a 95\% interval.
+\item \code{curves} holds the survival curves from \code{\link[survival:survfit]{survival::survfit()}}, and \code{plot} is a ggplot of them with the numbers
+at risk.
+\item \code{response_plot}, if \code{response} was given, is a ggplot of the scores in each response group. It shows a Wilcoxon
+test for two groups, or a Kruskal-Wallis test for more.
+\item \code{patients} is the table of the patients who were used. A score at the median counts as low.
 }
 }
 \description{

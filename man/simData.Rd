@@ -34,17 +34,20 @@ simData(
 
 \item{tau}{The standard deviation between patients.}
 
-\item{D}{The true distances, one for each type or one for all. The effect's direction is then
-uniform on the sphere.}
+\item{D}{The true distances, either one for each type or one for all. If it is given, the effects of all genes
+are drawn from the same distribution, so that every direction is equally likely, unless \code{sparse} is \code{TRUE}.}
 
 \item{sparse}{Whether only the first \code{nn} genes have any effect.}
 
-\item{unequal_cells}{Whether each patient's number of cells is drawn apart, log-normally about \code{J}.}
+\item{unequal_cells}{Whether patients differ in their numbers of cells. Each number is then drawn from a
+log-normal distribution with mean \code{J}.}
 
-\item{cohorts}{A number of cohorts, each with patients of both kinds and effects of N(0, \code{tau}^2).}
+\item{cohorts}{The number of cohorts to divide the patients among. Each group of patients is spread evenly over
+the cohorts, and each cohort adds its own effects from N(0, \code{tau}^2).}
 
-\item{variance_shape}{With a finite value, each gene's variances, of patients and of cells, are
-multiplied by Gamma draws of this shape and mean one. A smaller shape makes genes more unlike.}
+\item{variance_shape}{How alike the genes are in their variance. With the default, all are the same. With a
+finite value, each gene's variance between patients and its variance between cells are multiplied by Gamma
+draws with this shape and a mean of one. A smaller shape makes the genes differ more.}
 
 \item{separation}{The typical distance between two types' means.}
 
@@ -52,15 +55,25 @@ multiplied by Gamma draws of this shape and mean one. A smaller shape makes gene
 log of a gene's mean, and \code{D.true} is on that scale.}
 }
 \value{
-A list of \code{Y}, genes × cells; \code{meta.data}, with \code{response}, \code{patient}, \code{clusters} and any
-\code{cohort}; and \code{D.true}, the distance of each type. The attribute \code{"beta"} has the true
-effects, genes × types.
+A list with three elements:
+\itemize{
+\item \code{Y} is the matrix of genes × cells.
+\item \code{meta.data} has a row for each cell, with \code{response}, \code{patient}, \code{clusters} and, if there are cohorts,
+\code{cohort}.
+\item \code{D.true} is the true distance of each type.
+}
+
+The list's attribute \code{"beta"} holds the true effects, as a matrix of genes × types.
 }
 \description{
-Each cell type gets a distance from an exponential distribution with mean 20, and one number of
-cells per patient from a Poisson distribution. The effect is N(0, 1) for \code{nn} genes and
-N(0, 0.1^2) for the rest, rescaled to that distance. Every gene then has patient effects of
-N(0, \code{tau}^2) and cell noise of N(0, 1).
+Simulates the expression of several cell types in two groups of patients, where the true distance between the
+groups is known.
+}
+\details{
+By default, each cell type's distance is drawn from an exponential distribution with mean 20. Its number of cells
+is drawn once from a Poisson distribution, and is the same in every patient. The effect on a gene is drawn from
+N(0, 1) for the first \code{nn} genes and from N(0, 0.1^2) for the rest, and all the effects are then rescaled to give
+that distance. Finally, every gene gets patient effects from N(0, \code{tau}^2) and noise in each cell from N(0, 1).
 }
 \examples{
 sim <- simData(nct = 3, N1 = 5, N2 = 5, G = 100, nn = 10)

@@ -7,18 +7,19 @@
 simulate_cytometry(healthy = 6, tumours = 12, cells = 2000)
 }
 \arguments{
-\item{healthy, tumours}{The numbers of samples.}
+\item{healthy, tumours}{The numbers of healthy samples and of tumours.}
 
-\item{cells}{The number of cells in each.}
+\item{cells}{The number of cells in each sample.}
 }
 \value{
-A data frame with a row for each cell: \code{sample}, \code{group}, \code{cell_type}, and the
+A data frame with a row for each cell. Its columns are \code{sample}, \code{group}, \code{cell_type}, and the
 untransformed intensities of twelve markers.
 }
 \description{
-Every sample has epithelial cells, T cells, myeloid cells and fibroblasts, and a small shift of
-its own. In a tumour most epithelial cells are malignant: they proliferate, and each patient's
-differ from healthy ones in a direction of their own, further at high grade.
+Every sample has epithelial cells, T cells, myeloid cells and fibroblasts, and its markers are all shifted a
+little at random. In a tumour, most epithelial cells are malignant. They have more Ki67, and they also differ
+from healthy cells in a way that is particular to each patient. Tumours alternate between low and high grade, and
+the differences are larger at high grade.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 2, tumours = 4, cells = 100)

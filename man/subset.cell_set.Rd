@@ -12,24 +12,25 @@
 \arguments{
 \item{x, object}{A \code{cell_set}.}
 
-\item{subset}{A condition on markers and columns, such as \code{CD45 > 2 & DNA1 > 4}. Put a name such as
-\code{`HLA-DR`} in backticks. A cell for which the condition is \code{NA} is left out.}
+\item{subset}{A condition on markers and columns, such as \code{CD45 > 2 & DNA1 > 4}. Put backticks around a name that
+has a hyphen or a space, such as HLA-DR. A cell for which the condition is \code{NA} is left out.}
 
 \item{...}{Not used.}
 }
 \value{
-\code{subset()} gives a \code{cell_set}. \code{summary()} gives a list with the numbers of \code{cells} and
-\code{features}, the cells in each of the \code{samples}, and a table of quantiles of the \code{markers} in up to
-50,000 evenly spaced cells. For genes, that table has the cells' totals.
+\code{subset()} gives a \code{cell_set}. \code{summary()} gives a list, in which \code{cells} and \code{features} are the numbers
+of each, and \code{samples} has the number of cells in each sample. Its \code{markers} is a table of each marker's
+quantiles, from up to 50,000 evenly spaced cells. For gene expression, that table has the quantiles of the cells'
+totals instead.
 }
 \description{
-\code{cells$CD3} gives a marker's value in each cell, \code{subset()} keeps the cells that meet a condition,
-and \code{summary()} describes each marker. None needs a model.
+These functions explore a \code{cell_set} before any model is fitted. \code{cells$CD3} gives a marker's value in each cell,
+\code{subset()} keeps the cells that meet a condition, and \code{summary()} describes each marker.
 }
 \details{
-Intensities are on the transformed scale here, the one that \code{\link[=plot_histograms]{plot_histograms()}} and \code{\link[=plot_density]{plot_density()}}
-draw, so a threshold can be read off a plot. Genes have their stored values. A name means a column of
-\code{\link[=cell_data]{cell_data()}} if there is one, and else a marker or a gene.
+Cytometry intensities are on the transformed scale here. That is the scale that \code{\link[=plot_histograms]{plot_histograms()}} and
+\code{\link[=plot_density]{plot_density()}} draw, so you can read a threshold off a plot. Genes have their stored values. A name is looked
+up first among the columns of \code{\link[=cell_data]{cell_data()}}, and then among the markers or genes.
 }
 \examples{
 folder <- tempfile()

@@ -22,9 +22,9 @@
 \item{row.names, optional, ...}{Not used.}
 }
 \value{
-A data frame. For a model, \code{summary()} has a row for each network, with the epoch whose
-weights were kept and its losses, and \code{as.data.frame()} has every epoch's. For the others,
-\code{summary()} has a row for each sample or cluster.
+A data frame. For a model, \code{summary()} has a row for each network, with the epoch whose weights were kept
+and the losses at that epoch. \code{as.data.frame()} has the losses at every epoch. For a result of \code{\link[=individuality]{individuality()}},
+\code{summary()} has a row for each sample, and for clusters it has a row for each cluster.
 }
 \description{
 The cytometry results' main tables

@@ -12,12 +12,13 @@
 \item{...}{Not used.}
 }
 \value{
-A data frame. For \code{\link[=compare_conditions]{compare_conditions()}} it stacks the tests of all parts, with a column \code{analysis}
-that says which each row is from, and a column \code{feature} for its gene or gene set.
+A data frame. For a result of \code{\link[=compare_conditions]{compare_conditions()}}, it holds the tests of all the parts, one below
+another. The column \code{analysis} says which part each row comes from, and \code{feature} names its gene or gene set.
 }
 \description{
-\code{tidy()} gives any result as a plain data frame, whose column names survive a CSV file. A cell type is
-\code{cluster}, an effect is \code{estimate} with \code{low} and \code{high}, and a test is \code{p.val} and \code{p.adj}.
+\code{tidy()} gives a result as a plain data frame, with column names that stay the same when it is written to a CSV
+file and read back. The names are the same across results: \code{cluster} is the cell type, \code{estimate} is the effect,
+\code{low} and \code{high} are its interval, and \code{p.val} and \code{p.adj} are its test.
 }
 \examples{
 sim <- simData(nct = 3, N1 = 4, N2 = 4, G = 100, nn = 10)

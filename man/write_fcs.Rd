@@ -17,38 +17,41 @@ write_fcs(
 )
 }
 \arguments{
-\item{x}{Cells in any form that \code{\link[=fit_classifier]{fit_classifier()}} takes.}
+\item{x}{The cells, in any form that \code{\link[=fit_classifier]{fit_classifier()}} takes.}
 
-\item{path}{The file, or with \code{by} the folder.}
+\item{path}{The file to write, or the folder for the files if \code{by} is given.}
 
-\item{add}{A named list or data frame of further columns, with a value for each cell.}
+\item{add}{Extra columns to write, such as labels or scores: a named list or a data frame, with a value for each
+cell.}
 
-\item{columns}{Which columns of \code{\link[=cell_data]{cell_data()}} to write. \code{TRUE} is all of them, and \code{NULL} none.}
+\item{columns}{The names of the columns of \code{\link[=cell_data]{cell_data()}} to write. \code{TRUE} writes all of them, and \code{NULL} none.}
 
-\item{by}{A column name, or one value per cell, to write a file for each of its labels.}
+\item{by}{A column name, or one value per cell. If it is given, one file is written for each of its values.}
 
-\item{precision}{\code{"single"} keeps seven digits, as instruments do. \code{"double"} keeps all, but not
-every program reads it. The default is single, unless that would change a long whole number.}
+\item{precision}{\code{"single"} keeps about seven digits, as instruments do. \code{"double"} keeps all the digits, but not
+every program can read it. The default is single precision, unless that would change a large whole number.}
 
-\item{overwrite}{Whether to replace files that exist. One that \code{x} reads is never replaced.}
+\item{overwrite}{Whether to replace files that exist. A file that \code{x} reads from is never replaced.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 }
 \value{
-The paths written, invisibly.
+The paths of the files, invisibly.
 }
 \description{
-Writes FCS 3.1, a block at a time, for FlowJo and other cytometry software. Labels and scores
-become further channels.
+Writes cells as FCS 3.1 files for FlowJo and other cytometry software. Labels and scores are written as extra
+channels. The cells are written a block at a time, so they need not fit in memory.
 }
 \details{
-FCS holds numbers only, so a column of labels is stored as 1, 2, 3 and so on, with 0 for a missing
-label. The keyword \code{CELLSHIFT_Pn_LABELS} of channel \code{n} lists the labels as a JSON array.
-\code{\link[=read_fcs]{read_fcs()}} gives that in \code{\link[=feature_data]{feature_data()}}, and does not take the further channels for markers.
+An FCS file can hold only numbers, so a column of labels is stored as 1, 2, 3 and so on, with 0 for a missing
+label. The labels themselves are listed as a JSON array in the keyword \code{CELLSHIFT_Pn_LABELS}, where \code{n} is the
+number of the channel. \code{\link[=read_fcs]{read_fcs()}} returns that list in \code{\link[=feature_data]{feature_data()}}, and does not use the extra channels as
+markers by default.
 
-Intensities are written as \code{\link[=read_fcs]{read_fcs()}} gave them, scaled and perhaps compensated. If they were
-not compensated, their spillover matrix is kept. So are the date and times of the run, in a file
-whose cells share them. Every file of one call has the same \verb{$PnR}.
+Intensities are written as \code{\link[=read_fcs]{read_fcs()}} gave them: scaled and perhaps compensated, but without the asinh
+transformation. If they were read without compensation, their spillover matrix is written too. The date and times
+of the run are kept when all the cells of a file share them. Each channel has the same range (\verb{$PnR}) in all the
+files of one call.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 200)

@@ -15,17 +15,18 @@ write_h5ad(
 )
 }
 \arguments{
-\item{x}{A \code{cell_set}, or anything that \code{\link[=as_cell_set]{as_cell_set()}} takes. A table or a matrix is genes × cells,
-unless it looks like cells × markers: it has columns of labels, columns named like antigens, or
-many unnamed rows under named columns.}
+\item{x}{A \code{cell_set}, or anything that \code{\link[=as_cell_set]{as_cell_set()}} takes. A plain table or matrix is read as genes × cells,
+unless it looks like cytometry. It is read as cells × markers if it has columns of labels, columns that are
+named like antigens, or many unnamed rows under named columns.}
 
-\item{path}{The file.}
+\item{path}{The file to write.}
 
-\item{add}{A named list or data frame of further columns, with a value for each cell.}
+\item{add}{Extra columns to write, such as labels or scores: a named list or a data frame, with a value for each
+cell.}
 
-\item{columns}{Which columns of \code{\link[=cell_data]{cell_data()}} to write. \code{TRUE} is all of them, and \code{NULL} none.}
+\item{columns}{The names of the columns of \code{\link[=cell_data]{cell_data()}} to write. \code{TRUE} writes all of them, and \code{NULL} none.}
 
-\item{overwrite}{Whether to replace files that exist. One that \code{x} reads is never replaced.}
+\item{overwrite}{Whether to replace files that exist. A file that \code{x} reads from is never replaced.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 }
@@ -33,9 +34,12 @@ many unnamed rows under named columns.}
 \code{path}, invisibly.
 }
 \description{
-Writes an AnnData file for scanpy, a block at a time. \code{X} is a CSR matrix, in single precision if
-that keeps every value exact, and else in double. \code{obs} has \code{\link[=cell_data]{cell_data()}} and \code{add}, with labels as
-categoricals, and \code{var} has \code{\link[=feature_data]{feature_data()}}.
+Writes cells as an AnnData file for scanpy. They are written a block at a time, so they need not fit in memory.
+}
+\details{
+The matrix \code{X} is sparse by row (CSR). It is in single precision if that keeps every value exact, and otherwise
+in double precision. \code{obs} has the columns of \code{\link[=cell_data]{cell_data()}} and of \code{add}, with labels stored as categoricals.
+\code{var} has the columns of \code{\link[=feature_data]{feature_data()}}.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 200)

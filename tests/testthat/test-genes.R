@@ -107,6 +107,13 @@ test_that("featureImportance() is the size of the loading times the gene's effec
   expect_error(featureImportance(counts, meta, out, "T", 1), "T: stim")
 })
 
+test_that("featureImportance() allows for noise between the samples of paired donors, as the distance did", {
+  out <- scDist(counts, meta, "condition", "donor", "type")
+  effects <- mixed_effects(counts, meta, "condition", c("donor", "sample"), "type")
+  found <- featureImportance(counts, meta, out, "T", 1)
+  expect_equal(unname(found$pval), effects$p.val[effects$cluster == "T"], tolerance = 1e-6)
+})
+
 test_that("each gene set equals scDist() with weights of zero and one", {
   sets <- list(up = paste0("g", 1:10), one = "g50", wide = c("absent", paste0("g", 100:20)), none = "absent")
   meta$cycle <- rnorm(nrow(meta))

@@ -106,6 +106,18 @@ test_that("counts give components and genes, and unequal depth is no effect", {
   expect_warning(local_of(study, embedding = cbind(rnorm(nrow(meta)))), class = "cellshift_unequal_depth")
 })
 
+test_that("a change in depth within paired donors is corrected, however much the donors differ in depth", {
+  set.seed(7)
+  meta <- two_arms(6, 100)
+  meta$type <- sample(c("active", "resting"), nrow(meta), TRUE)
+  counts <- typed_counts(meta, 200)
+  for (at in 2:6) {
+    counts <- thinned(counts, meta$donor == paste0("d", at), 0.65^(at - 1))
+  }
+  study <- list(x = thinned(counts, meta$condition == "stim", 0.7), meta = meta)
+  expect_message(local_of(study, random = "donor"), "thinned to equal depth")
+})
+
 test_that("a Seurat object gives its embedding and map, and takes the result", {
   skip_if_not_installed("SeuratObject")
   set.seed(7)

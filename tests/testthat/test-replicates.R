@@ -90,4 +90,7 @@ test_that("all pairs of arms equal the contrasts against each reference, and com
 test_that("only a column that names donors is taken for them", {
   expect_true(all(is_donor_name(c("donor", "Patient.ID", "mouse_no", "orig_subject", "ind"))))
   expect_false(any(is_donor_name(c("individuality", "patient_age", "donor_sex", "index"))))
+  expect_true(all(is_donor_name(c("study_subject_id", "platelet_donor", "site_patient"))))
+  expect_true(all(is_batch_name(c("donor_pool", "seqBatch", "Site.ID", "plate_well"))))
+  expect_false(any(is_batch_name(c("study_subject_id", "platelet_count", "parasite_load"))))
 })

@@ -50,10 +50,7 @@ test_that("mitochondrial genes count only when they are asked for", {
   expect_gt(min(fit(stressed)$results$p.val), 0.01)
   expect_lt(max(fit(stressed, mitochondrial = TRUE)$results$p.val), 0.01)
   expect_lt(max(fit(stressed, features = c("MT-CO1", "MT-ND1"))$results$p.val), 0.01)
-  expect_identical(
-    is_mitochondrial(c("MT-CO1", "mt-Nd1", "GRCh38_MT-CYB", "MT1A", "MTOR")),
-    c(TRUE, TRUE, TRUE, FALSE, FALSE)
-  )
+  expect_identical(find_mitochondrial(c("MT-CO1", "mt-Nd1", "GRCh38_MT-CYB", "MT1A", "MTOR")), 1:3)
 })
 
 test_that("genes that one arm's samples were not measured on are left out", {

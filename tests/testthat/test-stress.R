@@ -38,6 +38,20 @@ test_that("what cannot fit in memory is an error, and the next call works", {
   expect_identical(said, c(rep("cellshift_out_of_memory", 6), "cellshift_individuality"))
 })
 
+test_that("under a cap of 400 MB, which leaves next to nothing beside R itself, a call is an error and R goes on", {
+  skip_on_os(c("windows", "mac", "solaris"))
+  said <- in_new_r(limit = "ulimit -v 400000", {
+    options(cellshift.threads = 2)
+    attempt <- function(code) cat(tryCatch(class(code)[1], error = function(cause) class(cause)[1]), "\n", sep = "")
+    set.seed(1)
+    cells <- matrix(runif(40000 * 5), ncol = 5, dimnames = list(NULL, paste0("CD", 1:5)))
+    attempt(individuality(cells, rep(1:2000, 20), radius = 100, cofactor = NULL))
+    attempt(cluster_cells(cells, k = 500, cofactor = NULL))
+      attempt(sum(cells))
+  })
+  expect_identical(said, c(rep("cellshift_out_of_memory", 2), "numeric"))
+})
+
 test_that("an interrupt ends a call that would not end by itself, and the next call works", {
   skip_on_os("windows")
   said <- in_new_r({

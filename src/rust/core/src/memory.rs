@@ -33,20 +33,33 @@ impl Watch {
 
 /// Fails unless `bytes` more could be allocated and used now.
 pub fn require(bytes: usize) -> Result<()> {
-    let is_free = bytes < WORTH_ASKING || available().is_none_or(|available| bytes < available);
+    // Under a cap the trial comes last, since glibc takes more address space after every failed allocation.
+    let is_free = |free: fn() -> Option<usize>| free().is_none_or(|free| bytes < free);
     let mut trial = Vec::<u8>::new();
-    let fits = is_free && trial.try_reserve_exact(bytes).is_ok();
+    let fits = (bytes < WORTH_ASKING || is_free(available) && is_free(address_space))
+        && trial.try_reserve_exact(bytes).is_ok();
     std::hint::black_box(trial);
     if fits { Ok(()) } else { Err(Error::Memory { bytes: Some(bytes) }) }
+}
+
+fn read(path: &str) -> Option<String> {
+    std::fs::read_to_string(path).ok()
+}
+
+/// The number after `name`, in the first line of `text` that starts with it.
+fn field(text: &str, name: &str) -> Option<usize> {
+    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
+}
+
+/// What is left of the address space, if Linux caps it as `ulimit -v` asks.
+pub fn address_space() -> Option<usize> {
+    let cap = field(&read("/proc/self/limits")?, "Max address space")?;
+    Some(cap.saturating_sub(1024 * field(&read("/proc/self/status")?, "VmSize:")?))
 }
 
 /// What Linux could still give this process: the machine's memory and swap, within the limit of its
 /// container or job. Other systems grow their swap, or refuse the allocation itself.
 pub fn available() -> Option<usize> {
-    let read = |path: &str| std::fs::read_to_string(path).ok();
-    let field = |text: &str, name: &str| -> Option<usize> {
-        text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
-    };
     let machine = read("/proc/meminfo")?;
     let swap = 1024 * field(&machine, "SwapFree:")?;
     let groups = read("/proc/self/cgroup").unwrap_or_default();

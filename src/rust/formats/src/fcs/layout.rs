@@ -11,7 +11,6 @@ const LONGEST_TEXT: u64 = 1 << 26;
 
 #[derive(Debug)]
 pub struct DataSet {
-    pub version: String,
     pub keywords: Keywords,
     pub channels: Vec<Channel>,
     pub events: usize,
@@ -110,7 +109,6 @@ impl DataSet {
         let claims = [[offset(2), offset(3)], stated(&keywords, ["$BEGINDATA", "$ENDDATA"])];
         let (data, uncounted) = locate(claims, keywords.count("$TOT")?, record as u64, size)?;
         Ok(Self {
-            version,
             channels,
             events: ((data.end - data.start) / record as u64) as usize,
             start: base + data.start,

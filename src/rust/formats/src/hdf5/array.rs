@@ -48,8 +48,10 @@ impl Number {
         if let Datatype::Enumeration { base_type, .. } = datatype {
             return Self::of(base_type);
         }
-        if matches!(datatype, Datatype::FloatingPoint(own) if own.size().get() == 2) {
-            return Some(Self::F16);
+        if let Datatype::FloatingPoint(own) = datatype
+            && own.size().get() == 2
+        {
+            return (own.byte_order() == h5::DatatypeByteOrder::LittleEndian).then_some(Self::F16);
         }
         let known = [
             (h5::make_f32_type(), Self::F32),

@@ -119,7 +119,9 @@ fn field(file: &File, records: &[u8], size: usize, member: &CompoundMember) -> P
 fn numbers(datatype: &Datatype, values: Vec<f64>) -> Column {
     match datatype {
         // h5py stores booleans as an enumeration with two members.
-        Datatype::Enumeration { members, .. } if members.len() == 2 => {
+        Datatype::Enumeration { members, .. }
+            if members.len() == 2 && values.iter().all(|&x| x == 0.0 || x == 1.0) =>
+        {
             Column::Flags(values.iter().map(|&x| x != 0.0).collect())
         }
         Datatype::FixedPoint(_) if values.iter().all(|x| x.abs() <= i32::MAX.into()) => {

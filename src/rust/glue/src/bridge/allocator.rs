@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use cellshift_core::{Error, Result};
+use cellshift_core::{Error, Result, memory};
 
 struct Allocator;
 
@@ -15,7 +15,8 @@ static ALLOCATOR: Allocator = Allocator;
 /// hand succeed, so that the work can stop at its next check instead of aborting.
 static RESERVE: Mutex<Option<Block>> = Mutex::new(None);
 const MOST_RESERVED: usize = 1 << 29;
-const LEAST_RESERVED: usize = 1 << 20;
+/// glibc takes address space 64 MB at a time for each thread, so a smaller reserve would not last until the work stops.
+const LEAST_RESERVED: usize = 1 << 27;
 
 /// Memory straight from the system, so that failing to get it is not a shortage.
 struct Block(*mut u8, Layout);
@@ -27,7 +28,7 @@ impl Block {
     fn new(size: usize) -> Option<Self> {
         let layout = Layout::array::<u8>(size).ok()?;
         // SAFETY: no caller asks for an empty block.
-        let start = std::hint::black_box(unsafe { System.alloc(layout) });
+        let start = unsafe { System.alloc(layout) };
         (!start.is_null()).then(|| Self(start, layout))
     }
 }
@@ -43,12 +44,13 @@ impl Drop for Block {
 pub struct Reserve;
 
 impl Reserve {
-    /// Sets aside up to half of the address space that is left. Fails if there is next to none.
+    /// Sets aside up to half of the address space that is left. Fails if that would be too little.
     pub fn take() -> Result<Self> {
-        let sizes = std::iter::successors(Some(MOST_RESERVED), |size| Some(size / 4 * 3));
-        let mut sizes = sizes.take_while(|&size| size >= LEAST_RESERVED);
-        let block = sizes.find(|size| Block::new(2 * size).is_some()).and_then(Block::new);
-        replace_reserve(Some(block.ok_or(Error::Memory { bytes: None })?));
+        let size = memory::address_space().map_or(MOST_RESERVED, |left| MOST_RESERVED.min(left / 2));
+        if size < LEAST_RESERVED {
+            return Err(Error::Memory { bytes: Some(2 * LEAST_RESERVED) });
+        }
+        replace_reserve(Block::new(size));
         Ok(Self)
     }
 }
@@ -75,7 +77,7 @@ fn persist(size: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
 
 #[cold]
 fn after_shortage(allocate: &dyn Fn() -> *mut u8) -> *mut u8 {
-    cellshift_core::memory::report_shortage();
+    memory::report_shortage();
     replace_reserve(None);
     // The other threads free their memory as they stop, which takes them a moment.
     for _ in 0..50 {

@@ -60,12 +60,12 @@ impl Session {
 
     /// This part is not generic, so that it is compiled once for all the entry points.
     fn run_once(&self, work: &mut (dyn FnMut(&Monitor) + Send)) -> Result<()> {
-        let _reserve = Reserve::take()?;
         // A pool per call, since a global one would hang in a forked child.
         let pool = rayon::ThreadPoolBuilder::new()
             .num_threads(self.threads)
             .build()
             .map_err(|cause| Error::Source(format!("could not start threads: {cause}")))?;
+        let _reserve = Reserve::take()?;
         let monitor = Monitor::default();
         let mut result = None;
         pool.in_place_scope(|scope| {
