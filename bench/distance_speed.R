@@ -63,6 +63,10 @@ run_cases(list(
   kang16 = function() with(real_data("kang16"), normalised(log_cp10k(x), meta)),
   onek1k = function() with(real_data("onek1k"), normalised(log_cp10k(x), meta, c("condition", "age"))),
   dense = function() with(simulated(J = 500, N1 = 10, N2 = 10, G = 2000), normalised(x, meta, ways = with_quick)),
+  # The peer gains most from a fast BLAS here. To give it Intel's, preload MKL's libmkl_rt.so.
+  dense_published = function() {
+    with(simulated(J = 450, N1 = 10, N2 = 10, G = 1800), normalised(x, meta, ways = methods["published"]))
+  },
   one_large_type = function() {
     data <- simulated(nct = 1, J = 2500, N1 = 10, N2 = 10, G = 2000)
     data$meta$cell_type[seq(1, ncol(data$x), by = 20)] <- c("b", "c")

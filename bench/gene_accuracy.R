@@ -111,12 +111,6 @@ one_sided <- function(genes, size) {
   )
 }
 
-kang <- function() {
-  study <- real_data("kang16")
-  study$meta$treated <- study$meta$condition == "stim"
-  study
-}
-
 # Well-expressed genes have 100 counts in the type.
 agreement <- function() {
   study <- kang()
@@ -135,14 +129,6 @@ agreement <- function() {
     )
   }
   do.call(rbind, lapply(c("CD14 Mono", "CD16 Mono", "CD4 Naive T", "CD4 Memory T", "B", "NK"), of_type))
-}
-
-hallmark <- function() cellshift:::read_gmt(shared_path("data", "sets", "hallmark.gmt"))
-
-camera <- function(type, sets, genes) {
-  counts <- prepared(type)
-  index <- limma::ids2indices(sets, genes[as.integer(rownames(counts))])
-  limma::camera(limma::voom(counts, type$design), index[lengths(index) >= 5], type$design)
 }
 
 pathways <- function() {

@@ -39,27 +39,6 @@ abundance_changes <- list(
   "three doubled" = function(counts) doubled(counts, 3)
 )
 
-# Each gives the types' p-values, for the last column of `design`.
-abundance_peers <- list(
-  propeller = function(counts, design) {
-    shares <- prop.table(counts + 0.5, 2)
-    limma::eBayes(limma::lmFit(qlogis(shares), design), robust = TRUE)$p.value[, ncol(design)]
-  },
-  crumblr = function(counts, design) {
-    counts <- counts + 0.5
-    inverse <- 1 / prop.table(counts, 2)
-    types <- nrow(counts)
-    variances <- sweep(
-      inverse * (1 - 2 / types) + rep(colSums(inverse), each = types) / types^2,
-      2,
-      colSums(counts),
-      "/"
-    )
-    weights <- pmin(apply(variances, 1, quantile, 0.95) / variances, 5)
-    limma::eBayes(limma::lmFit(scale(log(counts), scale = FALSE), design, weights = weights))$p.value[, ncol(design)]
-  }
-)
-
 abundance_row <- function(depth, design, change, count = 400) {
   whole <- gong(depth)
   one_run <- function(run) {

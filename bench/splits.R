@@ -112,3 +112,38 @@ gene_peers <- list(
 run_peer <- function(peer, type) {
   tryCatch(quietly(gene_peers[[peer]](type)), error = function(cause) data.frame(gene = 1L, estimate = 0, p.val = 1))
 }
+
+kang <- function() {
+  study <- real_data("kang16")
+  study$meta$treated <- study$meta$condition == "stim"
+  study
+}
+
+hallmark <- function() cellshift:::read_gmt(shared_path("data", "sets", "hallmark.gmt"))
+
+camera <- function(type, sets, genes) {
+  counts <- prepared(type)
+  index <- limma::ids2indices(sets, genes[as.integer(rownames(counts))])
+  limma::camera(limma::voom(counts, type$design), index[lengths(index) >= 5], type$design)
+}
+
+# Each gives the types' p-values, for the last column of `design`.
+abundance_peers <- list(
+  propeller = function(counts, design) {
+    shares <- prop.table(counts + 0.5, 2)
+    limma::eBayes(limma::lmFit(qlogis(shares), design), robust = TRUE)$p.value[, ncol(design)]
+  },
+  crumblr = function(counts, design) {
+    counts <- counts + 0.5
+    inverse <- 1 / prop.table(counts, 2)
+    types <- nrow(counts)
+    variances <- sweep(
+      inverse * (1 - 2 / types) + rep(colSums(inverse), each = types) / types^2,
+      2,
+      colSums(counts),
+      "/"
+    )
+    weights <- pmin(apply(variances, 1, quantile, 0.95) / variances, 5)
+    limma::eBayes(limma::lmFit(scale(log(counts), scale = FALSE), design, weights = weights))$p.value[, ncol(design)]
+  }
+)

@@ -27,7 +27,9 @@ longest_wait <- function(call, moments = c(0.2, 0.5, 1, 2, 3, 5)) {
   data.frame(interrupts = sum(!is.na(waits)), longest.wait = max(0, waits, na.rm = TRUE))
 }
 
+# CALLS, if it is set, is a regular expression that chooses among the calls.
 by_call <- function(calls, measure) {
+  calls <- calls[grepl(Sys.getenv("CALLS"), names(calls))]
   cbind(call = names(calls), do.call(rbind, lapply(calls, measure)))
 }
 
@@ -47,6 +49,9 @@ run_cases(list(
       published = function() fit(scDist, method = "published", random = c("plate", "day")),
       from_file = function() withr::with_options(list(cellshift.memory = 0.05), fit(scDist, h5ad)),
       gene_effects = function() fit(gene_effects, random = c("plate", "day")),
+      compare_conditions = function() fit(compare_conditions, random = "plate"),
+      check_samples = function() fit(check_samples, random = "plate"),
+      local_effects = function() fit(local_effects),
       scDist_tree = function() fit(scDist_tree),
       assign_cell_types = function() assign_cell_types(cells, condition = "condition", k = 10),
       fit_abnormality = function() fit_abnormality(marrow$x),
