@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use faer::{MatMut, MatRef};
 
 use super::Cell;
+use crate::numeric::tile::with_simd;
 
 /// Eight doubles fill a cache line, so a sparse product costs little more for eight than for one.
 pub const LANES: usize = 8;
@@ -51,15 +52,10 @@ pub fn dense_values<'a>(mut cells: impl Iterator<Item = &'a Cell<'a>>) -> Option
 /// `cell' * per_gene`, for each of up to `TOGETHER` cells.
 #[inline(always)]
 pub fn gather(cells: &[Cell], per_gene: &[Lanes]) -> [Lanes; TOGETHER] {
-    let mut sums = [Lanes::default(); TOGETHER];
-    if let Some([a, b, c, d]) = dense_values(cells.iter()) {
-        for ((((row, a), b), c), d) in per_gene.iter().zip(a).zip(b).zip(c).zip(d) {
-            for (sum, value) in sums.iter_mut().zip([a, b, c, d]) {
-                sum.add_scaled(*value, row);
-            }
-        }
-        return sums;
+    if let Some(values) = dense_values(cells.iter()) {
+        return gather_dense(values, per_gene);
     }
+    let mut sums = [Lanes::default(); TOGETHER];
     for (sum, cell) in sums.iter_mut().zip(cells) {
         match &cell.genes {
             Some(genes) => *sum = gather_sparse(genes, &cell.values, per_gene),
@@ -67,6 +63,28 @@ pub fn gather(cells: &[Cell], per_gene: &[Lanes]) -> [Lanes; TOGETHER] {
         }
     }
     sums
+}
+
+with_simd! {
+    /// The vector instructions are written out, because the compiler finds them only for AVX-512.
+    fn gather_dense<'a>(simd, cells: [&'a [f64]; TOGETHER], per_gene: &'a [Lanes]) -> [Lanes; TOGETHER] {
+        let (vectors, cells) = (LANES / S::F64_LANES, cells.map(|values| &values[..per_gene.len()]));
+        let mut sums = [[simd.splat_f64s(0.0); LANES]; TOGETHER];
+        for (gene, row) in per_gene.iter().enumerate() {
+            let row: &[S::f64s] = bytemuck::cast_slice(&row.0);
+            for cell in 0..TOGETHER {
+                let value = simd.splat_f64s(cells[cell][gene]);
+                for v in 0..vectors {
+                    sums[cell][v] = simd.add_f64s(sums[cell][v], simd.mul_f64s(value, row[v]));
+                }
+            }
+        }
+        let mut out = [Lanes::default(); TOGETHER];
+        for cell in 0..TOGETHER {
+            bytemuck::cast_slice_mut(&mut out[cell].0).copy_from_slice(&sums[cell][..vectors]);
+        }
+        out
+    }
 }
 
 #[inline(always)]
