@@ -47,7 +47,7 @@ test_that("under a cap of 400 MB, which leaves next to nothing beside R itself, 
     cells <- matrix(runif(40000 * 5), ncol = 5, dimnames = list(NULL, paste0("CD", 1:5)))
     attempt(individuality(cells, rep(1:2000, 20), radius = 100, cofactor = NULL))
     attempt(cluster_cells(cells, k = 500, cofactor = NULL))
-      attempt(sum(cells))
+    attempt(sum(cells))
   })
   expect_identical(said, c(rep("cellshift_out_of_memory", 2), "numeric"))
 })
