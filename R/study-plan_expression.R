@@ -60,7 +60,7 @@ expression_curves <- function(pilot, wanted, min_cells, threads) {
 # Measures the noise of those of the `genes` that vary in one type. For each, it returns its `position`, the scale
 # on which it is measured (`unit`), its mean count `per_cell`, and the pilot's `effect` with its standard `error`.
 # In a row of the planned study, a gene has this variance, in terms of the other fields:
-#   counting * rows$counting + within * rows$sampling + between
+#   (its counting noise) + (its variance between cells, over the row's cells) + (its variance between samples).
 gene_noise <- function(rates, rows, genes, are_counts) {
   unit <- if (are_counts) rates$mean else sqrt(rates$within)
   genes <- genes[unit[genes] > 0 & (rates$detected[genes] > 0 | !are_counts)]
