@@ -59,8 +59,8 @@ expression_curves <- function(pilot, wanted, min_cells, threads) {
 
 # Measures the noise of those of the `genes` that vary in one type. For each, it returns its `position`, the scale
 # on which it is measured (`unit`), its mean count `per_cell`, and the pilot's `effect` with its standard `error`.
-# In a row of the planned study, a gene has this variance, in terms of the other fields:
-#   (its counting noise) + (its variance between cells, over the row's cells) + (its variance between samples).
+# The other fields give the gene's variance in a row of the planned study. That is `counting` times the row's own
+# `counting`, plus `within` times the row's `sampling`, plus `between`.
 gene_noise <- function(rates, rows, genes, are_counts) {
   unit <- if (are_counts) rates$mean else sqrt(rates$within)
   genes <- genes[unit[genes] > 0 & (rates$detected[genes] > 0 | !are_counts)]
