@@ -16,7 +16,7 @@ const KEPT_AXES: usize = 32;
 pub struct SummarisedType<'a> {
     pub summary: Summary<'a>,
     pub observations: Observations,
-    /// Each with a row for every unit, if its own rows are something else.
+    /// Each contrast comes with a row for every unit, unless the contrast's own rows are the units.
     pub contrasts: Vec<(Contrast, Option<Rows>)>,
 }
 
@@ -39,9 +39,9 @@ pub struct Comparison {
     pub doubtful: Vec<usize>,
     /// By requested gene, its mean between the arms.
     pub means: Vec<f64>,
-    /// With the effect on each requested gene, on the scale of the distance.
+    /// The distance, and the effect on each requested gene on the scale of that distance.
     pub distance: Option<Result<(Distance, Vec<f64>)>>,
-    /// With their residuals, as axes × genes.
+    /// The genes' effects, and their residuals as axes × genes.
     pub effects: Option<Result<(Vec<GeneEffect>, Mat<f64>)>>,
     pub sets: Vec<Result<Distance>>,
 }
@@ -57,9 +57,9 @@ pub fn compare_types(
     request: &Request,
     monitor: &Monitor,
 ) -> Result<Vec<Result<Vec<Comparison>>>> {
-    with_rates(types, request, monitor, |own, rates| {
+    with_rates(types, &request.background, monitor, |own, rates| {
         let compare = |(contrast, samples): &(Contrast, Option<Rows>)| {
-            compare(rates, (contrast, samples.as_ref()), request, monitor)
+            compare(&rates, (contrast, samples.as_ref()), request, monitor)
         };
         Ok(own.contrasts.iter().map(compare).collect())
     })
@@ -76,25 +76,26 @@ pub fn unit_profiles(
     request: &Request,
     monitor: &Monitor,
 ) -> Result<Vec<Result<UnitProfiles>>> {
-    with_rates(types, request, monitor, |_, rates| {
+    with_rates(types, &request.background, monitor, |_, rates| {
         let centre = rates.mean();
-        let genes = request.weighted_genes(rates, &centre);
-        let noise = Metric { genes: &genes, centre: &centre }.noise(rates);
+        let genes = request.weighted_genes(&rates, &centre);
+        let noise = Metric { genes: &genes, centre: &centre }.noise(&rates);
         let profiles = Profiles::new(&rates.columns(), rates.units(), &genes, noise, monitor)?;
         Ok(UnitProfiles { profiles, ambient: rates.ambient_excess().map(<[f64]>::to_vec) })
     })
 }
 
-fn with_rates<T: Send>(
+/// Calls `work` with each type's rates, in parallel. An inner error is its type's own.
+pub fn with_rates<T: Send>(
     types: &[SummarisedType],
-    request: &Request,
+    background: &Background,
     monitor: &Monitor,
-    work: impl Fn(&SummarisedType, &Rates) -> Result<T> + Sync,
+    work: impl Fn(&SummarisedType, Rates) -> Result<T> + Sync,
 ) -> Result<Vec<Result<T>>> {
     monitor.expect(types.len());
     let of_type = |own: &SummarisedType| {
         monitor.check()?;
-        let found = work(own, &Rates::new(&own.summary, &own.observations, request.background)?);
+        let found = work(own, Rates::new(&own.summary, &own.observations, background)?);
         monitor.advance(1);
         found
     };
@@ -130,7 +131,8 @@ fn compare(
     let was_used = is_used.clone();
     doubtful.iter().flatten().for_each(|&gene| is_used[gene] = false);
 
-    // Counts lend each other their variances whichever are reported. Other values need not be alike.
+    // All genes of counts inform the prior of their variances, whichever are reported. Other values need not be
+    // alike, so only the requested ones are used.
     let used: Vec<usize> = match rates.are_counts {
         true => (0..rates.genes()).filter(|&gene| is_used[gene]).collect(),
         false => request.genes.iter().filter(|own| own.1 > 0.0).map(|own| own.0).collect(),
@@ -195,7 +197,7 @@ pub fn pair_distances(
 ) -> Result<Vec<Option<f64>>> {
     monitor.expect(pairs.len());
     let rates: Vec<Result<Rates>> =
-        types.iter().par_map(|own| Rates::new(&own.summary, &own.observations, request.background));
+        types.iter().par_map(|own| Rates::new(&own.summary, &own.observations, &request.background));
     let Some(any) = rates.iter().flatten().next() else { return Ok(vec![None; pairs.len()]) };
     let genes = request.weighted_genes(any, &[]);
     let noise_of = |rates: &Rates| Metric { genes: &genes, centre: &rates.mean() }.noise(rates);

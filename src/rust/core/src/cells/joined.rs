@@ -2,6 +2,7 @@
 
 use super::{Cell, CellSource};
 use crate::Result;
+use crate::numeric::starts;
 use crate::parallel::Parallel;
 
 pub struct Part<'a> {
@@ -21,8 +22,7 @@ pub struct Joined<'a> {
 
 impl<'a> Joined<'a> {
     pub fn new(genes: usize, parts: Vec<Part<'a>>, budget: usize) -> Self {
-        let mut starts = vec![0];
-        parts.iter().for_each(|part| starts.push(starts[starts.len() - 1] + part.source.cells()));
+        let starts = starts(parts.iter().map(|part| part.source.cells()));
         Self { genes, parts, starts, budget }
     }
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::{Cell, CellSource};
+use crate::numeric::dense::add_scaled;
 use crate::parallel::Parallel;
 use crate::{Error, Result};
 
@@ -46,7 +47,7 @@ impl<'a> Values<'a> {
     /// Adds `scale` times these values, of which none is missing, to `sums`.
     pub fn add_to(self, sums: &mut [f64], scale: f64) {
         match self {
-            Self::Real(values) => sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += scale * value),
+            Self::Real(values) => add_scaled(sums, scale, values),
             Self::Integer(values) => {
                 sums.iter_mut().zip(values).for_each(|(sum, &value)| *sum += scale * f64::from(value))
             }

@@ -1,14 +1,17 @@
 //! From stored values to expression, without ever filling in the zeros.
 
+use std::sync::Mutex;
+
 use faer::MatMut;
 
 use super::panel::exact_asinh;
 use super::pearson::PearsonModel;
 use super::survey::gene_totals;
 use super::{Cell, CellSource, Expression, Group, map_groups};
+use crate::numeric::dense::split_rows;
 use crate::{Monitor, Result};
 
-const COUNTS_PER: f64 = 1e4;
+pub const COUNTS_PER: f64 = 1e4;
 /// Added to a gene's mean counts per 10,000, so that rare genes do not dominate.
 pub const DAMPING: f64 = 5.0;
 
@@ -116,13 +119,10 @@ pub fn form_matrix(
 ) -> Result<()> {
     const BLOCK: usize = 256;
     let blocks: Vec<&[usize]> = cells.chunks(BLOCK).collect();
-    let mut rest = out;
-    let mut targets = Vec::new();
-    for block in &blocks {
-        let (target, later) = rest.split_at_col_mut(block.len());
-        targets.push(std::sync::Mutex::new(target));
-        rest = later;
-    }
+    let targets: Vec<_> = split_rows(out.transpose_mut(), BLOCK)
+        .into_iter()
+        .map(|rows| Mutex::new(rows.transpose_mut()))
+        .collect();
     map_groups(source, &blocks, monitor, |block, cells| {
         let expression = recipe.apply(source.genes(), cells, blocks[block]);
         let mut target = targets[block].lock().expect("one task per block");

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Panel;
-use crate::neighbours::starts;
+use crate::numeric::{order::quantile, starts};
 use crate::parallel::Parallel;
 use crate::{Monitor, Result, memory};
 
@@ -67,15 +67,4 @@ fn of_sample(
         figures.push(own.iter().filter(|&&value| value > stored).count() as f64 / own.len() as f64);
     }
     Ok(figures)
-}
-
-/// Interpolates between two values, as R's `quantile()` does by default.
-fn quantile(values: &mut [f64], share: f64, transform: impl Fn(f64) -> f64) -> f64 {
-    if values.is_empty() {
-        return f64::NAN;
-    }
-    let place = share * (values.len() - 1) as f64;
-    let (_, &mut lower, above) = values.select_nth_unstable_by(place as usize, f64::total_cmp);
-    let upper = above.iter().copied().reduce(f64::min).unwrap_or(lower);
-    transform(lower) + place.fract() * (transform(upper) - transform(lower))
 }

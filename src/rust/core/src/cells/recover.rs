@@ -6,7 +6,7 @@
 use std::f64::consts::{LN_2, LN_10};
 
 use super::Cell;
-use crate::numeric::vectorised;
+use crate::numeric::{order, vectorised};
 
 /// What was done to the counts after they were scaled.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -119,7 +119,7 @@ impl Form {
     fn estimated_counts(self, cell: &Cell) -> Cell<'static> {
         let (genes, mut values) = self.unlogged(cell, 0.0);
         if !values.is_empty() {
-            let unit = *values.clone().select_nth_unstable_by(values.len() / 4, f64::total_cmp).1;
+            let unit = order::select(&mut values.clone(), values.len() / 4).0;
             values.iter_mut().for_each(|value| *value /= unit.abs());
         }
         Cell { genes: Some(genes.into()), values: values.into() }
@@ -136,7 +136,7 @@ fn floor(cell: &Cell) -> Option<f64> {
 
 pub(super) fn distinct(values: &[f64]) -> usize {
     let mut sorted = values.to_vec();
-    sorted.sort_unstable_by(f64::total_cmp);
+    order::sort(&mut sorted);
     sorted.dedup();
     sorted.len()
 }

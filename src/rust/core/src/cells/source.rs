@@ -2,7 +2,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 
 use super::group::read_groups;
-use crate::numeric::vectorised;
+use crate::numeric::{dense::add_scaled, vectorised};
 use crate::{Monitor, Result};
 
 /// One cell's values, borrowed from the source wherever it stores them in this form.
@@ -95,9 +95,7 @@ impl<'a> Cell<'a> {
         if self.genes.is_some() {
             self.for_each(|gene, value| sums[gene] += scale * value);
         } else {
-            for (sum, value) in sums.iter_mut().zip(self.values.iter()) {
-                *sum += scale * value;
-            }
+            add_scaled(sums, scale, &self.values);
         }
     }
 

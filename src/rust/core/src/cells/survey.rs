@@ -1,9 +1,9 @@
 //! A first look at stored values: whether they are counts, and how deep each cell is.
 
 use super::{Cell, CellSource, Group, map_groups};
-use crate::numeric::vectorised;
+use crate::numeric::{dense::add_scaled, vectorised};
 use crate::parallel::Parallel;
-use crate::summary::{DOMINANT_MULTIPLE, DOMINANT_SHARE};
+
 use crate::{Monitor, Result};
 
 /// What one group of cells holds.
@@ -17,6 +17,12 @@ pub struct Survey {
     pub ordinary_depth: Vec<f64>,
 }
 
+/// A gene with more than this share of a type's counts is left out of its depths. The share is 2%, or on a small
+/// panel 20 times the mean share.
+pub fn dominant_share(genes: usize) -> f64 {
+    (20.0 / genes as f64).max(0.02)
+}
+
 pub fn survey(source: &dyn CellSource, groups: &[&[usize]], monitor: &Monitor) -> Result<Vec<Survey>> {
     let genes = source.genes();
     map_groups(source, groups, monitor, |group, cells| {
@@ -25,7 +31,7 @@ pub fn survey(source: &dyn CellSource, groups: &[&[usize]], monitor: &Monitor) -
         if !total.is_finite() {
             cells.require_finite(groups[group])?;
         }
-        let limit = total * DOMINANT_SHARE.max(DOMINANT_MULTIPLE / genes as f64);
+        let limit = total * dominant_share(genes);
         let ordinary: Vec<f64> = totals.iter().map(|&sum| f64::from(sum <= limit)).collect();
         let summaries: Vec<Summary> = cells.each(|_, cell| summarise(cell, &ordinary));
         Ok(Survey {
@@ -50,7 +56,7 @@ pub(super) fn gene_totals(cells: &Group, genes: usize, scale: impl Fn(usize) -> 
     });
     let mut totals = vec![0.0; genes];
     for part in partial {
-        Cell::dense(part).add_to(&mut totals, 1.0);
+        add_scaled(&mut totals, 1.0, &part);
     }
     totals
 }

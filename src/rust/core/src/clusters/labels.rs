@@ -2,7 +2,8 @@
 
 use faer::Mat;
 
-use crate::neighbours::{Points, starts};
+use crate::neighbours::Points;
+use crate::numeric::{order::median, starts};
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
@@ -96,16 +97,9 @@ impl Labels {
                 monitor.check()?;
                 columns.iter_mut().zip(points.row(point)).for_each(|(column, &value)| column.push(value));
             }
-            columns.into_iter().par_try_map(|column| monitor.check().map(|()| median(column)))
+            columns.into_iter().par_try_map(|mut column| monitor.check().map(|()| median(&mut column)))
         };
         let rows: Vec<Vec<f64>> = (0..self.count).par_try_map(of_group)?;
         Ok(Mat::from_fn(self.count, points.dimensions, |group, axis| rows[group][axis]))
     }
-}
-
-/// Uses the standard library's selection, which takes linear time even on the long runs of zeros that counts have.
-fn median(mut values: Vec<f64>) -> f64 {
-    let count = values.len();
-    let (lower, &mut upper, _) = values.select_nth_unstable_by(count / 2, f64::total_cmp);
-    if count % 2 == 1 { upper } else { (lower.iter().copied().fold(f64::MIN, f64::max) + upper) / 2.0 }
 }

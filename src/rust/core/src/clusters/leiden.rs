@@ -1,14 +1,10 @@
 //! Leiden communities (Traag, Waltman and van Eck, 2019), by modularity with a resolution.
-//!
-//! Nodes are moved one at a time, so that each move is sure to raise the modularity. Three steps run in
-//! parallel: finding the nodes that would move, refining the communities, and merging the graph.
-
-use std::collections::VecDeque;
 
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
-use super::graph::{Tally, task_length};
+use super::moves::{best_group, move_nodes};
 use super::{Graph, Labels};
+use crate::numeric::Tally;
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
@@ -41,7 +37,7 @@ impl Search<'_> {
         let (mut merged, mut node_of) = (None, Labels::singletons(finest.nodes()).of);
         loop {
             let graph = merged.as_ref().unwrap_or(finest);
-            labels = self.move_nodes(graph, labels)?;
+            labels = move_nodes(graph, labels, self.penalty, &mut self.rng, self.monitor)?;
             let parts = self.refine(graph, &labels)?;
             // Refinement joined no nodes, so each node of this graph is a finished community, and is connected.
             if parts.count == graph.nodes() {
@@ -53,101 +49,6 @@ impl Search<'_> {
             labels.of = of_parts;
             merged = Some(graph.merge(&parts, self.monitor)?);
         }
-    }
-
-    /// Returns the group that a node gains most by joining, and that gain compared with being alone. `tally`
-    /// has the weight of the node's links to each group, and is emptied. `totals` has the groups' degrees.
-    #[inline(always)]
-    fn best_group(&self, tally: &mut Tally, own: u32, degree: f64, totals: &[f64]) -> (u32, f64) {
-        // A move must gain more than the rounding of the weights, or nodes could circle for ever.
-        const ROUNDING: f64 = 1e-6;
-        let cost = self.penalty * degree;
-        let mut best = (own, tally.get(own) - cost * (totals[own as usize] - degree) + ROUNDING * degree);
-        tally.drain(|group, links| {
-            let gain = links - cost * totals[group as usize];
-            if gain > best.1 {
-                best = (group, gain);
-            }
-        });
-        best
-    }
-
-    /// Moves nodes between communities for as long as that raises the modularity.
-    fn move_nodes(&mut self, graph: &Graph, labels: Labels) -> Result<Labels> {
-        let count = graph.nodes();
-        let (mut totals, mut sizes) = (graph.group_degrees(&labels), labels.sizes());
-        totals.resize(count, 0.0);
-        sizes.resize(count, 0);
-        let mut queue = self.restless(graph, &labels, &totals)?;
-        self.shuffle(&mut queue);
-        let mut is_queued = vec![false; count];
-        queue.iter().for_each(|&node| is_queued[node as usize] = true);
-
-        // When every node starts alone, the visits are limited, because communities grow faster on the merged graph.
-        let most_visits = if labels.count == count { 2 * count } else { usize::MAX };
-        let mut empty: Vec<u32> = (labels.count as u32..count as u32).collect();
-        let (mut of, mut queue, mut tally) = (labels.of, VecDeque::from(queue), Tally::new(count));
-        for _ in 0..most_visits {
-            let Some(node) = queue.pop_front().map(|node| node as usize) else { break };
-            self.monitor.check()?;
-            let (own, degree, edges) = (of[node], graph.degrees[node], graph.edges(node));
-            is_queued[node] = false;
-            edges.iter().for_each(|&(other, weight)| tally.add(of[other as usize], weight));
-            let (mut best, gain) = self.best_group(&mut tally, own, degree, &totals);
-            if gain < 0.0 && sizes[own as usize] > 1 {
-                best = empty.pop().expect("fewer communities than nodes");
-            }
-            if best == own {
-                continue;
-            }
-            of[node] = best;
-            totals[own as usize] -= degree;
-            totals[best as usize] += degree;
-            sizes[own as usize] -= 1;
-            sizes[best as usize] += 1;
-            if sizes[own as usize] == 0 {
-                empty.push(own);
-            }
-            for &(other, _) in edges {
-                if (of[other as usize] != best) & !is_queued[other as usize] {
-                    is_queued[other as usize] = true;
-                    queue.push_back(other);
-                }
-            }
-        }
-        Ok(Labels::new(of))
-    }
-
-    /// Shuffles the nodes in blocks. Nodes with nearby numbers are near in space, so this keeps their data in cache.
-    fn shuffle(&mut self, nodes: &mut Vec<u32>) {
-        let mut blocks: Vec<_> = nodes.chunks_mut(1024).collect();
-        blocks.shuffle(&mut self.rng);
-        blocks.iter_mut().for_each(|block| block.shuffle(&mut self.rng));
-        *nodes = blocks.iter().flat_map(|block| block.iter().copied()).collect();
-    }
-
-    /// The nodes that would gain by a move.
-    fn restless(&self, graph: &Graph, labels: &Labels, totals: &[f64]) -> Result<Vec<u32>> {
-        let (count, length) = (graph.nodes(), task_length(graph.nodes()));
-        if labels.count == count {
-            return Ok((0..count as u32).collect());
-        }
-        let task = |first: usize| {
-            let (mut tally, mut found) = (Tally::new(labels.count), Vec::new());
-            for node in first..count.min(first + length) {
-                self.monitor.check()?;
-                graph
-                    .edges(node)
-                    .iter()
-                    .for_each(|&(other, weight)| tally.add(labels.of[other as usize], weight));
-                let (best, gain) = self.best_group(&mut tally, labels.of[node], graph.degrees[node], totals);
-                if best != labels.of[node] || gain < 0.0 {
-                    found.push(node as u32);
-                }
-            }
-            Ok(found)
-        };
-        Ok((0..count).step_by(length).par_try_map(task)?.concat())
     }
 
     /// Cuts each community into connected parts. Each node that is still alone joins the part that it gains most in.
@@ -178,7 +79,8 @@ impl Search<'_> {
                         tally.add(parts[at as usize], weight);
                     }
                 }
-                let (best, _) = self.best_group(&mut tally, own, graph.degrees[node], &totals);
+                let (best, _) = best_group(&tally, own, graph.degrees[node], &totals, self.penalty);
+                tally.clear();
                 if best != own {
                     parts[own as usize] = best;
                     totals[best as usize] += graph.degrees[node];

@@ -2,8 +2,10 @@
 
 mod agreement;
 mod graph;
+mod jaccard;
 mod labels;
 mod leiden;
+mod moves;
 mod silhouette;
 
 pub use agreement::Contingency;

@@ -4,6 +4,7 @@
 
 mod bin;
 mod effects;
+mod fit;
 mod overall;
 mod prior;
 mod scale;
@@ -13,7 +14,7 @@ pub use effects::GeneEffect;
 use faer::Mat;
 
 use crate::numeric::dense::{dot, product, split_rows};
-use crate::numeric::sum_to;
+use crate::numeric::{order::lowest_covering, sum_to};
 use crate::parallel::Parallel;
 use crate::summary::{Contrast, Rates};
 use crate::{Error, Monitor, Result};
@@ -125,7 +126,7 @@ impl GeneFits {
         if pairs.len() < FEWEST_GENES {
             return 0.0;
         }
-        let least = crate::numeric::quantile(pairs.iter().map(|pair| pair.1).collect(), 0.5) / 4.0;
+        let least = lowest_covering(&mut pairs.iter().map(|pair| pair.1).collect::<Vec<_>>(), 0.5) / 4.0;
         (0..8).fold(0.0, |shift, _| {
             let (mut sum, mut total) = (0.0, 0.0);
             for &(effect, variance) in &pairs {

@@ -6,6 +6,7 @@ use faer::Mat;
 use super::{GeneFits, WELL_COUNTED};
 use crate::Result;
 use crate::numeric::dense::{Eigen, add_outer_lower, eigenvalues, inner, outer, product, squared_norm};
+use crate::numeric::order;
 use crate::numeric::tails::{normal_quantile_above, t_tail, weighted_chi_square_tail};
 
 /// How far a gene's own variance is drawn towards its bin's, in degrees of freedom.
@@ -40,7 +41,7 @@ impl GeneFits {
         // A gene under this size has a p-value over 0.13, which could not make the result small.
         let large = statistics.iter().filter(|own| own.0.abs() > 1.5);
         let mut p: Vec<f64> = large.map(|&(statistic, df)| 2.0 * t_tail(statistic.abs(), df)).collect();
-        p.sort_unstable_by(f64::total_cmp);
+        order::sort(&mut p);
         let adjusted = p.iter().zip(1..).map(|(p, rank)| p * statistics.len() as f64 / f64::from(rank));
         (!statistics.is_empty()).then(|| tempered(adjusted.fold(1.0, f64::min), 1.0))
     }

@@ -11,7 +11,7 @@ use faer::{Mat, MatRef};
 use super::Factor;
 use crate::cells::{Expression, Moments};
 use crate::numeric::dense::{add_product, centre_columns, column, product, scale_rows};
-use crate::numeric::sum_to;
+use crate::numeric::{starts, sum_to};
 
 /// The cross-products that depend only on the design, and so are the same for every response.
 pub struct CrossProducts {
@@ -85,8 +85,9 @@ impl MixedModel {
         let has_leading = !others.is_empty();
         let leading =
             if has_leading { others.remove(0) } else { Factor { codes: vec![0; count], levels: 1 } };
-        let terms = column_ranges(others.iter().map(|term| term.levels));
-        let indicators = terms.last().map_or(0, |term| term.end);
+        let bounds = starts(others.iter().map(|term| term.levels));
+        let terms: Vec<Range<usize>> = bounds.windows(2).map(|own| own[0]..own[1]).collect();
+        let indicators = bounds[terms.len()];
         let columns = indicators + fixed.ncols();
 
         let sizes = leading.sizes();
@@ -185,13 +186,4 @@ impl CrossProducts {
         let leading = self.has_leading.then_some(self.sizes.len());
         leading.into_iter().chain(self.terms.iter().map(Range::len))
     }
-}
-
-fn column_ranges(widths: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
-    let mut end = 0;
-    let range = |width| {
-        end += width;
-        end - width..end
-    };
-    widths.map(range).collect()
 }

@@ -3,7 +3,7 @@
 use faer::{Mat, MatRef};
 
 use crate::numeric::dense::product;
-use crate::numeric::{fast, quantile, sum_to, vectorised};
+use crate::numeric::{fast, order::lowest_covering, sum_to, vectorised};
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
@@ -40,7 +40,9 @@ impl Shuffles<'_> {
         let (rows, count) = (self.residuals.nrows(), self.tested.ncols());
         let squares = Mat::from_fn(rows, self.residuals.ncols(), |i, j| self.residuals[(i, j)].powi(2));
         let totals: Vec<f64> = (0..squares.ncols()).map(|j| squares.col_as_slice(j).iter().sum()).collect();
-        let typical = |own: &[f64]| vec![quantile(own.to_vec(), 0.5).max(1e-6) / (self.df + 1.0); own.len()];
+        let typical = |own: &[f64]| {
+            vec![lowest_covering(&mut own.to_vec(), 0.5).max(1e-6) / (self.df + 1.0); own.len()]
+        };
         let priors: Vec<f64> = totals.chunks(totals.len() / 2).flat_map(typical).collect();
 
         let of_task = |task: usize| {

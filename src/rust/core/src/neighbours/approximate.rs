@@ -7,11 +7,14 @@
 //! The slack is the smallest that finds a set share of the exact neighbours of some trial points. So the shape of the
 //! data changes the time that the search takes, and hardly the share of neighbours that it finds.
 
+use std::ops::Range;
+
 use super::queries::{Candidate, Queries, candidate};
 use super::regions::Regions;
 use super::search::settle;
 use super::tree::pack;
 use super::{Points, Reach};
+use crate::numeric::runs_mut;
 use crate::numeric::tile::{TILE, Tile, with_simd};
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
@@ -28,26 +31,24 @@ pub fn search_approximately(points: &mut Points, k: usize, monitor: &Monitor) ->
     let slack = least_slack(&regions, &trials);
 
     let mut table = vec![0; points.count() * k];
-    let (mut rest, mut tasks) = (&mut table[..], Vec::new());
+    let mut tasks = Vec::new();
     for region in 0..regions.centres.count() {
-        for leaves in regions.leaves(region).collect::<Vec<_>>().chunks(LEAVES_PER_TASK) {
-            let count: usize = leaves.iter().map(|&leaf| regions.members(leaf).len()).sum();
-            tasks.push((
-                region,
-                leaves.to_vec(),
-                rest.split_off_mut(..count * k).expect("room for each point"),
-            ));
-        }
+        let leaves = regions.leaves(region);
+        let firsts = leaves.clone().step_by(LEAVES_PER_TASK);
+        tasks.extend(firsts.map(|first| (region, first..leaves.end.min(first + LEAVES_PER_TASK))));
     }
+    let count =
+        |leaves: &Range<usize>| regions.members(leaves.end - 1).end - regions.members(leaves.start).start;
+    let outs = runs_mut(&mut table, tasks.iter().map(|(_, leaves)| k * count(leaves)));
     monitor.expect(points.count());
-    tasks.into_iter().par_try_map_with(Vec::new, |lists, (region, leaves, out)| {
+    tasks.into_iter().zip(outs).par_try_map_with(Vec::new, |lists, ((region, leaves), out)| {
         lists.resize(lists.len().max(out.len() / k), Vec::new());
         let lists = &mut lists[..out.len() / k];
         let begin =
-            |(&leaf, lists)| Queries::new(regions.leaf(leaf), Reach::Distinct(k), regions.scale, lists);
-        let queries = leaves.iter().zip(lists.chunks_mut(TILE)).map(begin).collect();
+            |(leaf, lists)| Queries::new(regions.leaf(leaf), Reach::Distinct(k), regions.scale, lists);
+        let queries = leaves.clone().zip(lists.chunks_mut(TILE)).map(begin).collect();
         shortlist(&regions, region, slack, queries, monitor)?;
-        write_nearest(points, regions.members(leaves[0]).start.., lists, out);
+        write_nearest(points, regions.members(leaves.start).start.., lists, out);
         monitor.advance(lists.len());
         Ok(())
     })?;

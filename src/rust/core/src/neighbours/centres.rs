@@ -5,6 +5,7 @@ use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 use rayon::slice::ParallelSliceMut;
 
 use super::tree::pack;
+use crate::numeric::runs;
 use crate::numeric::tile::{TILE, Tile, weighted_sums, with_simd};
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
@@ -75,7 +76,7 @@ impl Centres {
     ) -> Result<Self> {
         for _ in 0..steps {
             let (order, sizes) = self.divide(members, row, monitor)?;
-            self = Self::means(&runs(&order, &sizes), self.dimensions, row);
+            self = Self::means(&runs(&order, sizes), self.dimensions, row);
         }
         Ok(self)
     }
@@ -206,10 +207,6 @@ with_simd! {
         }
         nearest
     }
-}
-
-pub(super) fn runs<'a>(mut values: &'a [u32], lengths: &[usize]) -> Vec<&'a [u32]> {
-    lengths.iter().map(|&length| values.split_off(..length).expect("lengths that fit")).collect()
 }
 
 #[cfg(test)]

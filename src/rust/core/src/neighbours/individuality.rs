@@ -1,11 +1,10 @@
 //! For each cell, the posterior probability of each sample, given the samples that its neighbours come from.
 
 use faer::Mat;
-use statrs::statistics::{Data, Median};
 
 use super::search::search;
 use super::{Points, Reach};
-use crate::numeric::dense::contiguous;
+use crate::numeric::{Tally, dense::contiguous, order};
 use crate::parallel::Parallel;
 use crate::{Error, Monitor, Result};
 
@@ -24,43 +23,22 @@ struct Rows {
     values: Vec<f64>,
 }
 
-/// Neighbours counted by sample.
-struct Tally {
-    counts: Vec<f64>,
-    seen: Vec<u32>,
-}
-
-impl Tally {
-    fn new(samples: &Samples) -> Self {
-        Self { counts: vec![0.0; samples.weights.len()], seen: Vec::new() }
-    }
-
-    fn count(&mut self, neighbours: impl Iterator<Item = (u32, f64)>) {
-        self.seen.drain(..).for_each(|sample| self.counts[sample as usize] = 0.0);
-        for (sample, weight) in neighbours {
-            // The sample is always pushed, and is removed again if it was seen before. A branch would be unpredictable.
-            let length = self.seen.len() + usize::from(self.counts[sample as usize] == 0.0);
-            self.seen.push(sample);
-            self.seen.truncate(length);
-            self.counts[sample as usize] += weight;
-        }
-    }
-
-    /// Adds the cell's posteriors to `rows`. The cell was counted as its own neighbour with `own_weight`,
-    /// which is taken out again.
-    fn write(&self, samples: &Samples, cell: u32, own_weight: f64, rows: &mut Rows) {
-        let (own, start) = (samples.of_cell[cell as usize], rows.values.len());
-        for &sample in &self.seen {
-            let count = self.counts[sample as usize] - if sample == own { own_weight } else { 0.0 };
-            let value = count * samples.weights[sample as usize];
+impl Rows {
+    /// Adds a cell's posteriors, from its neighbours counted by sample. The cell was counted as its own neighbour
+    /// with `own_weight`, which is taken out again.
+    fn push(&mut self, neighbours: &Tally, samples: &Samples, cell: u32, own_weight: f64) {
+        let (own, start) = (samples.of_cell[cell as usize], self.values.len());
+        for (sample, count) in neighbours.sums() {
+            let others = count - if sample == own { own_weight } else { 0.0 };
+            let value = others * samples.weights[sample as usize];
             if value > 0.0 {
-                rows.samples.push(sample);
-                rows.values.push(value);
+                self.samples.push(sample);
+                self.values.push(value);
             }
         }
-        let scale = 1.0 / rows.values[start..].iter().sum::<f64>();
-        rows.values[start..].iter_mut().for_each(|value| *value *= scale);
-        rows.cells.push((cell, rows.values.len()));
+        let scale = 1.0 / self.values[start..].iter().sum::<f64>();
+        self.values[start..].iter_mut().for_each(|value| *value *= scale);
+        self.cells.push((cell, self.values.len()));
     }
 }
 
@@ -79,13 +57,17 @@ impl<'a> Posteriors<'a> {
         reach: Reach,
         monitor: &Monitor,
     ) -> Result<Self> {
-        let new_state = || (Tally::new(samples), Rows::default());
+        let new_state = || (Tally::new(samples.weights.len()), Rows::default());
         let states = search(&mut points, reach, monitor, new_state, |(tally, rows), points, neighbours| {
-            tally.count(neighbours.iter().flat_map(|&(point, weight)| {
-                points.cells_at(point).iter().map(move |&cell| (samples.of_cell[cell as usize], weight))
-            }));
+            tally.clear();
+            for &(point, weight) in neighbours {
+                points
+                    .cells_at(point)
+                    .iter()
+                    .for_each(|&cell| tally.add(samples.of_cell[cell as usize], weight));
+            }
             let (point, own_weight) = neighbours[0];
-            points.cells_at(point).iter().for_each(|&cell| tally.write(samples, cell, own_weight, rows));
+            points.cells_at(point).iter().for_each(|&cell| rows.push(tally, samples, cell, own_weight));
         })?;
         Self::new(samples, states.into_iter().map(|(_, rows)| rows).collect())
     }
@@ -93,13 +75,14 @@ impl<'a> Posteriors<'a> {
     /// Uses a given graph, in which cell `i` has the neighbours `neighbours[starts[i]..starts[i + 1]]`. A
     /// cell is never counted as its own neighbour.
     pub fn from_graph(starts: &[i32], neighbours: &[i32], samples: &'a Samples) -> Result<Self> {
-        let (mut tally, mut rows) = (Tally::new(samples), Rows::default());
+        let (mut tally, mut rows) = (Tally::new(samples.weights.len()), Rows::default());
         for (cell, ends) in starts.windows(2).enumerate() {
             let others = neighbours[ends[0] as usize..ends[1] as usize]
                 .iter()
                 .filter(|&&other| other as usize != cell);
-            tally.count(others.map(|&other| (samples.of_cell[other as usize], 1.0)));
-            tally.write(samples, cell as u32, 0.0, &mut rows);
+            tally.clear();
+            others.for_each(|&other| tally.add(samples.of_cell[other as usize], 1.0));
+            rows.push(&tally, samples, cell as u32, 0.0);
         }
         Self::new(samples, vec![rows])
     }
@@ -172,7 +155,7 @@ impl<'a> Posteriors<'a> {
                     out.iter_mut().zip(values).filter(|(_, values)| 2 * values.len() >= cells.len())
                 {
                     values.resize(cells.len(), 0.0);
-                    *out = Data::new(values).median();
+                    *out = order::median(&mut values);
                 }
             } else {
                 entries.for_each(|(sample, value)| out[sample] += value);

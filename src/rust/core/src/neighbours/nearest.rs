@@ -26,6 +26,11 @@ impl Nearest {
         Ok(Self { k, table: parts.concat(), recall: None })
     }
 
+    /// The neighbours of one point after another.
+    pub fn table(&self) -> &[u32] {
+        &self.table
+    }
+
     pub fn of(&self, point: usize) -> &[u32] {
         &self.table[point * self.k..][..self.k]
     }

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::centres::{Centres, runs};
+use super::Points;
+use super::centres::Centres;
 use super::tree::{pack, rotate, sort_into_leaves};
-use super::{Points, starts};
 use crate::numeric::tile::{TILE, Tile};
+use crate::numeric::{runs, starts};
 use crate::{Monitor, Result};
 
 pub struct Regions {
@@ -35,7 +36,7 @@ impl Regions {
         let groups: Vec<_> = training.chunks(training.len().div_ceil(2 * count.isqrt())).collect();
         let centres = Centres::means(&groups, dimensions, &row).refined(&training, &row, STEPS, monitor)?;
         let (order, sizes) = centres.divide(&all, &row, monitor)?;
-        let groups = runs(&order, &sizes);
+        let groups = runs(&order, sizes.iter().copied());
 
         let leaves: Vec<_> = groups.iter().flat_map(|members| members.chunks(TILE)).collect();
         points.reorder(&order);

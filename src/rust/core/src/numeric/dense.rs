@@ -232,13 +232,8 @@ impl Cholesky {
         half
     }
 
-    /// Each column's squared distance from the span of the columns before it.
-    pub fn pivots(&self) -> impl Iterator<Item = f64> {
-        (0..self.0.nrows()).map(|i| self.0[(i, i)].powi(2))
-    }
-
     pub fn log_determinant(&self) -> f64 {
-        self.pivots().map(f64::ln).sum()
+        (0..self.0.nrows()).map(|i| self.0[(i, i)].powi(2).ln()).sum()
     }
 }
 

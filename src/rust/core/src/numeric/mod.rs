@@ -5,8 +5,14 @@ pub mod fast;
 pub mod lattice;
 pub mod medians;
 pub mod newton;
+pub mod order;
+mod runs;
 pub mod tails;
+mod tally;
 pub mod tile;
+
+pub use runs::{runs, runs_mut, starts};
+pub use tally::Tally;
 
 /// Where `rising` crosses zero in `[low, high]`, to a share `tolerance` of that width.
 /// Without a crossing, the end nearer to one.
@@ -37,12 +43,6 @@ pub fn find_root(mut low: f64, mut high: f64, tolerance: f64, rising: impl Fn(f6
         }
     }
     root
-}
-
-/// The smallest of `values` that has at least that share of them at or below it.
-pub fn quantile(mut values: Vec<f64>, share: f64) -> f64 {
-    let rank = ((share * values.len() as f64 - 1e-9).ceil() as usize).max(1);
-    *values.select_nth_unstable_by(rank - 1, f64::total_cmp).1
 }
 
 pub fn sum_to(count: usize, term: impl Fn(usize) -> f64) -> f64 {

@@ -5,6 +5,7 @@
 
 use super::Rates;
 use super::size_factors::{TYPICAL_DISPERSION, trimmed_weights};
+use crate::cells::COUNTS_PER;
 use crate::numeric::dense::dot;
 
 /// A gene is foreign to a type when the pool has this many times as much of it...
@@ -27,7 +28,7 @@ pub(super) struct Ambient {
 impl Ambient {
     /// `None` when too few genes are foreign to the type.
     pub fn estimate(rates: &Rates, mean: &[f64], pool: &[f64], ordinary: &[f64]) -> Option<Self> {
-        let scale = 1e4 / dot(pool, ordinary);
+        let scale = COUNTS_PER / dot(pool, ordinary);
         let pool: Vec<f64> = pool.iter().map(|counts| counts * scale).collect();
         let is_foreign =
             |&gene: &usize| pool[gene] * ordinary[gene] > LEAST_IN_POOL.max(FOREIGN_MULTIPLE * mean[gene]);

@@ -13,7 +13,7 @@ mod values;
 pub use contrast::{Contrast, Rows};
 pub use counts::{CountSums, Sums, sum_counts};
 pub use rates::{Background, Observations, Rates};
-pub(crate) use rates::{DOMINANT_MULTIPLE, DOMINANT_SHARE};
+
 pub use values::{ValueSums, WeightedCells, sum_values, sum_weighted};
 
 use crate::cells::Values;

@@ -5,15 +5,10 @@ use faer::Mat;
 use super::ambient::Ambient;
 use super::size_factors::size_factors;
 use super::{Contrast, Summary};
+use crate::cells::{COUNTS_PER, dominant_share};
 use crate::numeric::dense::{add_scaled, dot};
 use crate::numeric::sum_to;
 use crate::{Error, Result};
-
-const COUNTS_PER: f64 = 1e4;
-/// A gene with more than this share of a type's counts is left out of its depths...
-pub(crate) const DOMINANT_SHARE: f64 = 0.02;
-/// ...unless that is under this many times the mean share, as on a small panel.
-pub(crate) const DOMINANT_MULTIPLE: f64 = 20.0;
 
 /// How the samples of a summary make up observations. Units come first, and then slopes.
 pub struct Observations {
@@ -28,10 +23,9 @@ pub struct Observations {
 }
 
 /// What the whole study says about counts.
-#[derive(Clone, Copy, Default)]
 pub struct Background<'a> {
     /// Genes that count towards no depth, such as the mitochondrial ones.
-    pub set_aside: &'a [usize],
+    pub set_aside: Vec<usize>,
     /// Each gene's counts in the whole study, if ambient RNA is to be removed.
     pub pool: Option<&'a [f64]>,
     /// Whether to scale the units so that most genes agree between them.
@@ -54,7 +48,7 @@ pub struct Rates {
 }
 
 impl Rates {
-    pub fn new(summary: &Summary, observations: &Observations, background: Background) -> Result<Self> {
+    pub fn new(summary: &Summary, observations: &Observations, background: &Background) -> Result<Self> {
         let (genes, units) = (summary.genes(), observations.cells.len());
         if !summary.squares.iter().sum::<f64>().is_finite() {
             return Err(Error::Degenerate("expression is too large to square"));
@@ -159,12 +153,11 @@ impl Rates {
     }
 
     /// From shares of all counts to counts per 10,000 of the ordinary genes.
-    fn normalise(&mut self, depths: &[f64], background: Background) -> Result<()> {
+    fn normalise(&mut self, depths: &[f64], background: &Background) -> Result<()> {
         let (units, weights) = (self.units(), self.unit_weights());
         let mut ordinary = self.mean();
         background.set_aside.iter().for_each(|&gene| ordinary[gene] = 0.0);
-        let limit =
-            ordinary.iter().sum::<f64>() * DOMINANT_SHARE.max(DOMINANT_MULTIPLE / self.genes() as f64);
+        let limit = ordinary.iter().sum::<f64>() * dominant_share(self.genes());
         ordinary.iter_mut().for_each(|share| *share = f64::from(*share <= limit));
         background.set_aside.iter().for_each(|&gene| ordinary[gene] = 0.0);
 

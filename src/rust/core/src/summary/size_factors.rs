@@ -1,7 +1,7 @@
 //! Keeps a few induced genes from making all the others look repressed.
 
 use super::Rates;
-use crate::numeric::{quantile, sum_to};
+use crate::numeric::{order::lowest_covering, sum_to};
 
 const MOST_GENES: usize = 1000;
 /// With fewer genes than this, those that stand still cannot be told from the rest.
@@ -46,7 +46,7 @@ pub(super) fn trimmed_weights(
     let relative: Vec<f64> =
         misfits.iter().zip(variances).map(|(misfit, variance)| misfit / variance).collect();
     // The margin keeps genes that tie together, whatever the rounding.
-    let limit = quantile(relative.clone(), share) * (1.0 + 1e-9);
+    let limit = lowest_covering(&mut relative.clone(), share) * (1.0 + 1e-9);
     let weight = |at: usize| f64::from(relative[at] <= limit) * predictor(at) / variances[at];
     let total = sum_to(relative.len(), |at| weight(at) * predictor(at));
     (0..relative.len()).map(|at| weight(at) / total).collect()

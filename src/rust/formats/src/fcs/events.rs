@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use cellshift_core::Result;
 use cellshift_core::cells::{Cell, CellSource, is_run};
+use cellshift_core::numeric::dense::add_scaled;
 
 use super::layout::{DataSet, Scale, Storage};
 use crate::disk::{Bytes, Stamped, visit_spans};
@@ -126,7 +127,7 @@ impl CellSource for Events {
                 };
                 let mut unmixed = vec![0.0; cells.len()];
                 for (mixed, &weight) in inverse[own * channels.len()..][..channels.len()].iter().enumerate() {
-                    Cell::dense(column(mixed)).add_to(&mut unmixed, weight);
+                    add_scaled(&mut unmixed, weight, column(mixed));
                 }
                 visit(at, &unmixed);
             }

@@ -82,15 +82,9 @@ fn column(file: &File, dataset: &Dataset) -> Parsed<Column> {
             Column::Fields(members.iter().map(field).collect::<Parsed<_>>()?)
         }
         datatype @ (Datatype::FixedPoint(_) | Datatype::FloatingPoint(_) | Datatype::Enumeration { .. }) => {
-            let values = match Number::of(&datatype) {
-                Some(number) => number.reals(&dataset.read_raw()?),
-                None => dataset.read_f64()?,
-            };
-            // Integers this large are identifiers. Doubles could merge them, so they are read as text.
-            match Number::of(&datatype).filter(|_| values.iter().any(|x| x.abs() >= 2f64.powi(53))) {
-                Some(Number::I64) => Column::Texts(dataset.read_i64()?.iter().map(i64::to_string).collect()),
-                Some(Number::U64) => Column::Texts(dataset.read_u64()?.iter().map(u64::to_string).collect()),
-                _ => numbers(&datatype, values),
+            match Number::of(&datatype) {
+                Some(number) => decoded(&datatype, number, &dataset.read_raw()?),
+                None => numbers(&datatype, dataset.read_f64()?),
             }
         }
         Datatype::String { .. } | Datatype::VariableLength(_) => Column::Texts(dataset.read_string()?),
@@ -105,7 +99,7 @@ fn field(file: &File, records: &[u8], size: usize, member: &CompoundMember) -> P
     };
     Ok(match (&member.datatype, Number::of(&member.datatype)) {
         (datatype, Some(number)) => {
-            numbers(datatype, number.reals(&own(number.size()).collect::<Vec<_>>().concat()))
+            decoded(datatype, number, &own(number.size()).collect::<Vec<_>>().concat())
         }
         (&Datatype::String { size, .. }, _) => {
             let text = |bytes| String::from_utf8_lossy(bytes).trim_end_matches('\0').to_owned();
@@ -116,11 +110,24 @@ fn field(file: &File, records: &[u8], size: usize, member: &CompoundMember) -> P
     })
 }
 
+fn decoded(datatype: &Datatype, number: Number, bytes: &[u8]) -> Column {
+    let values = number.reals(bytes);
+    let texts =
+        |text: fn([u8; 8]) -> String| Column::Texts(bytes.as_chunks().0.iter().copied().map(text).collect());
+    // Integers this large are identifiers. Doubles could merge them, so they are read as text.
+    match Some(number).filter(|_| values.iter().any(|x| x.abs() >= 2f64.powi(53))) {
+        Some(Number::I64) => texts(|item| i64::from_le_bytes(item).to_string()),
+        Some(Number::U64) => texts(|item| u64::from_le_bytes(item).to_string()),
+        _ => numbers(datatype, values),
+    }
+}
+
 fn numbers(datatype: &Datatype, values: Vec<f64>) -> Column {
     match datatype {
-        // h5py stores booleans as an enumeration with two members.
+        // h5py stores booleans as an enumeration with these two members.
         Datatype::Enumeration { members, .. }
-            if members.len() == 2 && values.iter().all(|&x| x == 0.0 || x == 1.0) =>
+            if members.iter().map(|member| member.name.as_str()).eq(["FALSE", "TRUE"])
+                && values.iter().all(|&x| x == 0.0 || x == 1.0) =>
         {
             Column::Flags(values.iter().map(|&x| x != 0.0).collect())
         }

@@ -134,6 +134,10 @@ pub fn to_reals(values: impl Iterator<Item = f64>) -> Robj {
     values.collect_robj()
 }
 
+pub fn widen(values: &[f32]) -> Robj {
+    to_reals(values.iter().map(|&value| value.into()))
+}
+
 pub fn to_positions(positions: &[usize]) -> Robj {
     positions.iter().map(|&at| at as i32 + 1).collect_robj()
 }

@@ -8,6 +8,7 @@ mod allocator;
 pub mod files;
 pub mod matrices;
 pub mod models;
+pub mod networks;
 pub mod recipe;
 pub mod summaries;
 

@@ -1,7 +1,7 @@
 //! R's summaries of cell types, and its description of the contrasts between their units.
 
 use cellshift_core::comparison::SummarisedType;
-use cellshift_core::summary::{Contrast, Observations, Rows, Summary};
+use cellshift_core::summary::{Background, Contrast, Observations, Rows, Summary};
 use extendr_api::prelude::Robj;
 
 use super::convert::{
@@ -65,5 +65,13 @@ fn summarised_type<'a>(own: &Element<'a>) -> SummarisedType<'a> {
         },
         observations: Observations { samples, cells, size, sampling },
         contrasts: elements(&field(own, "contrasts")).iter().map(contrast).collect(),
+    }
+}
+
+pub fn background(request: &Robj) -> Background<'_> {
+    Background {
+        set_aside: positions(&field(request, "set_aside")),
+        pool: optional(field(request, "pool")).map(|pool| reals(&pool)),
+        with_size_factors: flag(&field(request, "size_factors")),
     }
 }

@@ -3,7 +3,7 @@
 use cellshift_core::comparison::{self, Comparison, Distance, Pair, Request, UnitProfiles};
 use cellshift_core::distance::{Replicates, jackknife};
 use cellshift_core::genes::GeneEffect;
-use cellshift_core::summary::Background;
+use cellshift_core::summary::Rates;
 use extendr_api::prelude::*;
 use faer::Mat;
 
@@ -12,19 +12,14 @@ use crate::bridge::convert::{
     to_positions, to_reals,
 };
 use crate::bridge::session::Session;
-use crate::bridge::summaries::{rows, summarised_types};
+use crate::bridge::summaries::{background, rows, summarised_types};
 
-fn request<'a>(request: &'a Robj, set_aside: &'a [usize]) -> Request<'a> {
-    let numbers = |name: &str| optional(field(request, name)).map(|values| reals(&values));
+fn request(request: &Robj) -> Request<'_> {
     let weights = reals(&field(request, "weights")).iter().copied();
     Request {
-        background: Background {
-            set_aside,
-            pool: numbers("pool"),
-            with_size_factors: flag(&field(request, "size_factors")),
-        },
+        background: background(request),
         genes: positions(&field(request, "genes")).into_iter().zip(weights).collect(),
-        centre: numbers("centre"),
+        centre: optional(field(request, "centre")).map(|centre| reals(&centre)),
         distance: flag(&field(request, "distance")),
         effects: flag(&field(request, "effects")),
         sets: elements(&field(request, "sets")).iter().map(positions).collect(),
@@ -33,8 +28,7 @@ fn request<'a>(request: &'a Robj, set_aside: &'a [usize]) -> Request<'a> {
 
 #[extendr]
 fn compare_types(types: Robj, wanted: Robj, control: Robj) -> Robj {
-    let set_aside = positions(&field(&wanted, "set_aside"));
-    let (types, request) = (summarised_types(&types), request(&wanted, &set_aside));
+    let (types, request) = (summarised_types(&types), request(&wanted));
     let found = Session::new(&control).run(|monitor| comparison::compare_types(&types, &request, monitor));
     let of_type = |contrasts: Vec<Comparison>| to_list(contrasts.into_iter().map(from_comparison));
     outcome(found, |found| to_list(found.into_iter().map(|own| outcome(own, of_type))))
@@ -42,8 +36,7 @@ fn compare_types(types: Robj, wanted: Robj, control: Robj) -> Robj {
 
 #[extendr]
 fn profile_samples(types: Robj, wanted: Robj, control: Robj) -> Robj {
-    let set_aside = positions(&field(&wanted, "set_aside"));
-    let (types, request) = (summarised_types(&types), request(&wanted, &set_aside));
+    let (types, request) = (summarised_types(&types), request(&wanted));
     let found = Session::new(&control).run(|monitor| comparison::unit_profiles(&types, &request, monitor));
     let of_type = |UnitProfiles { profiles, ambient }| {
         let ambient = ambient.map_or(r!(NULL), Robj::from);
@@ -53,11 +46,30 @@ fn profile_samples(types: Robj, wanted: Robj, control: Robj) -> Robj {
     outcome(found, |found| to_list(found.into_iter().map(|own| outcome(own, of_type))))
 }
 
+/// Each type's expression in each unit, with the noise that the tests would allow for.
+#[extendr]
+fn unit_rates(types: Robj, wanted: Robj, control: Robj) -> Robj {
+    let (types, background) = (summarised_types(&types), background(&wanted));
+    let found = Session::new(&control)
+        .run(|monitor| comparison::with_rates(&types, &background, monitor, |_, rates| Ok(rates)));
+    let of_type = |rates: Rates| {
+        list!(
+            values = to_matrix(rates.values.transpose()),
+            mean = rates.mean(),
+            counting = rates.counting,
+            sampling = rates.sampling,
+            within = rates.within,
+            detected = rates.detected
+        )
+        .into()
+    };
+    outcome(found, |found| to_list(found.into_iter().map(|own| outcome(own, of_type))))
+}
+
 /// The squared distance between each pair of `types`.
 #[extendr]
 fn pair_distances(types: Robj, pairs: Robj, wanted: Robj, control: Robj) -> Robj {
-    let set_aside = positions(&field(&wanted, "set_aside"));
-    let (types, request) = (summarised_types(&types), request(&wanted, &set_aside));
+    let (types, request) = (summarised_types(&types), request(&wanted));
     let pair = |pair: &Element| Pair {
         types: positions(&field(pair, "types")).try_into().expect("two types"),
         rows: rows(&field(pair, "rows")),
@@ -140,6 +152,7 @@ extendr_module! {
     mod comparison;
     fn compare_types;
     fn profile_samples;
+    fn unit_rates;
     fn pair_distances;
     fn changes_without;
 }

@@ -6,7 +6,7 @@ use extendr_api::prelude::*;
 use faer::MatRef;
 
 use crate::bridge::convert::{
-    count, elements, field, matrix, outcome, positions, reals, singles, to_matrix, to_reals,
+    count, elements, field, matrix, outcome, positions, reals, singles, to_matrix, to_reals, widen,
 };
 use crate::bridge::session::Session;
 
@@ -27,12 +27,12 @@ fn place_neighbourhoods(space: Robj, centres: Robj, shares: Robj, seed: Robj, co
     let found = Session::new(&control).run(|monitor| {
         Neighbourhoods::new(&Space::new(points, &members)?, centres, shares, seed as u64, monitor)
     });
-    let doubles = |values: Vec<f32>| to_reals(values.into_iter().map(f64::from));
+
     outcome(found, |found| {
         list!(
             centres = found.centres as i32,
-            coordinates = doubles(found.coordinates),
-            squared_radii = doubles(found.squared_radii)
+            coordinates = widen(&found.coordinates),
+            squared_radii = widen(&found.squared_radii)
         )
         .into()
     })

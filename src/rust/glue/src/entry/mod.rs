@@ -10,7 +10,7 @@ mod local;
 mod model_file;
 mod neighbours;
 mod network;
-mod plan;
+
 mod quantiles;
 mod scratch;
 mod summary;
@@ -30,7 +30,7 @@ extendr_module! {
     use model_file;
     use neighbours;
     use network;
-    use plan;
+
     use quantiles;
     use scratch;
     use values;

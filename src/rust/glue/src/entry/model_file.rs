@@ -5,7 +5,7 @@ use cellshift_formats::model::{Model, Numbers, Tensor};
 use extendr_api::prelude::*;
 
 use crate::bridge::convert::{
-    Element, elements, field, flag, integers, outcome, reals, singles, text, to_list, to_reals,
+    Element, elements, field, flag, integers, outcome, reals, singles, text, to_list, widen,
 };
 
 #[extendr]
@@ -38,7 +38,7 @@ fn decode_model(bytes: Robj) -> Robj {
     outcome(model.map_err(|cause| Error::Source(cause.to_string())), |model| {
         let names: Vec<String> = model.tensors.iter().map(|tensor| tensor.name.clone()).collect();
         let values = model.tensors.into_iter().map(|tensor| match tensor.numbers {
-            Numbers::Single(values) => to_reals(values.into_iter().map(f64::from)),
+            Numbers::Single(values) => widen(&values),
             Numbers::Double(values) => values.into(),
             Numbers::Integer(values) => values.into(),
             Numbers::Bytes(values) => Raw::from_bytes(&values).into(),

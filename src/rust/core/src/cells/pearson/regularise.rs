@@ -2,9 +2,10 @@
 //!
 //! Abundance is the log10 of a gene's geometric mean count.
 
-use statrs::statistics::{Data, Median, OrderStatistics, Statistics};
+use statrs::statistics::{Data, OrderStatistics, Statistics};
 
 use super::GeneModel;
+use crate::numeric::order;
 
 const FITTED_GENES: usize = 2000;
 /// Fits further than this many robust standard deviations from their neighbours are ignored.
@@ -78,7 +79,7 @@ fn without_outliers(points: Vec<Point>, bandwidth: f64) -> Vec<Point> {
     let mut kept = Vec::with_capacity(points.len());
     for neighbours in points.chunk_by(|a, b| bin(a) == bin(b)) {
         let median =
-            |f: &dyn Fn(&Point) -> f64| Data::new(neighbours.iter().map(f).collect::<Vec<_>>()).median();
+            |f: &dyn Fn(&Point) -> f64| order::median(&mut neighbours.iter().map(f).collect::<Vec<_>>());
         let centre = [0, 1, 2].map(|k| median(&|point| point.1[k]));
         let spread = [0, 1, 2].map(|k| 1.4826 * median(&|point| (point.1[k] - centre[k]).abs()));
         kept.extend(neighbours.iter().filter(|(_, values)| {

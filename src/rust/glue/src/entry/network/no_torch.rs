@@ -3,7 +3,7 @@
 use cellshift_core::network::Predictor;
 use extendr_api::Robj;
 
-use super::Job;
+use super::training::Job;
 
 pub fn train(_: &Job) -> Robj {
     unreachable!("built without libtorch")

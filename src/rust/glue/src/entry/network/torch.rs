@@ -6,7 +6,7 @@ use cellshift_core::network::Predictor;
 use cellshift_torch::{Flaw, Script, ScriptLearner, ScriptPredictor, parse_device};
 use extendr_api::prelude::*;
 
-use super::{Job, train_each};
+use super::training::{Job, train_each};
 use crate::bridge::convert::{field, integers, outcome, text, to_reals};
 use crate::bridge::session::Session;
 
