@@ -44,7 +44,8 @@ feature_aliases <- function(cells, names) {
   }
   own <- rownames(cells)
   table <- private(cells)$feature_data
-  known <- lapply(c(list(own), table[c("channel_name", "marker_name")]), function(names) as_utf8(as.character(names)))
+  known <- c(list(own), if (holds_intensities(cells)) table[c("channel_name", "marker_name")])
+  known <- lapply(known, function(names) as_utf8(as.character(names)))
   bare <- bare_antigens(known[[length(known)]])
   resolve <- function(name) {
     spelled <- as_utf8(name)

@@ -5,7 +5,8 @@
 #'
 #' Cytometry intensities are on the transformed scale here. That is the scale that [plot_histograms()] and
 #' [plot_density()] draw, so you can read a threshold off a plot. Genes have their stored values. A name is looked
-#' up first among the columns of [cell_data()], and then among the markers or genes.
+#' up first among the columns of [cell_data()], and then among the markers or genes. If a column is called `kit` and
+#' a gene `KIT`, each is found by its own spelling.
 #'
 #' @param x,object A `cell_set`.
 #' @param subset A condition on markers and columns, such as `CD45 > 2 & DNA1 > 4`. Put backticks around a name that

@@ -113,8 +113,10 @@ column_names <- function(cells) {
   c(names(private(cells)$samples$table), names(private(cells)$cell_data))
 }
 
+# A feature's exact name never stands for a column in another case, so the gene KIT is not the column `kit`.
 has_column <- function(cells, name) {
-  isTRUE(as_column_name(name, column_names(cells)) %in% column_names(cells))
+  available <- column_names(cells)
+  isTRUE(name %in% available) || isTRUE(tolower(name) %in% available) && !name %in% rownames(cells)
 }
 
 # The column names of a sample sheet are put in lower case, so the user may write them in any case.
@@ -199,7 +201,8 @@ per_cell <- function(cells, values, argument) {
       "{.arg {argument}} must be a column's name or {ncol(cells)} values, one for each cell, not {describe(values)}."
     )
   }
-  if (is.null(private(cells)$given_order)) values else in_cell_order(cells, values, argument)
+  is_order_moot <- is.null(private(cells)$given_order) || length(unique(values)) == 1
+  if (is_order_moot) values else in_cell_order(cells, values, argument)
 }
 
 # The metadata was reordered to match the matrix, so unnamed `values` could follow either order. They are accepted

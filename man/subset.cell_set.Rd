@@ -30,7 +30,8 @@ These functions explore a \code{cell_set} before any model is fitted. \code{cell
 \details{
 Cytometry intensities are on the transformed scale here. That is the scale that \code{\link[=plot_histograms]{plot_histograms()}} and
 \code{\link[=plot_density]{plot_density()}} draw, so you can read a threshold off a plot. Genes have their stored values. A name is looked
-up first among the columns of \code{\link[=cell_data]{cell_data()}}, and then among the markers or genes.
+up first among the columns of \code{\link[=cell_data]{cell_data()}}, and then among the markers or genes. If a column is called \code{kit} and
+a gene \code{KIT}, each is found by its own spelling.
 }
 \examples{
 folder <- tempfile()

@@ -31,3 +31,26 @@ test_that("arguments that would do nothing are refused", {
   expect_error(condition_v_celltype_distance(x, meta, "condition", "sample", "type", d = 5), "leave `d` out")
   expect_error(fit_classifier(simulate_cytometry(2, 2, 50), "cell_type", folds = 2, test = 0.2), "not both")
 })
+
+test_that("a gene is not mistaken for a column whose name differs only in case", {
+  cells <- as_cell_set(`rownames<-`(counts, c("KIT", rownames(counts)[-1])), cbind(meta, kit = "v3"))
+  expect_identical(cells$KIT, unname(counts[1, ]))
+  expect_identical(colnames(subset(cells, KIT > 1)), names(which(counts[1, ] > 1)))
+  expect_identical(cells$kit, rep("v3", ncol(cells)))
+  expect_identical(cells$Condition, meta$condition)
+})
+
+test_that("names are looked up when the table of features has no columns", {
+  cells <- read_h5ad(write_h5ad(as_cell_set(counts, meta), withr::local_tempfile()))
+  least <- 2
+  expect_identical(colnames(subset(cells, g2 >= least)), names(which(counts["g2", ] >= least)))
+  expect_null(cells$absent)
+  expect_message(expect_identical(choose_features(c("g2", "absent"), cells), 2L), "Ignored 1 name")
+})
+
+test_that("one value for all cells needs no order", {
+  cells <- as_cell_set(counts, data.frame(meta, row.names = colnames(counts))[rev(colnames(counts)), ])
+  cells$site <- "north"
+  expect_identical(cells$site, rep("north", ncol(cells)))
+  expect_error(cells$number <- seq_len(ncol(cells)), "could follow either")
+})
