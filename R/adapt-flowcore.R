@@ -28,15 +28,16 @@ flow_cell_set <- function(frames, sheet, origin) {
     }
     new_part("by_marker", nrow(events), by_marker = events, destination = destination)
   }
-  unmixings <- choose_unmixings("auto", sets, aligned$channels, some_events)
+  # The usual advice is to set an argument of read_fcs(), which a flowFrame does not pass through.
+  refuse <- function(cause) {
+    advice <- "Compensate with flowCore if that is needed, and then remove the keyword that states the spillover."
+    fail(c("{cause$message}", i = advice), class(cause)[1])
+  }
+  unmixings <- tryCatch(choose_unmixings("auto", sets, aligned$channels, some_events), cellshift_error = refuse)
   samples <- data.frame(sample = as_labels(without_extension(names(frames))), file_name = as_labels(names(frames)))
   samples[names(sheet)] <- sheet
-  is_compensated <- any(lengths(unmixings) > 0)
-  origin <- paste0(if (is_compensated) "compensated values of ", origin)
   parts <- unname(Map(frame_part, frames, unmixings, aligned$destinations))
-  cells <- with_values(file_cell_set(parts, aligned$channels, origin, samples))
-  private(cells)$compensated_unasked <- is_compensated
-  cells
+  cytometry_cell_set(parts, aligned$channels, origin, samples, unmixings, "auto")
 }
 
 # A flowFrame's channels, antigens and keywords, in the form that open_data_sets() gives for a file.

@@ -56,6 +56,11 @@ refuse_sources <- function(targets, sources) {
   }
 }
 
+# A handler that reports another package's error as a fault of the file.
+refusal_of <- function(path) {
+  function(cause) refuse_file(list(path = path), "{conditionMessage(cause)}")
+}
+
 read_text <- function(path) {
   call_rust(wrap__decode_text, read_bytes(path)) %||% refuse_file(list(path = path), "it is not text")
 }

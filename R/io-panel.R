@@ -14,7 +14,8 @@ read_panel <- function(panel) {
   if (anyNA(channel)) {
     fail(c(
       "Each row of {.arg panel} must name a channel, in a column called {.val fcs_colname} or {.val channel}.",
-      i = "Its columns are {.val {names(table)}}."
+      i = "Its columns are {.val {names(table)}}.",
+      i = if (rlang::is_string(panel) && all(is.na(channel))) even_rows_advice
     ))
   }
   flags <- function(...) if (!is.na(sheet_column(table, c(...)))) as_flags(column(...))
@@ -71,7 +72,8 @@ panel_rows <- function(tables, panel) {
   gappy <- names(Filter(anyNA, rows))
   if (length(gappy) > 0) {
     lacking <- panel$channel[Reduce(`|`, lapply(rows, is.na))]
-    near <- near_matches(lacking, tables[[gappy[1]]]$channel_name[-stats::na.omit(rows[[gappy[1]]])])
+    channels <- tables[[gappy[1]]]$channel_name
+    near <- near_matches(lacking, setdiff(channels, channels[rows[[gappy[1]]]]))
     fail(
       c(
         "{.arg panel} names {.val {lacking}}, which {?is/are} missing from {.file {gappy}}.",

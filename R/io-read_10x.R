@@ -124,9 +124,8 @@ open_10x_text <- function(path) {
     if (is.na(found)) {
       fail("{.file {path}} has no {.or {.file {basename(paths)}}} beside it.", "cellshift_bad_file")
     }
-    refuse <- function(cause) refuse_file(list(path = found), "{conditionMessage(cause)}")
     tryCatch(
-      error = refuse,
+      error = refusal_of(found),
       utils::read.delim(found, FALSE, quote = "", colClasses = "character", na.strings = NULL, encoding = "UTF-8")
     )
   }

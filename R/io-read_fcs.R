@@ -95,12 +95,18 @@ read_fcs <- function(
   unmixings <- choose_unmixings(if (raw) FALSE else compensate, sets, aligned$channels, function(at) {
     first_events(sets[[at]])
   })
-  is_compensated <- any(lengths(unmixings) > 0)
   parts <- unname(Map(fcs_part, sets, raw, unmixings, aligned$destinations, raw || isFALSE(compensate)))
-  origin <- paste0(if (raw) "stored values of ", if (is_compensated) "compensated values of ", origin)
-  stated <- aligned$channels$cofactor
-  aligned$channels$cofactor <- NULL
-  cells <- with_values(file_cell_set(parts, aligned$channels, origin, samples))
+  origin <- paste0(if (raw) "stored values of ", origin)
+  cytometry_cell_set(parts, aligned$channels, origin, samples, unmixings, compensate)
+}
+
+# Joins the parts of some data sets, and records how they were compensated and any cofactors that a panel gave.
+cytometry_cell_set <- function(parts, channels, origin, samples, unmixings, compensate) {
+  is_compensated <- any(lengths(unmixings) > 0)
+  origin <- paste0(if (is_compensated) "compensated values of ", origin)
+  stated <- channels$cofactor
+  channels$cofactor <- NULL
+  cells <- with_values(file_cell_set(parts, channels, origin, samples))
   private(cells)$compensated_unasked <- is_compensated && identical(compensate, "auto")
   if (!all(is.na(stated))) {
     private(cells)$values$cofactor <- ifelse(is.na(stated), private(cells)$values$cofactor, stated)

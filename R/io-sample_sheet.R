@@ -65,7 +65,7 @@ listed_files <- function(sheet, paths) {
   if (is.na(column) && !is.na(match_files(names(found)[best], paths))) {
     fail(c(
       "{.arg sample_sheet} has the file {.val {names(found)[best]}} where a column's name should be.",
-      i = "Give it a header, and the same number of fields in every row."
+      i = even_rows_advice
     ))
   }
   absent <- entries[is.na(files) & !is.na(entries)]

@@ -26,10 +26,13 @@ read_sheet <- function(sheet, argument, numbers = TRUE) {
   table <- list2DF(columns)
   table <- table[rowSums(!is.na(table)) > 0, , drop = FALSE]
   if (nrow(table) == 0) {
-    fail(c("{.arg {argument}} has no rows.", i = if (is_file) "It needs the same number of fields in every row."))
+    fail(c("{.arg {argument}} has no rows.", i = if (is_file) even_rows_advice))
   }
   `rownames<-`(table, NULL)
 }
+
+# fread() takes the lines above an uneven row for titles, so such a row can also make the header go missing.
+even_rows_advice <- "A text file needs a header, and the same number of fields in every row, counting empty ones."
 
 sample_columns <- c("sample", "sampleid", "samplename")
 file_columns <- c("filename", "file", "fcsfile", "fcsfilename", "fcs", "path", "folder")
@@ -57,7 +60,7 @@ excel_fields <- function(path) {
   rlang::check_installed("readxl", "to read Excel files.")
   cells <- tryCatch(
     readxl::read_excel(path, col_names = FALSE, col_types = "list", .name_repair = "minimal"),
-    error = function(cause) refuse_file(list(path = path), "{conditionMessage(cause)}")
+    error = refusal_of(path)
   )
   # Each cell is read with its own type, so a date is given as a date and not as the number that Excel stores.
   as_text <- function(cell) {
@@ -67,7 +70,6 @@ excel_fields <- function(path) {
 }
 
 delimited_fields <- function(text, path) {
-  refuse <- function(cause) refuse_file(list(path = path), "{conditionMessage(cause)}")
   # A warning is made an error only after fread() has returned, because leaving it early corrupts its state.
   problem <- NULL
   fields <- withCallingHandlers(
@@ -83,10 +85,12 @@ delimited_fields <- function(text, path) {
       problem <<- cause
       invokeRestart("muffleWarning")
     },
-    error = refuse
+    error = refusal_of(path)
   )
   if (!is.null(problem)) {
-    refuse(problem)
+    # fread() suggests arguments of its own, which the user cannot set here.
+    problem <- sub(" Consider fill=[^<]*(?= First)", "", conditionMessage(problem), perl = TRUE)
+    fail(c("{.file {path}} cannot be used: {problem}.", i = even_rows_advice), "cellshift_bad_file")
   }
   lapply(fields, gsub, pattern = "\"\"", replacement = "\"", fixed = TRUE)
 }

@@ -199,4 +199,13 @@ test_that("a flowFrame and a flowSet give what their files give", {
   expect_equal(as.matrix(as_cell_set(set)), expected[, c(1:2000, 1:900)])
   expect_identical(c(table(cell_data(set)[c("sample", "arm")])), c(0L, 2000L, 900L, 0L))
   expect_identical(individuality(set, "sample")$preprocessing$markers, stains)
+
+  plain <- read_fcs(float_fcs(mixed, antigens = stains, keywords = stated), compensate = FALSE)
+  model <- fit_classifier(plain, rep_len(1:4, 2000), epochs = 40)
+  expect_error(predict(model, set), class = "cellshift_other_scale")
+  unstained <- frame_of(linear[c(TRUE, FALSE, FALSE, FALSE), ])
+  error <- expect_error(as_cell_set(unstained), "Compensate with flowCore", class = "cellshift_unclear_values")
+  expect_no_match(conditionMessage(error), "`compensate`")
+  unstained@description <- list(`$CYT` = "LSRII")
+  expect_equal(as.matrix(as_cell_set(unstained)), expected[, c(TRUE, FALSE, FALSE, FALSE)])
 })

@@ -159,3 +159,12 @@ test_that("the strings of anndata 0.6's compound tables are read", {
   expect_identical(dimnames(cells), list(as.character(0:4), as.character(0:2)))
   expect_identical(sum(as.matrix(cells)), 15)
 })
+
+test_that("16-bit floats and enumerations are read, and big-endian 16-bit floats are refused", {
+  # h5py wrote this file. `X` is "<f2" and the layer is ">f2". `dose` is the enumeration {low: 2, high: 5}.
+  path <- test_path("fixtures", "rare-types.h5ad")
+  cells <- read_h5ad(path, "X")
+  expect_identical(c(as.matrix(cells)), c(0, 1.5, -2, 65504, 2^-24, 1000))
+  expect_equal(cell_data(cells), data.frame(half = c(0.25, -3), flag = c(TRUE, FALSE), dose = c(5, 2)))
+  expect_error(read_h5ad(path, "big_endian"), "2-byte", class = "cellshift_bad_file")
+})

@@ -44,11 +44,26 @@ test_that("what is unlisted, missing or ambiguous is named", {
   expect_error(with_sheet(sub("\u00e9", "X Y", clean)), "differ only in case")
   expect_error(with_sheet(sub("1.5", "\"1,500\"", clean, fixed = TRUE)), "decimals or thousands")
   expect_error(with_sheet(sub("007", "", clean)), "no sample for 'c3.fcs'")
-  expect_error(with_sheet(sub("x y", "x, y", clean)), "Expected 4 fields|same number of fields")
+  expect_error(with_sheet(sub("x y", "x, y", clean)), "same number of fields")
   expect_message(expect_identical(unique(with_sheet(sub("1.5", "n/a", clean))$dose), c(NA, 2)), "as missing")
   expect_warning(as_numbers(c(1:5, "about 6"), "age", FALSE), "about 6")
   expect_error(with_sheet(c("group,dose", "x,1")), "No column")
   expect_error(with_sheet(sub("dose", "Group", clean)), "more than one column")
+})
+
+test_that("an uneven row is refused with the way out, wherever it is", {
+  withr::local_options(cli.condition_width = Inf)
+  panel <- c("channel,antigen,type", "Time,,none", "X(1)Di,CD3,type", "Y2Di,pS6,state")
+  for (row in 2:4) {
+    shortened <- function(lines) replace(lines, row, sub(",[^,]*$", "", lines[row]))
+    error <- expect_error(with_sheet(shortened(clean)), "same number of fields")
+    expect_no_match(conditionMessage(error), "fill=")
+    expect_error(read_fcs(folder, panel = as_file(shortened(panel))), "same number of fields")
+  }
+})
+
+test_that("a mistyped channel gets a suggestion, even if it is the panel's only one", {
+  expect_error(read_fcs(folder, panel = data.frame(channel = "Y3Di")), "Did you mean \"Y2Di\"")
 })
 
 test_that("every encoding that Excel writes gives the same labels", {
