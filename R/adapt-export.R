@@ -51,7 +51,7 @@ form_sparse_matrix <- function(cells) {
   entries <- starts[length(starts)]
   if (entries > .Machine$integer.max) {
     fail(c(
-      "The cells have {format(entries, big.mark = ',')} values, and a sparse matrix in R holds 2^31.",
+      "The cells have {with_commas(entries)} values, and a sparse matrix in R holds 2^31.",
       i = "Keep fewer cells or genes. The functions of this package need no such matrix."
     ))
   }

@@ -1,3 +1,5 @@
+# Seurat objects of versions 4 and 5.
+
 #' @export
 adapt_container.Seurat <- function(x, assay, layer) {
   rlang::check_installed("SeuratObject")

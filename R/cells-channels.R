@@ -13,12 +13,6 @@ channel_table <- function(channels, antigens = channels) {
   list2DF(list(channel_name = channels, marker_name = antigens, marker_class = classes))
 }
 
-# Whether each feature is used by default. Returns NULL for expression data in which every feature is a gene.
-panel_markers <- function(cells) {
-  is_used <- if (holds_intensities(cells)) is_default_marker(cells) else is_gene(cells)
-  if (holds_intensities(cells) || !all(is_used)) is_used
-}
-
 is_default_marker <- function(cells) {
   if (!holds_intensities(cells)) {
     return(if (nrow(cells) > 1000) is_gene(cells) else is_marker_by_name(marker_names(cells)))

@@ -2,7 +2,7 @@
 
 # Returns the positions of the chosen features, or NULL for all of them.
 choose_features <- function(features, cells) {
-  features <- features %||% panel_markers(cells)
+  features <- features %||% default_features(cells)
   if (is.null(features)) {
     return(NULL)
   }
@@ -18,6 +18,15 @@ choose_features <- function(features, cells) {
     fail("{.arg features} selects no gene.")
   }
   positions
+}
+
+# Whether each feature is used by default. Returns NULL for expression data in which every feature is a gene.
+default_features <- function(cells) {
+  if (holds_intensities(cells)) {
+    return(is_default_marker(cells))
+  }
+  is_used <- is_gene(cells)
+  if (!all(is_used)) is_used
 }
 
 # One weight for each chosen gene, or NULL.

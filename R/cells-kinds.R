@@ -53,18 +53,13 @@ unclear <- function(doubt) {
 sampled_traits <- function(cells) {
   parts <- private(cells)$parts
   # Reading some files by cell needs a temporary copy. That is skipped if their values are known to be whole numbers.
-  is_whole <- vapply(parts, function(part) isTRUE(part$are_whole), TRUE)
-  if (all(is_whole)) {
+  if (all(vapply(parts, function(part) isTRUE(part$are_whole), TRUE))) {
     return(list(detected = 1, distinct = 1, whole = 1, smallest = 0, largest = 1))
   }
-  sizes <- vapply(parts, `[[`, 0L, "cells")
+  sizes <- part_sizes(cells)
   middles <- (cumsum(sizes) - sizes %/% 2L)[sizes > 0]
   spread <- evenly_spaced(seq_len(sum(sizes)), if (is_in_memory(parts[[1]])) 256 else 64)
   private(cells)$columns <- sort(union(spread, middles))
-  stored_traits(cells)
-}
-
-stored_traits <- function(cells) {
   call_on_cells(wrap__describe_values, cells, private(cells)$columns, threads = NULL, task = "Reading")
 }
 
@@ -137,7 +132,7 @@ describe_kind <- function(values) {
 }
 
 # Chooses the best of a container's matrices, and returns it as a cell_set. `open(name)` must give a matrix as a
-# cell_set, or NULL if it should not be considered. `default` is the name of the container's own default.
+# cell_set. `default` is the name of the container's own default.
 choose_matrix <- function(names, default, open) {
   is_usual <- names == default | grepl("count|raw|umi", names, ignore.case = TRUE)
   # These are counts, but only of some of a cell's RNA.
@@ -146,7 +141,7 @@ choose_matrix <- function(names, default, open) {
   found <- list()
   for (at in order[!is_partial[order] | names[order] == default]) {
     cells <- open(names[at])
-    if (!is.null(cells) && is_usual[at] && matrix_rank(cells) == 1) {
+    if (is_usual[at] && matrix_rank(cells) == 1) {
       return(cells)
     }
     found[[names[at]]] <- cells

@@ -141,7 +141,7 @@ spread_over_cells <- function(cells, of_samples) {
   sizes <- private(cells)$samples$sizes
   columns <- private(cells)$columns
   if (!is_whole(columns, sum(sizes))) {
-    return(unname(of_samples)[findInterval(columns - 1, cumsum(sizes)) + 1L])
+    return(unname(of_samples)[block_of(columns, sizes)])
   }
   values <- rep.int(unclass(of_samples), sizes)
   attributes(values) <- attributes(unname(of_samples))

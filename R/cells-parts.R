@@ -40,6 +40,10 @@ recast_part <- function(part, kind, ...) {
   do.call(new_part, fields, quote = TRUE)
 }
 
+part_sizes <- function(cells) {
+  vapply(private(cells)$parts, `[[`, 0L, "cells")
+}
+
 is_in_memory <- function(part) {
   inherits(part, "memory_part")
 }

@@ -9,7 +9,7 @@ sample_labels <- function(cells, some) {
   labels <- lapply(Filter(is_plain_vector, as.list(table)[is_sample]), `[`, some)
   files <- private(cells)$samples
   if (!is.null(files)) {
-    file <- findInterval(private(cells)$columns[some] - 1, cumsum(files$sizes)) + 1
+    file <- block_of(private(cells)$columns[some], files$sizes)
     labels <- c(list((files$table$file_name %||% seq_along(files$sizes))[file]), labels)
   }
   labels

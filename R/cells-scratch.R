@@ -25,8 +25,7 @@ readable_by_cell <- function(cells, threads) {
   if (!any(is_slow)) {
     return(cells)
   }
-  ends <- cumsum(vapply(private(cells)$parts, `[[`, 0L, "cells"))
-  is_used <- tabulate(findInterval(private(cells)$columns - 1, ends) + 1, length(ends)) > 0
+  is_used <- tabulate(block_of(private(cells)$columns, part_sizes(cells)), length(is_slow)) > 0
   key <- function(part) rlang::hash(part[c("file", "name")])
   copy_of <- function(part) scratch$copies[[key(part)]]
   lapply(private(cells)$parts[is_slow & is_used], function(part) call_rust(wrap__check_unchanged, part$file))

@@ -22,7 +22,7 @@ describe_source <- function(cells, threads) {
 }
 
 stored_cells <- function(cells) {
-  sum(vapply(private(cells)$parts, `[[`, 0L, "cells"))
+  sum(part_sizes(cells))
 }
 
 memory_budget <- function() {

@@ -27,10 +27,9 @@ choose_values <- function(cells, asked, for_counts, threads, is_published = for_
     cells <- as_counts(cells, values)
   }
   # Features that are not genes are dropped, so that they do not add to a cell's depth, unless the user chose them.
-  kept <- sort(union(which(is_gene(cells)), features))
-  if (length(features) > 0 && !any(is_gene(cells)[features])) {
-    kept <- which(!is_gene(cells))
-  }
+  are_genes <- is_gene(cells)
+  has_no_gene <- length(features) > 0 && !any(are_genes[features])
+  kept <- if (has_no_gene) which(!are_genes) else sort(union(which(are_genes), features))
   if (length(kept) < nrow(cells)) {
     recipe$described <- paste0(recipe$described, ", without ", count_of(nrow(cells) - length(kept), "other feature"))
     cells <- cells[kept, ]
@@ -61,7 +60,7 @@ automatic_method <- function(values, for_counts, is_published) {
 }
 
 # If the values are normalised, returns a view of the cells that recovers their counts as they are read.
-as_counts <- function(cells, values = values_of(cells)) {
+as_counts <- function(cells, values) {
   if (values$kind != "normalised") {
     return(cells)
   }

@@ -6,7 +6,7 @@ worker_count <- function(cells) {
   if (!is_on_disk || !isNamespaceLoaded("future") || inherits(future::plan(), "sequential")) {
     return(0)
   }
-  # A scheduler reports no limit.
+  # A cluster's scheduler reports an infinite number of workers.
   min(future::nbrOfWorkers(), 100)
 }
 
@@ -16,7 +16,7 @@ call_by_group <- function(routine, cells, groups, ..., sizes = lengths(groups), 
   if (workers == 0) {
     return(call_on_cells(routine, cells, unname(groups), ..., threads = threads, task = task))
   }
-  # Largest first, each to the worker with least so far.
+  # The groups are handed out from the largest down, each to the worker that has the least work so far.
   worker <- integer(length(groups))
   loads <- numeric(workers)
   for (at in order(sizes, decreasing = TRUE)) {
@@ -29,9 +29,9 @@ call_by_group <- function(routine, cells, groups, ..., sizes = lengths(groups), 
   found
 }
 
-# As call_on_cells(), for a routine that takes a panel first and fills `out` last, a row for each cell.
-# `arguments(rows)` gives those between, for a range of rows or with NULL for all. Returns the
-# `values`, and in `found` what the routine returned for each range.
+# As call_on_cells(), for a routine whose first argument is a `panel` and whose last is `out`, which it fills with a
+# row for each cell. `arguments(rows)` must give the other arguments for a range of rows, or for all if `rows` is NULL.
+# Returns the filled `values`, and in `found` what the routine returned for each range.
 call_by_range <- function(routine, cells, panel, arguments, out, threads, task) {
   workers <- worker_count(cells)
   if (workers == 0) {
@@ -46,7 +46,7 @@ call_by_range <- function(routine, cells, panel, arguments, out, threads, task) 
     ))
     return(list(values = out, found = list(found)))
   }
-  # Ranges of whole tiles, so that each is summed as it would be without workers.
+  # Rust works on tiles of 64 cells. Each range is made of whole tiles, so that workers change no sum.
   size <- 64 * ceiling(NROW(out) / workers / 64)
   ranges <- lapply(seq(0, NROW(out) - 1, size), function(before) (before + 1):min(before + size, NROW(out)))
   jobs <- lapply(ranges, function(rows) {
@@ -64,10 +64,11 @@ call_by_range <- function(routine, cells, panel, arguments, out, threads, task) 
   list(values = `attributes<-`(out, attributes), found = found)
 }
 
-# Calls `collect(position, result)` for each job in turn.
+# Runs the jobs on workers, and calls `collect(position, result)` for each in turn. If the routine fills an array,
+# `blank(position)` gives its `mode` and `dim`, so that the worker can allocate it.
 on_workers <- function(routine, cells, jobs, threads, task, collect, blank = function(at) NULL) {
   source <- describe_source(cells, threads)
-  # A job's size follows the data, and is no sign of a mistake.
+  # future refuses to send large objects, but a job rightly grows with the number of cells.
   rlang::local_options(future.globals.maxSize = Inf)
   futures <- list()
   on.exit(

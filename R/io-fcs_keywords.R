@@ -24,12 +24,11 @@ fcs_keywords <- function(cells, labels) {
 # each file's cells, or NULL for all the cells.
 run_keywords_of <- function(cells, members) {
   parts <- private(cells)$parts
-  ends <- cumsum(vapply(parts, `[[`, 0L, "cells"))
+  sizes <- part_sizes(cells)
   channels <- channel_names_of(cells)
   lapply(members, function(kept) {
     columns <- if (is.null(kept)) private(cells)$columns else private(cells)$columns[kept]
-    is_all <- is_whole(columns, ends[length(ends)])
-    shared_keywords(if (is_all) parts else parts[unique(findInterval(columns - 1, ends)) + 1], channels)
+    shared_keywords(if (is_whole(columns, sum(sizes))) parts else parts[unique(block_of(columns, sizes))], channels)
   })
 }
 

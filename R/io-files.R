@@ -95,7 +95,7 @@ refuse_repeated <- function(paths) {
 
 files_in <- function(folder, pattern, recursive = FALSE) {
   found <- list.files(folder, pattern, full.names = TRUE, recursive = recursive, ignore.case = TRUE)
-  # By bytes, so that the order is the same in every locale.
+  # They are sorted by their bytes, so that the order is the same in every locale.
   if (length(found) > 0) found[order(`Encoding<-`(found, "bytes"), method = "radix")] else found
 }
 
@@ -116,7 +116,7 @@ source_files <- function(cells, container) {
 file_cell_set <- function(parts, feature_data, origin, samples = NULL, cell_data = NULL, cell_names = NULL) {
   sizes <- vapply(parts, function(part) as.double(part$cells), 0)
   if (sum(sizes) > .Machine$integer.max) {
-    fail("The files hold {format(sum(sizes), big.mark = ',')} cells, and the limit is {(.Machine$integer.max)}.")
+    fail("The files hold {with_commas(sum(sizes))} cells, and the limit is {(.Machine$integer.max)}.")
   }
   cells <- new_cell_set(
     lapply(parts, function(part) replace(part, "cells", as.integer(part$cells))),

@@ -115,7 +115,7 @@ is_corrected_copy <- function(paths, original) {
 # empty droplets is an error.
 called_cells <- function(cells, matrices, min_counts) {
   parts <- private(cells)$parts
-  sizes <- vapply(parts, `[[`, 0L, "cells")
+  sizes <- part_sizes(cells)
   totals <- function(columns) {
     private(cells)$columns <- columns
     call_on_cells(wrap__total_by_cell, cells, columns, threads = NULL, task = "Reading counts")

@@ -10,6 +10,8 @@ read_vector <- function(file, name) {
   read_node(file, name, with_values = TRUE)$values %||% refuse_file(file, "it lacks the vector {.val {name}}")
 }
 
+# The part of a cell_set that reads the matrix `name`. A "line" is what the file stores together: a cell's values, or
+# with `by_gene` a gene's.
 hdf5_part <- function(file, name, genes, cells, by_gene = FALSE) {
   axes <- as.integer(if (by_gene) c(cells, genes) else c(genes, cells))
   found <- call_rust(wrap__inspect_matrix, file, name, axes[1], axes[2])

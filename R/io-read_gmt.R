@@ -1,3 +1,5 @@
+# Reads gene sets from a GMT file. Each line has a set's name, a description and its genes, with tabs between them.
+
 read_gmt <- function(path) {
   check_file(path)
   split_line <- function(line) {

@@ -1,4 +1,4 @@
-# The one door to the Rust core. A routine returns its failure as a value, which is signalled here.
+# Every call into Rust is made here. A routine returns its failure as a value, which is signalled here.
 
 # For a routine that is quick, and runs on R's own thread.
 call_rust <- function(routine, ...) {
@@ -23,7 +23,7 @@ rust_control <- function(threads, task, frame = parent.frame()) {
   list(threads = thread_count(threads), progress = progress_bar(task, frame))
 }
 
-# Stops unless so many doubles would fit. Garbage is collected before giving up.
+# Stops unless an array of doubles with these dimensions would fit in memory. Garbage is collected before giving up.
 require_room <- function(...) {
   ask <- function() try_rust(wrap__require_memory, 8 * prod(...))
   if (is_failure(ask())) {

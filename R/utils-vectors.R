@@ -60,6 +60,11 @@ is_whole <- function(columns, count) {
   length(columns) == count && !is.unsorted(columns, strictly = TRUE)
 }
 
+# Which block each of `positions` falls in, when blocks of these `sizes` are laid end to end.
+block_of <- function(positions, sizes) {
+  findInterval(positions - 1, cumsum(sizes)) + 1L
+}
+
 evenly_spaced <- function(values, most) {
   values[unique(round(seq(1, length(values), length.out = most)))]
 }
