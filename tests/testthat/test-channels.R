@@ -103,7 +103,8 @@ test_that("each marker has its own scale, which files, tables and subsets share"
   expect_equal(neighbours(cells), neighbours(by_hand, cofactor = NULL))
   model <- fit_classifier(cells, rep_len(1:4, 2000), epochs = 40)
   expect_equal(unname(model$preprocessing$high), unname(apply(by_hand, 2, max)), tolerance = 0.05)
-  expect_identical(predict(load_model(save_model(model, withr::local_tempfile())), cells), predict(model, cells))
+  loaded <- load_model(save_model(model, withr::local_tempfile()))
+  suppressMessages(expect_identical(predict(loaded, cells), predict(model, cells)))
   read <- choose_values(cells[6:4, ], list(normalize = "auto", cofactor = "auto"), "relative", NULL)
   expect_equal(t(form_matrix(read$cells, read$recipe, NULL)), by_hand[, 6:4])
 })
@@ -161,7 +162,7 @@ test_that("a model of uncompensated files is not given compensated ones unasked"
   expect_error(predict(model, path), "compensate = FALSE")
   model$preprocessing$uncompensated <- NULL
   expect_error(predict(model, path), "compensate = FALSE")
-  expect_length(predict(model, plain), 2000)
+  expect_length(predict(model, plain, max_novelty = Inf), 2000)
 })
 
 test_that("real files are compensated and scaled as their gates need", {

@@ -198,8 +198,8 @@ cytometry_results <- function(x) {
   healthy <- fit_abnormality(x, c("H01", "H02"), samples = "sample", epochs = 5)
   list(
     classifier$networks,
-    predict(classifier, x),
-    abnormality_scores(healthy, x, "sample"),
+    suppressMessages(predict(classifier, x)),
+    suppressMessages(abnormality_scores(healthy, x, "sample")),
     individuality(x, "sample", cells_per_sample = 50)$cells
   )
 }

@@ -71,20 +71,19 @@ test_that("results are identical under any plan, and come from its workers", {
   everything <- function() {
     list(
       analyses(read_h5ad(path)),
-      predict(classifier, cells),
-      predict(classifier, cells[, 1500:2], "prob"),
+      suppressMessages(predict(classifier, cells)),
+      suppressMessages(predict(classifier, cells[, 1500:2], "prob")),
       predict(autoencoder, cells, "residual"),
-      abnormality_scores(autoencoder, cells, by = cohort$cell_type)
+      suppressMessages(abnormality_scores(autoencoder, cells, by = cohort$cell_type))
     )
   }
   expected <- everything()
   for (strategy in c("multisession", if (future::supportsMulticore()) "multicore")) {
     future::plan(strategy, workers = 2)
     expect_identical(everything(), expected)
-    # With this session's own door to Rust shut, only workers can answer.
     with_mocked_bindings(
-      call_rust = function(...) stop("here"),
-      expect_identical(predict(classifier, cells), expected[[2]])
+      on_workers = function(...) stop("sent to the workers"),
+      expect_error(predict(classifier, cells), "sent to the workers")
     )
   }
   unlink(files[5])

@@ -112,7 +112,7 @@ test_that("a folder and two sheets give scores and a paired distance, as memory 
     classifier <- fit_classifier(x, "condition", markers, epochs = 5)
     list(
       abnormality_scores(model, x, by = c("donor", "condition")),
-      predict(classifier, x, "prob"),
+      suppressMessages(predict(classifier, x, "prob")),
       individuality(x, "sample", markers)$similarity,
       scDist(genes, meta, "condition", "donor", features = markers, normalize = "asinh", ref_level = "Ref")$results
     )
@@ -124,10 +124,9 @@ test_that("a folder and two sheets give scores and a paired distance, as memory 
   some <- sample(ncol(cells), 3000)
   expect_identical(as.matrix(cells[c("pS6", "CD3"), some]), as.matrix(cells)[c("pS6", "CD3"), some])
   expect_identical(cell_data(cells[, some], "donor")$donor, table$donor[some])
-  expect_equal(
-    abnormality_scores(fit_abnormality(cells, epochs = 1), cells[, table$sample == "Ref2"], "sample")$sample,
-    "Ref2"
-  )
+  model <- fit_abnormality(cells, epochs = 1)
+  expect_message(scores <- abnormality_scores(model, cells[, table$sample == "Ref2"], "sample"), "no p-values")
+  expect_equal(scores$sample, "Ref2")
 })
 
 test_that("a damaged file is named, before anything large is allocated", {
