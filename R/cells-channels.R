@@ -13,12 +13,6 @@ channel_table <- function(channels, antigens = channels) {
   list2DF(list(channel_name = channels, marker_name = antigens, marker_class = classes))
 }
 
-# Whether each feature is used by default. Returns NULL for expression data in which every feature is a gene.
-panel_markers <- function(cells) {
-  is_used <- if (holds_intensities(cells)) is_default_marker(cells) else is_gene(cells)
-  if (holds_intensities(cells) || !all(is_used)) is_used
-}
-
 is_default_marker <- function(cells) {
   if (!holds_intensities(cells)) {
     return(if (nrow(cells) > 1000) is_gene(cells) else is_marker_by_name(marker_names(cells)))
@@ -44,7 +38,8 @@ feature_aliases <- function(cells, names) {
   }
   own <- rownames(cells)
   table <- private(cells)$feature_data
-  known <- lapply(c(list(own), table[c("channel_name", "marker_name")]), function(names) as_utf8(as.character(names)))
+  known <- c(list(own), if (holds_intensities(cells)) table[c("channel_name", "marker_name")])
+  known <- lapply(known, function(names) as_utf8(as.character(names)))
   bare <- bare_antigens(known[[length(known)]])
   resolve <- function(name) {
     spelled <- as_utf8(name)
