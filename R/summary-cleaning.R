@@ -1,0 +1,80 @@
+# What can pass for a change in a type's counts: ambient RNA, mitochondrial genes, and the genes of other types.
+
+# Each gene's counts in the whole study.
+study_pool <- function(study) {
+  study$pool %||% Reduce(`+`, lapply(study$types, `[[`, "totals"))
+}
+
+genes_set_aside <- function(study) {
+  union(mitochondrial_genes(study), study$unmeasured)
+}
+
+# The mitochondrial genes, unless they were asked for. Their share follows the cells' health and handling.
+mitochondrial_genes <- function(study) {
+  if (!isFALSE(study$asked$mitochondrial)) {
+    return(integer())
+  }
+  named <- if (is.character(study$asked$features) || is.factor(study$asked$features)) study$genes
+  study$of_mitochondria[!rownames(study$all_features)[study$of_mitochondria] %in% named]
+}
+
+# The positions of the mitochondrial genes among `names`, which may be symbols or Ensembl's identifiers.
+find_mitochondrial <- function(names) {
+  symbols <- "(^|[-_])mt[-.:_](nd[1-6]|co|atp|cyb|cytb|rnr|t[a-z])"
+  human <- 198000 + c(888, 763, 804, 712, 899, 938, 840, 886, 786, 695, 727)
+  mouse <- 64300 + c(41, 45, 51, 54, 56, 57, 58, 60, 63, 67, 68, 70)
+  ids <- c(sprintf("ENSG%011d", c(human, 228253, 212907)), sprintf("ENSMUSG%011d", c(mouse, 65947)))
+  which(grepl(symbols, names, ignore.case = TRUE, perl = TRUE, useBytes = TRUE) | names %in% ids)
+}
+
+# For each type, the reported genes (`at`) of which another `source` has over ten times as much, or "blood"
+# for haemoglobin outside red cells. Such genes are often ambient RNA or doublets. NULL unless counts.
+genes_of_others <- function(study) {
+  if (!holds_counts(study)) {
+    return(NULL)
+  }
+  rows <- summary_rows(study)
+  rates <- lapply(study$types, function(type) type$totals[rows] * (1e4 / max(sum(type$totals), 1)))
+  highest <- numeric(length(rows))
+  source <- integer(length(rows))
+  for (at in which(vapply(study$types, function(type) type$model$n_cells >= 20, TRUE))) {
+    higher <- which(rates[[at]] > highest)
+    highest[higher] <- rates[[at]][higher]
+    source[higher] <- at
+  }
+  # Below one count in 10,000, a tenfold ratio is often chance.
+  limit <- (highest > 1) * highest / 10
+  blood <- grep("^(HB[ABDGMQZ][0-9]?|Hb[ab]-\\w+|ALAS2|Alas2)$", study$genes, perl = TRUE, useBytes = TRUE)
+  lapply(rates, function(own) {
+    at <- which(own < limit)
+    in_blood <- if (sum(own[blood]) < 500) setdiff(blood, at)
+    list(at = c(at, in_blood), source = c(names(rates)[source[at]], rep("blood", length(in_blood))))
+  })
+}
+
+# What was done about ambient RNA and mitochondrial genes, as sentences. `fits` is from compare_summaries().
+describe_cleaning <- function(study, fits) {
+  if (!holds_counts(study)) {
+    return(NULL)
+  }
+  fits <- Filter(length, unlist(fits, recursive = FALSE, use.names = FALSE))
+  shares <- vapply(fits, function(fit) fit$ambient %||% NA_real_, 0)
+  ambient <- if (!isTRUE(study$asked$ambient)) {
+    "Ambient RNA was not removed, as asked."
+  } else if (all(is.na(shares))) {
+    "Ambient RNA could not be measured, which needs other cell types with genes of their own."
+  } else {
+    sprintf(
+      "Ambient RNA differed between the arms by up to %s of the counts, and was removed%s.",
+      percent(max(shares, na.rm = TRUE)),
+      if (anyNA(shares)) {
+        sprintf(" where it could be measured (%d of %d comparisons)", sum(!is.na(shares)), length(shares))
+      } else {
+        ""
+      }
+    )
+  }
+  aside <- c(length(study$mitochondrial), length(study$unmeasured))
+  counted <- paste0(count_of(aside, c("mitochondrial gene", "gene")), c("", " that some samples were not measured on"))
+  paste(c(ambient, if (any(aside > 0)) sprintf("Left out: %s.", in_words(counted[aside > 0]))), collapse = " ")
+}
