@@ -81,7 +81,7 @@ new_design <- function(meta, types, asked, noun = "cell") {
   )
   fields <- c(fields, describe_samples(random, random_terms, labels, condition))
   fields <- c(fields, describe_replicates(fields))
-  structure(stats::setNames(fields[design_fields], design_fields), class = "cellshift_design")
+  stats::setNames(fields[design_fields], design_fields)
 }
 
 cells_design <- function(cells, asked) {

@@ -63,7 +63,7 @@ reduce_model <- function(design, blocks, intercept, variables) {
   term_of <- c(0, rep(seq_along(blocks), vapply(blocks, ncol, 0L)))
   tested <- which(term_of == length(blocks))
   decomposition <- qr(full)
-  kept <- sort(decomposition$pivot[seq_len(decomposition$rank)])
+  kept <- independent_columns(decomposition)
   dropped <- setdiff(seq_along(term_of), kept)
   if (length(dropped) == 0) {
     return(list(
@@ -112,6 +112,11 @@ reduce_model <- function(design, blocks, intercept, variables) {
     notes = notes,
     confounders = unlist(lapply(reasons, `[[`, "confounders"))
   )
+}
+
+# The columns of a matrix that are not combinations of earlier ones, from its QR decomposition.
+independent_columns <- function(decomposition) {
+  sort(decomposition$pivot[seq_len(decomposition$rank)])
 }
 
 # Returns a logical matrix that marks which columns of `model` are needed to make up each column of `made`.

@@ -12,13 +12,16 @@ donor_words <- paste0(
   "s?([._ -]?(id|uuid|no|nr|num|number|name|code|label|key|index|[0-9]+))?$"
 )
 batch_words <- paste0(
-  "(?<!para|compo|oppo)site|cohort|batch|(?<!p)lane|pool|cent(er|re)|study|dataset|(?<!tem)plate(?!let)|",
-  "chip|litter|cage|hospital|^(run|day|date)([^a-z]|$)"
+  "site|cohort|batch|lane|pool|cent(er|re)|study|dataset|plate|chip|litter|cage|hospital|",
+  "^(run|day|date)([^a-z]|$)"
 )
+# Names such as `seqbatch` run their words together, so a word is looked for anywhere. These only seem to hold one.
+not_batch_words <- "parasite|composite|opposite|plane|template|platelet"
 
 # The last word decides, so `study_subject_id` names donors, and `donor_pool` names batches.
 is_batch_name <- function(names) {
-  grepl(batch_words, names, ignore.case = TRUE, perl = TRUE) & !is_donor_name(names)
+  rest <- gsub(not_batch_words, "x", names, ignore.case = TRUE)
+  grepl(batch_words, rest, ignore.case = TRUE) & !is_donor_name(names)
 }
 
 is_donor_name <- function(names) {

@@ -14,8 +14,8 @@ contrast_codings <- function(design) {
   })
 }
 
-# For each contrast of the design: its `notes`, any `confounders`, and unless it cannot be estimated,
-# the fields of the Rust structs Rows and Contrast.
+# Returns a list for each contrast of the design, with its `notes` and any `confounders`. If the contrast can be
+# estimated, the list also has the fields of the Rust structs Rows and Contrast.
 type_contrasts <- function(design, codings, observations) {
   of_coding <- function(terms, coefficients) {
     blocks <- lapply(model_blocks(terms, observations$rows, design), observations$average)
@@ -105,12 +105,11 @@ row_variances <- function(rows, variances) {
   as.vector(rowsum(rows$weights$weight^2 * variances[rows$weights$at], rows$weights$group))
 }
 
-# Without the columns that repeat earlier ones, or NULL if the last is among them. `before` has the
-# columns as they were before rows were combined, which shows what is only rounding.
+# Drops the columns that repeat earlier ones. Returns NULL if the last column, which is the tested one, is among them.
+# `before` has the columns as they were before rows were combined, which shows what is only rounding error.
 independent_design <- function(design, before = design) {
   design[, colSums(design^2) <= 1e-18 * colSums(before^2)] <- 0
-  decomposition <- qr(design)
-  kept <- sort(decomposition$pivot[seq_len(decomposition$rank)])
+  kept <- independent_columns(qr(design))
   if (ncol(design) %in% kept) design[, kept, drop = FALSE]
 }
 
@@ -133,7 +132,7 @@ unit_arms <- function(variables, levels, along) {
   match(arm, sort(unique(arm)))
 }
 
-# Units of more than a few cells count nearly alike.
+# A unit's weight levels off with its cells, so that only units of very few cells count for less.
 unit_weight <- function(cells) {
   cells / (cells + 10)
 }
@@ -222,10 +221,9 @@ row_classes <- function(rows, unit_of_observation, factors, arm, shared) {
 # A row for each unit, from which the variance between samples is measured.
 sample_rows <- function(columns) {
   units <- seq_len(nrow(columns))
-  decomposition <- qr(columns)
   list(
     weights = list(group = units, at = units, weight = rep(1, length(units))),
-    design = columns[, sort(decomposition$pivot[seq_len(decomposition$rank)]), drop = FALSE],
+    design = columns[, independent_columns(qr(columns)), drop = FALSE],
     between = rep(1, length(units)),
     kind = rep(1L, length(units)),
     replicate = units

@@ -20,7 +20,7 @@ estimate_distances <- function(study, settings, threads, refuse_confounded = TRU
     components <- fit_components(study, settings, threads, refuse_confounded && is.null(calibrated))
     new_scdist(calibrated %||% within_components(study, components, threads), components, settings)
   }
-  if (is.null(study$recipe$is_ready)) with_normalized(study, threads, fit_both) else fit_both(study)
+  with_normalized(study, threads, fit_both)
 }
 
 # The summarised `study`, and its `fits`.
@@ -46,7 +46,7 @@ calibrated_fits <- function(study, settings, threads, refuse_confounded) {
     }
     list(study = study, fits = do.call(c, lapply(batches, `[[`, "fits")))
   }
-  if (is.null(study$recipe$is_ready)) with_normalized(study, threads, in_batches) else in_batches(study)
+  with_normalized(study, threads, in_batches)
 }
 
 # The published method: each type's mixed `models`, and their `fits`.
@@ -74,7 +74,8 @@ fit_components <- function(study, settings, threads, refuse_confounded = FALSE) 
   list(models = models, fits = fits)
 }
 
-# The spread between samples and each one's influence, taken on the components as the published distance is.
+# Runs the calibrated method on the components' scores. That gives the spread between samples and each sample's
+# influence, in the same space as the published distance.
 within_components <- function(study, components, threads) {
   design <- study$design
   count_units <- function(members) length(unique(design$unit[members]))

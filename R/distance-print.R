@@ -61,7 +61,7 @@ print_analysis <- function(analysis, results) {
 }
 
 format_results <- function(results, in_full = FALSE) {
-  p_value <- function(p) ifelse(is.na(p), "NA", sprintf("%.2g", p))
+  p_value <- function(p) sprintf("%.2g", p)
   interval <- paste(format_number(results[["95% CI (low)"]]), "to", format_number(results[["95% CI (upper)"]]))
   table <- data.frame(
     "Dist." = format_number(results$Dist.),

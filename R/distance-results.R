@@ -79,7 +79,8 @@ new_scdist <- function(calibrated, components, settings, others = genes_of_other
   )
 }
 
-# The published method tests an arm of one sample as given, and notes it as the `calibrated` model does.
+# The published method tests an arm even if it has only one sample. The `calibrated` model finds such arms, so that
+# the result can point them out.
 with_single_samples <- function(model, calibrated) {
   for (at in which(vapply(calibrated$notes, is.element, TRUE, el = single_sample_note))) {
     model$notes[[at]] <- c(model$notes[[at]], "one sample in a condition")
@@ -87,10 +88,13 @@ with_single_samples <- function(model, calibrated) {
   model
 }
 
-# One contrast's share of a type's components, or their failure.
+# Returns one contrast's fit to a type's components, the type's failure, or NULL if there is no estimate.
 published_contrast <- function(model, fit, contrast) {
-  if (is_failure(fit) || !isTRUE(model$estimable[contrast])) {
-    return(if (is_failure(fit)) fit)
+  if (is_failure(fit)) {
+    return(fit)
+  }
+  if (!isTRUE(model$estimable[contrast])) {
+    return(NULL)
   }
   found <- fit$contrasts[[sum(model$estimable[seq_len(contrast)])]]
   if (!model$testable[contrast]) {

@@ -96,7 +96,7 @@ gene_effects <- function(
 moderated_table <- function(study, fits, min_detected, others = genes_of_others(study)) {
   models <- lapply(study$types, `[[`, "model")
   rows <- summary_rows(study)
-  genes <- study$genes %||% as.character(study$features %||% seq_along(rows))
+  genes <- gene_labels(study)
   contrasts <- study$design$contrasts
   place_of_row <- replace(integer(max(rows)), rows, seq_along(rows))
   parts <- which(do.call(cbind, lapply(unname(models), `[[`, "estimable")), arr.ind = TRUE)
@@ -124,7 +124,7 @@ moderated_table <- function(study, fits, min_detected, others = genes_of_others(
     detected[own] <- as.integer(study$types[[type]]$detected[rows])
     mean[own] <- fit$means %||% NA_real_
     higher_in[before + others[[type]]$at] <- others[[type]]$source %||% character()
-    note[before + which(rows %in% study$mitochondrial)] <- "mitochondrial"
+    note[before + which(rows %in% mitochondrial_genes(study))] <- "mitochondrial"
     note[before + which(rows %in% study$unmeasured)] <- "not measured in some samples"
     note[before + place_of_row[fit$doubtful]] <- "ambient RNA differs too much between the arms"
     if (is_failure(fit$effects)) {

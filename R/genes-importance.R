@@ -15,13 +15,13 @@ gene_importance <- function(cells, scd, row, component, threads) {
     }
     mixed_gene_effects(study, 0, 10, threads)
   }
-  study_of <- function(asked) new_study(cells, NULL, asked, "published", threads)
   # Messages and warnings are silenced, since they repeat those given when `scd` was made.
   effects <- suppressMessages(suppressWarnings({
-    study <- study_of(asked)
+    study <- new_study(cells, NULL, asked, "published", threads)
     # The calibrated method allows for noise between one donor's samples. A mixed model needs a term for that.
     if (scd$analysis$method == "calibrated" && lacks_sample_term(study$design)) {
-      study <- study_of(replace(asked, "random.effects", list(c(asked$random.effects, sample_term_for(study$design)))))
+      asked$random.effects <- c(asked$random.effects, sample_term_for(study$design))
+      study$design <- cells_design(study$cells, asked)
     }
     with_normalized(study, threads, fit)
   }))

@@ -13,11 +13,11 @@ mixed_gene_effects <- function(study, min_cells, min_detected, threads) {
     threads = threads,
     task = "Fitting genes"
   )
+  genes <- gene_labels(study)
   stack_types(models, function(type, contrast) {
     fit <- fits[[type]]
     model <- models[[type]]
     before <- (sum(model$estimable[seq_len(contrast)]) - 1) * length(fit$detected)
-    genes <- study$genes %||% as.character(study$recipe$features %||% seq_along(fit$detected))
     values <- lapply(fit[c("estimate", "se", "df")], `[`, before + seq_along(genes))
     is_tested <- fit$detected >= min_detected & model$testable[contrast]
     p_value <- function(df) replace(2 * stats::pt(-abs(values$estimate / values$se), df), !is_tested, NA)

@@ -8,7 +8,7 @@ kept_samples <- function(study, genes) {
     first <- type$observations$first
     list(
       sums = type$sums,
-      unit = describe_summary(type, NA)$unit_of_sample,
+      unit = unit_of_sample(type),
       size = type$observations$size[seq_along(first)],
       names = design$unit_names[design$unit[first]] %||% paste("batch", seq_along(first)),
       group = tested_values(design, first),

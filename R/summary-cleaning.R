@@ -6,12 +6,13 @@ study_pool <- function(study) {
 }
 
 genes_set_aside <- function(study) {
-  union(mitochondrial_genes(study), study$unmeasured)
+  union(mitochondrial_genes(study), study$unmeasured %||% integer())
 }
 
-# The mitochondrial genes, unless they were asked for. Their share follows the cells' health and handling.
+# The mitochondrial genes to leave out of counts, because their share follows the cells' health and handling. Those
+# that the user asked for are kept.
 mitochondrial_genes <- function(study) {
-  if (!isFALSE(study$asked$mitochondrial)) {
+  if (!holds_counts(study) || !isFALSE(study$asked$mitochondrial)) {
     return(integer())
   }
   named <- if (is.character(study$asked$features) || is.factor(study$asked$features)) study$genes
@@ -27,8 +28,9 @@ find_mitochondrial <- function(names) {
   which(grepl(symbols, names, ignore.case = TRUE, perl = TRUE, useBytes = TRUE) | names %in% ids)
 }
 
-# For each type, the reported genes (`at`) of which another `source` has over ten times as much, or "blood"
-# for haemoglobin outside red cells. Such genes are often ambient RNA or doublets. NULL unless counts.
+# Finds each type's genes that may come from ambient RNA or doublets. Returns their positions among the reported
+# genes (`at`), and the `source` of each. That is another type which has over ten times as much, or "blood" for
+# haemoglobin outside red cells. Returns NULL if the values are not counts.
 genes_of_others <- function(study) {
   if (!holds_counts(study)) {
     return(NULL)
@@ -74,7 +76,7 @@ describe_cleaning <- function(study, fits) {
       }
     )
   }
-  aside <- c(length(study$mitochondrial), length(study$unmeasured))
+  aside <- c(length(mitochondrial_genes(study)), length(study$unmeasured))
   counted <- paste0(count_of(aside, c("mitochondrial gene", "gene")), c("", " that some samples were not measured on"))
   paste(c(ambient, if (any(aside > 0)) sprintf("Left out: %s.", in_words(counted[aside > 0]))), collapse = " ")
 }

@@ -1,7 +1,8 @@
 # Hands a summarised study to Rust, which compares the conditions within each type.
 
-# For each type, a list with an element for each contrast: the fields of the Rust struct Comparison, or
-# NULL. A type that failed as a whole has its failure in each. `...` are those of comparison_request().
+# Returns a list for each type, with an element for each contrast. That holds the fields of the Rust struct
+# Comparison, or is NULL if there is no estimate. If a whole type fails, each of its contrasts holds the failure.
+# `...` is passed to comparison_request().
 compare_summaries <- function(study, threads, task, ...) {
   is_fitted <- vapply(study$types, function(type) length(type$contrasts) > 0, TRUE)
   types <- lapply(unname(study$types[is_fitted]), describe_summary, holds_counts(study))
@@ -34,20 +35,24 @@ describe_summary <- function(type, are_counts) {
       are_counts = are_counts,
       slopes = type$slopes,
       units = length(observations$first),
-      unit_of_sample = replace(integer(ncol(type$sums)), type$sample, observations$unit_of_member),
+      unit_of_sample = unit_of_sample(type),
       contrasts = type$contrasts %||% list()
     )
   )
 }
 
-# `weights` has one for each reported gene, and `sets` are places among those genes.
+# The unit that each column of a type's sums belongs to, or zero if the column is not used.
+unit_of_sample <- function(type, unit_of_member = type$observations$unit_of_member) {
+  replace(integer(ncol(type$sums)), type$sample, unit_of_member)
+}
+
+# `weights` has a weight for each reported gene, and `sets` are positions among those genes.
 comparison_request <- function(study, distance = FALSE, effects = FALSE, sets = list(), weights = NULL, centre = NULL) {
-  counts <- holds_counts(study)
   list(
     genes = summary_rows(study),
     weights = weights %||% rep(1, gene_count(study)),
-    set_aside = if (counts) genes_set_aside(study) else integer(),
-    pool = if (counts && isTRUE(study$asked$ambient)) study_pool(study),
+    set_aside = genes_set_aside(study),
+    pool = if (holds_counts(study) && isTRUE(study$asked$ambient)) study_pool(study),
     size_factors = TRUE,
     centre = centre,
     distance = distance,

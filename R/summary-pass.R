@@ -28,7 +28,8 @@ sum_types <- function(cells, recipe, types, threads) {
   lapply(found, function(type) c(type[c("sums", "squares", "detected", "totals")], list(weight = type$depth)))
 }
 
-# Adds `types`, which has for each type its `model` and, if that has an estimate, what Rust compares.
+# Adds `types` to the study. Each type has its sums and its `model`, and the rows of each contrast that can be
+# estimated.
 summarise_study <- function(study, min_cells, threads, refuse_confounded = TRUE) {
   if (!is.null(study$cells) && !holds_counts(study) && is.null(study$recipe$is_ready)) {
     summarise <- function(study) summarise_study(study, min_cells, threads, refuse_confounded)
@@ -49,15 +50,12 @@ summarise_study <- function(study, min_cells, threads, refuse_confounded = TRUE)
   study$types <- with_slopes(types, study, threads)
   if (holds_counts(study)) {
     study$pool <- study_pool(study)
-    by_unit <- function(type) {
-      list(sums = type$sums, unit = replace(integer(ncol(type$sums)), type$sample, design$unit[type$members]))
-    }
+    by_unit <- function(type) list(sums = type$sums, unit = unit_of_sample(type, design$unit[type$members]))
     study$unmeasured <- unmeasured_genes(
       lapply(types, by_unit),
       study$pool,
       Reduce(`+`, lapply(types, `[[`, "detected"))
     )
-    study$mitochondrial <- mitochondrial_genes(study)
     if (length(study$unmeasured) > 0) {
       tell("Left out {length(study$unmeasured)} gene{?s} that some samples were not measured on.")
     }
@@ -80,7 +78,8 @@ summarise_cells <- function(study, threads) {
   )
 }
 
-# `type` has sums, and for each of its `members` the `sample` that it is in, with what type_observations() needs.
+# Adds the `model`, `observations` and `contrasts` of one type. `type` has its sums, the `sample` that each of its
+# `members` is in, and the arguments of type_observations().
 with_model <- function(type, design, codings, min_cells) {
   type <- with_cells_only(type)
   cells <- as.integer(sum(type$cells))
@@ -136,7 +135,7 @@ with_slopes <- function(types, study, threads) {
   )
 }
 
-# Without the members that have no counts.
+# Drops the members that have no counts.
 with_cells_only <- function(type) {
   used <- type$weight > 0
   fields <- c("members", "sample", "weight", "cells", "sampling")

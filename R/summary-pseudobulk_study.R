@@ -63,7 +63,7 @@ pseudobulk_study <- function(x, meta.data, asked, method) {
     all_features = x$features,
     features = features,
     genes = rownames(x$features)[features %||% TRUE],
-    of_mitochondria = find_mitochondrial(rownames(x$features)),
+    of_mitochondria = if (x$values$normalize == "relative") find_mitochondrial(rownames(x$features)),
     values = x$values,
     dropped = c(
       missing = x$dropped + total(x$types, "cells") - total(types, "cells"),
@@ -73,7 +73,8 @@ pseudobulk_study <- function(x, meta.data, asked, method) {
   )
 }
 
-# The `sums` of `x` by every column of the design, and what is then `asked` of them.
+# Makes a pseudobulk of `x` whose samples keep every column of the design apart. Returns it as `sums`, and returns
+# `asked` without the arguments that the pseudobulk has already used.
 design_pseudobulk <- function(x, meta.data, asked, threads) {
   if (is_pseudobulk(x)) {
     pseudobulk_design(x, meta.data, asked)

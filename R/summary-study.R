@@ -3,7 +3,7 @@
 #   members           the design's rows of each type
 #   all_features      a cell_set whose rows are the features that a summary holds
 #   features, genes   the positions of those to report, or NULL for all, and their names
-#   of_mitochondria   the positions of the mitochondrial genes among all the features
+#   of_mitochondria   for counts, the positions of the mitochondrial genes among all the features
 #   values            what the values are, for printouts
 #   dropped           how many cells were left out, and why
 # and either `pseudobulk`, or else `cells`, the `columns` at which the design's cells are stored, and
@@ -22,8 +22,9 @@ values_request <- function(normalize, cofactor, features, assay, layer, ambient 
   )
 }
 
-# `asked` joins design_request() and values_request(). `method` is "calibrated", or for the mixed models
-# "published" (of components) or "genes". No cell is read, beyond the few that show what the values are.
+# `asked` joins design_request() and values_request(). `method` is "calibrated", "published" for the mixed model of
+# components, or "genes" for the mixed model of each gene. No cell is read, beyond the few that show what the
+# values are.
 new_study <- function(x, meta.data, asked, method, threads) {
   if (is_pseudobulk(x)) {
     return(pseudobulk_study(x, meta.data, asked, method))
@@ -46,7 +47,7 @@ new_study <- function(x, meta.data, asked, method, threads) {
     all_features = cells,
     features = values$recipe$features,
     genes = rownames(cells)[values$recipe$features %||% TRUE],
-    of_mitochondria = find_mitochondrial(rownames(cells)),
+    of_mitochondria = if (values$recipe$method == "relative") find_mitochondrial(rownames(cells)),
     values = values_record(cells, values$recipe),
     dropped = c(missing = ncol(cells) - length(design$kept), empty = 0L),
     cells = cells,
@@ -84,10 +85,14 @@ holds_counts <- function(study) {
 }
 
 # Calls `work(study)` with the cells ready to be read type by type, and normalised one by one. With
-# `across_types`, all types are normalised alike, so that they can be compared.
+# `across_types`, all types are normalised alike, so that they can be compared. A study that is already
+# normalised stays as it is.
 with_normalized <- function(study, threads, work, across_types = FALSE) {
   if (is.null(study$cells)) {
     fail("This needs the cells themselves, and a {.fn pseudobulk} has only their sums.")
+  }
+  if (isTRUE(study$recipe$is_ready)) {
+    return(work(study))
   }
   with_regrouped(study$cells, type_columns(study), threads, function(cells) {
     work(with_normalization(replace(study, "cells", list(cells)), across_types, threads))
@@ -96,6 +101,11 @@ with_normalized <- function(study, threads, work, across_types = FALSE) {
 
 gene_count <- function(study) {
   length(study$features %||% seq_len(nrow(study$all_features)))
+}
+
+# The names of the reported genes, or their positions if they have no names.
+gene_labels <- function(study) {
+  study$genes %||% as.character(study$features %||% seq_len(nrow(study$all_features)))
 }
 
 # Each type's mixed model, with where its cells are stored.
