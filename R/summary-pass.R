@@ -38,7 +38,8 @@ summarise_study <- function(study, min_cells, threads, refuse_confounded = TRUE)
   design <- study$design
   types <- if (is.null(study$cells)) study$pseudobulk else summarise_cells(study, threads)
   empty <- sum(vapply(types, function(type) sum(type$weight == 0), 0L))
-  if (empty > 0) {
+  # A pseudobulk counted its empty cells when it was made. Its members are whole samples.
+  if (empty > 0 && !is.null(study$cells)) {
     tell("Dropped {empty} cell{?s} with no counts.")
     study$dropped[["empty"]] <- empty
   }

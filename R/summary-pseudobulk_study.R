@@ -77,7 +77,8 @@ pseudobulk_study <- function(x, meta.data, asked, method) {
 # `asked` without the arguments that the pseudobulk has already used.
 design_pseudobulk <- function(x, meta.data, asked, threads) {
   if (is_pseudobulk(x)) {
-    pseudobulk_design(x, meta.data, asked)
+    # This only checks the arguments. The messages come when the study is made.
+    suppressMessages(pseudobulk_design(x, meta.data, asked))
     return(list(sums = x, asked = asked))
   }
   cells <- study_cells(x, meta.data, asked)

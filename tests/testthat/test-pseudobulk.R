@@ -65,3 +65,12 @@ test_that("compare_conditions() tests the markers of a table of cytometry", {
   expect_gt(min(study$genes$estimate[study$genes$gene == "CD45"], na.rm = TRUE), 0)
   expect_output(print(study), "Changed markers")
 })
+
+test_that("a pseudobulk counts the cells that it drops, and says once that it drops samples", {
+  counts[, meta$type == "B" & meta$sample == "s1"] <- 0
+  meta$age <- replace(as.integer(factor(meta$sample))^2, meta$sample == "s2", NA)
+  summed <- pseudobulk(counts, meta, "sample", "type")
+  expect_identical(scDist(summed, "condition", "sample")$analysis$dropped, c(missing = 0L, empty = 25L))
+  said <- capture_messages(compare_conditions(summed, c("condition", "age"), "sample"))
+  expect_length(grep("missing value", said), 1)
+})
