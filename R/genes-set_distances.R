@@ -51,6 +51,8 @@ set_distances <- function(study, sets, threads) {
   models <- lapply(study$types, `[[`, "model")
   report_notes(models)
   fits <- compare_summaries(study, threads, "Estimating distances", sets = unname(sets))
+  is_set_aside <- summary_rows(study) %in% genes_set_aside(study)
+  is_left_out <- vapply(sets, function(set) all(is_set_aside[set]), TRUE)
   table <- stack_types(models, function(type, contrast) {
     value <- function(name) fits[[type]][[contrast]]$sets[[name]] %||% rep(NA_real_, length(sets))
     distance <- sqrt(pmax(value("squared"), 0))
@@ -60,6 +62,7 @@ set_distances <- function(study, sets, threads) {
       ""
     )
     note[is.na(distance)] <- "expression does not vary"
+    note[is_left_out] <- "its genes are left out, as mitochondrial or not measured in some samples"
     note[lengths(sets) == 0] <- "none of its genes is in the data"
     list(
       cluster = names(models)[type],

@@ -19,13 +19,15 @@ mitochondrial_genes <- function(study) {
   study$of_mitochondria[!rownames(study$all_features)[study$of_mitochondria] %in% named]
 }
 
-# The positions of the mitochondrial genes among `names`, which may be symbols or Ensembl's identifiers.
+# The positions of the mitochondrial genes among `names`. These may be symbols, or Ensembl's identifiers of the human
+# and mouse genes for proteins and ribosomal RNA, with or without a version such as ".2".
 find_mitochondrial <- function(names) {
   symbols <- "(^|[-_])mt[-.:_](nd[1-6]|co|atp|cyb|cytb|rnr|t[a-z])"
-  human <- 198000 + c(888, 763, 804, 712, 899, 938, 840, 886, 786, 695, 727)
-  mouse <- 64300 + c(41, 45, 51, 54, 56, 57, 58, 60, 63, 67, 68, 70)
-  ids <- c(sprintf("ENSG%011d", c(human, 228253, 212907)), sprintf("ENSMUSG%011d", c(mouse, 65947)))
-  which(grepl(symbols, names, ignore.case = TRUE, perl = TRUE, useBytes = TRUE) | names %in% ids)
+  human <- c(198000 + c(695, 712, 727, 763, 786, 804, 840, 886, 888, 899, 938), 210082, 211459, 212907, 228253)
+  mouse <- c(64300 + c(37, 39, 41, 45, 51, 54, 56, 57, 58, 60, 63, 67, 68, 70), 65947)
+  ids <- c(sprintf("ENSG%011d", human), sprintf("ENSMUSG%011d", mouse))
+  unversioned <- sub("[.][0-9]+$", "", names, perl = TRUE, useBytes = TRUE)
+  which(grepl(symbols, names, ignore.case = TRUE, perl = TRUE, useBytes = TRUE) | unversioned %in% ids)
 }
 
 # Finds each type's genes that may come from ambient RNA or doublets. Returns their positions among the reported

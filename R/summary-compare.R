@@ -48,9 +48,13 @@ unit_of_sample <- function(type, unit_of_member = type$observations$unit_of_memb
 
 # `weights` has a weight for each reported gene, and `sets` are positions among those genes.
 comparison_request <- function(study, distance = FALSE, effects = FALSE, sets = list(), weights = NULL, centre = NULL) {
+  weights <- weights %||% rep(1, gene_count(study))
+  if (distance && all(summary_rows(study)[weights > 0] %in% mitochondrial_genes(study))) {
+    fail("The chosen genes are all mitochondrial, and those are left out unless {.code mitochondrial = TRUE}.")
+  }
   list(
     genes = summary_rows(study),
-    weights = weights %||% rep(1, gene_count(study)),
+    weights = weights,
     set_aside = genes_set_aside(study),
     pool = if (holds_counts(study) && isTRUE(study$asked$ambient)) study_pool(study),
     size_factors = TRUE,

@@ -53,6 +53,22 @@ test_that("mitochondrial genes count only when they are asked for", {
   expect_identical(find_mitochondrial(c("MT-CO1", "mt-Nd1", "GRCh38_MT-CYB", "MT1A", "MTOR")), 1:3)
 })
 
+test_that("mitochondrial genes are known by their Ensembl identifiers, with or without a version", {
+  stressed <- with_mitochondria(null, meta$sample, 0.05 * (1 + 2 * is_stim))[1:604, ]
+  by_symbol <- estimates(fit(stressed))
+  rownames(stressed)[601:604] <- c("ENSG00000198888.2", "ENSG00000210082", "ENSMUSG00000064339.1", "ENSG00000198804")
+  expect_identical(estimates(fit(stressed)), by_symbol)
+})
+
+test_that("a distance over genes that are all left out says why it cannot be given", {
+  stressed <- with_mitochondria(null, meta$sample, 0.05)
+  expect_error(fit(stressed, features = 601:613), "mitochondrial = TRUE")
+  expect_error(fit(stressed, weights = c("MT-CO1" = 1)), "mitochondrial = TRUE")
+  sets <- list(alone = "MT-CO1", mixed = c("MT-CO1", paste0("g", 1:30)))
+  found <- gene_set_distances(stressed, meta, "condition", "sample", "type", gene_sets = sets)
+  expect_identical(grepl("mitochondrial", found$note), rep(c(TRUE, FALSE), 3))
+})
+
 test_that("genes that one arm's samples were not measured on are left out", {
   joined <- null
   joined[1:100, is_stim] <- 0
