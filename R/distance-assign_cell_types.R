@@ -40,6 +40,11 @@ assign_cell_types <- function(
   }
   cells <- as_cell_set(x, if (!missing(meta.data)) meta.data, assay, layer)
   conditions <- as_labels(per_cell(cells, condition, "condition"))
+  if (nlevels(conditions) < 2) {
+    fail(
+      "{.arg condition} must have a reference and at least one other level, but it has {nlevels(conditions)} in all."
+    )
+  }
   reference <- check_choice(
     as.character(reference %||% default_reference(levels(conditions))),
     levels(conditions),

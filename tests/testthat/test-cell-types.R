@@ -91,6 +91,7 @@ test_that("assigning types from one condition gives the others their nearest cen
   found <- assign_cell_types(sim$Y, meta, "response", k = 3)
   expect_identical(sum(table(found, meta$clusters) > 0), 3L)
   expect_error(assign_cell_types(sim$Y, meta, "response"), "either")
+  expect_error(assign_cell_types(sim$Y[, own], meta[own, ], "response", k = 3), "`condition` must have a reference")
 })
 
 test_that("the sample map is the PCA of the samples' means", {
