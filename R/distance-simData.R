@@ -61,17 +61,8 @@ simData <- function(
     fail("{.arg D} must be one distance, or one for each of the {nct} types.")
   }
   is_large <- seq_len(G) <= check_count(nn, least = as.integer(check_flag(sparse)))
-  effect_sizes <- ifelse(
-    is_large,
-    1,
-    if (sparse) {
-      0
-    } else if (is.null(D)) {
-      0.1
-    } else {
-      1
-    }
-  )
+  small <- if (is.null(D)) 0.1 else 1
+  effect_sizes <- ifelse(is_large, 1, if (sparse) 0 else small)
   noise <- list(
     tau = check_number(tau, most = 1e9),
     shape = check_number(variance_shape, least = 0.01),
@@ -96,7 +87,11 @@ simData <- function(
     effect <- stats::rnorm(G) * effect_sizes
     effects[, type] <- effect * distances[[type]] / sqrt(sum(effect^2))
     cells <- members[[type]]
-    expression[, cells] <- simulate_type(meta[cells, ], baseline, effects[, type], noise)
+    draw_cells <- type_sampler(lapply(meta, `[`, cells), baseline, effects[, type], noise)
+    # One patient's cells are drawn at a time, so that there is never a second large matrix.
+    for (own in split(seq_along(cells), meta$patient[cells])) {
+      expression[, cells[own]] <- draw_cells(own)
+    }
   }
   structure(list(Y = expression, meta.data = meta, D.true = distances), beta = effects)
 }
@@ -123,11 +118,13 @@ simulate_cells <- function(types, mean_cells, arms, unequal_cells, cohorts) {
   meta
 }
 
-simulate_type <- function(meta, baseline, effect, noise) {
+# Draws each patient's mean expression in one type, whose cells `meta` describes. Returns a function that draws the
+# cells at some positions of `meta`, which must all be of one patient.
+type_sampler <- function(meta, baseline, effect, noise) {
   genes <- length(effect)
   spread <- function() if (is.finite(noise$shape)) sqrt(stats::rgamma(genes, noise$shape, noise$shape)) else 1
   draw <- function(level, sd) matrix(stats::rnorm(genes * max(level), sd = sd), genes)[, level, drop = FALSE]
-  patients <- meta[!duplicated(meta$patient), ]
+  patients <- lapply(meta, `[`, first_of_each(meta$patient))
   centres <- baseline +
     stats::rnorm(genes, sd = noise$separation / sqrt(2 * genes)) +
     outer(effect, patients$response) +
@@ -135,12 +132,16 @@ simulate_type <- function(meta, baseline, effect, noise) {
   if (!is.null(meta$cohort)) {
     centres <- centres + draw(patients$cohort, noise$tau)
   }
-  means <- centres[, meta$patient, drop = FALSE]
+  centre_of <- function(cells) centres[, meta$patient[cells[1]]]
   if (noise$counts) {
-    depth <- rep(stats::rlnorm(nrow(meta), sd = 0.3), each = genes)
-    stats::rnbinom(length(means), size = 2, mu = depth * exp(pmin(means, 20)))
+    depth <- stats::rlnorm(length(meta$patient), sd = 0.3)
+    function(cells) {
+      means <- outer(exp(pmin(centre_of(cells), 20)), depth[cells])
+      stats::rnbinom(length(means), size = 2, mu = means)
+    }
   } else {
-    stats::rnorm(length(means), means, spread())
+    sd <- spread()
+    function(cells) stats::rnorm(as.double(genes) * length(cells), centre_of(cells), sd)
   }
 }
 

@@ -27,17 +27,21 @@ counts_to_tpm <- function(counts, lengths) {
   }
   if (anyNA(lengths)) {
     tell("Dropped {sum(is.na(lengths))} gene{?s} with no length.")
+    counts <- counts[!is.na(lengths), , drop = FALSE]
   }
-  lengths_known <- as.vector(lengths)[!is.na(lengths)]
-  rates <- (if (anyNA(lengths)) counts[!is.na(lengths), , drop = FALSE] else counts) / lengths_known
-  empty <- which(colSums(rates) == 0)
+  per_length <- 1 / as.vector(lengths)[!is.na(lengths)]
+  totals <- as.vector(crossprod(counts, per_length))
+  empty <- which(totals == 0)
   if (length(empty) > 0) {
-    fail("{length(empty)} sample{?s} ha{?s/ve} no counts: {.val {colnames(rates)[empty] %||% empty}}.")
+    fail("{length(empty)} sample{?s} ha{?s/ve} no counts: {.val {colnames(counts)[empty] %||% empty}}.")
   }
-  rates * rep(unname(1e6 / colSums(rates)), each = nrow(rates))
+  counts * tcrossprod(per_length, 1e6 / totals)
 }
 
 bulk_matrix <- function(x) {
+  if (is.matrix(x) && is.double(x) && !is.object(x) && length(x) > 0) {
+    return(x)
+  }
   if (is.data.frame(x) && "length" %in% tolower(names(x))) {
     fail("The table has a column of lengths. Keep only the genes' names and the samples.")
   }
