@@ -1,0 +1,43 @@
+# How check_samples() compares the other columns of the metadata with the condition and the samples' places.
+
+# A row for each of `columns` that is neither constant nor only a name of the samples or replicates.
+covariate_table <- function(columns, condition, replicate, places) {
+  describe_column <- function(values, name) {
+    known <- !is.na(values)
+    is_number <- is.numeric(values) && !is_batch_name(name) && !is_donor_name(name)
+    values <- if (is_number) as.double(values[known]) else as_labels(values[known])
+    distinct <- length(unique(values))
+    if (
+      distinct < 2 ||
+        anyNA(values) ||
+        sum(known) < 4 ||
+        !is_number && lies_within(combine_codes(list(values)), replicate[known])
+    ) {
+      return(NULL)
+    }
+    frame <- data.frame(values, condition = condition[known])
+    # Each replicate counts once in each condition.
+    once <- frame[
+      !duplicated(combine_codes(list(
+        replicate[known],
+        frame$condition,
+        if (is_number) rep(1L, nrow(frame)) else values
+      ))),
+    ]
+    overlap <- canonical_overlap(once["values"], once["condition"])
+    chance <- variance_added(indicators(once["condition"])[, -1, drop = FALSE], once[0], once["values"])$p.val
+    added <- lapply(places, function(own) {
+      variance_added(own[known, , drop = FALSE], frame["condition"], frame["values"])
+    })
+    data.frame(
+      column = name,
+      overlap,
+      state = added$state$share,
+      state.p.val = added$state$p.val,
+      composition = added$composition$share,
+      composition.p.val = added$composition$p.val,
+      flag = if (overlap == 1 || overlap > 0.5 && isTRUE(chance < 0.01)) "follows the condition" else ""
+    )
+  }
+  do.call(rbind, unname(Map(describe_column, columns, names(columns))))
+}

@@ -1,0 +1,58 @@
+# What check_samples() reads from each sample's counts: its depth, mitochondrial share, ambient RNA and sex.
+
+# Each sample's sums of some rows of the counts, over all types.
+sample_sums <- function(study, sample, rows) {
+  totals <- numeric(max(sample))
+  for (type in study$pseudobulk) {
+    own <- sample[type$members]
+    totals[own] <- totals[own] + if (is.null(rows)) type$weight else colSums(type$sums[rows, type$sample, drop = FALSE])
+  }
+  totals
+}
+
+sample_quality <- function(study, sample, profiles) {
+  blank <- rep(NA_real_, max(sample))
+  if (!holds_counts(study)) {
+    return(list(depth = blank, mitochondrial = blank, ambient = blank))
+  }
+  total <- sample_sums(study, sample, NULL)
+  cells <- drop(rowsum(unlist(lapply(study$pseudobulk, `[[`, "cells")), sample[unlist(study$members)]))
+  mitochondrial <- study$of_mitochondria
+  ambient <- weights <- numeric(max(sample))
+  for (type in Filter(function(type) !is.null(type$ambient), profiles)) {
+    ambient[type$samples] <- ambient[type$samples] + type$cells * type$ambient
+    weights[type$samples] <- weights[type$samples] + type$cells
+  }
+  ambient <- ifelse(weights > 0, ambient / weights, NA_real_)
+  list(
+    depth = unname(total / cells),
+    mitochondrial = if (length(mitochondrial) > 0) sample_sums(study, sample, mitochondrial) / total else blank,
+    ambient = ambient - stats::median(ambient, na.rm = TRUE)
+  )
+}
+
+# The genes that only each sex expresses, in humans and mice.
+sex_genes <- list(female = "XIST", male = c("RPS4Y1", "DDX3Y", "EIF1AY", "KDM5D", "UTY", "EIF2S3Y"))
+
+sex_flags <- function(study, sample, meta) {
+  column <- grep("^(sex|gender)$", names(meta), ignore.case = TRUE)[1]
+  if (is.na(column) || !holds_counts(study)) {
+    return(character(nrow(meta)))
+  }
+  words <- c(f = "female", female = "female", woman = "female", m = "male", male = "male", man = "male")
+  stated <- unname(words[tolower(trimws(as.character(meta[[column]])))])
+  total <- sample_sums(study, sample, NULL)
+  # By sample, 1 if the genes of this sex agree with what is stated, -1 if they contradict it, and 0 if they are silent.
+  verdict <- function(sex) {
+    counts <- sample_sums(study, sample, which(toupper(rownames(study$all_features)) %in% sex_genes[[sex]]))
+    expected <- total * stats::quantile((counts / total)[stated %in% sex], 0.75, na.rm = TRUE, names = FALSE)
+    seen <- ifelse(counts > expected / 3, 1, ifelse(counts < expected / 10, -1, 0))
+    ifelse(!is.na(expected) & !is.na(stated) & expected >= 15, seen * ifelse(stated == sex, 1, -1), 0)
+  }
+  verdicts <- cbind(verdict("female"), verdict("male"))
+  ifelse(
+    rowSums(verdicts < 0) > 0 & rowSums(verdicts > 0) == 0,
+    sprintf("stated %s, but its genes say otherwise", stated),
+    ""
+  )
+}
