@@ -56,7 +56,6 @@ test_groups <- function(scores, groups, data, score, by, donors) {
   if (length(donors) > 0) {
     table$donor <- sample_groups(scores, donors, if (!isTRUE(donors[1] %in% names(scores))) data, "donors", "donor")
   }
-  random <- setdiff(names(table), "group")
   lacking <- !stats::complete.cases(table) | is.na(scores[[score]])
   lost <- unique(table$sample[lacking])
   if (length(lost) > 0) {
@@ -69,14 +68,18 @@ test_groups <- function(scores, groups, data, score, by, donors) {
   contrasts <- if (arms > 2) "overall" else "reference"
   if (is_abundance_table(scores) && identical(by, "cell_type") && score == "proportion") {
     samples <- unique(table[!lacking, ])
+    # Subsetting leaves row numbers as row names, which would be matched to any samples that are named by numbers.
+    rownames(samples) <- samples$sample
     counts <- tapply(
       scores$n.cells[!lacking],
       list(as_labels(scores$cell_type)[!lacking], factor(table$sample[!lacking], samples$sample)),
       sum,
       default = 0L
     )
-    return(abundance_effects(counts, samples, "group", random, contrasts = contrasts))
+    return(abundance_effects(counts, samples, "group", names(samples)[-2], contrasts = contrasts))
   }
-  table <- cbind(table, scores[setdiff(c(by, score), names(table))])
-  score_effects(table[!lacking, ], "group", random, score = score, by = by %||% character(), contrasts = contrasts)
+  # The user's own columns may be called `group` or `donor` too.
+  own <- utils::tail(make.unique(c(by, score, names(table))), ncol(table))
+  table <- cbind(stats::setNames(table, own), scores[c(by, score)])
+  score_effects(table[!lacking, ], own[2], own[-2], score = score, by = by %||% character(), contrasts = contrasts)
 }

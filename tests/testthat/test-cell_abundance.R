@@ -49,3 +49,23 @@ test_that("each type is tested against the groups, with the p-values adjusted", 
   )
   expect_error(plot_scores(rbind(abundance, abundance), "group", cohort), "more than one row")
 })
+
+test_that("samples that are named by numbers keep their groups, in any order of the rows", {
+  set.seed(2)
+  samples <- data.frame(sample = as.character(1:12), condition = rep(c("ctrl", "stim"), each = 6), cells = 300)
+  cells <- expand_samples(samples)
+  cells$type <- ifelse(cells$condition == "stim" & runif(3600) < 0.3, "a", sample(letters[1:5], 3600, TRUE))
+  abundance <- cell_abundance(cells, "type")
+  found <- attr(plot_scores(abundance[order(abundance$cell_type), ], "condition", cells), "test")
+  expect_equal(found$estimate, abundance_effects(cells, "condition", "sample", "type")$estimate)
+})
+
+test_that("panels can be divided by a column called group", {
+  set.seed(3)
+  scores <- data.frame(sample = 1:12, condition = c("ctrl", "stim"), score = rnorm(24), group = rep(1:2, each = 12))
+  found <- attr(plot_scores(scores, "condition", score = "score", by = "group"), "test")
+  expect_equal(
+    found$p.val,
+    unname(sapply(split(scores, scores$group), function(own) t.test(score ~ condition, own)$p.value))
+  )
+})
