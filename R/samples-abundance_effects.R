@@ -99,13 +99,7 @@ counts_of_cells <- function(x, meta.data, asked, parent) {
       levels(design$types)
     )
   }
-  counts <- matrix(
-    tabulate(
-      design$unit + max(design$unit) * (as.integer(design$types) - 1L),
-      max(design$unit) * nlevels(design$types)
-    ),
-    max(design$unit)
-  )
+  counts <- class_counts(design$types, as_labels(design$unit))
   list(design = design, counts = `colnames<-`(counts, levels(design$types)), cells = 1, parent = parent)
 }
 
@@ -119,8 +113,7 @@ counts_of_table <- function(x, meta.data, asked, parent) {
   counts <- unclass(as.matrix(x))
   is_counts <- is.numeric(counts) &&
     length(dim(counts)) == 2 &&
-    !anyNA(counts) &&
-    min(counts) >= 0 &&
+    isTRUE(min(counts) >= 0 && max(counts) < Inf) &&
     (is.integer(counts) || all(counts == trunc(counts)))
   if (!is_counts || nrow(counts) > 5000 || is.null(meta.data)) {
     fail(c(
@@ -148,11 +141,8 @@ counts_of_table <- function(x, meta.data, asked, parent) {
     )
   }
   design <- new_design(meta, factor(rep("all", nrow(meta))), asked, "sample")
-  counts <- `colnames<-`(t(counts), make.unique(rownames(counts) %||% as.character(seq_len(nrow(counts)))))[
-    design$kept,
-    ,
-    drop = FALSE
-  ]
+  rownames(counts) <- make.unique(rownames(counts) %||% as.character(seq_len(nrow(counts))))
+  counts <- t(counts)[design$kept, , drop = FALSE]
   list(design = design, counts = rowsum(counts, design$unit), cells = rowSums(counts), parent = parent)
 }
 
@@ -200,8 +190,8 @@ abundance_table <- function(counted, asked) {
   result_table(table, "cellshift_abundance", analysis, points = points)
 }
 
-# `counts` has the types of one parent, or all of them, which then need a reference.
-abundance_contrasts <- function(counted, counts, needs_reference) {
+# Returns the result of sample_contrasts() for the units that have any cells in `counts`, and those units' `counts`.
+abundance_rows <- function(counted, counts = counted$counts) {
   design <- counted$design
   totals <- rowSums(counts)
   # Only a covariate that varies within units needs more than one row of each.
@@ -212,17 +202,18 @@ abundance_contrasts <- function(counted, counts, needs_reference) {
     fail("No sample has cells of {.val {colnames(counts)}}.")
   }
   found <- sample_contrasts(design, members[is_used], cells[is_used])
-  counts <- counts[design$unit[found$observations$first], , drop = FALSE]
+  c(found, list(counts = counts[design$unit[found$observations$first], , drop = FALSE]))
+}
+
+# `counts` has the types of one parent, or all of them, which then need a reference.
+abundance_contrasts <- function(counted, counts, needs_reference) {
+  found <- abundance_rows(counted, counts)
+  counts <- found$counts
+  shares <- counts / rowSums(counts)
   of_contrast <- function(rows, label) {
     columns <- abundance_test(rows, counts, needs_reference)
     arms <- if (!is.null(rows$design)) split(rows$arms$at, rows$arms$group)
-    percent <- function(arm) {
-      if (length(arms) == 2) {
-        100 * unname(colMeans(counts[arms[[arm]], , drop = FALSE] / rowSums(counts)[arms[[arm]]]))
-      } else {
-        NA_real_
-      }
-    }
+    percent <- function(arm) if (length(arms) == 2) 100 * colMeans(shares[arms[[arm]], , drop = FALSE]) else NA_real_
     columns <- c(
       list(cluster = colnames(counts), contrast = label),
       columns[c("estimate", "low", "high", "p.val")],
@@ -237,7 +228,7 @@ abundance_contrasts <- function(counted, counts, needs_reference) {
     list2DF(lapply(columns, function(values) rep_len(unname(values), ncol(counts))))
   }
   list(
-    table = do.call(rbind, Map(of_contrast, unname(found$contrasts), design$contrasts$label)),
+    table = do.call(rbind, Map(of_contrast, unname(found$contrasts), counted$design$contrasts$label)),
     estimable = found$estimable,
     confounders = found$confounders
   )

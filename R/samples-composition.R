@@ -61,7 +61,7 @@ log_abundance <- function(counts, sizes, typical = exp(mean(log(sizes)))) {
 }
 
 fit_composition <- function(rows, counts, sizes) {
-  typical <- exp(min(tapply(log(sizes[rows$arms$at]), rows$arms$group, mean)))
+  typical <- min(typical_sizes(sizes, rows$arms))
   logs <- log_abundance(counts, sizes, typical)
   fit <- fit_rows(rows, logs$values, logs$by_unit * stats::median(logs$by_type))
   fit$weighting <- residual_weights(rows, fit, pooled = TRUE)
@@ -131,12 +131,17 @@ against_reference <- function(rows, counts, fit) {
   c(found, list(note = "it is unclear which types stood still"))
 }
 
+# Returns each type's weight in a mean over all the types. The weights sum to one, and steadier types get more.
+precision_shares <- function(fit) {
+  precision <- 1 / moderated_variances(fit, fit$residuals - rowMeans(fit$residuals))
+  precision / sum(precision)
+}
+
 # Finds the types that did not change, and returns each type's weight in the reference as `weights`. If a separate
 # group of types fits nearly as well, its weights are returned as `rival`.
 find_reference <- function(fit) {
   residuals <- fit$residuals
-  precision <- 1 / moderated_variances(fit, residuals - rowMeans(residuals))
-  share <- precision / sum(precision)
+  share <- precision_shares(fit)
   precision <- 1 /
     moderated_variances(fit, (residuals - drop(residuals %*% share)) / rep(sqrt(1 - share), each = nrow(residuals)))
   distance <- function(centre) (fit$effect - centre) * sqrt(precision) / fit$unscaled

@@ -94,11 +94,6 @@ with_equal_arms <- function(units, arms) {
   replace(units, arms$at, Map(thin, units[arms$at], (min(typical) / typical)[arms$group]))
 }
 
-# Returns the geometric mean of the units' sizes in each arm.
-typical_sizes <- function(sizes, arms) {
-  exp(tapply(log(sizes[arms$at]), arms$group, mean))
-}
-
 # For each column of `counts`, which has a row for each unit, returns the log2 fold change in its share of the
 # cells. If the contrast is not between two levels, this is approximated by the slope of the share divided by its
 # mean.

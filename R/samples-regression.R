@@ -79,6 +79,11 @@ residual_weights <- function(rows, fit, pooled = FALSE) {
   list(weights = weights[class], df = 1 / sum(weights * shares / sum(shares)), class = class, class_dfs = dfs)
 }
 
+# Returns the geometric mean of the units' sizes in each arm.
+typical_sizes <- function(sizes, arms) {
+  exp(tapply(log(sizes[arms$at]), arms$group, mean))
+}
+
 # The columns of a result, from estimates with their standard errors and degrees of freedom.
 t_columns <- function(estimate, se, df) {
   margin <- stats::qt(0.975, df) * se

@@ -2,15 +2,11 @@
 
 # Returns a power curve for each type, in the form that new_plan() takes.
 abundance_curves <- function(pilot, wanted) {
-  counts <- pilot$counted$counts
-  design <- pilot$counted$design
-  if (ncol(counts) < 2) {
+  if (ncol(pilot$counted$counts) < 2) {
     return(if (!is.null(wanted$abundance)) fail("Abundances need two cell types or more, but {.arg clusters} gives 1."))
   }
-  members <- first_of_each(design$unit)[rowSums(counts) > 0]
-  design$varying <- character()
-  found <- sample_contrasts(design, members, rowSums(counts)[design$unit[members]])
-  counts <- counts[design$unit[found$observations$first], , drop = FALSE]
+  found <- abundance_rows(pilot$counted)
+  counts <- found$counts
   rows <- pilot_rows(found$contrasts[[1]], pilot)
   is_counted <- colSums(counts) >= fewest_cells
   curve <- function(cluster, ...) list(cluster = cluster, outcomes = "abundance", ...)
@@ -46,8 +42,7 @@ abundance_curves <- function(pilot, wanted) {
 # study. It has two parts: the noise of `counting`, and the variance `between` samples.
 abundance_noise <- function(rows, counts, totals) {
   fit <- fit_composition(rows, counts, totals)
-  precision <- 1 / moderated_variances(fit, fit$residuals - rowMeans(fit$residuals))
-  share <- precision / sum(precision)
+  share <- precision_shares(fit)
   against_others <- (fit$residuals - drop(fit$residuals %*% share)) / rep(1 - share, each = nrow(fit$residuals))
   df <- fit$weighting$df + abundance_prior_df
   # A variance from few donors is more often too low than too high, so the median of its posterior is used.

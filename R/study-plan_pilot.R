@@ -10,6 +10,7 @@ read_pilot <- function(pilot, meta.data, asked, wanted, threads) {
   if (!is_table && !is_pseudobulk(pilot)) {
     pilot <- study_cells(pilot, meta.data, asked)
     meta.data <- NULL
+    asked[c("assay", "layer")] <- list(NULL)
   }
   meta <- if (is_table) {
     plain_columns(meta.data)
@@ -48,7 +49,6 @@ read_pilot <- function(pilot, meta.data, asked, wanted, threads) {
     found <- list(counted = counts_of_table(pilot, meta.data, asked, NULL))
     analysis <- c(describe_design(found$counted$design), list(asked = asked, version = own_version()))
   } else {
-    asked[c("assay", "layer")] <- if (is_pseudobulk(pilot)) asked[c("assay", "layer")] else list(NULL)
     found <- design_pseudobulk(pilot, meta.data, asked, threads)
     found$study <- new_study(found$sums, NULL, found$asked, "calibrated", threads)
     found$counted <- counts_of_pseudobulk(found$sums, found$study$design, NULL)

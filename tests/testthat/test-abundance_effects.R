@@ -30,6 +30,7 @@ test_that("cells, their table of counts and their percentages agree", {
   expect_equal(found$percent, unname(rowMeans(counts[, 7:12])) / 3)
   expect_no_warning(ggplot2::ggplot_build(plot_abundance(found)))
   expect_error(abundance_effects(prop.table(counts, 2), samples, "condition"), "Proportions")
+  expect_error(abundance_effects(replace(counts, 1, Inf), samples, "condition"), "whole counts")
   expect_error(abundance_effects(t(counts), samples, "condition"), "transpose")
   expect_error(abundance_effects(cells, "condition", clusters = "type"), class = "cellshift_ignored_samples")
 

@@ -93,6 +93,16 @@ test_that("controls alone will do, as cells or as a pseudobulk", {
   expect_gt(named(2), named(0.2) + 0.5)
 })
 
+test_that("lanes that every donor is spread over are pooled, as they are in the test of abundance", {
+  set.seed(7)
+  meta <- two_arms(5, 300)
+  meta$type <- sample(letters[1:5], 3000, TRUE)
+  meta$lane <- sample(paste0("L", 1:6), 3000, TRUE)
+  x <- counts_for(meta, 20)
+  power <- function(random) plan_study(x, meta, "condition", random, "type", n = 6, abundance = 0.3)$power
+  expect_equal(power(c("sample", "lane")), power("sample"))
+})
+
 test_that("bad input is named", {
   set.seed(6)
   meta <- two_arms(3, 10, types = "T")
