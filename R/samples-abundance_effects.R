@@ -104,9 +104,14 @@ counts_of_cells <- function(x, meta.data, asked, parent) {
 }
 
 counts_of_pseudobulk <- function(x, design, parent) {
-  cells <- unlist(lapply(x$types, `[[`, "all_cells"), use.names = FALSE)[design$kept]
+  cells <- cells_of_rows(x, design)
   counts <- tapply(cells, list(design$unit, design$types), sum, default = 0)
   list(design = design, counts = counts, cells = cells, parent = parent)
+}
+
+# The number of cells that each row of a pseudobulk's design stands for.
+cells_of_rows <- function(x, design) {
+  unlist(lapply(x$types, `[[`, "all_cells"), use.names = FALSE)[design$kept]
 }
 
 counts_of_table <- function(x, meta.data, asked, parent) {

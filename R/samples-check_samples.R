@@ -1,7 +1,7 @@
 #' Can these samples be trusted?
 #'
-#' The first call of an analysis. It describes each sample, and flags what could mislead a comparison. It
-#' removes nothing: look at a flagged sample, and decide.
+#' Describes each sample, and flags what could mislead a comparison, so it is best run first. It removes nothing:
+#' look at each flagged sample, and decide whether to keep it.
 #'
 #' @details
 #' A sample is flagged if:
@@ -15,13 +15,16 @@
 #' depth, the mitochondrial share and the ambient RNA. A column that closely follows the condition is flagged,
 #' because their effects cannot be separated.
 #'
+#' Each combination of the random effects is a sample. If a cell type has over 2,500 of them, as when many donors are
+#' spread over many lanes, each replicate's samples are pooled within each condition.
+#'
 #' @inheritParams gene_effects
 #' @inheritParams scDist
 #' @return A `cellshift_sample_check`, which [plot()] draws as a map. Its `samples` has a row for each sample:
 #'
 #' | Column | Meaning |
 #' |---|---|
-#' | `sample`, `condition`, `n.cells` | |
+#' | `sample`, `condition`, `n.cells` | The sample's name, its condition and its number of cells |
 #' | `depth`, `mitochondrial` | The mean counts of a cell, and the mitochondrial share of them |
 #' | `ambient` | The share of its counts that is ambient RNA, beyond the median sample's |
 #' | `distance`, `composition` | How far its expression and its proportions lie from its group's. 1 is typical |
@@ -30,8 +33,7 @@
 #' `covariates` has a row for each column of the samples: its `overlap` with the condition, from 0 to 1, and a
 #' `flag` if that is large. `state` and `composition` are the shares of the variance in expression, and in
 #' proportions, that the column explains beyond the condition. Each has a p-value, as in [check_batches()].
-#' `map` has the samples' places and
-#' metadata.
+#' `map` has the samples' places and metadata.
 #' @seealso [plot_samples()], [check_batches()]
 #' @examples
 #' set.seed(1)
@@ -69,35 +71,28 @@ check_samples <- function(
 
 checked_samples <- function(sums, study, threads) {
   design <- study$design
-  of_row <- unlist(lapply(sums$types, `[[`, "of_sample"), use.names = FALSE)[design$kept]
-  used <- sort(unique(of_row))
-  if (length(used) < 3) {
-    fail("There {?is/are} {length(used)} sample{?s}, and a check needs three.")
+  found <- samples_to_check(sums, study)
+  sample <- found$of_row
+  meta <- found$meta
+  count <- max(sample)
+  if (count < 3) {
+    fail("There {?is/are} {count} sample{?s}, and a check needs three.")
   }
-  sample <- match(of_row, used)
   first <- first_of_each(sample)
   condition <- tested_values(design)[first]
-  # A number with many values, such as age, makes no groups.
-  group <- if (length(unique(condition)) <= max(2, length(used) / 3)) {
-    as_labels(condition)
-  } else {
-    factor(rep("all", length(used)))
-  }
-  names <- names_of_samples(sums, design, first, used)
+  # Labels make groups if they have two samples each on average. Numbers need three, so that ages make no groups.
+  makes_groups <- length(unique(condition)) <= max(2, count / if (is.factor(condition)) 2 else 3)
+  group <- as_labels(if (makes_groups) condition else rep("all", count))
 
   profiles <- sample_profiles(study, sample, threads)
-  counts <- matrix(0, length(used), length(sums$types))
-  counts[cbind(sample, as.integer(design$types))] <- unlist(lapply(sums$types, `[[`, "all_cells"), use.names = FALSE)[
-    design$kept
-  ]
+  counts <- tapply(cells_of_rows(sums, design), list(sample, design$types), sum, default = 0)
   composition <- composition_profiles(counts)
   quality <- sample_quality(study, sample, profiles)
   state <- judge_samples(profiles, group, limit = 1.75)
   shares <- judge_samples(composition, group, limit = 4, may_swap = FALSE)
-  meta <- sums$samples[used, , drop = FALSE]
   flags <- cbind(state$flag, sub("outlier", "unusual composition", shares$flag), sex_flags(study, sample, meta))
   samples <- data.frame(
-    sample = names,
+    sample = found$names,
     condition,
     n.cells = as.integer(rowSums(counts)),
     quality,
@@ -106,10 +101,7 @@ checked_samples <- function(sums, study, threads) {
     flag = apply(flags, 1, function(own) paste(own[nzchar(own)], collapse = "; ")),
     row.names = NULL
   )
-  places <- list(
-    state = shrunken_places(profiles, length(used)),
-    composition = shrunken_places(composition, length(used))
-  )
+  places <- lapply(list(state = profiles, composition = composition), shrunken_places, count)
   map <- sample_map(places)
   others <- meta[setdiff(names(meta), design$tested)]
   structure(
@@ -135,32 +127,37 @@ checked_samples <- function(sums, study, threads) {
   )
 }
 
-# The names that the design has for its samples, where those are the pseudobulk's.
-names_of_samples <- function(sums, design, first, used) {
-  candidates <- list(
-    design$sample_names[design$samples[first]],
+# Decides what the samples of a check are. Returns the sample `of_row` for each row of the design, and the samples'
+# `names` and `meta` data.
+samples_to_check <- function(sums, study) {
+  design <- study$design
+  stored <- unlist(lapply(sums$types, `[[`, "of_sample"), use.names = FALSE)[design$kept]
+  meta <- sums$samples[stored, , drop = FALSE]
+  # Donors that are crossed with lanes can make thousands of combinations, each with a few cells.
+  is_pooled <- max(lengths(study$members)) > most_units && max(design$unit) <= most_units
+  sample <- if (is_pooled) design$unit else match(stored, sort(unique(stored)))
+  if (is_pooled) {
+    tell("There are too many samples to check one by one, so each replicate's were pooled within each condition.")
+    meta <- Filter(function(values) !varies_within(values, sample), meta)
+  }
+  first <- first_of_each(sample)
+  names <- list(
+    if (!is_pooled) design$sample_names[design$samples[first]],
     design$unit_names[design$unit[first]],
-    sums$sample_names[used]
+    sums$sample_names[stored[first]]
   )
-  Find(Negate(anyDuplicated), candidates)
+  list(of_row = sample, names = Find(Negate(anyDuplicated), Filter(length, names)), meta = meta[first, , drop = FALSE])
 }
 
 # For each type with three samples or more: its `samples`, their `profiles` and `noise`, and any extra `ambient` RNA.
 sample_profiles <- function(study, sample, threads) {
   by_sample <- replace(study$design, c("unit", "varying"), list(sample, NULL))
-  study$types <- lapply(study$pseudobulk, function(type) {
-    type <- with_cells_only(type)
-    c(
-      type,
-      list(
-        observations = if (length(type$members) >= 3) {
-          type_observations(by_sample, type$members, type$weight, type$cells, type$sampling)
-        }
-      )
-    )
+  study$types <- lapply(study$pseudobulk, with_cells_only)
+  sizes <- vapply(study$types, function(type) length(unique(sample[type$members])), 0L)
+  check_unit_count(max(sizes))
+  types <- lapply(unname(study$types[sizes >= 3]), function(type) {
+    c(type, list(observations = type_observations(by_sample, type$members, type$weight, type$cells, type$sampling)))
   })
-  types <- Filter(function(type) !is.null(type$observations), unname(study$types))
-  check_unit_count(max(0, lengths(lapply(types, `[[`, "members"))))
   found <- run_rust(
     wrap__profile_samples,
     lapply(types, describe_summary, holds_counts(study)),

@@ -3,27 +3,20 @@
 # A row for each of `columns` that is neither constant nor only a name of the samples or replicates.
 covariate_table <- function(columns, condition, replicate, places) {
   describe_column <- function(values, name) {
-    known <- !is.na(values)
     is_number <- is.numeric(values) && !is_batch_name(name) && !is_donor_name(name)
-    values <- if (is_number) as.double(values[known]) else as_labels(values[known])
-    distinct <- length(unique(values))
-    if (
-      distinct < 2 ||
-        anyNA(values) ||
-        sum(known) < 4 ||
-        !is_number && lies_within(combine_codes(list(values)), replicate[known])
-    ) {
+    values <- if (is_number) as.double(values) else as_labels(values)
+    known <- is.finite(values)
+    values <- values[known]
+    if (length(unique(values)) < 2 || sum(known) < 4) {
+      return(NULL)
+    }
+    if (!is_number && lies_within(combine_codes(list(values)), replicate[known])) {
       return(NULL)
     }
     frame <- data.frame(values, condition = condition[known])
     # Each replicate counts once in each condition.
-    once <- frame[
-      !duplicated(combine_codes(list(
-        replicate[known],
-        frame$condition,
-        if (is_number) rep(1L, nrow(frame)) else values
-      ))),
-    ]
+    keys <- c(list(replicate[known], frame$condition), if (!is_number) list(values))
+    once <- frame[!duplicated(combine_codes(keys)), ]
     overlap <- canonical_overlap(once["values"], once["condition"])
     chance <- variance_added(indicators(once["condition"])[, -1, drop = FALSE], once[0], once["values"])$p.val
     added <- lapply(places, function(own) {

@@ -1,13 +1,15 @@
 # What check_samples() reads from each sample's counts: its depth, mitochondrial share, ambient RNA and sex.
 
-# Each sample's sums of some rows of the counts, over all types.
-sample_sums <- function(study, sample, rows) {
-  totals <- numeric(max(sample))
-  for (type in study$pseudobulk) {
-    own <- sample[type$members]
-    totals[own] <- totals[own] + if (is.null(rows)) type$weight else colSums(type$sums[rows, type$sample, drop = FALSE])
-  }
-  totals
+# Adds up a figure over the types, for each sample. `figure(type)` gives its value for each of a type's members.
+sample_totals <- function(study, sample, figure) {
+  values <- unlist(lapply(study$pseudobulk, figure), use.names = FALSE)
+  as.vector(rowsum(values, sample[unlist(study$members, use.names = FALSE)]))
+}
+
+# Each sample's counts of the genes at `rows`, or of all genes.
+sample_sums <- function(study, sample, rows = NULL) {
+  of_type <- function(type) if (is.null(rows)) type$weight else colSums(type$sums[rows, type$sample, drop = FALSE])
+  sample_totals(study, sample, of_type)
 }
 
 sample_quality <- function(study, sample, profiles) {
@@ -15,8 +17,8 @@ sample_quality <- function(study, sample, profiles) {
   if (!holds_counts(study)) {
     return(list(depth = blank, mitochondrial = blank, ambient = blank))
   }
-  total <- sample_sums(study, sample, NULL)
-  cells <- drop(rowsum(unlist(lapply(study$pseudobulk, `[[`, "cells")), sample[unlist(study$members)]))
+  total <- sample_sums(study, sample)
+  cells <- sample_totals(study, sample, function(type) type$cells)
   mitochondrial <- study$of_mitochondria
   ambient <- weights <- numeric(max(sample))
   for (type in Filter(function(type) !is.null(type$ambient), profiles)) {
@@ -25,7 +27,7 @@ sample_quality <- function(study, sample, profiles) {
   }
   ambient <- ifelse(weights > 0, ambient / weights, NA_real_)
   list(
-    depth = unname(total / cells),
+    depth = total / cells,
     mitochondrial = if (length(mitochondrial) > 0) sample_sums(study, sample, mitochondrial) / total else blank,
     ambient = ambient - stats::median(ambient, na.rm = TRUE)
   )
@@ -41,7 +43,7 @@ sex_flags <- function(study, sample, meta) {
   }
   words <- c(f = "female", female = "female", woman = "female", m = "male", male = "male", man = "male")
   stated <- unname(words[tolower(trimws(as.character(meta[[column]])))])
-  total <- sample_sums(study, sample, NULL)
+  total <- sample_sums(study, sample)
   # By sample, 1 if the genes of this sex agree with what is stated, -1 if they contradict it, and 0 if they are silent.
   verdict <- function(sex) {
     counts <- sample_sums(study, sample, which(toupper(rownames(study$all_features)) %in% sex_genes[[sex]]))

@@ -2,11 +2,11 @@
 # for scores, and check_samples() for expression and composition. The batches and covariates are given as data
 # frames with a row for each sample.
 
-# Builds a model matrix. It has an intercept, each numeric column as it is, and an indicator for every level of each
-# factor except its first.
+# Builds a model matrix. It has an intercept, each numeric column, and an indicator for every level of each factor
+# except its first. Numbers are centred, or qr() would take dates such as 20240301 and 20240302 for a constant.
 indicators <- function(columns) {
   as_columns <- function(values) {
-    if (is.factor(values)) outer(as.integer(values), seq_len(nlevels(values))[-1], "==") else values
+    if (is.factor(values)) outer(as.integer(values), seq_len(nlevels(values))[-1], "==") else values - mean(values)
   }
   do.call(cbind, c(list(rep(1, nrow(columns))), unname(lapply(columns, as_columns))))
 }

@@ -71,7 +71,7 @@ compare_conditions <- function(
   structure(
     class = "cellshift_comparison",
     list(
-      samples = if (nrow(summed$sums$samples) >= 3) checked_samples(summed$sums, found$whole, threads),
+      samples = if (nrow(summed$sums$samples) >= 3) with_notices(checked_samples(summed$sums, found$whole, threads)),
       abundance = if (length(study$types) > 1) {
         with_notices(abundance_table(counts_of_pseudobulk(summed$sums, study$design, NULL), asked))
       },
@@ -85,16 +85,21 @@ compare_conditions <- function(
   )
 }
 
+# The rows of a table that are significant, with the smallest p-value first.
+significant_rows <- function(table) {
+  found <- which(table$p.adj < 0.05)
+  found[order(table$p.val[found])]
+}
+
 #' @export
 as.data.frame.cellshift_comparison <- function(x, row.names = NULL, optional = FALSE, ...) {
   results <- x$distances$results
   row_of <- function(table, rows = TRUE) {
     match(paste(table$cluster[rows], table$contrast[rows]), paste(results$cluster, results$contrast))
   }
-  # The significant `names` of each row, the clearest first.
+  # The significant `names` of each row of the results.
   discoveries <- function(table, names) {
-    found <- which(table$p.adj < 0.05)
-    found <- found[order(table$p.val[found])]
+    found <- significant_rows(table)
     unname(split(names[found], factor(row_of(table, found), seq_len(nrow(results)))))
   }
   abundance <- match(seq_len(nrow(results)), row_of(x$abundance))
@@ -125,10 +130,6 @@ print.cellshift_comparison <- function(x, n = 10, ...) {
     sprintf("%d of %d cell types", length(unique(table$cluster[which(is_found)])), length(unique(table$cluster)))
   }
   findings <- if (!is.null(x$samples)) sample_findings(x$samples)
-  sets <- x$gene_sets$gene.set[order(x$gene_sets$p.val %||% integer())][seq_len(sum(
-    x$gene_sets$p.adj < 0.05,
-    na.rm = TRUE
-  ))]
   cat(sprintf("%s, at a false discovery rate of 5%%\n", toString(unique(table$contrast), 70)))
   print_fields(c(
     "Changed in state" = types(table$distance.p.adj < 0.05),
@@ -138,7 +139,8 @@ print.cellshift_comparison <- function(x, n = 10, ...) {
       paste("Changed", noun)
     ),
     "Leading gene sets" = if (!is.null(x$gene_sets)) {
-      toString(c(utils::head(unique(sets), 2), if (length(sets) == 0) "none"))
+      sets <- unique(x$gene_sets$gene.set[significant_rows(x$gene_sets)])
+      if (length(sets) == 0) "none" else toString(utils::head(sets, 2))
     },
     "Samples to check" = if (is.null(x$samples)) {
       "not checked, which needs three samples"

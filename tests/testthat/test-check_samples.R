@@ -36,6 +36,42 @@ test_that("a batch that follows the condition is flagged, and one that does not 
   expect_identical(covariates$flag[match(c("run", "site"), covariates$column)], c("follows the condition", ""))
 })
 
+test_that("blanks, infinite values and large numbers do not hide a column that follows the condition", {
+  is_first <- meta$sample == "s1"
+  meta$kit <- ifelse(is_first, "", paste("kit", meta$condition))
+  meta$log_dose <- ifelse(is_first, -Inf, meta$condition == "stim")
+  meta$thawed <- 20240301 + (meta$condition == "stim")
+  covariates <- check_samples(counts, meta, "condition", "sample", "type")$covariates
+  expect_identical(covariates$overlap[match(c("kit", "log_dose", "thawed"), covariates$column)], c(1, 1, 1))
+})
+
+test_that("a small condition with a large effect is not taken for outliers", {
+  set.seed(2)
+  meta <- two_arms(4, cells = 30, types = c("B", "T", "NK"))
+  meta$condition <- rep(c("ctrl", "a", "b"), c(3, 3, 2))[match(meta$sample, paste0("s", 1:8))]
+  expect_length(flags(planted(typed_counts(meta), meta$condition == "b", rep(c(2, -2, 0), c(30, 30, 240))), meta), 0)
+})
+
+test_that("donors that are spread over too many lanes are checked whole", {
+  set.seed(3)
+  meta <- expand.grid(donor = 1:60, lane = 1:45, type = c("B", "T"))
+  meta$condition <- c("ctrl", "stim")[1 + meta$donor %% 2]
+  x <- matrix(rpois(20 * nrow(meta), 3), 20)
+  expect_message(study <- compare_conditions(x, meta, "condition", c("donor", "lane"), "type"), "pooled")
+  parts <- c("samples", "covariates", "map")
+  expect_equal(study$samples[parts], check_samples(x, meta, "condition", "donor", "type")[parts])
+
+  # Sets are adjusted within each type, so the smallest p-value need not be a significant one.
+  study$gene_sets <- data.frame(
+    cluster = c("B", "T"),
+    contrast = "stim vs ctrl",
+    gene.set = c("chance", "real"),
+    p.val = c(0.001, 0.002),
+    p.adj = c(0.2, 0.01)
+  )
+  expect_output(print(study), "Leading gene sets\\W+real\n")
+})
+
 test_that("a sample of three cells is neither flagged nor far out on the map", {
   kept <- meta$sample != "s1" | !duplicated(meta[c("sample", "type")])
   checked <- check_samples(counts[, kept], meta[kept, ], "condition", "sample", "type")
