@@ -31,17 +31,23 @@ depth_shares <- function(study, space, threads) {
     of_unit <- as.vector(tapply(logs - stats::ave(logs - of_unit[unit], kind), unit, mean))
   }
   means <- as.vector(tapply(of_unit, arms, mean))
-  p <- stats::oneway.test(of_unit ~ arms, var.equal = TRUE)$p.value
-  # Donors that differ in depth would hide a change that each of them shows between its own samples.
-  replicate <- design$replicate[some][first_of_each(unit)]
-  within <- function(values) values - stats::ave(values, replicate)
-  fit <- stats::lm.fit(apply(stats::model.matrix(~arms), 2, within), within(of_unit))
-  left <- length(arms) - length(unique(replicate)) - fit$rank
-  if (fit$rank > 0 && left > 0) {
-    ratio <- sum(fit$fitted.values^2) / fit$rank / (sum(fit$residuals^2) / left)
-    p <- min(p, stats::pf(ratio, fit$rank, left, lower.tail = FALSE))
-  }
+  p <- depth_p_value(of_unit, arms, design$replicate[some][first_of_each(unit)])
   if (diff(range(means)) > log(unequal_depth) && isTRUE(p < 0.05)) exp(min(means) - means)[arm]
+}
+
+# Tests whether the units' log `depths` differ between the `arms`. Donors that differ in depth would hide a change that
+# each shows between its own samples, so this is the smaller p-value of an unpaired and a paired F test. Neither adjusts
+# for covariates, because a difference in depth moves the cells whatever its cause.
+depth_p_value <- function(depths, arms, replicate) {
+  unpaired <- stats::oneway.test(depths ~ arms, var.equal = TRUE)$p.value
+  within <- function(values) values - stats::ave(values, replicate)
+  fit <- stats::lm.fit(apply(stats::model.matrix(~arms), 2, within), within(depths))
+  left <- length(arms) - length(unique(replicate)) - fit$rank
+  if (fit$rank == 0 || left <= 0) {
+    return(unpaired)
+  }
+  ratio <- sum(fit$fitted.values^2) / fit$rank / (sum(fit$residuals^2) / left)
+  min(unpaired, stats::pf(ratio, fit$rank, left, lower.tail = FALSE))
 }
 
 # Returns the study with its counts thinned. Each molecule is kept at random, with the probability that `shares`
