@@ -38,21 +38,26 @@ compare_with_groups <- function(types, group, is_clean) {
   along <- length_of_way <- matrix(0, count, groups)
   for (type in types) {
     own <- group[type$samples]
+    in_own <- cbind(seq_along(own), own)
+    norms <- rowSums(type$profiles^2)
+    # Distances are found from products with the groups' means, so that no round has to copy the profiles.
     centre <- function(between) {
       weights <- outer(own, seq_len(groups), "==") * is_clean[type$samples] / (type$noise + between)
       precision <- colSums(weights)
       means <- crossprod(weights, type$profiles) / pmax(precision, 1e-300)
-      # Each sample is compared with the mean of the others.
+      to_means <- norms - 2 * tcrossprod(type$profiles, means) + rep(rowSums(means^2), each = length(own))
+      # A sample is `stretch` times as far from the mean of the others as from the mean that includes it.
       others <- precision[own] - rowSums(weights)
       has_others <- others > 1e-9 * precision[own]
-      residuals <- (type$profiles - means[own, , drop = FALSE]) * ifelse(has_others, precision[own] / others, 0)
+      stretch <- ifelse(has_others, precision[own] / others, 0)
       list(
         means = means,
         precision = precision,
-        residuals = residuals,
+        to_means = to_means,
+        stretch = stretch,
         has_others = has_others,
         of_mean = ifelse(has_others, 1 / others, 0),
-        squares = rowSums(residuals^2)
+        squares = stretch^2 * pmax(to_means[in_own], 0)
       )
     }
     between <- stats::median(type$noise)
@@ -74,12 +79,16 @@ compare_with_groups <- function(types, group, is_clean) {
     expected[at] <- expected[at] + weight
     from_noise[at] <- from_noise[at] + weight * type$noise / variance
     cells[at] <- cells[at] + type$cells
+    apart <- as.matrix(stats::dist(fit$means))^2
     for (other in which(fit$precision > 0)) {
-      way <- rep(fit$means[other, ], each = length(at)) - (type$profiles - fit$residuals)
+      # A sample's residual and the way to another group both start at the mean of the others in its own group. By the
+      # law of cosines, `back` is the product of that residual with the step from the other group to the sample.
+      to_other <- fit$to_means[, other]
+      back <- fit$stretch * (fit$to_means[in_own] + to_other - apart[own, other]) / 2
       counts <- fit$has_others * (own != other) / variance
-      along[at, other] <- along[at, other] + counts * (rowSums(fit$residuals * way) - fit$of_mean)
+      along[at, other] <- along[at, other] + counts * (fit$squares - back - fit$of_mean)
       length_of_way[at, other] <- length_of_way[at, other] +
-        counts * (rowSums(way^2) - fit$of_mean - 1 / fit$precision[other])
+        counts * (fit$squares - 2 * back + to_other - fit$of_mean - 1 / fit$precision[other])
     }
   }
   list(
@@ -117,21 +126,39 @@ swapped_to <- function(positions, is_clean, group) {
 # Samples × coordinates, with a total variance of one. Each sample's profile of a type is drawn towards the
 # type's mean by as much as it is noise, so that a sample of a few cells lies near the middle and not far out.
 shrunken_places <- function(types, count) {
+  widths <- vapply(types, function(type) ncol(type$profiles), 0L)
+  # The principal axes are found from the smaller of the two matrices of products.
+  if (length(types) > 0 && sum(widths) < count) {
+    joined <- matrix(0, count, sum(widths))
+    for (at in seq_along(types)) {
+      joined[types[[at]]$samples, sum(widths[seq_len(at - 1)]) + seq_len(widths[at])] <- shrunken_profiles(types[[at]])
+    }
+    joined <- sweep(joined, 2, colMeans(joined))
+    joined <- joined / max(sqrt(sum(joined^2)), 1e-150)
+    axes <- eigen(crossprod(joined), symmetric = TRUE)
+    return(joined %*% axes$vectors[, axes$values > 1e-9, drop = FALSE])
+  }
   gram <- matrix(0, count, count)
   for (type in types) {
-    between <- stats::median(type$noise)
-    for (round in 1:5) {
-      weights <- 1 / (type$noise + between)
-      centred <- sweep(type$profiles, 2, colSums(type$profiles * weights) / sum(weights))
-      between <- max(stats::weighted.mean(rowSums(centred^2) - type$noise, weights^2), 0.05 * stats::median(type$noise))
-    }
-    shrunken <- centred * sqrt(between) / (type$noise + between)
-    gram[type$samples, type$samples] <- gram[type$samples, type$samples] + sum(type$cells)^0.25 * tcrossprod(shrunken)
+    gram[type$samples, type$samples] <- gram[type$samples, type$samples] + tcrossprod(shrunken_profiles(type))
   }
   gram <- gram - rowMeans(gram) - rep(colMeans(gram), each = count) + mean(gram)
   axes <- eigen(gram / max(sum(diag(gram)), 1e-300), symmetric = TRUE)
   kept <- axes$values > 1e-9
   axes$vectors[, kept, drop = FALSE] * rep(sqrt(axes$values[kept]), each = count)
+}
+
+# One type's profiles, centred and shrunk. A type with more cells is given somewhat more weight.
+shrunken_profiles <- function(type) {
+  norms <- rowSums(type$profiles^2)
+  between <- stats::median(type$noise)
+  for (round in 1:5) {
+    weights <- 1 / (type$noise + between)
+    centre <- drop(crossprod(type$profiles, weights)) / sum(weights)
+    squares <- norms - 2 * drop(type$profiles %*% centre) + sum(centre^2)
+    between <- max(stats::weighted.mean(squares - type$noise, weights^2), 0.05 * stats::median(type$noise))
+  }
+  (type$profiles - rep(centre, each = length(norms))) * (sum(type$cells)^0.125 * sqrt(between) / (type$noise + between))
 }
 
 # The first two principal components of state and composition together, and their `shares` of the variance.
@@ -141,5 +168,7 @@ sample_map <- function(places) {
   joined <- cbind(leading(places$state), leading(places$composition) / sqrt(3), 0, 0)
   axes <- svd(joined, nu = 2, nv = 0)
   total <- sum(places$state^2) + sum(places$composition^2) / 3
-  list(x = axes$u[, 1] * axes$d[1], y = axes$u[, 2] * axes$d[2], shares = axes$d[1:2]^2 / total)
+  # An axis has no direction of its own, so each is made to point at its farthest sample.
+  along <- function(axis) axes$u[, axis] * axes$d[axis] * sign(axes$u[which.max(abs(axes$u[, axis])), axis])
+  list(x = along(1), y = along(2), shares = axes$d[1:2]^2 / total)
 }

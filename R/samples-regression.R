@@ -24,8 +24,8 @@ sample_contrasts <- function(design, members, cells) {
 
 # Weighted least squares for each column of `values`, which has a row for each unit. `noise` is the variance
 # that counting gives a typical column in each unit. Returns each column's `effect` and whitened `residuals`,
-# the effect's standard error at a variance of one (`unscaled`), and two figures for each row. `retained` is one
-# minus its leverage, and `share` is its part of the effect's variance.
+# the effect's standard error at a variance of one (`unscaled`), and three figures for each row. `retained` is one
+# minus its leverage, `share` is its part of the effect's variance, and `roots` is the square root of its weight.
 fit_rows <- function(rows, values, noise = numeric(nrow(values))) {
   noise <- row_variances(rows, noise)
   values <- combine_rows(rows$weights, values)
@@ -36,13 +36,17 @@ fit_rows <- function(rows, values, noise = numeric(nrow(values))) {
     decomposition <- qr(rows$design * roots)
     basis <- qr.Q(decomposition)
     retained <- pmax(1 - rowSums(basis^2), 0)
-    along <- crossprod(basis, values * roots)
-    residuals <- values * roots - basis %*% along
-    if (round == 3 || sum(retained) < 0.5 || max(kind) == 1 && all(noise == 0) || !any(residuals != 0)) {
+    along <- crossprod(basis * roots, values)
+    residuals <- values - (basis / roots) %*% along
+    if (round == 3 || sum(retained) < 0.5 || max(kind) == 1 && all(noise == 0)) {
+      break
+    }
+    squares <- crossprod(outer(kind, seq_len(max(kind)), "=="), residuals^2)
+    if (all(squares == 0)) {
       break
     }
     # The typical column's variance between samples, for each kind of row. A kind with few rows leans on the others.
-    excess <- rowsum(residuals^2 / roots^2 - retained * noise, kind)
+    excess <- squares - drop(rowsum(retained * noise, kind))
     sizes <- drop(rowsum(retained * rows$between, kind))
     between <- apply((excess + rep(2 * colSums(excess) / sum(sizes), each = max(kind))) / (sizes + 2), 1, stats::median)
     variances <- noise + rows$between * pmax(between, 0.1 * mean(noise))[kind]
@@ -51,7 +55,7 @@ fit_rows <- function(rows, values, noise = numeric(nrow(values))) {
   pivot <- qr.R(decomposition)[last, last]
   list(
     effect = along[last, ] / pivot,
-    residuals = residuals,
+    residuals = residuals * roots,
     unscaled = 1 / abs(pivot),
     retained = retained,
     share = basis[, last]^2,

@@ -22,26 +22,39 @@ canonical_overlap <- function(a, b) {
   if (length(products) == 0) 0 else round(norm(products, "2")^2, 10)
 }
 
-# Returns the `share` of the variance of `values` (samples × coordinates) that the `added` columns explain beyond
-# the `given` ones, and its `p.val` by an F test. Both are NA if the added columns only repeat the given ones, or if
-# the values do not vary.
-variance_added <- function(values, given, added) {
+# Fits `values` (samples × coordinates) on the `given` columns, and returns what variance_added() needs. One fit
+# serves any number of added columns.
+variance_left <- function(values, given) {
   values <- as.matrix(values)
-  fits <- list(before = qr(indicators(given)), after = qr(indicators(cbind(given, added))))
-  residuals <- lapply(fits, qr.resid, values)
-  left <- vapply(residuals, function(own) sum(own^2), 0)
+  decomposition <- qr(indicators(given))
+  residuals <- qr.resid(decomposition, values)
+  left <- sum(residuals^2)
   total <- sum(sweep(values, 2, colMeans(values))^2)
-  gained <- fits$after$rank - fits$before$rank
-  spare <- nrow(values) - fits$after$rank
-  if (gained == 0 || total <= 1e-24 * sum(values^2)) {
+  list(
+    given = given,
+    rank = decomposition$rank,
+    residuals = residuals,
+    left = left,
+    total = total,
+    is_constant = total <= 1e-24 * sum(values^2),
+    # Box's correction: correlated coordinates count as this many independent ones.
+    dimensions = left^2 / sum(crossprod(residuals)^2)
+  )
+}
+
+# Returns the `share` of the variance that the `added` columns explain beyond the fit `before`, and its `p.val` by an
+# F test. Both are NA if the added columns only repeat the given ones, or if the values do not vary.
+variance_added <- function(before, added) {
+  after <- qr(indicators(cbind(before$given, added)))
+  gained <- after$rank - before$rank
+  spare <- nrow(added) - after$rank
+  if (gained == 0 || before$is_constant) {
     return(list(share = NA_real_, p.val = NA_real_))
   }
-  gain <- max(0, left[["before"]] - left[["after"]])
-  # Box's correction: correlated coordinates count as this many independent ones.
-  dimensions <- left[["before"]]^2 / sum(crossprod(residuals$before)^2)
-  is_testable <- spare > 0 && left[["before"]] > 1e-12 * total
-  p <- if (is_testable) {
-    stats::pf(gain / gained / (left[["after"]] / spare), gained * dimensions, spare * dimensions, lower.tail = FALSE)
+  left <- sum(qr.resid(after, before$residuals)^2)
+  gain <- max(0, before$left - left)
+  p <- if (spare > 0 && before$left > 1e-12 * before$total) {
+    stats::pf(gain / gained / (left / spare), gained * before$dimensions, spare * before$dimensions, lower.tail = FALSE)
   }
-  list(share = gain / total, p.val = p %||% NA_real_)
+  list(share = gain / before$total, p.val = p %||% NA_real_)
 }

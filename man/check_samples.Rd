@@ -62,7 +62,7 @@ Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_leve
 \value{
 A \code{cellshift_sample_check}, which \code{\link[=plot]{plot()}} draws as a map. Its \code{samples} has a row for each sample:\tabular{ll}{
    Column \tab Meaning \cr
-   \code{sample}, \code{condition}, \code{n.cells} \tab  \cr
+   \code{sample}, \code{condition}, \code{n.cells} \tab The sample's name, its condition and its number of cells \cr
    \code{depth}, \code{mitochondrial} \tab The mean counts of a cell, and the mitochondrial share of them \cr
    \code{ambient} \tab The share of its counts that is ambient RNA, beyond the median sample's \cr
    \code{distance}, \code{composition} \tab How far its expression and its proportions lie from its group's. 1 is typical \cr
@@ -73,12 +73,11 @@ A \code{cellshift_sample_check}, which \code{\link[=plot]{plot()}} draws as a ma
 \code{covariates} has a row for each column of the samples: its \code{overlap} with the condition, from 0 to 1, and a
 \code{flag} if that is large. \code{state} and \code{composition} are the shares of the variance in expression, and in
 proportions, that the column explains beyond the condition. Each has a p-value, as in \code{\link[=check_batches]{check_batches()}}.
-\code{map} has the samples' places and
-metadata.
+\code{map} has the samples' places and metadata.
 }
 \description{
-The first call of an analysis. It describes each sample, and flags what could mislead a comparison. It
-removes nothing: look at a flagged sample, and decide.
+Describes each sample, and flags what could mislead a comparison, so it is best run first. It removes nothing:
+look at each flagged sample, and decide whether to keep it.
 }
 \details{
 A sample is flagged if:
@@ -93,6 +92,9 @@ column called \code{sex} or \code{gender}.
 Every column of the metadata that has one value in each sample is compared with the condition, as are the
 depth, the mitochondrial share and the ambient RNA. A column that closely follows the condition is flagged,
 because their effects cannot be separated.
+
+Each combination of the random effects is a sample. If a cell type has over 2,500 of them, as when many donors are
+spread over many lanes, each replicate's samples are pooled within each condition.
 }
 \examples{
 set.seed(1)
