@@ -1,7 +1,7 @@
 #' Can these samples be trusted?
 #'
-#' The first call of an analysis. It describes each sample, and flags what could mislead a comparison. It
-#' removes nothing: look at a flagged sample, and decide.
+#' Describes each sample, and flags what could mislead a comparison, so it is best run first. It removes nothing:
+#' look at each flagged sample, and decide whether to keep it.
 #'
 #' @details
 #' A sample is flagged if:
@@ -15,13 +15,16 @@
 #' depth, the mitochondrial share and the ambient RNA. A column that closely follows the condition is flagged,
 #' because their effects cannot be separated.
 #'
+#' Each combination of the random effects is a sample. If a cell type has over 2,500 of them, as when many donors are
+#' spread over many lanes, each replicate's samples are pooled within each condition.
+#'
 #' @inheritParams gene_effects
 #' @inheritParams scDist
 #' @return A `cellshift_sample_check`, which [plot()] draws as a map. Its `samples` has a row for each sample:
 #'
 #' | Column | Meaning |
 #' |---|---|
-#' | `sample`, `condition`, `n.cells` | |
+#' | `sample`, `condition`, `n.cells` | The sample's name, its condition and its number of cells |
 #' | `depth`, `mitochondrial` | The mean counts of a cell, and the mitochondrial share of them |
 #' | `ambient` | The share of its counts that is ambient RNA, beyond the median sample's |
 #' | `distance`, `composition` | How far its expression and its proportions lie from its group's. 1 is typical |
@@ -30,8 +33,7 @@
 #' `covariates` has a row for each column of the samples: its `overlap` with the condition, from 0 to 1, and a
 #' `flag` if that is large. `state` and `composition` are the shares of the variance in expression, and in
 #' proportions, that the column explains beyond the condition. Each has a p-value, as in [check_batches()].
-#' `map` has the samples' places and
-#' metadata.
+#' `map` has the samples' places and metadata.
 #' @seealso [plot_samples()], [check_batches()]
 #' @examples
 #' set.seed(1)
@@ -69,35 +71,28 @@ check_samples <- function(
 
 checked_samples <- function(sums, study, threads) {
   design <- study$design
-  of_row <- unlist(lapply(sums$types, `[[`, "of_sample"), use.names = FALSE)[design$kept]
-  used <- sort(unique(of_row))
-  if (length(used) < 3) {
-    fail("There {?is/are} {length(used)} sample{?s}, and a check needs three.")
+  found <- samples_to_check(sums, study)
+  sample <- found$of_row
+  meta <- found$meta
+  count <- max(sample)
+  if (count < 3) {
+    fail("There {?is/are} {count} sample{?s}, and a check needs three.")
   }
-  sample <- match(of_row, used)
   first <- first_of_each(sample)
   condition <- tested_values(design)[first]
-  # A number with many values, such as age, makes no groups.
-  group <- if (length(unique(condition)) <= max(2, length(used) / 3)) {
-    as_labels(condition)
-  } else {
-    factor(rep("all", length(used)))
-  }
-  names <- names_of_samples(sums, design, first, used)
+  # Labels make groups if they have two samples each on average. Numbers need three, so that ages make no groups.
+  makes_groups <- length(unique(condition)) <= max(2, count / if (is.factor(condition)) 2 else 3)
+  group <- as_labels(if (makes_groups) condition else rep("all", count))
 
   profiles <- sample_profiles(study, sample, threads)
-  counts <- matrix(0, length(used), length(sums$types))
-  counts[cbind(sample, as.integer(design$types))] <- unlist(lapply(sums$types, `[[`, "all_cells"), use.names = FALSE)[
-    design$kept
-  ]
+  counts <- tapply(cells_of_rows(sums, design), list(sample, design$types), sum, default = 0)
   composition <- composition_profiles(counts)
   quality <- sample_quality(study, sample, profiles)
   state <- judge_samples(profiles, group, limit = 1.75)
   shares <- judge_samples(composition, group, limit = 4, may_swap = FALSE)
-  meta <- sums$samples[used, , drop = FALSE]
   flags <- cbind(state$flag, sub("outlier", "unusual composition", shares$flag), sex_flags(study, sample, meta))
   samples <- data.frame(
-    sample = names,
+    sample = found$names,
     condition,
     n.cells = as.integer(rowSums(counts)),
     quality,
@@ -106,10 +101,7 @@ checked_samples <- function(sums, study, threads) {
     flag = apply(flags, 1, function(own) paste(own[nzchar(own)], collapse = "; ")),
     row.names = NULL
   )
-  places <- list(
-    state = shrunken_places(profiles, length(used)),
-    composition = shrunken_places(composition, length(used))
-  )
+  places <- lapply(list(state = profiles, composition = composition), shrunken_places, count)
   map <- sample_map(places)
   others <- meta[setdiff(names(meta), design$tested)]
   structure(
@@ -135,32 +127,37 @@ checked_samples <- function(sums, study, threads) {
   )
 }
 
-# The names that the design has for its samples, where those are the pseudobulk's.
-names_of_samples <- function(sums, design, first, used) {
-  candidates <- list(
-    design$sample_names[design$samples[first]],
+# Decides what the samples of a check are. Returns the sample `of_row` for each row of the design, and the samples'
+# `names` and `meta` data.
+samples_to_check <- function(sums, study) {
+  design <- study$design
+  stored <- unlist(lapply(sums$types, `[[`, "of_sample"), use.names = FALSE)[design$kept]
+  meta <- sums$samples[stored, , drop = FALSE]
+  # Donors that are crossed with lanes can make thousands of combinations, each with a few cells.
+  is_pooled <- max(lengths(study$members)) > most_units && max(design$unit) <= most_units
+  sample <- if (is_pooled) design$unit else match(stored, sort(unique(stored)))
+  if (is_pooled) {
+    tell("There are too many samples to check one by one, so each replicate's were pooled within each condition.")
+    meta <- Filter(function(values) !varies_within(values, sample), meta)
+  }
+  first <- first_of_each(sample)
+  names <- list(
+    if (!is_pooled) design$sample_names[design$samples[first]],
     design$unit_names[design$unit[first]],
-    sums$sample_names[used]
+    sums$sample_names[stored[first]]
   )
-  Find(Negate(anyDuplicated), candidates)
+  list(of_row = sample, names = Find(Negate(anyDuplicated), Filter(length, names)), meta = meta[first, , drop = FALSE])
 }
 
 # For each type with three samples or more: its `samples`, their `profiles` and `noise`, and any extra `ambient` RNA.
 sample_profiles <- function(study, sample, threads) {
   by_sample <- replace(study$design, c("unit", "varying"), list(sample, NULL))
-  study$types <- lapply(study$pseudobulk, function(type) {
-    type <- with_cells_only(type)
-    c(
-      type,
-      list(
-        observations = if (length(type$members) >= 3) {
-          type_observations(by_sample, type$members, type$weight, type$cells, type$sampling)
-        }
-      )
-    )
+  study$types <- lapply(study$pseudobulk, with_cells_only)
+  sizes <- vapply(study$types, function(type) length(unique(sample[type$members])), 0L)
+  check_unit_count(max(sizes))
+  types <- lapply(unname(study$types[sizes >= 3]), function(type) {
+    c(type, list(observations = type_observations(by_sample, type$members, type$weight, type$cells, type$sampling)))
   })
-  types <- Filter(function(type) !is.null(type$observations), unname(study$types))
-  check_unit_count(max(0, lengths(lapply(types, `[[`, "members"))))
   found <- run_rust(
     wrap__profile_samples,
     lapply(types, describe_summary, holds_counts(study)),
@@ -194,105 +191,6 @@ composition_profiles <- function(counts) {
     samples = seq_len(nrow(counts)),
     cells = rowSums(counts)
   ))
-}
-
-# Each sample's sums of some rows of the counts, over all types.
-sample_sums <- function(study, sample, rows) {
-  totals <- numeric(max(sample))
-  for (type in study$pseudobulk) {
-    own <- sample[type$members]
-    totals[own] <- totals[own] + if (is.null(rows)) type$weight else colSums(type$sums[rows, type$sample, drop = FALSE])
-  }
-  totals
-}
-
-sample_quality <- function(study, sample, profiles) {
-  blank <- rep(NA_real_, max(sample))
-  if (!holds_counts(study)) {
-    return(list(depth = blank, mitochondrial = blank, ambient = blank))
-  }
-  total <- sample_sums(study, sample, NULL)
-  cells <- drop(rowsum(unlist(lapply(study$pseudobulk, `[[`, "cells")), sample[unlist(study$members)]))
-  mitochondrial <- study$of_mitochondria
-  ambient <- weights <- numeric(max(sample))
-  for (type in Filter(function(type) !is.null(type$ambient), profiles)) {
-    ambient[type$samples] <- ambient[type$samples] + type$cells * type$ambient
-    weights[type$samples] <- weights[type$samples] + type$cells
-  }
-  ambient <- ifelse(weights > 0, ambient / weights, NA_real_)
-  list(
-    depth = unname(total / cells),
-    mitochondrial = if (length(mitochondrial) > 0) sample_sums(study, sample, mitochondrial) / total else blank,
-    ambient = ambient - stats::median(ambient, na.rm = TRUE)
-  )
-}
-
-# The genes that only each sex expresses, in humans and mice.
-sex_genes <- list(female = "XIST", male = c("RPS4Y1", "DDX3Y", "EIF1AY", "KDM5D", "UTY", "EIF2S3Y"))
-
-sex_flags <- function(study, sample, meta) {
-  column <- grep("^(sex|gender)$", names(meta), ignore.case = TRUE)[1]
-  if (is.na(column) || !holds_counts(study)) {
-    return(character(nrow(meta)))
-  }
-  words <- c(f = "female", female = "female", woman = "female", m = "male", male = "male", man = "male")
-  stated <- unname(words[tolower(trimws(as.character(meta[[column]])))])
-  total <- sample_sums(study, sample, NULL)
-  # By sample, 1 if the genes of this sex agree with what is stated, -1 if they contradict it, and 0 if they are silent.
-  verdict <- function(sex) {
-    counts <- sample_sums(study, sample, which(toupper(rownames(study$all_features)) %in% sex_genes[[sex]]))
-    expected <- total * stats::quantile((counts / total)[stated %in% sex], 0.75, na.rm = TRUE, names = FALSE)
-    seen <- ifelse(counts > expected / 3, 1, ifelse(counts < expected / 10, -1, 0))
-    ifelse(!is.na(expected) & !is.na(stated) & expected >= 15, seen * ifelse(stated == sex, 1, -1), 0)
-  }
-  verdicts <- cbind(verdict("female"), verdict("male"))
-  ifelse(
-    rowSums(verdicts < 0) > 0 & rowSums(verdicts > 0) == 0,
-    sprintf("stated %s, but its genes say otherwise", stated),
-    ""
-  )
-}
-
-# A row for each of `columns` that is neither constant nor only a name of the samples or replicates.
-covariate_table <- function(columns, condition, replicate, places) {
-  describe_column <- function(values, name) {
-    known <- !is.na(values)
-    is_number <- is.numeric(values) && !is_batch_name(name) && !is_donor_name(name)
-    values <- if (is_number) as.double(values[known]) else as_labels(values[known])
-    distinct <- length(unique(values))
-    if (
-      distinct < 2 ||
-        anyNA(values) ||
-        sum(known) < 4 ||
-        !is_number && lies_within(combine_codes(list(values)), replicate[known])
-    ) {
-      return(NULL)
-    }
-    frame <- data.frame(values, condition = condition[known])
-    # Each replicate counts once in each condition.
-    once <- frame[
-      !duplicated(combine_codes(list(
-        replicate[known],
-        frame$condition,
-        if (is_number) rep(1L, nrow(frame)) else values
-      ))),
-    ]
-    overlap <- canonical_overlap(once["values"], once["condition"])
-    chance <- variance_added(indicators(once["condition"])[, -1, drop = FALSE], once[0], once["values"])$p.val
-    added <- lapply(places, function(own) {
-      variance_added(own[known, , drop = FALSE], frame["condition"], frame["values"])
-    })
-    data.frame(
-      column = name,
-      overlap,
-      state = added$state$share,
-      state.p.val = added$state$p.val,
-      composition = added$composition$share,
-      composition.p.val = added$composition$p.val,
-      flag = if (overlap == 1 || overlap > 0.5 && isTRUE(chance < 0.01)) "follows the condition" else ""
-    )
-  }
-  do.call(rbind, unname(Map(describe_column, columns, names(columns))))
 }
 
 #' @export
