@@ -96,28 +96,19 @@ fit_abnormality <- function(
     if (length(kept) < 20) {
       fail("The reference has {length(kept)} cell{?s}, and needs at least 20.")
     }
-    model <- list(
-      sample_column = sample_column,
-      left_out = leave_out(samples[kept], networks),
-      n_reference = length(kept)
-    )
-    allowed <- allowed_networks(
-      model,
-      networks,
-      cells,
-      kept,
-      samples[kept],
-      markers$positions,
-      threads,
-      is_reference = TRUE
-    )
+    samples <- samples[kept]
+    left_out <- leave_out(samples, networks)
+    allowed <- unseen_by(left_out, networks, cells, kept, samples, markers$positions, threads, is_reference = TRUE)
     training$tasks <- lapply(seq_len(networks), function(network) {
-      own <- if (networks == 1) seq_along(kept) else which(bitwAnd(allowed, network_bit(network)) == 0)
+      own <- if (networks == 1) seq_along(kept) else which(bitwAnd(allowed, fold_bit(network)) == 0)
       validating <- if (validation > 0) sample.int(length(own), ceiling(validation * length(own)))
       new_task(own[all_but(length(own), validating)], own[validating], training)
     })
-    model <- c(train_model(cells, kept, new_preprocessing(cells, kept, markers, cofactor), training, threads), model)
-    model <- with_census(model, cells, kept, samples[kept], allowed, threads)
+    model <- c(
+      train_model(cells, kept, new_preprocessing(cells, kept, markers, cofactor), training, threads),
+      list(sample_column = sample_column, left_out = left_out, n_reference = length(kept))
+    )
+    model <- with_census(model, cells, kept, samples, allowed, threads)
     structure(model, class = c("cellshift_abnormality", "cellshift_model"))
   })
 }
@@ -162,39 +153,6 @@ reference_cells <- function(cells, reference, samples) {
     fail("{.arg reference} selects no cell.")
   }
   kept
-}
-
-network_bit <- function(network) {
-  bitwShiftL(1L, network - 1L)
-}
-
-# Assigns the reference samples to the networks that will not train on them. Returns an integer for each sample,
-# named by sample, with a bit set for each network that leaves it out.
-leave_out <- function(samples, networks) {
-  if (is.null(samples)) {
-    return(NULL)
-  }
-  names <- levels(as_labels(samples))
-  turns <- seq_len(max(networks, length(names))) - 1L
-  sample <- sample.int(length(names))[turns %% length(names) + 1L]
-  stats::setNames(as.integer(rowsum(network_bit(turns %% networks + 1L), sample)), names)
-}
-
-# Returns an integer for each cell, with a bit set for each network that did not train on it and so may score it.
-# NULL means that every network may score every cell. If the networks left out cells and not samples, a hash of a
-# cell's values says which network left it out, so the cell is recognised in any order or subset.
-allowed_networks <- function(model, networks, cells, kept, samples, positions, threads, is_reference = FALSE) {
-  of_sample <- match(levels(samples), names(model$left_out))
-  if (networks == 1 || !is_reference && all(is.na(of_sample))) {
-    return(NULL)
-  }
-  everyone <- sum(network_bit(seq_len(networks)))
-  if (length(model$left_out) > 1) {
-    allowed <- replace(unname(model$left_out)[of_sample], is.na(of_sample), everyone)[samples]
-    return(if (anyNA(allowed)) replace(allowed, is.na(allowed), everyone) else allowed)
-  }
-  by_values <- network_bit(fingerprints(cells, kept, positions, threads) %% networks + 1L)
-  replace(by_values, is.na(by_values) | if (is_reference) FALSE else is.na(of_sample[samples]), everyone)
 }
 
 #' @export

@@ -12,7 +12,7 @@ describe_known_cells <- function(model, cells, kept, labels, samples, threads) {
   rare <- if (any(is_rare)) which(is_rare[labels])
   drawn <- sort(union(fair, if (any(is_rare)) rare[draw_per_sample(as_labels(labels[rare]), most / 20)]))
   labels <- labels[drawn]
-  left_out <- network_bit(calibration_folds(labels, samples[drawn], folds))
+  left_out <- fold_bit(calibration_folds(labels, samples[drawn], folds))
   model$densities <- fit_densities(model, cells, kept[drawn], left_out, folds, labels, threads = threads)$densities
 
   request <- list(type = "novelty", left_out = left_out[match(fair, drawn)])

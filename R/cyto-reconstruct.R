@@ -21,14 +21,15 @@ predict.cellshift_abnormality <- function(
   score_cells(object, cells, known_samples(object, cells, samples), request, threads)$values
 }
 
-# Each cell's sample, so that reference cells can be scored by networks that did not see them. Returns NULL if the
+# Each cell's sample, so that reference cells can be scored by fits that did not see them. Returns NULL if the
 # model has no use for the samples, or if neither they nor a `stand_in` for them are available.
 known_samples <- function(model, cells, samples, stand_in = NULL) {
-  if (is.null(model$left_out) || length(model$networks) == 1) {
+  is_ensemble <- length(model$networks) > 1
+  if (is.null(model$left_out) || !is_ensemble && is.null(model$reference)) {
     return(NULL)
   }
   samples <- samples %||% fitted_column(model, cells)
-  if (is.null(samples) && is.null(stand_in)) {
+  if (is.null(samples) && is.null(stand_in) && is_ensemble) {
     tell("Without {.arg samples}, any reference cells here are scored by networks that saw them.")
   }
   if (is.null(samples)) stand_in else cell_labels(cells, samples, "samples")
@@ -37,7 +38,10 @@ known_samples <- function(model, cells, samples, stand_in = NULL) {
 score_cells <- function(model, cells, samples, request, threads) {
   positions <- model_panel(model, cells)$markers
   refuse_other_scale(model$preprocessing, cells, positions)
-  request$allowed <- allowed_networks(model, length(model$networks), cells, NULL, samples, positions, threads)
+  unseen <- function(left_out, folds) unseen_by(left_out, folds, cells, NULL, samples, positions, threads)
+  request$allowed <- unseen(model$left_out, length(model$networks))
+  # The densities share the networks' folds, except that a single network's densities have folds of their own.
+  request$left_out <- unseen(model$reference$left_out, length(model$densities) - 1)
   found <- reconstruct(model, cells, NULL, request, threads)
   warn_of_range(model, found$ranges, share_of_markers = 0.75)
   found

@@ -8,17 +8,9 @@ with_census <- function(model, cells, kept, samples, allowed, threads) {
   # Each fold of the densities leaves out the same cells as one of the networks. A single network leaves out no
   # cells, so five folds are made for it, because the levels of novelty must come from cells that were not fitted.
   folds <- if (is.null(allowed)) 5 else length(model$networks)
-  left_out <- allowed %||%
-    allowed_networks(
-      list(left_out = leave_out(samples, folds)),
-      folds,
-      cells,
-      kept,
-      samples,
-      model_panel(model, cells)$markers,
-      threads,
-      is_reference = TRUE
-    )
+  own_folds <- if (is.null(allowed)) leave_out(samples, folds)
+  positions <- model_panel(model, cells)$markers
+  left_out <- allowed %||% unseen_by(own_folds, folds, cells, kept, samples, positions, threads, is_reference = TRUE)
   drawn <- draw_per_sample(groups, ceiling(density_cells(model, 40000) / nlevels(groups)))
   regions <- min(32, max(2, length(drawn) %/% 60))
   model <- c(model, fit_densities(model, cells, kept[drawn], left_out[drawn], folds, NULL, regions, threads))
@@ -42,7 +34,11 @@ with_census <- function(model, cells, kept, samples, allowed, threads) {
   )
   model$threshold <- stats::quantile(found$values, 0.99, names = FALSE)
   model$typical <- stats::median(found$values)
-  model$densities <- model$densities[seq_len(1 + if (is.null(allowed)) 0 else folds)]
+  model$reference$left_out <- own_folds
+  # Without samples, no cell can later be recognised as a reference cell, so the folds' densities have no more use.
+  if (is.null(samples)) {
+    model$densities <- model$densities[1]
+  }
   model
 }
 

@@ -43,6 +43,27 @@ test_that("a reference sample really is unseen", {
   expect_match(scores$drivers[1], "^p53 \\(\\+")
 })
 
+test_that("with one network, a reference sample's novelty still comes from densities that left it out", {
+  is_healthy <- cohort$group == "healthy"
+  single <- fit_abnormality(cohort, is_healthy, samples = "sample", networks = 1, epochs = 1)
+  novelty <- predict(single, cohort, "novelty")
+  scaled <- scaled_markers(single, x)
+  centres <- matrix(single$centres, ncol = 12, byrow = TRUE)
+  region <- apply(scaled, 1, function(cell) which.min(colSums((t(centres) - cell)^2)))
+  folds <- single$reference$left_out
+  shifts <- lapply(list(names(folds)[folds == folds[[1]]], "T01"), function(samples) {
+    own <- cohort$sample %in% samples
+    (novelty - novelty_by_hand(scaled, region, is_healthy & !own, by_share = TRUE))[own]
+  })
+  expect_lt(sd(unlist(shifts)), 1e-3)
+
+  # Two of 1,800 cells, or one of 300, lie above their own 99.9th percentile.
+  expect_equal(sum(300 * abnormality_scores(single, cohort, "sample")$outlying[1:6]), 2)
+  expect_identical(load_model(save_model(single, withr::local_tempfile())), single)
+  lone <- fit_abnormality(cohort, "H01", samples = "sample", networks = 1, epochs = 1)
+  expect_equal(300 * suppressMessages(abnormality_scores(lone, cohort, "sample"))$outlying[1], 1)
+})
+
 test_that("with one reference sample, each cell keeps its network however the data are cut", {
   single <- fit_abnormality(cohort, "H01", samples = "sample", epochs = 50)
   each <- sapply(residuals_by_hand(single, x[1:300, ]), function(own) rowMeans(own^2))
