@@ -89,7 +89,8 @@ cluster_robustness <- function(
 #' when they are unrelated. They are defined as in scikit-learn.
 #'
 #' @param a,b The two labellings. Each is one label per cell, or a result of [cluster_cells()], whose cluster
-#'   numbers are used even if the clusters have been named. Cells that have `NA` in either are left out.
+#'   numbers are used even if the clusters have been named. If both have the names of the same cells, they are
+#'   matched by name, and otherwise by position. Cells that have `NA` in either are left out.
 #' @inheritParams scDist
 #' @return A named vector with the adjusted Rand index `ari` and the adjusted mutual information `ami`.
 #' @seealso [cluster_robustness()]
@@ -105,6 +106,7 @@ compare_clusters <- function(a, b, threads = NULL) {
       i = "They are {describe(labels[[1]])} and {describe(labels[[2]])}."
     ))
   }
+  labels[[2]] <- in_order_of(labels[[1]], labels[[2]], lapply(Filter(is.list, list(a, b)), `[[`, "of_cells"))
   labels <- lapply(labels, function(labels) as.integer(as_labels(labels)))
   is_known <- !is.na(labels[[1]]) & !is.na(labels[[2]])
   if (!any(is_known)) {
@@ -114,6 +116,23 @@ compare_clusters <- function(a, b, threads = NULL) {
     tell("Left out {sum(!is_known)} cell{?s} with no label.")
   }
   vapply(agreement(lapply(labels, `[`, is_known), threads), `[`, 0, 2)
+}
+
+# Puts the labels `second` in the order of the cells of `first`, and stops if they are labels of other cells. Cells
+# of files have no names, so a clustering of them has a hash instead, from which_cells().
+in_order_of <- function(first, second, hashes) {
+  are_named <- rlang::is_dictionaryish(first) && rlang::is_dictionaryish(second)
+  order <- if (are_named) match(names(first), names(second))
+  if (are_named && !anyNA(order)) {
+    return(second[order])
+  }
+  if (any(order != seq_along(order), na.rm = TRUE) || length(unique(unlist(hashes))) > 1) {
+    fail(c(
+      "{.arg a} and {.arg b} are labels of different cells.",
+      i = "Draw one subsample, and cluster it twice."
+    ))
+  }
+  second
 }
 
 # Compares every pair of the labellings in `labels`. Returns a symmetric matrix for each of the two indices.

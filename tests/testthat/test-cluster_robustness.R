@@ -59,6 +59,17 @@ test_that("the seed fixes the runs for any number of threads, and the first is c
   expect_identical(as.data.frame(serial)$ari.other.k, NA_real_)
 })
 
+test_that("labellings are matched by their cells' names, and those of different cells are refused", {
+  rownames(cohort) <- paste0("cell", seq_len(nrow(cohort)))
+  cluster <- function(x) withr::with_seed(1, cluster_cells(x, cofactor = 5))
+  expect_equal(compare_clusters(cluster(cohort), cluster(cohort[600:1, ])), c(ari = 1, ami = 1))
+  expect_error(compare_clusters(cluster(cohort[1:400, ]), cluster(cohort[201:600, ])), "different cells")
+
+  cells <- read_fcs(write_fcs(5 * sinh(values), withr::local_tempfile(fileext = ".fcs")))
+  expect_error(compare_clusters(cluster(cells[, 1:300]), cluster(cells[, 301:600])), "different cells")
+  expect_equal(compare_clusters(cluster(cells[, 1:300]), cluster(cells[, 1:300])), c(ari = 1, ami = 1))
+})
+
 test_that("unlabelled cells are left out, and errors name the cause", {
   expect_message(found <- compare_clusters(c("a", "a", "b", NA, "b"), c(2, 2, 1, 1, NA)), "Left out 2 cells")
   expect_identical(found, c(ari = 1, ami = 1))
