@@ -29,8 +29,10 @@
 #'   cells that the model was fitted to, because the model applies its own transformation.
 #' @param by How to group the cells into rows of the result: one or more column names, or one value per cell.
 #' @param samples The sample that each cell comes from: a column name, or one value per cell. Reference samples are
-#'   recognised by their names here, so that each is compared only with the other reference samples. The default is
-#'   the column that was named when fitting. Without that, `abnormality_scores()` takes the samples from `by`.
+#'   recognised by their names alone, so that each is compared only with the other reference samples. A new donor
+#'   should therefore not have a reference sample's name. The default is the column that was named when fitting.
+#'   Without that, `abnormality_scores()` uses a column of `by` that has the name of some reference sample among its
+#'   values, or else a column called `sample`. If there is neither, it gives no p-values.
 #' @param type What `predict()` returns for each cell: `"score"`, `"residual"`, `"reconstruction"` or `"novelty"`.
 #' @param ... Not used.
 #' @inheritParams scDist
@@ -76,11 +78,9 @@ abnormality_scores <- function(model, newdata, by, samples = NULL, assay = NULL,
     cells <- as_marker_set(newdata, assay, layer, list(by, samples, model$sample_column))
     groups <- group_cells(cells, by)
     keys <- groups$keys
-    of_cell <- function(key) structure(as.integer(key)[groups$codes], levels = levels(key), class = "factor")
-    stand_in <- Find(function(key) any(levels(key) %in% names(model$left_out)), keys)
-    unseen <- known_samples(model, cells, samples, if (!is.null(stand_in)) of_cell(stand_in))
+    samples <- find_samples(model, cells, groups, samples)
     request <- list(type = "score", groups = groups$codes, group_count = length(keys[[1]]))
-    found <- score_cells(model, cells, unseen, request, threads)
+    found <- score_cells(model, cells, samples$of_cells, request, threads)
     figures <- run_rust(
       wrap__summarise_scores,
       found$values,
@@ -97,8 +97,7 @@ abnormality_scores <- function(model, newdata, by, samples = NULL, assay = NULL,
     if (is.null(model$reference)) {
       table <- list2DF(c(labels, figures, list(drivers = describe_errors(shares, found$sums$residuals))))
     } else {
-      rows <- samples_of_rows(cells, groups, samples %||% fitted_column(model, cells), stand_in)
-      table <- compare_with_reference(model, found$sums, labels, figures, rows)
+      table <- compare_with_reference(model, found$sums, labels, figures, samples_of_rows(groups, samples))
       rownames(attr(table, "differences")) <- rownames(shares)
     }
     structure(table, markers = shares, version = own_version())
@@ -115,6 +114,11 @@ compare_with_reference <- function(model, sums, labels, figures, rows) {
     tell(c(
       "There are no p-values: they need {fewest_references} reference samples, and the model has {references}.",
       i = if (is.null(model$left_out)) "Give {.arg samples} to {.fn fit_abnormality}."
+    ))
+  } else if (!rows$are_known) {
+    tell(c(
+      "There are no p-values: only whole samples can be tested, and nothing says which sample each cell is from.",
+      i = "Give {.arg samples}. It can be the same as {.arg by}."
     ))
   } else if (!all(rows$is_whole)) {
     tell(c(
@@ -137,23 +141,37 @@ compare_with_reference <- function(model, sums, labels, figures, rows) {
   )
 }
 
+# Works out which sample each cell is from. Returns the samples `of_cells`, as known_samples() does, and also those
+# `of_rows` if one of the keys of `groups` holds them.
+find_samples <- function(model, cells, groups, samples) {
+  samples <- samples %||% fitted_column(model, cells)
+  key <- if (is.null(samples)) Find(function(key) any(levels(key) %in% names(model$left_out)), groups$keys)
+  stand_in <- if (!is.null(key)) structure(as.integer(key)[groups$codes], levels = levels(key), class = "factor")
+  if (is.null(samples) && is.null(key) && !is.null(model$reference) && has_column(cells, "sample")) {
+    samples <- "sample"
+  }
+  if (rlang::is_string(samples) && groups$are_columns) {
+    key <- groups$keys[[samples]]
+  }
+  list(of_cells = known_samples(model, cells, samples, stand_in), of_rows = key)
+}
+
 # For each row of the result, returns the `sample` that its cells come from, and whether the row `is_whole`, which
-# means that it holds all of one sample and nothing else. If `samples` is NULL, the samples are given by `stand_in`,
-# the column of `by` that names reference samples, or else by the first column of `by`.
-samples_of_rows <- function(cells, groups, samples, stand_in) {
-  if (is.null(samples) || rlang::is_string(samples) && samples %in% names(groups$keys)) {
-    sample <- if (is.null(samples)) stand_in %||% groups$keys[[1]] else groups$keys[[samples]]
-    pairs <- list(row = seq_along(sample), sample = as.character(sample))
+# means that it holds all of one sample and nothing else. `are_known` says whether there were samples to go by.
+samples_of_rows <- function(groups, samples) {
+  pairs <- if (!is.null(samples$of_rows)) {
+    list(row = seq_along(samples$of_rows), sample = as.character(samples$of_rows))
+  } else if (!is.null(samples$of_cells)) {
+    first <- which(!duplicated(combine_codes(list(groups$codes, samples$of_cells))) & !is.na(groups$codes))
+    list(row = as.integer(groups$codes[first]), sample = as.character(samples$of_cells[first]))
   } else {
-    samples <- cell_labels(cells, samples, "samples")
-    first <- which(!duplicated(combine_codes(list(groups$codes, samples))) & !is.na(groups$codes))
-    pairs <- list(row = as.integer(groups$codes[first]), sample = as.character(samples[first]))
+    list(row = integer(), sample = character())
   }
   is_single <- tabulate(pairs$row, length(groups$keys[[1]])) == 1
   sample <- replace(pairs$sample[match(seq_along(is_single), pairs$row)], !is_single, NA)
   # A row that holds whole files counts as a whole sample, even if its donor has other files too.
   is_part <- !groups$are_files & sample %in% pairs$sample[duplicated(pairs$sample, incomparables = NA)]
-  list(sample = sample, is_whole = is_single & !is_part)
+  list(sample = sample, is_whole = !is.na(sample) & !is_part, are_known = !all(is.na(pairs$sample)))
 }
 
 #' @export
@@ -200,16 +218,16 @@ row_labels <- function(scores, keys = key_columns(scores)) {
   do.call(paste, c(unname(as.list(scores)[keys]), sep = ": "))
 }
 
-# Groups the cells by `by`. Returns each cell's group number as `codes`, and the groups' labels as
-# `keys`, with one vector for each column of `by`. Groups are sorted by their keys. `are_files` is
-# TRUE if the sample sheet alone defines the groups.
+# Groups the cells by `by`. Returns each cell's group number as `codes`, and the groups' labels as `keys`, with one
+# vector for each column of `by`. Groups are sorted by their keys. `are_columns` is TRUE if `by` names columns, and
+# `are_files` if those are all in the sample sheet.
 group_cells <- function(cells, by) {
-  names_columns <- is.character(by) && (length(by) != ncol(cells) || all(by %in% column_names(cells)))
-  by <- if (names_columns && length(by) <= 10) rlang::set_names(as.list(by), by) else list(sample = by)
+  are_columns <- is.character(by) && length(by) <= 10 && (length(by) != ncol(cells) || all(by %in% column_names(cells)))
+  by <- if (are_columns) rlang::set_names(as.list(by), by) else list(sample = by)
   # Columns of the sample sheet are combined while they have one row for each sample, which is much cheaper than
   # combining them for millions of cells.
   sheet <- private(cells)$samples$table
-  is_of_samples <- names_columns && are_in_sheet(cells, names(by))
+  is_of_samples <- are_columns && are_in_sheet(cells, names(by))
   read <- function(key) if (is_of_samples) as_labels(read_column(sheet, key, "by")) else cell_labels(cells, key, "by")
   keys <- lapply(by, read)
   groups <- Reduce(function(outer, inner) as_labels((unclass(outer) - 1) * nlevels(inner) + unclass(inner)), keys)
@@ -221,5 +239,6 @@ group_cells <- function(cells, by) {
   if (length(used) < nlevels(groups)) {
     codes <- match(seq_len(nlevels(groups)), used)[codes]
   }
-  list(codes = codes, keys = lapply(keys, `[`, match(used, unclass(groups))), are_files = is_of_samples)
+  keys <- lapply(keys, `[`, match(used, unclass(groups)))
+  list(codes = codes, keys = keys, are_columns = are_columns, are_files = is_of_samples)
 }

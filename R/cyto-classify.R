@@ -23,8 +23,8 @@
 #'   `"novelty"`.
 #' @param threshold For `type = "class"`, a cell whose highest probability is under this gets `NA`.
 #' @param max_novelty A cell whose novelty is above this gets `NA` for its class and its probabilities. The default
-#'   is `object$novelty_limit`, which is 0.5 more than the 99.5th percentile of the training cells' cross-validated
-#'   novelty. `Inf` turns this limit off.
+#'   is `object$novelty_limit`, which is 0.5 more than the 99.5th percentile of the training cells' novelty, with
+#'   each cell judged by densities that were fitted without it. `Inf` turns this limit off.
 #' @param samples The sample that each cell comes from, for the check of drift: a column name, or one value per
 #'   cell. The default is the column that was named when fitting, or else a column called `sample` if there is one.
 #' @param ... Not used.

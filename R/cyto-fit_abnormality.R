@@ -16,7 +16,8 @@
 #' Markers are transformed and scaled as in [fit_classifier()]. When there are several networks, each is trained
 #' without some of the reference samples, and a reference sample is scored only by networks that did not see it. Its
 #' score can therefore be compared with a patient's. If there is only one reference sample, or `samples` is not
-#' given, each network leaves out a share of the cells instead.
+#' given, each network leaves out a share of the cells instead. Without `samples`, the model cannot recognise the
+#' reference cells when it is given them again, so they then look a little more normal than new healthy cells.
 #'
 #' By default, each network trains for about 15,000 steps, during which the learning rate rises to 0.03 and then
 #' falls to zero. If you give `epochs`, `patience`, `learning_rate` or `module`, the networks are trained as a

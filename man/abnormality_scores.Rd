@@ -39,8 +39,10 @@ cells that the model was fitted to, because the model applies its own transforma
 \item{by}{How to group the cells into rows of the result: one or more column names, or one value per cell.}
 
 \item{samples}{The sample that each cell comes from: a column name, or one value per cell. Reference samples are
-recognised by their names here, so that each is compared only with the other reference samples. The default is
-the column that was named when fitting. Without that, \code{abnormality_scores()} takes the samples from \code{by}.}
+recognised by their names alone, so that each is compared only with the other reference samples. A new donor
+should therefore not have a reference sample's name. The default is the column that was named when fitting.
+Without that, \code{abnormality_scores()} uses a column of \code{by} that has the name of some reference sample among its
+values, or else a column called \code{sample}. If there is neither, it gives no p-values.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
 

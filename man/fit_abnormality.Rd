@@ -106,7 +106,8 @@ region, and how many cells each reference sample has there. The shift, the novel
 Markers are transformed and scaled as in \code{\link[=fit_classifier]{fit_classifier()}}. When there are several networks, each is trained
 without some of the reference samples, and a reference sample is scored only by networks that did not see it. Its
 score can therefore be compared with a patient's. If there is only one reference sample, or \code{samples} is not
-given, each network leaves out a share of the cells instead.
+given, each network leaves out a share of the cells instead. Without \code{samples}, the model cannot recognise the
+reference cells when it is given them again, so they then look a little more normal than new healthy cells.
 
 By default, each network trains for about 15,000 steps, during which the learning rate rises to 0.03 and then
 falls to zero. If you give \code{epochs}, \code{patience}, \code{learning_rate} or \code{module}, the networks are trained as a

@@ -35,8 +35,8 @@ core that R may use, or two under the limit that \verb{R CMD check} sets.
 Results do not depend on it.}
 
 \item{max_novelty}{A cell whose novelty is above this gets \code{NA} for its class and its probabilities. The default
-is \code{object$novelty_limit}, which is 0.5 more than the 99.5th percentile of the training cells' cross-validated
-novelty. \code{Inf} turns this limit off.}
+is \code{object$novelty_limit}, which is 0.5 more than the 99.5th percentile of the training cells' novelty, with
+each cell judged by densities that were fitted without it. \code{Inf} turns this limit off.}
 
 \item{samples}{The sample that each cell comes from, for the check of drift: a column name, or one value per
 cell. The default is the column that was named when fitting, or else a column called \code{sample} if there is one.}

@@ -107,6 +107,25 @@ test_that("samples' scores are medians, and outlying shows a sick minority", {
   expect_identical(both$n.cells, as.vector(table(as_labels(cohort$cell_type)[-c(1, 500)], cohort$sample[-c(1, 500)])))
 })
 
+test_that("a row gets a p-value only if it is known to be one whole sample", {
+  expected <- abnormality_scores(model, cohort, "sample")$p.val
+  expect_message(pooled <- abnormality_scores(model, cohort, cohort$group), "3 rows have no p-value")
+  expect_identical(pooled$p.val, rep(NA_real_, 3))
+  expect_identical(abnormality_scores(model, x, cohort$sample)$p.val, expected)
+
+  patients <- cohort[cohort$group != "healthy", ]
+  said <- capture_messages(pooled <- abnormality_scores(model, patients[-1], "group"))
+  expect_match(said, "no p-values", all = FALSE)
+  expect_identical(pooled$p.val, rep(NA_real_, 2))
+  expect_identical(abnormality_scores(model, patients[-1], patients$sample, patients$sample)$p.val, expected[7:10])
+
+  # A model that was given its samples as a vector has no column to look for.
+  model$sample_column <- NULL
+  expect_message(pooled <- abnormality_scores(model, patients, "cell_type"), "4 rows have no p-value")
+  expect_identical(pooled$p.val, rep(NA_real_, 4))
+  expect_identical(abnormality_scores(model, patients, c("group", "sample"))$p.val, expected[c(7, 9, 8, 10)])
+})
+
 test_that("leukaemia scores three times held-out healthy cells, whatever the seed", {
   cells <- real_cytometry("ddpr_leukemia")
   healthy <- grepl("Healthy", cells$sample)

@@ -72,7 +72,7 @@ test_that("a seed fixes models and scores, for any number of threads", {
       classifier,
       predict(classifier, large, "prob", threads = threads),
       healthy,
-      abnormality_scores(healthy, large, "cell_type", threads = threads),
+      suppressMessages(abnormality_scores(healthy, large, "cell_type", threads = threads)),
       individuality(large, "sample", cells_per_sample = 1000, threads = threads)
     )
   }
