@@ -83,6 +83,7 @@ test_that("predictions are classes, probabilities or unassigned", {
 })
 
 test_that("markers are matched by name in every kind of table", {
+  predict <- function(...) suppressMessages(stats::predict(...))
   expected <- predict(model, x, "prob")
   expect_identical(predict(model, x[, 12:1], "prob"), expected)
   expect_identical(predict(model, cbind(extra = 1, rev(cohort)), "prob"), expected)
@@ -121,6 +122,7 @@ test_that("missing labels, missing intensities and constant markers do no harm",
 })
 
 test_that("data far from the training range get a warning, and others do not", {
+  predict <- function(...) suppressMessages(stats::predict(...))
   expect_no_warning(predict(model, simulate_cytometry(healthy = 3, tumours = 0)))
   expect_no_warning(predict(model, cohort[cohort$cell_type == "T cell", ]))
   expect_warning(predict(model, transform(cohort[-1], CD45 = 10 * CD45)), "CD45", class = "cellshift_out_of_range")

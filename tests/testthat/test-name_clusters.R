@@ -86,7 +86,7 @@ test_that("errors say which cluster or marker is at fault", {
 
 test_that("unlabelled files lead to B cells, which respond most, through pS6", {
   set.seed(1)
-  found <- stimulated_blood()
+  found <- suppressMessages(stimulated_blood())
   expect_identical(rownames(found$results)[which.max(found$results$Dist.)], "B cells")
   expect_equal(found$results["B cells", "Dist."], 2.85, tolerance = 0.05)
   expect_identical(found$gene.names[which.max(abs(found$vals[["B cells"]]$beta.hat))], "pS6")

@@ -70,7 +70,7 @@ test_that("a seed fixes models and scores, for any number of threads", {
     healthy <- fit_abnormality(large, samples = "sample", epochs = 3, threads = threads)
     list(
       classifier,
-      predict(classifier, large, "prob", threads = threads),
+      suppressMessages(predict(classifier, large, "prob", threads = threads)),
       healthy,
       suppressMessages(abnormality_scores(healthy, large, "cell_type", threads = threads)),
       individuality(large, "sample", cells_per_sample = 1000, threads = threads)
