@@ -43,6 +43,27 @@ test_that("a reference sample really is unseen", {
   expect_match(scores$drivers[1], "^p53 \\(\\+")
 })
 
+test_that("with one network, a reference sample's novelty still comes from densities that left it out", {
+  is_healthy <- cohort$group == "healthy"
+  single <- fit_abnormality(cohort, is_healthy, samples = "sample", networks = 1, epochs = 1)
+  novelty <- predict(single, cohort, "novelty")
+  scaled <- scaled_markers(single, x)
+  centres <- matrix(single$centres, ncol = 12, byrow = TRUE)
+  region <- apply(scaled, 1, function(cell) which.min(colSums((t(centres) - cell)^2)))
+  folds <- single$reference$left_out
+  shifts <- lapply(list(names(folds)[folds == folds[[1]]], "T01"), function(samples) {
+    own <- cohort$sample %in% samples
+    (novelty - novelty_by_hand(scaled, region, is_healthy & !own, by_share = TRUE))[own]
+  })
+  expect_lt(sd(unlist(shifts)), 1e-3)
+
+  # Two of 1,800 cells, or one of 300, lie above their own 99.9th percentile.
+  expect_equal(sum(300 * abnormality_scores(single, cohort, "sample")$outlying[1:6]), 2)
+  expect_identical(load_model(save_model(single, withr::local_tempfile())), single)
+  lone <- fit_abnormality(cohort, "H01", samples = "sample", networks = 1, epochs = 1)
+  expect_equal(300 * suppressMessages(abnormality_scores(lone, cohort, "sample"))$outlying[1], 1)
+})
+
 test_that("with one reference sample, each cell keeps its network however the data are cut", {
   single <- fit_abnormality(cohort, "H01", samples = "sample", epochs = 50)
   each <- sapply(residuals_by_hand(single, x[1:300, ]), function(own) rowMeans(own^2))
@@ -84,6 +105,25 @@ test_that("samples' scores are medians, and outlying shows a sick minority", {
   expect_gt(table$outlying[2], 0.19)
   both <- suppressMessages(abnormality_scores(model, cohort, c("sample", "cell_type")))
   expect_identical(both$n.cells, as.vector(table(as_labels(cohort$cell_type)[-c(1, 500)], cohort$sample[-c(1, 500)])))
+})
+
+test_that("a row gets a p-value only if it is known to be one whole sample", {
+  expected <- abnormality_scores(model, cohort, "sample")$p.val
+  expect_message(pooled <- abnormality_scores(model, cohort, cohort$group), "3 rows have no p-value")
+  expect_identical(pooled$p.val, rep(NA_real_, 3))
+  expect_identical(abnormality_scores(model, x, cohort$sample)$p.val, expected)
+
+  patients <- cohort[cohort$group != "healthy", ]
+  said <- capture_messages(pooled <- abnormality_scores(model, patients[-1], "group"))
+  expect_match(said, "no p-values", all = FALSE)
+  expect_identical(pooled$p.val, rep(NA_real_, 2))
+  expect_identical(abnormality_scores(model, patients[-1], patients$sample, patients$sample)$p.val, expected[7:10])
+
+  # A model that was given its samples as a vector has no column to look for.
+  model$sample_column <- NULL
+  expect_message(pooled <- abnormality_scores(model, patients, "cell_type"), "4 rows have no p-value")
+  expect_identical(pooled$p.val, rep(NA_real_, 4))
+  expect_identical(abnormality_scores(model, patients, c("group", "sample"))$p.val, expected[c(7, 9, 8, 10)])
 })
 
 test_that("leukaemia scores three times held-out healthy cells, whatever the seed", {
