@@ -6,10 +6,10 @@ plot.cellshift_abnormality_scores <- function(x, ...) {
   if (length(lacking) > 0) {
     fail("The table has lost the column{?s} {.val {lacking}}, which the plot needs.")
   }
-  verdicts <- c("p < 0.05", "not significant", "no test")
+  levels <- c("p < 0.05", "not significant", "no test")
   rows <- data.frame(
     place = rank(x$shift, na.last = FALSE, ties.method = "first"),
-    verdict = factor(ifelse(is.na(x$p.val), 3, 2 - (x$p.val < 0.05)), 1:3, verdicts)
+    verdict = verdicts(x$p.val, 0.05, levels)
   )
   panels <- factor(1:2, labels = c("Shift from the reference", "Outlying cells (%)"))
   points <- rbind(
@@ -21,7 +21,7 @@ plot.cellshift_abnormality_scores <- function(x, ...) {
     ggplot2::geom_point(ggplot2::aes(x = .data$limit), shape = "|", size = 3, colour = "grey45", na.rm = TRUE) +
     ggplot2::geom_point(ggplot2::aes(colour = .data$verdict, shape = .data$verdict), size = 2, na.rm = TRUE) +
     ggplot2::facet_wrap("panel", scales = "free_x") +
-    verdict_scales(levels = verdicts) +
+    verdict_scales(levels = levels) +
     ggplot2::expand_limits(x = 0) +
     (if (is_named) ggplot2::scale_y_continuous(breaks = rows$place, labels = row_labels(x), expand = c(0, 0.7))) +
     ggplot2::labs(

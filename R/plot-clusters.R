@@ -76,7 +76,12 @@ plot.cellshift_marker_states <- function(x, value = c("median", "percent.positiv
     if (!is_median) c(0, 100),
     FALSE
   ) +
-    ggplot2::facet_wrap("cluster", labeller = name_labeller(24), ncol = max(1, min(5, 100 %/% nlevels(data$marker)))) +
+    ggplot2::facet_wrap("cluster", labeller = name_labeller(24), ncol = state_columns(x)) +
     ggplot2::labs(x = NULL, y = NULL) +
     ggplot2::theme(axis.text = ggplot2::element_text(size = 7))
+}
+
+# The number of heatmaps of marker states that fit side by side.
+state_columns <- function(states) {
+  max(1, min(5, 100 %/% nlevels(states$marker)))
 }

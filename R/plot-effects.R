@@ -18,13 +18,8 @@
 #' @export
 plot_abundance <- function(x, clusters = NULL) {
   points <- result_part(x, "cellshift_abundance", "points", "abundance_effects")
-  clusters <- vapply(
-    clusters %||% utils::head(unique(x$cluster[order(x$p.val)]), 24),
-    check_choice,
-    "",
-    unique(x$cluster),
-    "clusters"
-  )
+  clusters <- clusters %||% utils::head(unique(x$cluster[order(x$p.val)]), 24)
+  clusters <- check_each_choice(clusters, unique(x$cluster), "clusters")
   data <- data.frame(
     panel = factor(rep(clusters, each = nrow(points$percent)), clusters),
     score = c(points$percent[, clusters]),
@@ -38,7 +33,23 @@ plot_abundance <- function(x, clusters = NULL) {
 #' @rdname plot_abundance
 #' @export
 plot.cellshift_abundance <- function(x, fdr = 0.05, ...) {
-  plot_intervals(x, x$cluster, "Log2 fold change, with 95% interval", fdr)
+  data <- data.frame(as.data.frame(x)[c("cluster", "estimate", "low", "high")], verdict = verdicts(x$p.adj, fdr))
+  data$contrast <- factor(x$contrast, unique(x$contrast))
+  data <- data[!is.na(data$estimate), ]
+  if (nrow(data) == 0) {
+    fail("Nothing has an estimate.")
+  }
+  ggplot2::ggplot(
+    data,
+    ggplot2::aes(.data$estimate, stats::reorder(.data$cluster, .data$estimate), colour = .data$verdict)
+  ) +
+    ggplot2::geom_vline(xintercept = 0, colour = "grey75") +
+    ggplot2::geom_linerange(ggplot2::aes(xmin = .data$low, xmax = .data$high), na.rm = TRUE, show.legend = FALSE) +
+    ggplot2::geom_point(ggplot2::aes(shape = .data$verdict), size = 2) +
+    verdict_scales(fdr) +
+    ggplot2::facet_wrap("contrast", ncol = contrast_grid(length(unique(data$contrast)))[2]) +
+    ggplot2::labs(x = "Log2 fold change, with 95% interval", y = NULL) +
+    plot_theme()
 }
 
 #' @export
@@ -88,7 +99,7 @@ test_titles <- function(tests, of_row, panels) {
 # Draws a point for each sample, by group. `data` has the columns `panel`, `score`, `group` and `replicate`, and
 # `titles` is named by panel.
 plot_by_group <- function(data, label, titles) {
-  is_continuous <- is.numeric(data$group) && length(unique(data$group)) > 6
+  is_continuous <- is_amount(data$group)
   data$group <- if (is_continuous) data$group else as_labels(data$group)
   # All the points of one donor get the same offset sideways.
   data$place <- if (is_continuous) {
@@ -132,31 +143,6 @@ plot_by_group <- function(data, label, titles) {
     ggplot2::labs(y = label) +
     plot_theme() +
     (if (!is_continuous && is_crowded) slanted_labels())
-}
-
-# Draws each row's `estimate` with its interval from `low` to `high`. The largest is at the top, and each contrast
-# has a panel.
-plot_intervals <- function(table, names, label, fdr) {
-  data <- data.frame(
-    name = names,
-    as.data.frame(table)[c("contrast", "estimate", "low", "high")],
-    verdict = verdicts(table$p.adj, fdr)
-  )
-  data <- data[!is.na(data$estimate), ]
-  if (nrow(data) == 0) {
-    fail("Nothing has an estimate.")
-  }
-  ggplot2::ggplot(
-    data,
-    ggplot2::aes(.data$estimate, stats::reorder(.data$name, .data$estimate), colour = .data$verdict)
-  ) +
-    ggplot2::geom_vline(xintercept = 0, colour = "grey75") +
-    ggplot2::geom_linerange(ggplot2::aes(xmin = .data$low, xmax = .data$high), na.rm = TRUE, show.legend = FALSE) +
-    ggplot2::geom_point(ggplot2::aes(shape = .data$verdict), size = 2) +
-    verdict_scales(fdr) +
-    ggplot2::facet_wrap("contrast", ncol = contrast_grid(length(unique(data$contrast)))[2]) +
-    ggplot2::labs(x = label, y = NULL) +
-    plot_theme()
 }
 
 #' @export

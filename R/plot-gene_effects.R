@@ -37,6 +37,7 @@ plot_volcano <- function(x, cluster = NULL, n = 8, fdr = 0.05) {
   data$evidence <- -log10(pmax(data$p.val, 1e-300))
   data$verdict <- verdicts(data$p.adj, fdr)
   data$cluster <- factor(data$cluster, clusters)
+  data$contrast <- factor(data$contrast, unique(x$contrast))
   panels <- split(data, data[c("cluster", "contrast")], drop = TRUE)
   most <- if (missing(n) && length(panels) > 4) 4 else check_count(n)
   named <- do.call(rbind, lapply(panels, function(panel) utils::tail(panel[panel$p.adj < fdr, ], most)))
@@ -70,21 +71,14 @@ effect_name <- function(analysis) {
 # Returns the types that the user named. By default, it returns up to `most` types, those with the most significant
 # genes first.
 chosen_clusters <- function(x, cluster, most, fdr = 0.05) {
-  found <- discoveries_by_type(x, fdr)
-  if (length(found) == 0) {
+  if (all(is.na(x$p.adj))) {
     fail("No gene was tested.")
   }
   if (most == 1 && length(cluster) > 1) {
     fail("{.arg cluster} must be one cell type, not {length(cluster)}.")
   }
-  vapply(
-    as.character(cluster %||% utils::head(names(found), most)),
-    check_choice,
-    "",
-    unique(x$cluster),
-    "cluster",
-    USE.NAMES = FALSE
-  )
+  cluster <- cluster %||% utils::head(names(discoveries_by_type(x, fdr)), most)
+  check_each_choice(as.character(cluster), unique(x$cluster), "cluster")
 }
 
 # Returns the `tests` of the chosen genes in one type, and their `values` in each sample from sample_expression().
@@ -134,8 +128,7 @@ plot_gene_heatmap <- function(x, cluster = NULL, genes = NULL, n = 30) {
     drop = FALSE
   ]
   data <- long_form(pmin(pmax(values, -2.5), 2.5), c("sample", "gene", "value"))
-  is_grouped <- !is.numeric(chosen$group) || length(unique(chosen$group)) <= 6
-  data$group <- if (is_grouped) as_labels(sort(chosen$group)) else "In order of the condition"
+  data$group <- if (is_amount(chosen$group)) "In order of the condition" else as_labels(sort(chosen$group))
   ggplot2::ggplot(data, ggplot2::aes(.data$sample, .data$gene, fill = .data$value)) +
     ggplot2::geom_tile() +
     signed_fill("Standard\ndeviations", 2.5) +
@@ -167,6 +160,7 @@ plot_gene_sets <- function(x, n = 15, fdr = 0.05) {
   top <- utils::head(unique(data$gene.set[order(data$p.val)]), check_count(n, 1))
   data <- data[data$gene.set %in% top, ]
   data$gene.set <- factor(data$gene.set, rev(top))
+  data$contrast <- factor(data$contrast, unique(x$contrast))
   data$verdict <- verdicts(data$p.adj, fdr)
   ggplot2::ggplot(data, ggplot2::aes(.data$cluster, .data$gene.set)) +
     ggplot2::geom_tile(ggplot2::aes(fill = .data$statistic), colour = "white") +

@@ -19,13 +19,7 @@ plot.cellshift_plan <- function(x, clusters = NULL, ...) {
   if (nrow(data) == 0) {
     fail("No type has a power: {unique(x$note)}.")
   }
-  clusters <- vapply(
-    clusters %||% utils::head(unique(data$cluster), 24),
-    check_choice,
-    "",
-    unique(data$cluster),
-    "clusters"
-  )
+  clusters <- check_each_choice(clusters %||% utils::head(unique(data$cluster), 24), unique(data$cluster), "clusters")
   data <- data[data$cluster %in% clusters, ]
   data$cluster <- factor(data$cluster, unique(clusters))
   data$fraction <- factor(data$fraction)

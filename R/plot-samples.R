@@ -42,7 +42,7 @@ plot.cellshift_sample_check <- function(x, ...) {
 # Draws a map of samples. `samples` has the columns `x`, `y`, `donor`, `cells`, `sample` and `condition`, which sets
 # the colour. `named` holds the rows to label, and `shares` the share of the variance on each axis.
 draw_samples <- function(samples, named, title, shares) {
-  is_continuous <- is.numeric(samples$condition) && length(unique(samples$condition)) > 6
+  is_continuous <- is_amount(samples$condition)
   samples$condition <- if (is_continuous) samples$condition else as_labels(samples$condition)
   axes <- sprintf("Component %d (%.0f%%)", 1:2, 100 * shares[1:2])
   ggplot2::ggplot(samples, ggplot2::aes(.data$x, .data$y)) +

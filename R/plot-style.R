@@ -55,8 +55,8 @@ verdict_levels <- function(fdr) {
   c(paste("FDR <", format(check_number(fdr, most = 1))), "not significant", "no test")
 }
 
-verdicts <- function(adjusted, fdr) {
-  factor(ifelse(is.na(adjusted), 3, 2 - (adjusted < fdr)), 1:3, verdict_levels(fdr))
+verdicts <- function(adjusted, fdr, levels = verdict_levels(fdr)) {
+  factor(ifelse(is.na(adjusted), 3, 2 - (adjusted < fdr)), 1:3, levels)
 }
 
 verdict_scales <- function(fdr, levels = verdict_levels(fdr)) {
@@ -84,6 +84,16 @@ point_labels <- function(column, data, size = 2.8, ...) {
     force_pull = 0.3,
     ...
   )
+}
+
+# Whether a condition is better shown as an amount, such as age, than as a few groups.
+is_amount <- function(values) {
+  is.numeric(values) && length(unique(values)) > 6
+}
+
+# Returns `chosen`, after checking that each of them is among the `choices`.
+check_each_choice <- function(chosen, choices, argument) {
+  vapply(chosen, check_choice, "", choices, argument, USE.NAMES = FALSE)
 }
 
 wrapped <- function(text, width) {

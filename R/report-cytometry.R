@@ -85,7 +85,8 @@ abnormality_section <- function(scores, groups, data) {
   tests <- if (has_shift) {
     height <- if (nrow(scores) <= 60) 1.8 + 0.16 * nrow(scores) else 5
     caption <- "Each row of the table against the reference samples."
-    html_figure(plot.cellshift_abnormality_scores(scores), caption, 5 + label_room(row_labels(scores)), height)
+    width <- 5 + label_room(row_labels(scores))
+    html_figures(html_figure(plot.cellshift_abnormality_scores(scores), caption, width, height))
   }
   shown <- score_parts(
     structure(scores, class = "data.frame"),
@@ -100,7 +101,7 @@ abnormality_section <- function(scores, groups, data) {
     heeds = "groups",
     heading = "Abnormality",
     design = c("Scored by" = quoted(keys), Cells = with_commas(sum(scores$n.cells))),
-    body = list(if (has_shift) html_figures(tests), shown$tags, html_aside(abnormality_legend(has_shift))),
+    body = list(tests, shown$tags, html_aside(abnormality_legend(has_shift))),
     notes = attr(scores, "notices"),
     methods = c(abnormality_methods(scores, keys, has_shift), shown$methods)
   )
@@ -126,7 +127,7 @@ abnormality_legend <- function(has_shift) {
 report_section.cellshift_marker_states <- function(x, options) {
   thresholds <- attr(x, "thresholds")
   panels <- nlevels(droplevels(x$cluster))
-  columns <- min(panels, max(1, min(5, 100 %/% nlevels(x$marker))))
+  columns <- min(panels, state_columns(x))
   figure <- function(value, caption) {
     rows <- ceiling(panels / columns) * (0.5 + min(0.11 * length(unique(x[[1]])), 4))
     html_figure(plot(x, value), caption, 2.5 + columns * max(1.5, 0.11 * nlevels(x$marker)), 1.2 + rows)

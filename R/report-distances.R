@@ -51,7 +51,7 @@ samples_by_condition <- function(x) {
   }
   units <- lapply(unname(x$units), function(units) list2DF(units[c("names", "condition")]))
   condition <- unique(do.call(rbind, units))$condition
-  if (is.numeric(condition) && length(unique(condition)) > 6) {
+  if (is_amount(condition)) {
     return(sprintf("%d, with %s from %s", length(condition), in_quotes(x$analysis$tested), span(signif(condition, 3))))
   }
   sizes <- table(as_labels(condition))

@@ -9,6 +9,11 @@ html_aside <- function(text) {
   htmltools::p(class = "aside", text)
 }
 
+# Printouts put names between backticks, and the page puts them between quotation marks.
+with_quotes <- function(text) {
+  gsub("`([^`]*)`", "\u201c\\1\u201d", text)
+}
+
 html_fields <- function(fields) {
   row <- function(name, text) list(htmltools::tags$dt(name), htmltools::tags$dd(text))
   htmltools::tags$dl(each_tag(row, names(fields), fields))

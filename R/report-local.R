@@ -55,7 +55,7 @@ report_section.cellshift_plan <- function(x, options) {
         html_figures(html_figure(plot(x), "Predicted power. The dotted line is 80%.", size[1], size[2] + 0.5))
       },
       html_table(table, !names(table) %in% c("cluster", "outcome", "more")),
-      html_aside(gsub("`([^`]*)`", "\u201c\\1\u201d", explain_plan(analysis)))
+      html_aside(with_quotes(explain_plan(analysis)))
     ),
     notes = attr(x, "notices"),
     is_aside = TRUE,

@@ -83,7 +83,7 @@ design_methods <- function(analysis, contrasts) {
 }
 
 replicate_methods <- function(analysis) {
-  sprintf("The replicates were the levels of %s.", gsub("`([^`]*)`", "\u201c\\1\u201d", analysis$replicates))
+  sprintf("The replicates were the levels of %s.", with_quotes(analysis$replicates))
 }
 
 calibrated_methods <- function(x) {

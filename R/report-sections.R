@@ -68,10 +68,8 @@ report_sections <- function(results, options) {
 }
 
 report_title <- function(sections) {
-  topics <- unique(unlist(lapply(sections, `[[`, "topic")))
-  is_shared <- length(topics) == 1 &&
-    all(
-      lengths(lapply(sections, `[[`, "topic")) == 1 | vapply(sections, function(section) isTRUE(section$is_aside), TRUE)
-    )
-  if (is_shared) topics else "Comparison of conditions"
+  general <- "Comparison of conditions"
+  topic_of <- function(section) section$topic %||% if (!isTRUE(section$is_aside)) general
+  topics <- unique(unlist(lapply(sections, topic_of)))
+  if (length(topics) == 1) topics else general
 }
