@@ -38,9 +38,10 @@ plot_volcano <- function(x, cluster = NULL, n = 8, fdr = 0.05) {
   data$verdict <- verdicts(data$p.adj, fdr)
   data$cluster <- factor(data$cluster, clusters)
   data$contrast <- factor(data$contrast, unique(x$contrast))
-  panels <- split(data, data[c("cluster", "contrast")], drop = TRUE)
-  most <- if (missing(n) && length(panels) > 4) 4 else check_count(n)
-  named <- do.call(rbind, lapply(panels, function(panel) utils::tail(panel[panel$p.adj < fdr, ], most)))
+  panel <- combine_codes(data[c("cluster", "contrast")])
+  most <- if (missing(n) && length(unique(panel)) > 4) 4 else check_count(n)
+  rank <- rev(data.table::rowid(rev(panel)))
+  named <- data[rank <= most & data$p.adj < fdr, ]
   ggplot2::ggplot(data, ggplot2::aes(.data$estimate, .data$evidence)) +
     ggplot2::geom_vline(xintercept = 0, colour = "grey85") +
     ggplot2::geom_point(ggplot2::aes(colour = .data$verdict), size = 0.7, alpha = 0.6) +

@@ -1,11 +1,18 @@
+# ggplot2 is slow to build a theme, so it is built once.
 plot_theme <- function() {
-  ggplot2::theme_bw() +
-    ggplot2::theme(
-      legend.position = "bottom",
-      panel.grid.minor = ggplot2::element_blank(),
-      strip.background = ggplot2::element_rect(fill = "grey95")
-    )
+  rlang::env_cache(
+    drawing_cache,
+    "theme",
+    ggplot2::theme_bw() +
+      ggplot2::theme(
+        legend.position = "bottom",
+        panel.grid.minor = ggplot2::element_blank(),
+        strip.background = ggplot2::element_rect(fill = "grey95")
+      )
+  )
 }
+
+drawing_cache <- new.env()
 
 # The first eight are Okabe and Ito's colours, which colour-blind readers can tell apart. Each later one is
 # the colour that looks least like those before it and the white page.
@@ -67,6 +74,7 @@ verdict_scales <- function(fdr, levels = verdict_levels(fdr)) {
 }
 
 # Labels that avoid overlapping each other. The seed is fixed, so that drawing a plot again places them alike.
+# Crowded labels never come to rest, and more iterations do not place them better.
 point_labels <- function(column, data, size = 2.8, ...) {
   ggrepel::geom_text_repel(
     ggplot2::aes(label = wrapped(.data[[column]], 24)),
@@ -75,7 +83,7 @@ point_labels <- function(column, data, size = 2.8, ...) {
     lineheight = 0.8,
     max.overlaps = Inf,
     max.time = 3,
-    max.iter = 30000,
+    max.iter = 3000,
     seed = 1,
     segment.colour = "grey60",
     segment.size = 0.3,

@@ -108,7 +108,10 @@ type_figures <- function(cluster, x) {
   list(
     htmltools::h3(cluster),
     html_figures(
-      html_figure(distGenes(x, cluster), sprintf("The effect on each feature, from %s.", source)),
+      html_figure(
+        without_hidden(distGenes(x, cluster), "place", "effect"),
+        sprintf("The effect on each feature, from %s.", source)
+      ),
       if (!is.null(row$units)) {
         html_figure(plot_sample_map(x, cluster), "The samples' means. Any line joins a donor's samples.")
       }

@@ -108,8 +108,9 @@ report_section.cellshift_score_effects <- function(x, options) {
 }
 
 score_figure <- function(x) {
-  size <- panels_size(min(36, nrow(x) / length(unique(x$contrast))), length(attr(x, "analysis")$arms))
-  html_figure(plot(x), "Each sample's score. Any line joins a donor's samples.", size[1], size[2])
+  plot <- plot(x)
+  size <- panels_size(length(unique(plot$data$panel)), length(attr(x, "analysis")$arms))
+  html_figure(plot, "Each sample's score. Any line joins a donor's samples.", size[1], size[2])
 }
 
 score_methods <- function(x) {
@@ -126,7 +127,6 @@ report_section.cellshift_genes <- function(x, options) {
   analysis <- attr(x, "analysis")
   found <- discoveries_by_type(x)
   noun <- if (is.null(analysis$transformation)) "Genes" else "Markers"
-  panels <- min(length(found), 12) * length(unique(x$contrast))
   of_type <- function(cluster) {
     list(
       htmltools::h3(cluster),
@@ -139,12 +139,7 @@ report_section.cellshift_genes <- function(x, options) {
   body <- if (length(found) > 0) {
     list(
       html_table(data.frame("Cell type" = names(found), "Adjusted p under 0.05" = unname(found), check.names = FALSE)),
-      html_figures(html_figure(
-        plot_volcano(x),
-        "Effect against p-value.",
-        2 + 2.4 * ceiling(sqrt(panels)),
-        1.5 + 2.2 * round(sqrt(panels))
-      )),
+      html_figures(volcano_figure(x, length(found))),
       html_effects(
         x,
         c("cluster", "gene", "contrast", "estimate", "low", "high", "p.val", "p.adj", "mean", "higher.in")
@@ -169,6 +164,22 @@ report_section.cellshift_genes <- function(x, options) {
         "Bayes prior, and with Benjamini-Hochberg adjustment within each cell type and contrast."
       )
     )
+  )
+}
+
+volcano_figure <- function(x, types) {
+  plot <- without_hidden(plot_volcano(x), "estimate", "evidence", c("cluster", "contrast"))
+  panels <- max(combine_codes(plot$data[c("cluster", "contrast")]))
+  shown <- nlevels(plot$data$cluster)
+  html_figure(
+    plot,
+    paste0(
+      "Effect against p-value",
+      if (shown < types) sprintf(", in the %d types with the most discoveries", shown),
+      "."
+    ),
+    2 + 2.4 * ceiling(sqrt(panels)),
+    1.5 + 2.2 * round(sqrt(panels))
   )
 }
 

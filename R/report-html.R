@@ -83,6 +83,21 @@ html_figure <- function(plot, caption, width = 5, height = 4) {
   )
 }
 
+# Leaves out the points of a scatter plot that others would hide, which are most of a whole transcriptome. It keeps
+# two in each square of a grid that is finer than a point is wide. `x` and `y` name columns of the plot's data, and
+# `by` names those that choose a point's panel.
+without_hidden <- function(plot, x, y, by = character()) {
+  data <- plot$data
+  panel <- combine_codes(c(list(rep(1L, nrow(data))), data[by]))
+  square <- function(values) {
+    known <- values[is.finite(values)]
+    round(150 * values / max(known - min(known, Inf), 1e-300))
+  }
+  squares <- lapply(data[c(x, y)], function(values) stats::ave(values, panel, FUN = square))
+  plot$data <- data[data.table::rowid(panel, squares[[1]], squares[[2]]) <= 2, ]
+  plot
+}
+
 # On a full disk, R's graphics devices only warn, and leave an incomplete file. So this checks for the IEND chunk,
 # which ends every PNG.
 read_png <- function(file, caption) {

@@ -233,3 +233,13 @@ test_that("clusters, abundances and batches are reported", {
   expect_identical(column(page, "score", "result-3"), "individuality")
   expect_methods(page, c("10 nearest neighbours", "resolution 0.2", "reference", "alone and after group"))
 })
+
+test_that("a figure leaves out only the points that others hide", {
+  points <- data.frame(x = c(rnorm(5e4, sd = 0.1), 3, -2), y = c(rnorm(5e4, sd = 0.1), 1, 4), panel = 1:2)
+  kept <- without_hidden(ggplot2::ggplot(points), "x", "y", "panel")$data
+  expect_lt(nrow(kept), 0.2 * nrow(points))
+  for (row in c(1:100 * 500, 50001, 50002)) {
+    own <- kept[kept$panel == points$panel[row], ]
+    expect_lt(min(pmax(abs(own$x - points$x[row]), abs(own$y - points$y[row]))), 4.5 / 150)
+  }
+})
