@@ -89,7 +89,11 @@ test_titles <- function(tests, of_row, panels) {
   lines <- ifelse(
     is.na(tests$p.val),
     "no test",
-    if (nrow(tests) == 1) sprintf("p = %.2g", tests$p.val) else sprintf("FDR = %.2g", tests$p.adj)
+    if (nrow(tests) == 1 && identical(tests$p.val, tests$p.adj)) {
+      sprintf("p = %.2g", tests$p.val)
+    } else {
+      sprintf("FDR = %.2g", tests$p.adj)
+    }
   )
   lines <- if (several) paste0(tests$contrast, ": ", lines) else lines
   title <- function(panel) paste(c(wrapped(panel, 26), utils::head(lines[of_row == panel], 3)), collapse = "\n")

@@ -156,7 +156,12 @@ plot_gene_sets <- function(x, n = 15, fdr = 0.05) {
   result_part(x, "cellshift_gene_sets", "analysis", "gene_set_effects")
   data <- as.data.frame(x)[!is.na(x$p.val), ]
   if (nrow(data) == 0) {
-    fail("No gene set was tested.")
+    fail(c(
+      "No gene set was tested.",
+      i = if (nrow(x) > 0) {
+        "The largest has {max(x$n.genes)} tested gene{?s}. See {.arg min_genes} in {.fn gene_set_effects}."
+      }
+    ))
   }
   top <- utils::head(unique(data$gene.set[order(data$p.val)]), check_count(n, 1))
   data <- data[data$gene.set %in% top, ]

@@ -54,7 +54,7 @@ abundance_section <- function(abundance, groups, data) {
     notes = attr(abundance, "notices"),
     methods = c(
       sprintf("We took each of %s as a proportion of each sample's labelled cells.", count_of(types, "cell type")),
-      if (!is.null(test)) c(abundance_methods(test), replicate_methods(attr(test, "analysis")))
+      if (!is.null(test)) c(abundance_methods(test), design_methods(attr(test, "analysis"), test$contrast))
     )
   )
 }

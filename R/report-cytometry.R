@@ -189,7 +189,7 @@ score_parts <- function(scores, score, keys, groups, data, more_figures = NULL) 
   }
   list(
     tags = list(html_figures(score_figure(test), ranked, more_figures), html_table(table)),
-    methods = c(score_methods(test), replicate_methods(attr(test, "analysis")))
+    methods = c(score_methods(test), design_methods(attr(test, "analysis"), test$contrast))
   )
 }
 

@@ -65,6 +65,10 @@ abundance_tags <- function(x) {
   types <- unique(x$cluster)
   grid <- contrast_grid(length(unique(x$contrast)))
   size <- panels_size(min(length(types), 24), length(attr(x, "analysis")$arms))
+  caption <- sprintf(
+    "Each sample's percentages%s. Any line joins a donor's samples.",
+    if (length(types) > 24) ", in the 24 types with the smallest p-values" else ""
+  )
   list(
     html_figures(
       if (!all(is.na(x$estimate))) {
@@ -75,7 +79,7 @@ abundance_tags <- function(x) {
           1.2 + grid[1] * (0.5 + 0.18 * length(types))
         )
       },
-      html_figure(plot_abundance(x), "Each sample's percentages. Any line joins a donor's samples.", size[1], size[2])
+      html_figure(plot_abundance(x), caption, size[1], size[2])
     ),
     html_effects(x)
   )
@@ -97,7 +101,7 @@ abundance_methods <- function(x) {
       } else {
         "a robustly weighted reference of the types that did not change,"
       },
-      "and tested by a moderated t test, with Benjamini-Hochberg adjustment over the types."
+      "and tested by a moderated t test, with Benjamini-Hochberg adjustment over all types and contrasts."
     )
   )
 }
@@ -114,11 +118,20 @@ score_figure <- function(x) {
 }
 
 score_methods <- function(x) {
-  arms <- attr(x, "analysis")$arms
-  sprintf(
-    "Scores were compared%s by a t test on the replicates, with a variance for each arm%s.",
-    if (length(arms) <= 8) paste(" between", sized_groups(arms)) else "",
-    if (nrow(x) == 1) sprintf(" (p = %.2g)", x$p.val) else ", and Benjamini-Hochberg adjustment"
+  analysis <- attr(x, "analysis")
+  is_line <- length(analysis$arms) > 2 && any(startsWith(x$contrast, "per unit of "))
+  paste0(
+    if (is_line) paste("Scores were regressed on", in_quotes(analysis$tested)) else "Scores were compared",
+    if (!is_line && length(analysis$arms) <= 8) paste(" between", sized_groups(analysis$arms)),
+    if (is_line) ", and the slope was tested",
+    " by a t test on the replicates",
+    if (!is_line && length(analysis$paired_by) == 0) ", with a variance for each arm",
+    if (nrow(x) > 1) {
+      ". P-values were adjusted by the Benjamini-Hochberg method"
+    } else if (!is.na(x$p.val)) {
+      sprintf(" (%sp = %.2g)", if (is_overall_test(analysis)) "combined " else "", x$p.val)
+    },
+    "."
   )
 }
 
@@ -159,10 +172,25 @@ report_section.cellshift_genes <- function(x, options) {
         software(analysis$version)
       ),
       normalisation_methods(analysis),
-      paste(
-        "Each was fitted by weighted least squares on the samples' values, with variances moderated by an empirical",
-        "Bayes prior, and with Benjamini-Hochberg adjustment within each cell type and contrast."
-      )
+      gene_model_methods(analysis)
+    )
+  )
+}
+
+gene_model_methods <- function(analysis) {
+  are_counts <- !is.null(analysis$cleaning)
+  c(
+    paste0(
+      "Each was fitted by weighted least squares on the replicates' values",
+      if (are_counts) ", on a logarithmic scale with an offset",
+      ", and its variance was moderated by an empirical Bayes prior."
+    ),
+    if (are_counts) {
+      "Where 100 genes or more had enough counts, a robust mean of their effects was subtracted from each."
+    },
+    sprintf(
+      "P-values were adjusted by the Benjamini-Hochberg method within each cell type%s.",
+      if (is_overall_test(analysis)) "" else " and contrast"
     )
   )
 }
@@ -203,7 +231,7 @@ report_section.cellshift_gene_sets <- function(x, options) {
     body,
     sprintf(
       "We tested %s against the other genes by a competitive test of the genes' normal scores, which allowed for %s",
-      count_of(length(unique(x$gene.set)), "gene set"),
+      count_of(length(unique(x$gene.set[!is.na(x$p.val)])), "gene set"),
       "each set's correlation between replicates, with Benjamini-Hochberg adjustment in each cell type and contrast."
     )
   )

@@ -153,8 +153,9 @@ abnormality_methods <- function(scores, keys, has_shift) {
     },
     if (has_shift && !all(is.na(scores$p.val))) {
       paste(
-        "Each p-value combined a t prediction test of the shift and a negative binomial prediction test of the",
-        "outlying cells by Bonferroni's rule, and was not adjusted for the number of samples."
+        "The cells above the 99.9th and the 99.99th percentiles were tested by negative binomial prediction tests,",
+        "combined by Simes's rule. Each p-value combined that with a t prediction test of the shift by Bonferroni's",
+        "rule, and was not adjusted for the number of samples."
       )
     },
     "Abnormality was the median of the cells' autoencoder reconstruction errors (Martinelli et al., 2022)."

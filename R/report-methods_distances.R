@@ -35,7 +35,7 @@ distance_methods <- function(x) {
 normalisation_methods <- function(analysis) {
   if (!is.null(analysis$cleaning)) {
     return(c(
-      "Counts were summed in each sample and cell type, and scaled to 10,000 with trimmed-mean size factors.",
+      "Counts were summed by replicate, condition and cell type, and scaled to 10,000 with trimmed-mean size factors.",
       analysis$cleaning
     ))
   }
@@ -59,7 +59,7 @@ design_methods <- function(analysis, contrasts) {
   held <- sprintf("%s was %s", in_quotes(names(analysis$held_at)), analysis$held_at)
   terms <- sprintf("%s (%s)", in_quotes(names(analysis$random)), count_of(analysis$random, "level"))
   is_mixed <- is.null(analysis$replicates)
-  is_overall <- identical(analysis$asked$contrasts, "overall")
+  is_overall <- is_overall_test(analysis)
   c(
     paste0(
       sprintf(
@@ -75,19 +75,22 @@ design_methods <- function(analysis, contrasts) {
     if (length(terms) == 0) {
       "Cells were the replicates, so the results describe these cells and not a population."
     } else if (!is_mixed) {
-      replicate_methods(analysis)
+      sprintf("The replicates were the levels of %s.", with_quotes(analysis$replicates))
     } else if (length(analysis$paired_by) > 0) {
       sprintf("Levels of %s were shared between conditions.", in_words(in_quotes(analysis$paired_by)))
     }
   )
 }
 
-replicate_methods <- function(analysis) {
-  sprintf("The replicates were the levels of %s.", with_quotes(analysis$replicates))
+is_overall_test <- function(analysis) {
+  identical(analysis$asked$contrasts, "overall")
 }
 
 calibrated_methods <- function(x) {
-  unit <- if (length(x$analysis$random) > 0) "each sample" else "random batches of cells"
+  # A result of release 0.2.0 does not record its replicates. It did not pool their samples, and had another test.
+  is_old <- is.null(x$analysis$replicates)
+  unit <- if (is_old) "each sample" else "each replicate"
+  unit <- if (length(x$analysis$random) > 0) unit else "random batches of cells"
   c(
     paste(
       "Distances came from cellshift's calibrated estimator, in place of scDist's principal components and",
@@ -97,14 +100,13 @@ calibrated_methods <- function(x) {
     ),
     if (any(!is.na(x$results$p.val))) {
       paste(
-        # A result of release 0.2.0 does not record its replicates, and had another test.
-        if (is.null(x$analysis$replicates)) {
+        if (is_old) {
           "Each p-value was the larger of those of a studentised test and a rotation test."
         } else {
           "Each p-value combined a rotation test of all features and Simes's test of single ones by Bonferroni's rule."
         },
-        "The 95% confidence",
-        "intervals inverted a t test with Satterthwaite degrees of freedom, and reached zero when p was 0.05 or more."
+        "The 95% confidence intervals inverted a t test with Satterthwaite degrees of freedom, and reached zero",
+        "when p was 0.05 or more."
       )
     }
   )

@@ -7,7 +7,7 @@
 #' The methods paragraph covers only what cellshift did. Add the earlier steps yourself, such as quality control and
 #' how the cells were labelled. The page names the samples, so check it before you share it.
 #'
-#' @param x A result of any analysis, such as [compare_conditions()], [scDist()], [gene_effects()] or
+#' @param x A result of an analysis, such as [compare_conditions()], [scDist()], [gene_effects()] or
 #'   [fit_classifier()], or a list of them. The list's names become headings.
 #' @param path The file to write.
 #' @param groups,data Clinical groups between which to compare scores and abundances, as in [plot_scores()]. If

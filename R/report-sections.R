@@ -43,7 +43,8 @@ report_parts <- function(x) {
 #' @export
 report_parts.default <- function(x) {
   if (is.list(x) && !is.object(x)) {
-    do.call(c, lapply(x, function(own) if (is.object(own)) report_parts(own) else list(own)))
+    parts <- lapply(unname(x), function(own) if (is.object(own)) report_parts(own) else list(own))
+    stats::setNames(as.list(do.call(c, parts)), rep(rlang::names2(x), lengths(parts)))
   } else {
     list(x)
   }
@@ -54,7 +55,11 @@ report_sections <- function(results, options) {
     # Drawing a section can give messages too, such as which samples have no group. They are added to its notes.
     add_notes <- function(section, notices) replace(section, "notes", list(c(section$notes, notices)))
     section <- with_notices(report_section(result, options), add_notes)
-    if (nzchar(name)) replace(section, "heading", name) else section
+    if (nzchar(name)) {
+      # The parts of a whole comparison share its name, so each keeps its own heading too.
+      section$heading <- if (sum(names(results) == name) > 1) paste0(name, ": ", section$heading) else name
+    }
+    section
   }
   sections <- unname(Map(of_result, results, rlang::names2(results)))
   heeded <- unlist(lapply(sections, `[[`, "heeds"))

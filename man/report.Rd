@@ -15,7 +15,7 @@ report(
 )
 }
 \arguments{
-\item{x}{A result of any analysis, such as \code{\link[=compare_conditions]{compare_conditions()}}, \code{\link[=scDist]{scDist()}}, \code{\link[=gene_effects]{gene_effects()}} or
+\item{x}{A result of an analysis, such as \code{\link[=compare_conditions]{compare_conditions()}}, \code{\link[=scDist]{scDist()}}, \code{\link[=gene_effects]{gene_effects()}} or
 \code{\link[=fit_classifier]{fit_classifier()}}, or a list of them. The list's names become headings.}
 
 \item{path}{The file to write.}

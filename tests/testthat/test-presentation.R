@@ -64,14 +64,14 @@ test_that("every cytometry plot draws, from the right numbers", {
     plot(classifier),
     plot_loss(healthy),
     plot_roc(classifier),
-    plot_markers(classifier, cohort),
+    suppressMessages(plot_markers(classifier, cohort)),
     plot(alike),
     confusion = plot_confusion(classifier),
     heatmaps = plot_reconstruction(healthy, cohort, "group", cells = 30),
     groups = plot_scores(alike, "group", cohort)
   )
   if (requireNamespace("uwot", quietly = TRUE)) {
-    plots$map <- plot_umap(classifier, cohort, replace(cohort$cell_type, 101:700, NA), cells = 150)
+    plots$map <- suppressMessages(plot_umap(classifier, cohort, replace(cohort$cell_type, 101:700, NA), cells = 150))
     expect_equal(c(table(plots$map$data$panel)), c(Labelled = 100, Predicted = 150))
   }
   withr::local_pdf(NULL)
@@ -133,4 +133,19 @@ test_that("the plots of genes and significance draw, and name what they should",
     expect_no_warning(print(plot))
   }
   expect_error(distGenes(out, "rare"), "too few cells")
+})
+
+test_that("a gene drawn alone shows its adjusted p-value, and a volcano names each panel's clearest genes", {
+  set.seed(6)
+  meta <- two_arms(types = c("B", "T"))
+  x <- noise_for(meta)
+  x[1:5, meta$condition == "stim"] <- x[1:5, meta$condition == "stim"] + 3
+  effects <- gene_effects(x, meta, "condition", "sample", "type")
+  own <- as.data.frame(effects)[effects$cluster == "B", ]
+  title <- plot_genes(effects, "B", own$gene[9])$facet$params$labeller(list(panel = own$gene[9]))
+  expect_match(unlist(title), sprintf("FDR = %.2g", p.adjust(own$p.val, "BH")[9]), fixed = TRUE)
+
+  named <- ggplot2::layer_data(plot_volcano(effects, c("B", "T"), n = 2), 3)
+  expect_setequal(named$label[named$PANEL == 1], own$gene[order(own$p.val)[1:2]])
+  expect_error(plot_gene_sets(gene_set_effects(effects, list(few = own$gene[1:3]))), "3 tested genes")
 })

@@ -150,6 +150,7 @@ test_that("a cohort's page has every result, and compares the groups", {
     "3 autoencoders on 300 reference cells of 3 samples",
     "asinh(x / 5)",
     "Hellinger distance",
+    "all pairs of levels, combined by Simes's method",
     sprintf("p = %.2g", min(pairwise.t.test(scores$shift, scores$group, "BH", FALSE)$p.value, na.rm = TRUE)),
     "70 to 100 cells per sample",
     "15 nearest neighbours by Euclidean distance, under a prior proportional",
@@ -167,7 +168,7 @@ test_that("the cytometry methods follow other settings, and what was said is on 
   expect_methods(page_of(plain), "TorchScript module with 1,234 weights", "layer")
 
   single <- fit_abnormality(cohort, networks = 1, loss = "absolute", epochs = 2)
-  expect_warning(scores <- abnormality_scores(single, cohort[4:15] * 1000, cohort$sample), "outside")
+  expect_warning(scores <- suppressMessages(abnormality_scores(single, cohort[4:15] * 1000, cohort$sample)), "outside")
   near <- individuality(cohort, "sample", radius = 0.5, metric = "cosine")
   groups <- c(H01 = "a", H02 = "a", H03 = "a", T01 = "b", T02 = "b", T03 = "b")
   page <- suppressMessages(page_of(list(single, scores, near), groups = groups))
@@ -242,4 +243,29 @@ test_that("a figure leaves out only the points that others hide", {
     own <- kept[kept$panel == points$panel[row], ]
     expect_lt(min(pmax(abs(own$x - points$x[row]), abs(own$y - points$y[row]))), 4.5 / 150)
   }
+})
+
+test_that("the methods of scores name the test that was made", {
+  scores <- data.frame(
+    sample = 1:12,
+    value = rnorm(12),
+    dose = c(0, 5, 10),
+    arm = c("a", "b"),
+    donor = rep(1:6, each = 2)
+  )
+  methods_of <- function(...) score_methods(score_effects(scores[c("sample", "value", ...)], c(...)[1], c(...)[-1]))
+  expect_match(methods_of("dose"), "regressed on \u201cdose\u201d, and the slope")
+  expect_match(methods_of("arm"), "a variance for each arm")
+  expect_no_match(methods_of("arm", "donor"), "each arm")
+})
+
+test_that("the parts of a named comparison keep their own headings", {
+  local_mocked_bindings(html_figure = function(...) NULL)
+  study <- suppressWarnings(suppressMessages(compare_conditions(counts_for(meta), meta, "condition", "sample", "type")))
+  page <- page_of(list(Blood = study, Pilot = out))
+  expect_identical(
+    texts(page, "//h2")[2:6],
+    c(paste("Blood:", c("Samples", "Abundance", "Distances", "Genes")), "Pilot")
+  )
+  expect_methods(page, c("logarithmic scale", "robust mean", "mean of each replicate"))
 })
