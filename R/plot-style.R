@@ -1,11 +1,18 @@
+# ggplot2 is slow to build a theme, so it is built once.
 plot_theme <- function() {
-  ggplot2::theme_bw() +
-    ggplot2::theme(
-      legend.position = "bottom",
-      panel.grid.minor = ggplot2::element_blank(),
-      strip.background = ggplot2::element_rect(fill = "grey95")
-    )
+  rlang::env_cache(
+    drawing_cache,
+    "theme",
+    ggplot2::theme_bw() +
+      ggplot2::theme(
+        legend.position = "bottom",
+        panel.grid.minor = ggplot2::element_blank(),
+        strip.background = ggplot2::element_rect(fill = "grey95")
+      )
+  )
 }
+
+drawing_cache <- new.env()
 
 # The first eight are Okabe and Ito's colours, which colour-blind readers can tell apart. Each later one is
 # the colour that looks least like those before it and the white page.
@@ -55,8 +62,8 @@ verdict_levels <- function(fdr) {
   c(paste("FDR <", format(check_number(fdr, most = 1))), "not significant", "no test")
 }
 
-verdicts <- function(adjusted, fdr) {
-  factor(ifelse(is.na(adjusted), 3, 2 - (adjusted < fdr)), 1:3, verdict_levels(fdr))
+verdicts <- function(adjusted, fdr, levels = verdict_levels(fdr)) {
+  factor(ifelse(is.na(adjusted), 3, 2 - (adjusted < fdr)), 1:3, levels)
 }
 
 verdict_scales <- function(fdr, levels = verdict_levels(fdr)) {
@@ -67,6 +74,7 @@ verdict_scales <- function(fdr, levels = verdict_levels(fdr)) {
 }
 
 # Labels that avoid overlapping each other. The seed is fixed, so that drawing a plot again places them alike.
+# Crowded labels never come to rest, and more iterations do not place them better.
 point_labels <- function(column, data, size = 2.8, ...) {
   ggrepel::geom_text_repel(
     ggplot2::aes(label = wrapped(.data[[column]], 24)),
@@ -75,7 +83,7 @@ point_labels <- function(column, data, size = 2.8, ...) {
     lineheight = 0.8,
     max.overlaps = Inf,
     max.time = 3,
-    max.iter = 30000,
+    max.iter = 3000,
     seed = 1,
     segment.colour = "grey60",
     segment.size = 0.3,
@@ -84,6 +92,16 @@ point_labels <- function(column, data, size = 2.8, ...) {
     force_pull = 0.3,
     ...
   )
+}
+
+# Whether a condition is better shown as an amount, such as age, than as a few groups.
+is_amount <- function(values) {
+  is.numeric(values) && length(unique(values)) > 6
+}
+
+# Returns `chosen`, after checking that each of them is among the `choices`.
+check_each_choice <- function(chosen, choices, argument) {
+  vapply(chosen, check_choice, "", choices, argument, USE.NAMES = FALSE)
 }
 
 wrapped <- function(text, width) {

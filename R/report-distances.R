@@ -51,7 +51,7 @@ samples_by_condition <- function(x) {
   }
   units <- lapply(unname(x$units), function(units) list2DF(units[c("names", "condition")]))
   condition <- unique(do.call(rbind, units))$condition
-  if (is.numeric(condition) && length(unique(condition)) > 6) {
+  if (is_amount(condition)) {
     return(sprintf("%d, with %s from %s", length(condition), in_quotes(x$analysis$tested), span(signif(condition, 3))))
   }
   sizes <- table(as_labels(condition))
@@ -108,7 +108,10 @@ type_figures <- function(cluster, x) {
   list(
     htmltools::h3(cluster),
     html_figures(
-      html_figure(distGenes(x, cluster), sprintf("The effect on each feature, from %s.", source)),
+      html_figure(
+        without_hidden(distGenes(x, cluster), "place", "effect"),
+        sprintf("The effect on each feature, from %s.", source)
+      ),
       if (!is.null(row$units)) {
         html_figure(plot_sample_map(x, cluster), "The samples' means. Any line joins a donor's samples.")
       }
