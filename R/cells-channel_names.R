@@ -38,7 +38,8 @@ is_unnamed <- function(antigens) {
 # Whether channels measure something other than a marker, such as time, DNA or viability, or were added by software.
 is_housekeeping <- function(names) {
   key <- function(names) gsub("[^a-z0-9]", "", tolower(names))
-  grepl(housekeeping, key(names)) | grepl(housekeeping, key(bare_antigens(names))) | grepl(technical, tolower(names))
+  has <- function(pattern, text) grepl(pattern, text, perl = TRUE)
+  has(housekeeping, key(names)) | has(housekeeping, key(bare_antigens(names))) | has(technical, tolower(names))
 }
 
 housekeeping <- paste0(

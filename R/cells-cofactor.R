@@ -57,11 +57,12 @@ given_cofactors <- function(cofactor, cells, features) {
 # judged only from the default markers that are stains, and not from scatter, time and the like.
 judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   some <- evenly_spaced(seq_len(ncol(cells)), 5000)
-  values <- marker_values(cells, some, features)
+
   channels <- channel_names_of(cells)[features]
-  shapes <- as.data.frame(t(apply(values, 2, marker_shape)))
+  shapes <- marker_shapes(cells, some, features)
   is_light <- is_scatter(channels)
-  is_stain <- is_default_marker(cells)[features] & !is_light & !is_sample_property(cells, some, values, list())
+  is_property <- is_sample_property(cells, some, marker_values(cells, some, features), list())
+  is_stain <- is_default_marker(cells)[features] & !is_light & !is_property
   if (!any(is_stain)) {
     is_stain <- !is_light | all(is_light)
   }
@@ -74,7 +75,7 @@ judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   is_quiet <- typical[["noise"]] < 10 && (typical[["low"]] <= 5 || typical[["top"]] < 1000)
   starts_at_zero <- nrow(linear) > 0 && (is_quiet || any(grepl("[0-9]\\)?D[id]$", channels)))
   if (starts_at_zero) {
-    cofactor <- ifelse(is_linear | !is_compressed(shapes, is_stain, nrow(values)), 5, NA_real_)
+    cofactor <- ifelse(is_linear | !is_compressed(shapes, is_stain, length(some)), 5, NA_real_)
   } else {
     # As in the logicle transformation, the scale is kept linear across the noise around zero. A marker with too few
     # negative values to show its noise gets the median noise of the others.
@@ -95,22 +96,11 @@ judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   list(cofactor = cofactor, reason = paste("the values look like", likeness))
 }
 
-marker_shape <- function(values) {
-  values <- values[is.finite(values)]
-  if (length(values) == 0) {
-    values <- 0
-  }
-  negative <- values[values < 0]
-  is_noisy <- length(negative) >= max(10, 0.02 * length(values))
-  c(
-    stats::setNames(
-      stats::quantile(values, c(0.05, 0.5, 0.9, 0.999), names = FALSE),
-      c("low", "middle", "high", "top")
-    ),
-    noise = if (is_noisy) -stats::quantile(negative, 0.05, names = FALSE) else 0,
-    large = mean(abs(values) > 20),
-    whole = all(values == trunc(values))
-  )
+# A row for each feature. `low`, `middle`, `high` and `top` are the 5th, 50th, 90th and 99.9th percentiles of its
+# values. `noise` is how far they reach below zero, `large` is the share beyond 20, and `whole` says whether all are.
+marker_shapes <- function(cells, kept, features) {
+  panel <- describe_panel(cells, kept, features)
+  list2DF(call_on_cells(wrap__shapes_of_markers, cells, panel, threads = NULL, task = "Checking cells"))
 }
 
 # Which markers of mass cytometry were transformed already. Small values do not show that, because a

@@ -59,7 +59,7 @@ bookkeeping_columns <- function(cells, roles) {
   # An event's number starts again in each sample, so it rises from most cells to the next.
   run <- marker_values(cells, seq_len(min(ncol(cells), 200)), seq_len(nrow(cells)))
   rises <- function(values, share) {
-    nrow(values) >= 20 & colMeans(diff(values) > 0) >= share & colSums(values %% 1 != 0) == 0
+    nrow(values) >= 20 & colMeans(diff(values) > 0) >= share & colSums(values != trunc(values)) == 0
   }
   counts_rows <- if (ncol(cells) < 20) FALSE else rises(values, 1) | rises(run, 0.9)
   is_empty <- colSums(!is.na(values)) == 0

@@ -44,7 +44,9 @@ plain_columns <- function(table) {
 # The rows of `meta` in the order of the cells, or NULL when they are in that order already.
 cell_order <- function(meta, cell_names) {
   row_names <- if (.row_names_info(meta) > 0) rownames(meta)
-  if (is.null(cell_names) || identical(row_names, cell_names)) {
+  # Subsetting a table leaves numbers as its row names, so a column that names the cells comes before those.
+  is_numbered <- is.integer(attr(meta, "row.names"))
+  if (is.null(cell_names) || !is_numbered && identical(row_names, cell_names)) {
     return(NULL)
   }
   could_name_cells <- function(values, name) {
@@ -54,7 +56,8 @@ cell_order <- function(meta, cell_names) {
       any(as_cell_names(utils::head(values, 20), cell_names) %in% cell_names) &&
       !anyDuplicated(values)
   }
-  keys <- c(list(row_names), meta[as.logical(mapply(could_name_cells, meta, names(meta)))])
+  naming <- as.list(meta[as.logical(mapply(could_name_cells, meta, names(meta)))])
+  keys <- append(naming, list(row_names), if (is_numbered) length(naming) else 0)
   order <- if (!anyDuplicated(cell_names)) order_by_name(keys, cell_names, "meta.data")
   order <- order %||% order_by_barcode(c(list(row_names), meta), cell_names)
   if (is.unsorted(order)) order

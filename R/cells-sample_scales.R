@@ -18,7 +18,7 @@ sample_labels <- function(cells, some) {
 # Whether each column of `values` is constant within samples, as age is. `values` has a row for each of the cells at
 # the positions `some`. `roles` lists further labellings to try, each with a value for every cell.
 is_sample_property <- function(cells, some, values, roles) {
-  is_property <- logical(ncol(values))
+  is_property <- FALSE
   for (labels in c(sample_labels(cells, some), lapply(roles, `[`, some))) {
     first <- match(labels, labels)
     if (length(unique(first)) <= length(first) / 2) {
@@ -114,6 +114,15 @@ refuse_other_compensation <- function(trained, cells) {
       c(
         "The model was fitted to files that were read without compensation, and these were compensated.",
         i = "Read them with {.code read_fcs(compensate = FALSE)}, or fit the model again."
+      ),
+      "cellshift_other_scale"
+    )
+  }
+  if (startsWith(trained$origin %||% "", "compensated values of ") && is_uncompensated(cells)) {
+    fail(
+      c(
+        "The model was fitted to compensated values, and these files were read without compensation.",
+        i = "Read them without {.code compensate = FALSE}, or fit the model again."
       ),
       "cellshift_other_scale"
     )

@@ -185,6 +185,8 @@ replicates_in_words <- function(design) {
       sprintf(". Samples were read as paired by %s, whose labels recur across conditions", term)
     },
     if (length(pooled) > 0) sprintf(". Levels of %s were pooled within each replicate and condition", quoted(pooled)),
-    if (length(design$blocks) > 0) sprintf(". The effect of %s was estimated and removed", quoted(names(design$blocks)))
+    if (length(design$blocks) > 0) {
+      sprintf(". The tests estimate and remove the effect of %s", quoted(names(design$blocks)))
+    }
   )
 }

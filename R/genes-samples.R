@@ -19,11 +19,12 @@ kept_samples <- function(study, genes) {
   list(genes = genes, rows = summary_rows(study), are_counts = holds_counts(study), types = lapply(types, of_type))
 }
 
-# Returns the `values` of some genes in one type, as a matrix of units × genes. It also returns each unit's name,
+# Returns the `values` of the genes at `places` in one type, as a matrix of units × genes. It also returns each unit's name,
 # `group` and `replicate`.
-sample_expression <- function(samples, cluster, genes) {
+sample_expression <- function(samples, cluster, places) {
   type <- samples$types[[cluster]]
-  sums <- t(type$sums[samples$rows[match(genes, samples$genes)], type$unit > 0, drop = FALSE])
+  sums <- t(type$sums[samples$rows[places], type$unit > 0, drop = FALSE])
   values <- rowsum(sums + 0, type$unit[type$unit > 0]) * (if (samples$are_counts) 1e4 else 1) / type$size
-  c(list(values = `colnames<-`(values, genes), are_counts = samples$are_counts), type[c("names", "group", "replicate")])
+  colnames(values) <- samples$genes[places]
+  c(list(values = values, are_counts = samples$are_counts), type[c("names", "group", "replicate")])
 }

@@ -93,10 +93,31 @@ chosen_genes <- function(x, cluster, genes, n) {
     near <- near_matches(unknown, samples$genes)
     fail(c("There is no gene {.val {unknown}}.", i = if (length(near) > 0) "Did you mean {.val {utils::head(near)}}?"))
   }
+  tests <- tests[tests$gene %in% genes, ]
+  places <- gene_places(tests, samples$genes)
+  # A name that several features share stands for the one with the smallest p-value.
+  ranked <- order(tests$p.val)
+  chosen <- places[ranked][match(genes, tests$gene[ranked])]
+  chosen[is.na(chosen)] <- match(genes[is.na(chosen)], samples$genes)
   c(
-    list(cluster = cluster, genes = genes, tests = tests[tests$gene %in% genes, ]),
-    sample_expression(samples, cluster, genes)
+    list(cluster = cluster, genes = genes, tests = tests[places %in% chosen, ]),
+    sample_expression(samples, cluster, chosen)
   )
+}
+
+# Which of `genes` each row of `tests` is about. The whole table lists all of them again and again, so a row's number
+# tells apart features that share a name.
+gene_places <- function(tests, genes) {
+  is_shared <- tests$gene %in% genes[duplicated(genes)]
+  by_number <- (strtoi(rownames(tests)) - 1L) %% length(genes) + 1L
+  is_lost <- is_shared & !(genes[by_number] == tests$gene) %in% TRUE
+  if (any(is_lost)) {
+    fail(c(
+      "More than one feature is called {.val {unique(tests$gene[is_lost])}}, and the table's rows were renumbered.",
+      i = "Plot the result of {.fn gene_effects} as it was returned."
+    ))
+  }
+  ifelse(is_shared, by_number, match(tests$gene, genes))
 }
 
 #' @rdname plot_volcano

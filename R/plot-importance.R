@@ -28,8 +28,7 @@
 featureImportance <- function(expr, meta.data, scd, cluster, component, threads = NULL, fdr = 0.05) {
   row <- result_of(scd, cluster, needs_components = TRUE)
   check_number(check_count(component), 1, ncol(row$vals$loadings), "component")
-  asked <- scd$analysis$asked
-  cells <- as_cell_set(expr, if (!missing(meta.data)) meta.data, asked$assay, asked$layer)
+  cells <- study_cells(expr, if (!missing(meta.data)) meta.data, scd$analysis$asked)
   effects <- gene_importance(cells, scd, row, component, threads)
   list(
     FI = stats::setNames(effects$importance, effects$gene),

@@ -51,7 +51,7 @@ region_markers <- function(study, types, changed, threads) {
   read <- function(study) sum_types(study$cells, study$recipe, groups, threads)
   sums <- if (holds_counts(study)) read(study) else with_normalized(study, threads, read)
   rows <- summary_rows(study)
-  names <- study$genes %||% as.character(study$features %||% seq_along(rows))
+  names <- gene_labels(study)
   of_region <- function(region, number) {
     at <- match(region$type, wanted)
     sizes <- drop(rowsum(sums[[at]]$weight, groups[[at]]$samples))

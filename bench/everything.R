@@ -115,7 +115,7 @@ kinds <- list(
 shared <- alist(
   distances = scDist(x, meta, "condition", random, "type", method = if (fits_units) "calibrated" else "published"),
   fits_units = nrow(unique(meta[meta$type == "type1", random, drop = FALSE])) <= 2500,
-  sets = setNames(replicate(100, sample(rownames(x), 25), simplify = FALSE), paste0("set", 1:100)),
+  sets = setNames(replicate(100, sample(head(rownames(x), 500), 25), simplify = FALSE), paste0("set", 1:100)),
   effects = gene_effects(x, meta, "condition", random, "type"),
   set_effects = gene_set_effects(effects, sets),
   study = compare_conditions(x, meta, "condition", random, "type"),

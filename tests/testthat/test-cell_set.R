@@ -54,3 +54,13 @@ test_that("one value for all cells needs no order", {
   expect_identical(cells$site, rep("north", ncol(cells)))
   expect_error(cells$number <- seq_len(ncol(cells)), "could follow either")
 })
+
+test_that("a column that names the cells comes before the row numbers that subsetting left", {
+  counts <- matrix(1, 3, 12, dimnames = list(NULL, sort(as.character(1:12))))
+  meta <- data.frame(cell = colnames(counts), age = 21:32)
+  for (rows in list(rep(TRUE, 12), 12:1)) {
+    expect_identical(cell_data(as_cell_set(counts, meta[rows, ]))$age, 21:32)
+  }
+  numbered <- data.frame(age = 21:32)[12:1, , drop = FALSE]
+  expect_identical(cell_data(as_cell_set(counts, numbered))$age, 20L + as.integer(colnames(counts)))
+})

@@ -165,6 +165,13 @@ test_that("a model of uncompensated files is not given compensated ones unasked"
   expect_length(predict(model, plain, max_novelty = Inf), 2000)
 })
 
+test_that("a model of compensated files is not given uncompensated ones", {
+  path <- float_fcs(mixed, keywords = stated)
+  model <- suppressMessages(fit_classifier(read_fcs(path), rep_len(1:4, 2000), epochs = 40))
+  expect_error(predict(model, read_fcs(path, compensate = FALSE)), class = "cellshift_other_scale")
+  expect_length(suppressMessages(predict(model, path, max_novelty = Inf)), 2000)
+})
+
 test_that("real files are compensated and scaled as their gates need", {
   folder <- shared_path("data", "cyto", "flowsom_68983")
   is_helper <- read.csv(file.path(folder, "gatingResult.csv"), FALSE)[[1]] == "CD4 T cells"

@@ -92,3 +92,15 @@ test_that("the plots of genes draw what the table holds", {
     expect_no_warning(ggplot2::ggplot_build(plot))
   }
 })
+
+test_that("of two features with one name, the plots draw the one that changed", {
+  set.seed(1)
+  meta <- data.frame(sample = rep(1:8, each = 40), condition = rep(c("control", "treated"), each = 160))
+  counts <- matrix(rpois(60 * 320, 4), 60, dimnames = list(replace(paste0("g", 1:60), c(2, 50), "twin"), NULL))
+  counts[50, 161:320] <- rpois(160, 12)
+  effects <- gene_effects(counts, meta, "condition", "sample")
+  expected <- 1e4 * rowsum(counts[50, ], meta$sample) / rowsum(colSums(counts), meta$sample)
+  for (table in list(effects, effects[order(effects$p.val), ])) {
+    expect_equal(plot_genes(table, n = 1)$data$score, c(expected))
+  }
+})

@@ -161,10 +161,15 @@ test_that("the strings of anndata 0.6's compound tables are read", {
 })
 
 test_that("16-bit floats and enumerations are read, and big-endian 16-bit floats are refused", {
-  # h5py wrote this file. `X` is "<f2" and the layer is ">f2". `dose` is the enumeration {low: 2, high: 5}.
+  # h5py wrote this file. `X` is "<f2" and the layer is ">f2". `dose` is the enumeration {low: 2, high: 5},
+  # and `arm` is {ctrl: 0, stim: 1}. `uns/records` is a compound table of two integers above 2^53.
   path <- test_path("fixtures", "rare-types.h5ad")
   cells <- read_h5ad(path, "X")
   expect_identical(c(as.matrix(cells)), c(0, 1.5, -2, 65504, 2^-24, 1000))
-  expect_equal(cell_data(cells), data.frame(half = c(0.25, -3), flag = c(TRUE, FALSE), dose = c(5, 2)))
+  expect_equal(cell_data(cells), data.frame(half = c(0.25, -3), flag = c(TRUE, FALSE), dose = c(5, 2), arm = 0:1))
+  expect_identical(
+    read_node(stamp_file(path), "uns/records", TRUE)$values$id,
+    c("9007199254740992", "9007199254740993")
+  )
   expect_error(read_h5ad(path, "big_endian"), "2-byte", class = "cellshift_bad_file")
 })

@@ -52,12 +52,37 @@ pub trait Parallel: Iterator + Sized + Send {
         results
     }
 
+    /// As `par_try_map`, but the largest items start first, so that no thread is left alone with one at the end.
+    /// All items are worked on, so the error is that of the first in their own order.
+    fn par_try_map_largest_first<T: Send, E: Send>(
+        self,
+        size: impl Fn(&Self::Item) -> usize,
+        work: impl Fn(Self::Item) -> Result<T, E> + Sync,
+    ) -> Result<Vec<T>, E>
+    where
+        Self::Item: Send,
+    {
+        let mut items: Vec<_> = self.map(Some).collect();
+        let order = largest_first(&items.iter().flatten().map(size).collect::<Vec<_>>());
+        let mut results: Vec<_> = items.iter().map(|_| None).collect();
+        let done = order.iter().map(|&at| items[at].take()).par_map(|item| item.map(&work));
+        order.iter().zip(done).for_each(|(&at, result)| results[at] = result);
+        results.into_iter().flatten().collect()
+    }
+
     fn par_for_each(self, work: impl Fn(Self::Item) + Sync) {
         self.par_map(work);
     }
 }
 
 impl<I: Iterator + Send> Parallel for I {}
+
+/// The positions of `sizes`, from the largest down. Equal sizes keep their order.
+pub fn largest_first(sizes: &[usize]) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..sizes.len()).collect();
+    order.sort_unstable_by_key(|&at| (std::cmp::Reverse(sizes[at]), at));
+    order
+}
 
 struct Queue<I, T, E> {
     /// `None` after an error, so that no later run starts.
@@ -117,6 +142,11 @@ mod tests {
             assert_eq!(pool.install(|| (0..count).par_map(nested)), expected);
             let fussy = |at: usize| if at >= count / 2 { Err(at) } else { Ok(()) };
             assert_eq!(pool.install(|| (0..=count).par_try_for_each(fussy)), Err(count / 2));
+            let by_size = |work: &(dyn Fn(usize) -> Result<usize, usize> + Sync)| {
+                pool.install(|| (0..count).par_try_map_largest_first(|at| at % 5, work))
+            };
+            assert_eq!(by_size(&|at| Ok(nested(at))), Ok(expected));
+            assert_eq!(by_size(&Err).err(), (count > 0).then_some(0));
         }
     }
 }

@@ -169,20 +169,15 @@ pub fn map_groups<'a, T: Send>(
             read_groups(source, batch, monitor)?.into_iter().map(Group::Held).collect()
         };
 
-        // Largest first, so that no thread is left alone with a large group at the end.
-        let mut loaded: Vec<_> = (first..).zip(loaded).collect();
-        loaded.sort_by_key(|(_, cells)| std::cmp::Reverse(cells.count()));
-        let mut done: Vec<(usize, Result<T>)> = loaded.into_iter().par_map(|(group, cells)| {
+        let of_group = |(group, cells): (usize, Group<'a>)| {
             let result = monitor.check().and_then(|()| work(group, cells));
             monitor.advance(groups[group].len());
-            (group, result)
-        });
+            result
+        };
+        let done = (first..).zip(loaded).par_try_map_largest_first(|(_, cells)| cells.count(), of_group);
         // An interruption or a failed read may have been taken for a group's own failure.
         monitor.check()?;
-        done.sort_by_key(|&(group, _)| group);
-        for (_, result) in done {
-            results.push(result?);
-        }
+        results.extend(done?);
     }
     Ok(results)
 }
@@ -214,7 +209,7 @@ pub fn read_groups<'a>(
     for (group, cells) in groups.iter().enumerate() {
         wanted.extend(cells.iter().enumerate().map(|(at, &cell)| (cell, group, at)));
     }
-    wanted.par_sort();
+    wanted.par_sort_unstable();
     let read = |wanted: &[(usize, usize, usize)]| {
         monitor.check()?;
         source.read(&wanted.iter().map(|&(cell, ..)| cell).collect::<Vec<_>>())

@@ -12,6 +12,7 @@ mod panel;
 pub mod pearson;
 mod quantiles;
 mod recover;
+mod shapes;
 mod source;
 mod survey;
 mod traits;
@@ -27,6 +28,7 @@ pub use normalise::{COUNTS_PER, DAMPING, Normalisation, Recipe, form_matrix, rel
 pub use panel::{Panel, Scaling};
 pub use quantiles::{QuantileRequest, marker_quantiles};
 pub use recover::Form;
+pub use shapes::{Shape, marker_shapes};
 pub use source::{Cell, CellSource, is_run};
 pub use survey::{Survey, dominant_share, survey};
 pub use traits::{Traits, cell_totals, cell_traits};

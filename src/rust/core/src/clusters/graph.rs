@@ -1,7 +1,9 @@
 //! An undirected weighted graph.
 
+use std::ops::Range;
+
 use super::Labels;
-use crate::numeric::{Tally, runs_mut, starts};
+use crate::numeric::Tally;
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
@@ -9,37 +11,49 @@ use crate::{Monitor, Result};
 pub type Edge = (u32, f32);
 
 pub struct Graph {
-    /// Each edge is listed at both of its ends.
-    starts: Vec<usize>,
-    edges: Vec<Edge>,
-    /// The sum of each node's weights. It includes the node's edge to itself, which is not listed in `edges`.
+    /// The edges of each range of nodes that `blocks()` gives. Each edge is listed at both of its ends.
+    blocks: Vec<Block>,
+    /// A node's block is its number without this many of its lowest bits.
+    block_bits: u32,
+    /// The sum of each node's weights. It includes the node's edge to itself, which is not among its edges.
     pub degrees: Vec<f64>,
     pub total: f64,
 }
 
-/// The number of nodes in each parallel task.
-pub fn task_length(nodes: usize) -> usize {
-    nodes.div_ceil(128).max(32)
+/// The edges of some consecutive nodes, which one thread builds.
+pub(super) struct Block {
+    /// Where each node's edges start, and then where the last one's end.
+    pub starts: Vec<usize>,
+    pub edges: Vec<Edge>,
+}
+
+pub(super) fn block_bits(nodes: usize) -> u32 {
+    (nodes / 128).max(16).ilog2()
+}
+
+pub(super) fn blocks(nodes: usize) -> Vec<Range<usize>> {
+    let length = 1 << block_bits(nodes);
+    (0..nodes).step_by(length).map(|first| first..nodes.min(first + length)).collect()
 }
 
 impl Graph {
-    /// Node `i` has the edges from `starts[i]` up to `starts[i + 1]`.
-    pub(super) fn new(starts: Vec<usize>, edges: Vec<Edge>, degrees: Vec<f64>) -> Self {
-        Self { starts, edges, total: degrees.iter().sum(), degrees }
-    }
-
-    /// Twice the number of edges between different nodes.
-    pub fn edge_ends(&self) -> usize {
-        self.edges.len()
+    pub(super) fn new(blocks: Vec<Block>, degrees: Vec<f64>) -> Self {
+        Self { blocks, block_bits: block_bits(degrees.len()), total: degrees.iter().sum(), degrees }
     }
 
     pub fn nodes(&self) -> usize {
         self.degrees.len()
     }
 
+    /// Twice the number of edges between different nodes.
+    pub fn edge_ends(&self) -> usize {
+        self.blocks.iter().map(|block| block.edges.len()).sum()
+    }
+
     #[inline(always)]
     pub fn edges(&self, node: usize) -> &[Edge] {
-        &self.edges[self.starts[node]..self.starts[node + 1]]
+        let (block, at) = (&self.blocks[node >> self.block_bits], node & ((1 << self.block_bits) - 1));
+        &block.edges[block.starts[at]..block.starts[at + 1]]
     }
 
     /// The node's entry on the diagonal of the matrix of weights.
@@ -55,10 +69,10 @@ impl Graph {
 
     /// The graph with a node for each group.
     pub fn merge(&self, labels: &Labels, monitor: &Monitor) -> Result<Self> {
-        let (members, length) = (labels.members(), task_length(labels.count));
-        let task = |tally: &mut Tally, first: usize| {
-            let (mut edges, mut lengths) = (Vec::<Edge>::new(), Vec::new());
-            for group in first..labels.count.min(first + length) {
+        let (members, degrees) = rayon::join(|| labels.members(), || self.group_degrees(labels));
+        let build = |tally: &mut Tally, groups: Range<usize>| {
+            let mut block = Block { starts: vec![0], edges: Vec::new() };
+            for group in groups {
                 tally.clear();
                 for &node in members.of(group) {
                     monitor.check()?;
@@ -66,19 +80,15 @@ impl Graph {
                         tally.add(labels.of[other as usize], weight);
                     }
                 }
-                let (start, others) =
-                    (edges.len(), tally.sums().filter(|&(other, _)| other as usize != group));
-                edges.extend(others.map(|(other, weight)| (other, weight as f32)));
-                lengths.push(edges.len() - start);
+                let others = tally.sums().filter(|&(other, _)| other as usize != group);
+                block.edges.extend(others.map(|(other, weight)| (other, weight as f32)));
+                block.starts.push(block.edges.len());
             }
-            Ok((edges, lengths))
+            block.edges.shrink_to_fit();
+            Ok(block)
         };
-        let parts = (0..labels.count).step_by(length).par_try_map_with(|| Tally::new(labels.count), task)?;
-        let starts = starts(parts.iter().flat_map(|(_, lengths)| lengths.iter().copied()));
-        let mut edges = vec![(0, 0.0); starts[labels.count]];
-        let targets = runs_mut(&mut edges, parts.iter().map(|(own, _)| own.len()));
-        targets.into_iter().zip(parts).par_for_each(|(target, (own, _))| target.copy_from_slice(&own));
-        Ok(Self { starts, edges, degrees: self.group_degrees(labels), total: self.total })
+        let blocks = blocks(labels.count).into_iter().par_try_map_with(|| Tally::new(labels.count), build)?;
+        Ok(Self::new(blocks, degrees))
     }
 
     /// The modularity when each node is a community of its own.

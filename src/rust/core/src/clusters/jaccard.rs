@@ -1,7 +1,9 @@
 //! The graph of shared neighbours that cells are clustered on.
 
+use std::ops::Range;
+
 use super::Graph;
-use super::graph::{Edge, task_length};
+use super::graph::{Block, Edge, block_bits, blocks};
 use crate::neighbours::{Nearest, Points};
 use crate::numeric::{runs_mut, starts};
 use crate::parallel::Parallel;
@@ -14,48 +16,43 @@ impl Graph {
     pub fn jaccard(points: &Points, nearest: &Nearest, monitor: &Monitor) -> Result<Self> {
         let (count, k, table) = (points.count(), nearest.k, nearest.table());
         let overlaps = overlaps(count, nearest, monitor)?;
-        let length = task_length(count);
-        let blocks: Vec<_> =
-            (0..count).step_by(length).map(|first| first..count.min(first + length)).collect();
+        let (blocks, bits) = (blocks(count), block_bits(count));
 
         // A link is a place in the table of neighbours. One that is not mutual must be listed at its other end
         // too, so each block of points hands those links to the blocks that they end in.
         let handed: Vec<Vec<Vec<u32>>> = blocks.iter().par_try_map(|block| {
             let mut by_block = vec![Vec::new(); blocks.len()];
             for link in (block.start * k..block.end * k).filter(|&link| !overlaps[link].is_mutual()) {
-                by_block[table[link] as usize / length].push(link as u32);
+                by_block[table[link] as usize >> bits].push(link as u32);
             }
             monitor.check().map(|()| by_block)
         })?;
-        let received =
-            |block: usize| handed.iter().flat_map(move |own| &own[block]).map(|&link| link as usize);
-        let lengths = blocks.iter().enumerate().par_map(|(at, block)| {
-            let mut lengths = vec![k; block.len()];
-            received(at).for_each(|link| lengths[table[link] as usize - block.start] += 1);
-            lengths
-        });
 
-        let starts = starts(lengths.iter().flatten().copied());
-        let mut edges = vec![(0, 0.0); starts[count]];
-        let targets =
-            runs_mut(&mut edges, blocks.iter().map(|block| starts[block.end] - starts[block.start]));
-        let degrees = targets.into_iter().enumerate().par_try_map(|(at, target)| {
-            let block = blocks[at].clone();
-            let mut lists = runs_mut(target, lengths[at].iter().copied());
+        let build = |(at, block): (usize, &Range<usize>)| {
+            let received = || handed.iter().flat_map(|own| &own[at]).map(|&link| link as usize);
+            let end_of = |link: usize| table[link] as usize - block.start;
+            let mut lengths = vec![k; block.len()];
+            received().for_each(|link| lengths[end_of(link)] += 1);
+            let starts = starts(lengths.iter().copied());
+            let mut edges = vec![(0, 0.0); starts[block.len()]];
+            let mut lists = runs_mut(&mut edges, lengths);
             for (point, list) in block.clone().zip(&mut lists) {
                 let own = (point * k..(point + 1) * k).map(|link| (table[link], overlaps[link].weight(k)));
                 list.iter_mut().zip(own).for_each(|(edge, own)| *edge = own);
             }
             let mut filled = vec![k; block.len()];
-            for link in received(at) {
-                let end = table[link] as usize - block.start;
+            for link in received() {
+                let end = end_of(link);
                 lists[end][filled[end]] = ((link / k) as u32, overlaps[link].weight(k));
                 filled[end] += 1;
             }
-            monitor.check()?;
-            Ok(block.zip(lists).map(|(point, list)| count_cells(points, point, list)).collect::<Vec<_>>())
-        })?;
-        Ok(Self::new(starts, edges, degrees.concat()))
+            let degrees =
+                block.clone().zip(lists).map(|(point, list)| count_cells(points, point, list)).collect();
+            monitor.check().map(|()| (Block { starts, edges }, degrees))
+        };
+        let (built, degrees): (_, Vec<Vec<f64>>) =
+            blocks.iter().enumerate().par_try_map(build)?.into_iter().unzip();
+        Ok(Self::new(built, degrees.concat()))
     }
 }
 
@@ -88,7 +85,7 @@ impl Overlap {
 }
 
 fn overlaps(count: usize, nearest: &Nearest, monitor: &Monitor) -> Result<Vec<Overlap>> {
-    let (k, length) = (nearest.k, task_length(count));
+    let (k, length) = (nearest.k, 1 << block_bits(count));
     assert!(k < usize::from(u16::MAX / 2) - 1 && count * k <= u32::MAX as usize);
     let mut overlaps = vec![Overlap(0); count * k];
     // A mark is what a point adds to an `Overlap` with the current one.

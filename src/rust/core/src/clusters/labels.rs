@@ -4,7 +4,7 @@ use faer::Mat;
 
 use crate::neighbours::Points;
 use crate::numeric::{order::median, starts};
-use crate::parallel::Parallel;
+use crate::parallel::{Parallel, largest_first};
 use crate::{Monitor, Result};
 
 /// Groups are numbered from zero, and none is empty.
@@ -68,10 +68,9 @@ impl Labels {
             .iter()
             .enumerate()
             .for_each(|(point, &label)| sizes[label as usize] += points.cells_at(point).len());
-        let mut order: Vec<usize> = (0..self.count).collect();
-        order.sort_by_key(|&label| std::cmp::Reverse(sizes[label]));
+
         let mut ranks = vec![0; self.count];
-        (0..).zip(order).for_each(|(rank, label)| ranks[label] = rank);
+        (0..).zip(largest_first(&sizes)).for_each(|(rank, label)| ranks[label] = rank);
         self.of.iter_mut().for_each(|label| *label = ranks[*label as usize]);
         self
     }
@@ -99,7 +98,8 @@ impl Labels {
             }
             columns.into_iter().par_try_map(|mut column| monitor.check().map(|()| median(&mut column)))
         };
-        let rows: Vec<Vec<f64>> = (0..self.count).par_try_map(of_group)?;
+        let rows: Vec<Vec<f64>> =
+            (0..self.count).par_try_map_largest_first(|&group| members.of(group).len(), of_group)?;
         Ok(Mat::from_fn(self.count, points.dimensions, |group, axis| rows[group][axis]))
     }
 }

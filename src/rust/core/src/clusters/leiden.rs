@@ -89,7 +89,8 @@ impl Search<'_> {
             }
             Ok(parts)
         };
-        let parts: Vec<_> = (0..labels.count).par_try_map(refine_one)?;
+        let parts: Vec<_> = (0..labels.count)
+            .par_try_map_largest_first(|&community| members.of(community).len(), refine_one)?;
         let first_node = |&(community, at): &(u32, u32)| {
             members.of(community as usize)[parts[community as usize][at as usize] as usize]
         };

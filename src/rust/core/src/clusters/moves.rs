@@ -41,12 +41,12 @@ pub fn move_nodes(
     let spare = || tallies.lock().expect("no holder panics");
     for sweep in 1..=most_sweeps {
         let is_parallel = sweep <= PARALLEL_SWEEPS && waiting.len() >= 2 * BATCHES * per_task;
-        let batches = if is_parallel { BATCHES } else { waiting.len() };
+        let (batches, length) = if is_parallel { (BATCHES, per_task) } else { (waiting.len(), 1) };
         let (mut order, mut movers): (Vec<usize>, _) = ((0..batches).collect(), Vec::new());
         order.shuffle(rng);
         for first in order {
-            // Nodes with nearby numbers are near in space, so a batch takes them at even steps.
-            let batch: Vec<u32> = waiting[first..].iter().step_by(batches).copied().collect();
+            // Nodes with nearby numbers are near in space, so a batch takes its runs of nodes far apart.
+            let batch = waiting.chunks(length).skip(first).step_by(batches);
             let choose = |nodes: &[u32]| {
                 let taken = spare().pop();
                 let mut tally = taken.unwrap_or_else(|| Tally::new(count));
@@ -55,7 +55,7 @@ pub fn move_nodes(
                 spare().push(tally);
                 monitor.check().map(|()| moves)
             };
-            for chosen in batch.chunks(per_task).par_try_map(choose)?.into_iter().flatten() {
+            for chosen in batch.par_try_map(choose)?.into_iter().flatten() {
                 movers.push(chosen.node);
                 communities.make(chosen);
             }

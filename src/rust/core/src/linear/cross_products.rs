@@ -12,6 +12,7 @@ use super::Factor;
 use crate::cells::{Expression, Moments};
 use crate::numeric::dense::{add_product, centre_columns, column, product, scale_rows};
 use crate::numeric::{starts, sum_to};
+use crate::parallel::largest_first;
 
 /// The cross-products that depend only on the design, and so are the same for every response.
 pub struct CrossProducts {
@@ -79,9 +80,12 @@ impl MixedModel {
     pub fn new(fixed: MatRef<f64>, random: &[Factor]) -> Self {
         let count = fixed.nrows();
         // A term with one level is the intercept, and one with a level per cell is the residual.
-        let mut others: Vec<Factor> =
-            random.iter().filter(|term| (2..count).contains(&term.levels)).cloned().collect();
-        others.sort_by_key(|term| std::cmp::Reverse(term.levels));
+        let order = largest_first(&random.iter().map(|term| term.levels).collect::<Vec<_>>());
+        let mut others: Vec<Factor> = order
+            .into_iter()
+            .map(|at| random[at].clone())
+            .filter(|term| (2..count).contains(&term.levels))
+            .collect();
         let has_leading = !others.is_empty();
         let leading =
             if has_leading { others.remove(0) } else { Factor { codes: vec![0; count], levels: 1 } };

@@ -14,8 +14,8 @@ use super::regions::Regions;
 use super::search::settle;
 use super::tree::pack;
 use super::{Points, Reach};
-use crate::numeric::runs_mut;
 use crate::numeric::tile::{TILE, Tile, with_simd};
+use crate::numeric::{order, runs_mut};
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
@@ -58,7 +58,7 @@ pub fn search_approximately(points: &mut Points, k: usize, monitor: &Monitor) ->
         let is_exact = |&&other: &&u32| points.squared_distance(trial.point, other as usize) <= radius;
         table[trial.point * k..][..k].iter().filter(is_exact).count()
     };
-    let recall = trials.iter().map(found).sum::<usize>() as f64 / (trials.len() * k) as f64;
+    let recall = trials.iter().par_map(found).iter().sum::<usize>() as f64 / (trials.len() * k) as f64;
     Ok((table, recall))
 }
 
@@ -154,7 +154,7 @@ fn exact_trials(points: &Points, regions: &Regions, k: usize, monitor: &Monitor)
         (0..points.count()).step_by(points.count().div_ceil(TRIALS)).map(begin).collect();
     trials.chunks_mut(TILE).par_try_for_each(|trials| {
         let lanes: Vec<u32> = (0..trials.len() as u32).collect();
-        let tiles = pack(&[&lanes], points.dimensions, &|lane| &trials[lane as usize].row);
+        let tiles = pack(&lanes, points.dimensions, &|lane| &trials[lane as usize].row);
         let (mut lists, mut nearest) = (vec![Vec::new(); trials.len()], vec![0; trials.len() * k]);
         let queries = Queries::new(&tiles, Reach::Distinct(k), regions.scale, &mut lists);
         shortlist(regions, regions.region_of(trials[0].point), f32::INFINITY, vec![queries], monitor)?;
@@ -171,13 +171,13 @@ fn exact_trials(points: &Points, regions: &Regions, k: usize, monitor: &Monitor)
 fn least_slack(regions: &Regions, trials: &[Trial]) -> f32 {
     // The slack must be above zero, so that a point keeps searching until it has `k` neighbours.
     const FLOOR: f32 = 0.05;
-    let mut needed = Vec::new();
-    for trial in trials {
+    let of_trial = |trial: &Trial| {
         let to_centre = |point: usize| regions.centres.squared_distance(regions.region_of(point), &trial.row);
         let own = to_centre(trial.point);
         let slack = |&other: &u32| (to_centre(other as usize) - own) / trial.scaled_squared_radius;
-        needed.extend(trial.neighbours.iter().map(slack).map(|slack| slack.max(FLOOR)));
-    }
+        trial.neighbours.iter().map(slack).map(|slack| f64::from(slack.max(FLOOR))).collect::<Vec<_>>()
+    };
+    let mut needed = trials.iter().par_map(of_trial).concat();
     let place = (RECALL * needed.len() as f64) as usize;
-    *needed.select_nth_unstable_by(place, f32::total_cmp).1
+    order::select(&mut needed, place).0 as f32
 }

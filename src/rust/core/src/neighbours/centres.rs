@@ -11,7 +11,7 @@ use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 pub struct Centres {
-    pub(super) dimensions: usize,
+    dimensions: usize,
     /// For each centre `c`, the coordinates of `-2 c` and then a one, as in `Queries`.
     rows: Vec<f32>,
     norms: Vec<f32>,
@@ -150,7 +150,7 @@ impl Centres {
     ) -> Result<Vec<u32>> {
         let mut nearest = vec![0; members.len()];
         nearest.chunks_mut(TILE).zip(members.chunks(TILE)).par_try_for_each(|(out, members)| {
-            out.copy_from_slice(&self.nearest(&pack(&[members], self.dimensions, row))[..members.len()]);
+            out.copy_from_slice(&self.nearest(&pack(members, self.dimensions, row))[..members.len()]);
             monitor.check()
         })?;
         Ok(nearest)

@@ -22,7 +22,7 @@ impl Points {
         let count = (rows.len() / dimensions) as u32;
         let mut keyed: Vec<(u64, u32)> = (0..count).par_map(|cell| (bits(cell).iter().fold(0, mix), cell));
         let by_value = |a: &(u64, u32), b: &(u64, u32)| a.0.cmp(&b.0).then_with(|| bits(a.1).cmp(bits(b.1)));
-        keyed.par_sort_by(by_value);
+        keyed.par_sort_unstable_by(|a, b| by_value(a, b).then(a.1.cmp(&b.1)));
 
         let mut starts = vec![0];
         for run in keyed.chunk_by(|a, b| by_value(a, b).is_eq()) {

@@ -7,6 +7,7 @@ use super::centres::Centres;
 use super::tree::{pack, rotate, sort_into_leaves};
 use crate::numeric::tile::{TILE, Tile};
 use crate::numeric::{runs, starts};
+use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
 pub struct Regions {
@@ -14,7 +15,7 @@ pub struct Regions {
     /// The factor that the points' coordinates were multiplied by.
     pub scale: f64,
     /// The leaves of all regions, in order. The last of each region may be partly empty.
-    tiles: Vec<Tile>,
+    tiles: Vec<Vec<Tile>>,
     first_leaves: Vec<usize>,
     first_points: Vec<usize>,
 }
@@ -39,14 +40,13 @@ impl Regions {
         let groups = runs(&order, sizes.iter().copied());
 
         let leaves: Vec<_> = groups.iter().flat_map(|members| members.chunks(TILE)).collect();
-        points.reorder(&order);
-        monitor.check()?;
-        let centres = Centres::means(&groups, dimensions, &row);
+        let ((), centres) =
+            rayon::join(|| points.reorder(&order), || Centres::means(&groups, dimensions, &row));
         monitor.check()?;
         Ok(Self {
             centres,
             scale,
-            tiles: pack(&leaves, dimensions, &row),
+            tiles: leaves.iter().par_map(|members| pack(members, dimensions, &row)),
             first_leaves: starts(sizes.iter().map(|size| size.div_ceil(TILE))),
             first_points: starts(leaves.iter().map(|members| members.len())),
         })
@@ -58,8 +58,7 @@ impl Regions {
 
     #[inline(always)]
     pub fn leaf(&self, leaf: usize) -> &[Tile] {
-        let width = self.centres.dimensions + 1;
-        &self.tiles[leaf * width..][..width]
+        &self.tiles[leaf]
     }
 
     pub fn members(&self, leaf: usize) -> Range<usize> {

@@ -71,11 +71,10 @@ impl Node {
 }
 
 pub struct Tree {
-    pub dimensions: usize,
     pub points: usize,
     /// The factor that the coordinates were multiplied by, to bring them near one.
     pub scale: f64,
-    tiles: Vec<Tile>,
+    leaves: Vec<Vec<Tile>>,
     /// The bounding box of each node.
     pub bounds: Vec<Bounds>,
 }
@@ -88,10 +87,10 @@ impl Tree {
         let row = |point: u32| &rotated[point as usize * dimensions..][..dimensions];
         let mut order: Vec<u32> = (0..count as u32).collect();
         let bounds = sort_into_leaves(&mut order, &row, monitor)?;
-        let tiles = pack(&order.chunks(TILE).collect::<Vec<_>>(), dimensions, &row);
+        let leaves = order.chunks(TILE).par_map(|members| pack(members, dimensions, &row));
         monitor.check()?;
         points.reorder(&order);
-        Ok(Self { dimensions, points: count, scale, tiles, bounds })
+        Ok(Self { points: count, scale, leaves, bounds })
     }
 
     pub fn root(&self) -> Node {
@@ -100,7 +99,7 @@ impl Tree {
 
     #[inline(always)]
     pub fn leaf(&self, leaf: usize) -> &[Tile] {
-        &self.tiles[leaf * (self.dimensions + 1)..][..self.dimensions + 1]
+        &self.leaves[leaf]
     }
 
     pub fn members(&self, leaf: usize) -> Range<usize> {
@@ -117,18 +116,16 @@ impl Tree {
     }
 }
 
-/// Lays out the points of each leaf as tiles: one for each axis, and then one of their squared lengths.
+/// Lays out the points of a leaf as tiles: one for each axis, and then one of their squared lengths.
 /// Unused lanes get an infinite length, so that they are never near anything.
-pub fn pack<'a>(leaves: &[&[u32]], dimensions: usize, row: &(impl Fn(u32) -> &'a [f32] + Sync)) -> Vec<Tile> {
-    let mut tiles = vec![Tile::ZERO; leaves.len() * (dimensions + 1)];
-    tiles.chunks_mut(dimensions + 1).zip(leaves).par_for_each(|(leaf, members)| {
-        leaf[dimensions] = Tile([f32::INFINITY; TILE]);
-        for (lane, &point) in members.iter().enumerate() {
-            leaf.iter_mut().zip(row(point)).for_each(|(tile, &value)| tile.0[lane] = value);
-            leaf[dimensions].0[lane] = row(point).iter().map(|value| value * value).sum();
-        }
-    });
-    tiles
+pub fn pack<'a>(members: &[u32], dimensions: usize, row: &impl Fn(u32) -> &'a [f32]) -> Vec<Tile> {
+    let mut leaf = vec![Tile::ZERO; dimensions + 1];
+    leaf[dimensions] = Tile([f32::INFINITY; TILE]);
+    for (lane, &point) in members.iter().enumerate() {
+        leaf.iter_mut().zip(row(point)).for_each(|(tile, &value)| tile.0[lane] = value);
+        leaf[dimensions].0[lane] = row(point).iter().map(|value| value * value).sum();
+    }
+    leaf
 }
 
 /// Puts near points together, a tile at a time, and returns the bounds of the tree's nodes.
@@ -149,7 +146,8 @@ pub fn rotate(points: &Points, monitor: &Monitor) -> Result<(Vec<f32>, f64)> {
     const SUBSET: usize = 4096;
     let (count, dimensions) = (points.count(), points.dimensions);
     let step = count.div_ceil(SUBSET);
-    let mut subset = Mat::from_fn(count.div_ceil(step), dimensions, |i, j| points.row(i * step)[j]);
+    let some: Vec<&[f64]> = (0..count).step_by(step).map(|point| points.row(point)).collect();
+    let mut subset = MatRef::from_row_major_slice(&some.concat(), some.len(), dimensions).to_owned();
     let centre: Vec<f64> = subset.col_iter().map(|column| column.sum() / column.nrows() as f64).collect();
     centre_columns(&mut subset);
     let scale = 1.0 / subset.norm_max().max(1e-100);

@@ -3,15 +3,13 @@
 use cellshift_core::cells::pearson::{self, GeneModel};
 use cellshift_core::cells::{for_each_sparse, form_matrix, relative_means, survey};
 use cellshift_core::linear::embed;
-use cellshift_core::numeric::medians::{GroupSummary, summarise_groups};
+
 use extendr_api::prelude::*;
 
-use crate::bridge::convert::{
-    count, integers, matrix_mut, outcome, positions, reals, to_list, to_matrix, to_reals,
-};
+use crate::bridge::convert::{count, matrix_mut, outcome, positions, reals, to_list, to_matrix, to_reals};
 use crate::bridge::recipe::recipe;
-use crate::bridge::session::Session;
-use crate::bridge::source::{with_groups, with_panel, with_source};
+
+use crate::bridge::source::{with_groups, with_source};
 
 #[extendr]
 fn mean_counts(source: Robj, groups: Robj, depth: Robj, control: Robj) -> Robj {
@@ -117,31 +115,6 @@ fn fill_entries(source: Robj, cells: Robj, mut rows: Robj, mut values: Robj, con
 }
 
 #[extendr]
-fn fingerprint_cells(source: Robj, panel: Robj, control: Robj) -> Robj {
-    let prints = with_panel(&source, &panel, &control, |panel, monitor| panel.fingerprints(monitor));
-    outcome(prints, |prints| {
-        prints.into_iter().map(|print| print.map_or(i32::na(), i32::from)).collect_robj()
-    })
-}
-
-#[extendr]
-fn summarise_scores(scores: Robj, groups: Robj, group_count: Robj, threshold: f64, control: Robj) -> Robj {
-    let (scores, groups, group_count) = (reals(&scores), integers(&groups), count(&group_count));
-    let found = Session::new(&control).run(|_| Ok(summarise_groups(scores, groups, group_count, threshold)));
-    outcome(found, |groups| {
-        let figure = |read: fn(&GroupSummary) -> f64| {
-            to_reals(groups.iter().map(|group| if group.count > 0 { read(group) } else { f64::na() }))
-        };
-        list!(
-            abnormality = figure(|group| group.median),
-            outlying = figure(|group| group.share_above),
-            n_cells = groups.iter().map(|group| group.count as i32).collect_robj()
-        )
-        .into()
-    })
-}
-
-#[extendr]
 fn require_memory(bytes: f64) -> Robj {
     outcome(cellshift_core::memory::require(bytes as usize), |()| ().into())
 }
@@ -155,7 +128,6 @@ extendr_module! {
     fn fill_matrix;
     fn count_entries;
     fn fill_entries;
-    fn fingerprint_cells;
-    fn summarise_scores;
+
     fn require_memory;
 }

@@ -11,7 +11,7 @@ mod model_file;
 mod neighbours;
 mod network;
 
-mod quantiles;
+mod markers;
 mod scratch;
 mod summary;
 mod values;
@@ -31,7 +31,7 @@ extendr_module! {
     use neighbours;
     use network;
 
-    use quantiles;
+    use markers;
     use scratch;
     use values;
     use summary;
