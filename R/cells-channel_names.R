@@ -16,7 +16,8 @@ dye_name <- paste0(
 # Strips metals and dyes from names, so "170Er_CD3", "CD3(Er170)Di" and "CD3 FITC" all become "CD3". A name that is
 # only a metal or a dye becomes "".
 bare_antigens <- function(names) {
-  names <- gsub(sprintf("(^|[ _.(-]+)%s($|[)]D[id]$|[ _.)-]+)", metal_tag), "", without_compensation_mark(names))
+  metal <- sprintf("(^|[ _.(-]+)%s($|[)]D[id]$|[ _.)-]+)", metal_tag)
+  names <- gsub(metal, "", without_compensation_mark(names), perl = TRUE)
   sub(sprintf("(^|[ _.;:-]+)%s($|[ _.;-].*)", dye_name), "", names, perl = TRUE)
 }
 

@@ -7,6 +7,8 @@
 use std::convert::Infallible;
 use std::sync::Mutex;
 
+use crate::numeric::order::ascending;
+
 pub trait Parallel: Iterator + Sized + Send {
     /// The results in order, or the first error. Each thread makes one state, for all the items that it takes.
     fn par_try_map_with<S, T: Send, E: Send>(
@@ -79,9 +81,7 @@ impl<I: Iterator + Send> Parallel for I {}
 
 /// The positions of `sizes`, from the largest down. Equal sizes keep their order.
 pub fn largest_first(sizes: &[usize]) -> Vec<usize> {
-    let mut order: Vec<usize> = (0..sizes.len()).collect();
-    order.sort_unstable_by_key(|&at| (std::cmp::Reverse(sizes[at]), at));
-    order
+    ascending(sizes.iter().map(|&size| -(size as f64)))
 }
 
 struct Queue<I, T, E> {

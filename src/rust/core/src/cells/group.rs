@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use rayon::slice::ParallelSliceMut;
-
 use super::lanes::TOGETHER;
 use super::{Cell, CellSource};
+use crate::numeric::order::{pair, sort_in_parallel, unpair};
+use crate::numeric::starts;
 use crate::parallel::Parallel;
 use crate::{Error, Monitor, Result};
 
@@ -205,20 +205,21 @@ pub fn read_groups<'a>(
     groups: &[&[usize]],
     monitor: &Monitor,
 ) -> Result<Vec<Vec<Cell<'a>>>> {
-    let mut wanted: Vec<(usize, usize, usize)> = Vec::new();
-    for (group, cells) in groups.iter().enumerate() {
-        wanted.extend(cells.iter().enumerate().map(|(at, &cell)| (cell, group, at)));
-    }
-    wanted.par_sort_unstable();
-    let read = |wanted: &[(usize, usize, usize)]| {
-        monitor.check()?;
-        source.read(&wanted.iter().map(|&(cell, ..)| cell).collect::<Vec<_>>())
-    };
-    let blocks: Vec<_> = wanted.chunks(source.cells_per_read()).par_try_map(read)?;
-    let placeholder = Cell::dense(&[][..]);
-    let mut loaded: Vec<_> = groups.iter().map(|cells| vec![placeholder.clone(); cells.len()]).collect();
-    for ((_, group, at), cell) in wanted.into_iter().zip(blocks.into_iter().flatten()) {
-        loaded[group][at] = cell;
+    let (sorted, places) = in_source_order(groups.iter().copied().flatten().copied());
+    let read = |cells: &[usize]| monitor.check().and_then(|()| source.read(cells));
+    let blocks: Vec<_> = sorted.chunks(source.cells_per_read()).par_try_map(read)?;
+    let starts = starts(groups.iter().map(|cells| cells.len()));
+    let mut loaded: Vec<_> = groups.iter().map(|cells| vec![Cell::dense(&[][..]); cells.len()]).collect();
+    for (place, cell) in places.into_iter().zip(blocks.into_iter().flatten()) {
+        let group = starts.partition_point(|&start| start <= place) - 1;
+        loaded[group][place - starts[group]] = cell;
     }
     Ok(loaded)
+}
+
+/// The columns of some cells in ascending order, and the place that each had among them.
+pub fn in_source_order(cells: impl Iterator<Item = usize>) -> (Vec<usize>, Vec<usize>) {
+    let mut keyed: Vec<u64> = cells.zip(0..).map(|(cell, place)| pair(cell as u32, place)).collect();
+    sort_in_parallel(&mut keyed);
+    keyed.into_iter().map(unpair).unzip()
 }

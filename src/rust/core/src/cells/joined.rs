@@ -1,6 +1,6 @@
 //! Several sources side by side.
 
-use super::{Cell, CellSource};
+use super::{Cell, CellSource, in_source_order};
 use crate::Result;
 use crate::numeric::starts;
 use crate::parallel::Parallel;
@@ -105,9 +105,7 @@ impl CellSource for Joined<'_> {
             let own: Vec<usize> = cells.iter().map(|cell| cell - self.starts[at]).collect();
             return self.parts[at].visit_markers(&own, markers, visit);
         }
-        let mut order: Vec<usize> = (0..cells.len()).collect();
-        order.sort_by_key(|&at| cells[at]);
-        let sorted: Vec<usize> = order.iter().map(|&at| cells[at]).collect();
+        let (sorted, order) = in_source_order(cells.iter().copied());
         let (mut columns, mut done) = (vec![vec![0.0; cells.len()]; markers.len()], 0);
         for (part, own) in self.by_part(&sorted) {
             part.visit_markers(&own, markers, &mut |marker, values| {

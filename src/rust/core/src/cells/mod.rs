@@ -19,7 +19,7 @@ mod traits;
 
 pub use by_marker::ByMarker;
 pub use expression::{Expression, LowRank, Moments};
-pub use group::{Group, cells_in_budget, for_each_sparse, map_groups, read_groups};
+pub use group::{Group, cells_in_budget, for_each_sparse, in_source_order, map_groups, read_groups};
 pub use joined::{Joined, Part};
 pub use lanes::{LANES, Lanes, as_matrix, as_matrix_mut, to_lanes};
 pub use mapped::{Change, Mapped};

@@ -1,9 +1,9 @@
 //! How far two labellings of the same cells agree, beyond chance.
 
-use rayon::slice::ParallelSliceMut;
 use statrs::function::factorial::ln_factorial;
 
 use super::Labels;
+use crate::numeric::order::{pair, sort_in_parallel};
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
@@ -16,14 +16,14 @@ pub struct Contingency {
 }
 
 /// Each distinct value, and how often it occurs.
-fn counted<T: Ord + Copy + Send>(mut values: Vec<T>) -> Vec<(T, usize)> {
-    values.par_sort_unstable();
+fn counted(mut values: Vec<u64>) -> Vec<(u64, usize)> {
+    sort_in_parallel(&mut values);
     values.chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect()
 }
 
 impl Contingency {
     pub fn new(a: &Labels, b: &Labels) -> Self {
-        let pairs = a.of.iter().zip(&b.of).map(|(&a, &b)| u64::from(a) << 32 | u64::from(b)).collect();
+        let pairs = a.of.iter().zip(&b.of).map(|(&a, &b)| pair(a, b)).collect();
         let joint = counted(pairs).into_iter().map(|(_, count)| count).collect();
         Self { cells: a.of.len(), margins: [a.sizes(), b.sizes()], joint }
     }
@@ -70,9 +70,12 @@ impl Contingency {
     /// The mutual information that is expected by chance. Groups of equal size add equal terms, so each pair
     /// of sizes is computed only once.
     fn expected_information(&self, monitor: &Monitor) -> Result<f64> {
-        let [rows, columns] = self.margins.clone().map(counted);
-        let of_row = |&(a, times): &(usize, usize)| {
-            let terms = columns.iter().map(|&(b, also)| (times * also) as f64 * self.expected_term(a, b));
+        let [rows, columns] =
+            self.margins.each_ref().map(|sizes| counted(sizes.iter().map(|&size| size as u64).collect()));
+        let of_row = |&(a, times): &(u64, usize)| {
+            let terms = columns
+                .iter()
+                .map(|&(b, also)| (times * also) as f64 * self.expected_term(a as usize, b as usize));
             monitor.check().map(|()| terms.sum::<f64>())
         };
         Ok(rows.iter().par_try_map(of_row)?.iter().sum())

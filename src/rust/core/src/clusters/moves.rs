@@ -8,10 +8,9 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rand::{Rng, seq::SliceRandom};
-use rayon::slice::ParallelSliceMut;
 
 use super::{Graph, Labels};
-use crate::numeric::Tally;
+use crate::numeric::{Tally, order::sort_in_parallel};
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
@@ -161,16 +160,21 @@ impl<'a> Communities<'a> {
                 let neighbours = self.graph.edges(node as usize).iter().map(|edge| edge.0);
                 let outside = neighbours.filter(|&other| self.of[other as usize] != self.of[node as usize]);
                 // Reading a flag is far cheaper than swapping it, and most are set already.
-                listed.extend(outside.chain([node]).filter(|&other| {
-                    let is_listed = &self.is_listed[other as usize];
-                    !is_listed.load(Relaxed) && !is_listed.swap(true, Relaxed)
-                }));
+                listed.extend(
+                    outside
+                        .chain([node])
+                        .filter(|&other| {
+                            let is_listed = &self.is_listed[other as usize];
+                            !is_listed.load(Relaxed) && !is_listed.swap(true, Relaxed)
+                        })
+                        .map(u64::from),
+                );
             }
             monitor.check().map(|()| listed)
         };
         // Which task lists a node depends on timing, and sorting hides that.
         let mut listed = movers.chunks(per_task).par_try_map(list)?.concat();
-        listed.par_sort_unstable();
-        Ok(listed)
+        sort_in_parallel(&mut listed);
+        Ok(listed.into_iter().map(|node| node as u32).collect())
     }
 }

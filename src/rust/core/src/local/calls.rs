@@ -6,6 +6,7 @@
 
 use super::shuffles::Draw;
 use super::{Neighbourhoods, Shuffles, Space};
+use crate::numeric::order::ascending;
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
@@ -123,8 +124,7 @@ pub fn test_cells(
 /// Returns the neighbourhoods that claim cells, with the strongest evidence first. `members` and `weights`
 /// cover only the sampled cells.
 fn claim_cells(evidence: &[f32], members: &[Vec<usize>], weights: &[f64]) -> Vec<Claim> {
-    let mut order: Vec<usize> = (0..evidence.len()).collect();
-    order.sort_by(|&a, &b| evidence[b].abs().total_cmp(&evidence[a].abs()));
+    let order = ascending(evidence.iter().map(|own| -f64::from(own.abs())));
     let (mut claims, mut region_of): (Vec<Claim>, _) = (Vec::new(), vec![None::<usize>; weights.len()]);
     for neighbourhood in order {
         let (own, evidence) = (&members[neighbourhood], evidence[neighbourhood]);

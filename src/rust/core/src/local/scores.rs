@@ -3,8 +3,8 @@
 
 use faer::{Mat, MatRef};
 
-use crate::numeric::sum_to;
 use crate::numeric::tails::normal_quantile_above;
+use crate::numeric::{order::sort_keyed, sum_to};
 use crate::parallel::Parallel;
 
 /// Returns a matrix of scores with a row for each unit. `counts` is units × neighbourhoods.
@@ -30,7 +30,7 @@ pub fn normal_scores(counts: MatRef<f64>, totals: &[f64], centres: usize) -> Mat
     };
     let scores_of = |column: usize| {
         let mut ranked: Vec<(f64, usize)> = values(column).into_iter().zip(0..).collect();
-        ranked.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        sort_keyed(&mut ranked);
         let (mut scores, mut below) = (vec![0.0; units], 0);
         for tied in ranked.chunk_by(|a, b| a.0 == b.0) {
             tied.iter().for_each(|&(_, unit)| scores[unit] = of_doubled_rank[2 * below + tied.len()]);

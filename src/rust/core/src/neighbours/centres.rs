@@ -2,9 +2,9 @@
 
 use pulp::Simd;
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
-use rayon::slice::ParallelSliceMut;
 
 use super::tree::pack;
+use crate::numeric::order::{pair, sort_in_parallel, unpair};
 use crate::numeric::runs;
 use crate::numeric::tile::{TILE, Tile, weighted_sums, with_simd};
 use crate::parallel::Parallel;
@@ -136,10 +136,11 @@ impl Centres {
         monitor: &Monitor,
     ) -> Result<(Vec<u32>, Vec<usize>)> {
         let nearest = self.nearest_to_each(members, row, monitor)?;
-        let mut keyed: Vec<(u32, u32)> = nearest.into_iter().zip(members.iter().copied()).collect();
-        keyed.par_sort_unstable();
-        let sizes = keyed.chunk_by(|a, b| a.0 == b.0).map(<[_]>::len).collect();
-        Ok((keyed.into_iter().map(|(_, point)| point).collect(), sizes))
+        let mut keyed: Vec<u64> =
+            nearest.into_iter().zip(members).map(|(centre, &point)| pair(centre, point)).collect();
+        sort_in_parallel(&mut keyed);
+        let sizes = keyed.chunk_by(|&a, &b| unpair(a).0 == unpair(b).0).map(<[_]>::len).collect();
+        Ok((keyed.into_iter().map(|key| unpair(key).1 as u32).collect(), sizes))
     }
 
     fn nearest_to_each<'a>(

@@ -4,6 +4,7 @@ use pulp::Simd;
 
 use super::Reach;
 use super::tree::{BOX_AXES, Bounds, positive};
+use crate::numeric::order::pair;
 use crate::numeric::tile::{TILE, Tile, weighted_sums};
 
 /// A possible neighbour. The high 32 bits are its squared distance and the low 32 are its point's number, so
@@ -12,7 +13,7 @@ pub type Candidate = u64;
 
 #[inline(always)]
 pub fn candidate(squared: f32, point: usize) -> Candidate {
-    u64::from(positive(squared).to_bits()) << 32 | point as u64
+    pair(positive(squared).to_bits(), point as u32)
 }
 
 #[inline(always)]

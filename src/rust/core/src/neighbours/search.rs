@@ -4,6 +4,7 @@
 use super::Points;
 use super::queries::{Candidate, Queries};
 use super::tree::Tree;
+use crate::numeric::order::sort_keyed;
 use crate::numeric::tile::{TILE, with_simd};
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
@@ -113,7 +114,7 @@ pub fn settle(
 
     let mut ranked: Vec<(f64, usize)> =
         others().map(|other| (points.squared_distance(point, other), other)).collect();
-    ranked.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+    sort_keyed(&mut ranked);
     for tie in ranked.chunk_by(|a, b| b.0 <= a.0 * (1.0 + TIED)) {
         let tied: usize = tie.iter().map(|&(_, other)| cells(other)).sum();
         let weight = (places as f64 / tied as f64).min(1.0);

@@ -1,6 +1,8 @@
-//! Medians and quantiles. They take linear time, even on the long runs of zeros that counts have.
+//! Sorting, medians and quantiles. Each function reorders the values that it is given.
 //!
-//! Each function reorders the values that it is given.
+//! A sort is compiled again for every type and comparison, and is large. So callers share these few.
+
+use rayon::slice::ParallelSliceMut;
 
 pub fn median(values: &mut [f64]) -> f64 {
     quantile(values, 0.5, |value| value)
@@ -39,6 +41,32 @@ pub fn sort(values: &mut [f64]) {
     values.sort_unstable_by(f64::total_cmp);
 }
 
+/// The positions of `keys`, from the lowest key up. Equal keys keep their order.
+pub fn ascending(keys: impl IntoIterator<Item = f64>) -> Vec<usize> {
+    let mut keyed: Vec<(f64, usize)> = keys.into_iter().zip(0..).collect();
+    sort_keyed(&mut keyed);
+    keyed.into_iter().map(|(_, at)| at).collect()
+}
+
+pub fn sort_keyed(keyed: &mut [(f64, usize)]) {
+    keyed.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
+}
+
+/// Two numbers as one, which sorts by the first and then by the second.
+#[inline(always)]
+pub fn pair(first: u32, second: u32) -> u64 {
+    u64::from(first) << 32 | u64::from(second)
+}
+
+#[inline(always)]
+pub fn unpair(pair: u64) -> (usize, usize) {
+    ((pair >> 32) as usize, pair as u32 as usize)
+}
+
+pub fn sort_in_parallel(keys: &mut [u64]) {
+    keys.par_sort_unstable();
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -50,5 +78,6 @@ mod tests {
         assert_eq!(quantile(&mut [3.0, 1.0, 2.0], 0.625, |value| value * value), 5.25);
         assert_eq!(lowest_covering(&mut [9.0, 1.0, 4.0, 2.0], 0.5), 2.0);
         assert!(median(&mut []).is_nan());
+        assert_eq!(ascending([2.0, -1.0, 2.0, 0.0]), [1, 3, 0, 2]);
     }
 }

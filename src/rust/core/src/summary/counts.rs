@@ -1,9 +1,7 @@
 //! Sums the counts of every type in every sample, in one sweep through the source.
 
-use rayon::slice::ParallelSliceMut;
-
 use super::SampledCells;
-use crate::cells::{Cell, CellSource, cells_in_budget, read_groups};
+use crate::cells::{Cell, CellSource, cells_in_budget, in_source_order, read_groups};
 use crate::numeric::vectorised;
 use crate::parallel::Parallel;
 use crate::{Error, Monitor, Result};
@@ -103,15 +101,11 @@ fn sweep<T: Sum>(
     crate::memory::require(entries * size_of::<T>())?;
     let mut sums: Vec<Vec<T>> =
         types.iter().map(|own| vec![T::default(); own.samples.levels * genes]).collect();
-    let mut tasks: Vec<Task<T>> = sums
-        .iter_mut()
-        .zip(types)
-        .enumerate()
-        .flat_map(|(at, (sums, own))| tasks_of(at, own, sums, genes))
-        .collect();
+    let of_types =
+        sums.iter_mut().zip(types).enumerate().par_map(|(at, (sums, own))| tasks_of(at, own, sums, genes));
+    let mut tasks: Vec<Task<T>> = of_types.into_iter().flatten().collect();
 
-    let mut columns: Vec<usize> = types.iter().flat_map(|own| own.cells.iter().copied()).collect();
-    columns.par_sort_unstable();
+    let (columns, _) = in_source_order(types.iter().flat_map(|own| own.cells.iter().copied()));
     for block in columns.chunks((cells_in_budget(source) / 8).max(1)) {
         let next = |task: &Task<T>| -> Vec<usize> {
             let waiting = task.cells[task.depth.len()..].iter().map(|cell| cell.0);
@@ -169,10 +163,12 @@ fn tasks_of<'a, T: Sum>(
         smallest: 0.0,
     };
     let mut tasks: Vec<Task<T>> = sums.chunks_mut(run * genes).map(new_task).collect();
-    for (place, (&column, &sample)) in own.cells.iter().zip(&own.samples.codes).enumerate() {
+    let (columns, places) = in_source_order(own.cells.iter().copied());
+    for (column, place) in columns.into_iter().zip(places) {
+        let sample = own.samples.codes[place];
         tasks[sample / run].cells.push((column, sample % run, place));
     }
-    tasks.iter_mut().for_each(|task| task.cells.sort_unstable());
+
     tasks
 }
 

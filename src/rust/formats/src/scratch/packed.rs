@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::sync::{Mutex, OnceLock};
 
 use cellshift_core::cells::{Cell, CellSource};
+use cellshift_core::numeric::order::{pair, sort_in_parallel, unpair};
 use cellshift_core::parallel::Parallel;
 use cellshift_core::{Error, Monitor, Result};
-use rayon::slice::ParallelSliceMut;
 
 use super::codec::{put_cell, take_cell};
 use crate::disk::{Bytes, Stamped, visit_spans};
@@ -96,10 +96,13 @@ pub fn regroup(
     path: &str,
     monitor: &Monitor,
 ) -> Result<Stamped> {
-    let members =
-        groups.iter().enumerate().flat_map(|(group, cells)| cells.iter().map(move |&cell| (cell, group)));
-    let mut wanted: Vec<(usize, usize)> = members.collect();
-    wanted.par_sort_unstable();
+    let members = groups
+        .iter()
+        .enumerate()
+        .flat_map(|(group, cells)| cells.iter().map(move |&cell| pair(cell as u32, group as u32)));
+    let mut keyed: Vec<u64> = members.collect();
+    sort_in_parallel(&mut keyed);
+    let mut wanted: Vec<(usize, usize)> = keyed.into_iter().map(unpair).collect();
     wanted.dedup_by_key(|(cell, _)| *cell);
     monitor.expect(wanted.len());
 

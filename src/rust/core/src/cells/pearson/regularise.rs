@@ -15,16 +15,16 @@ const CURVE_POINTS: usize = 256;
 /// At most `FITTED_GENES` genes that cover the range of abundance evenly, least abundant first.
 pub(super) fn representative_genes(abundance: &[Option<f64>]) -> Vec<usize> {
     let seen = abundance.iter().enumerate();
-    let mut genes: Vec<(usize, f64)> = seen.filter_map(|(gene, x)| Some((gene, (*x)?))).collect();
-    genes.sort_by(|a, b| a.1.total_cmp(&b.1));
-    let Some(&(_, highest)) = genes.last().filter(|_| genes.len() > FITTED_GENES) else {
-        return genes.into_iter().map(|(gene, _)| gene).collect();
+    let mut genes: Vec<(f64, usize)> = seen.filter_map(|(gene, x)| Some(((*x)?, gene))).collect();
+    order::sort_keyed(&mut genes);
+    let Some(&(highest, _)) = genes.last().filter(|_| genes.len() > FITTED_GENES) else {
+        return genes.into_iter().map(|(_, gene)| gene).collect();
     };
     // From the top, where genes are scarce, take each gene that is a fair share of the remaining
     // range below the last. Once the genes left are all needed, take them all.
-    let lowest = genes[0].1;
+    let lowest = genes[0].0;
     let (mut chosen, mut next) = (Vec::new(), highest);
-    for (left, &(gene, x)) in genes.iter().enumerate().rev() {
+    for (left, &(x, gene)) in genes.iter().enumerate().rev() {
         let wanted = FITTED_GENES - chosen.len();
         if wanted > 0 && (x <= next || left < wanted) {
             chosen.push(gene);
