@@ -61,6 +61,16 @@ impl Labels {
         Members { starts, members }
     }
 
+    /// For each member, its group and its place among that group's members.
+    pub fn places(&self) -> Vec<(u32, u32)> {
+        let mut sizes = vec![0; self.count];
+        let place = |&label: &u32| {
+            sizes[label as usize] += 1;
+            (label, sizes[label as usize] - 1)
+        };
+        self.of.iter().map(place).collect()
+    }
+
     /// Renumbers groups of points, from the one with most cells down.
     pub fn by_size(mut self, points: &Points) -> Self {
         let mut sizes = vec![0; self.count];

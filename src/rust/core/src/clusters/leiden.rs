@@ -4,7 +4,7 @@ use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
 use super::moves::{best_group, move_nodes};
 use super::{Graph, Labels};
-use crate::numeric::Tally;
+use crate::numeric::{Tally, starts};
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
@@ -53,13 +53,8 @@ impl Search<'_> {
 
     /// Cuts each community into connected parts. Each node that is still alone joins the part that it gains most in.
     fn refine(&mut self, graph: &Graph, labels: &Labels) -> Result<Labels> {
-        let (members, seed) = (labels.members(), self.rng.random::<u64>());
-        let mut places = vec![(0, 0); graph.nodes()];
-        for community in 0..labels.count {
-            (0..)
-                .zip(members.of(community))
-                .for_each(|(at, &node)| places[node as usize] = (community as u32, at));
-        }
+        let seed = self.rng.random::<u64>();
+        let (members, places) = rayon::join(|| labels.members(), || labels.places());
         let refine_one = |community: usize| {
             let nodes = members.of(community);
             let mut parts: Vec<u32> = (0..nodes.len() as u32).collect();
@@ -87,14 +82,18 @@ impl Search<'_> {
                     is_alone[best as usize] = false;
                 }
             }
-            Ok(parts)
+            Ok(Labels::new(parts))
         };
         let parts: Vec<_> = (0..labels.count)
             .par_try_map_largest_first(|&community| members.of(community).len(), refine_one)?;
-        let first_node = |&(community, at): &(u32, u32)| {
-            members.of(community as usize)[parts[community as usize][at as usize] as usize]
-        };
-        Ok(Labels::new(places.iter().map(first_node).collect()))
+        let firsts = starts(parts.iter().map(|own| own.count));
+        let mut of = vec![0; graph.nodes()];
+        of.chunks_mut(4096).zip(places.chunks(4096)).par_for_each(|(of, places)| {
+            for (part, &(community, at)) in of.iter_mut().zip(places) {
+                *part = firsts[community as usize] as u32 + parts[community as usize].of[at as usize];
+            }
+        });
+        Ok(Labels { of, count: firsts[labels.count] })
     }
 }
 
@@ -131,6 +130,27 @@ mod tests {
             }
         }
         count
+    }
+
+    #[test]
+    fn a_graph_that_is_large_enough_for_batches_gives_the_same_on_any_threads() {
+        let monitor = Monitor::default();
+        let raw = uniform(8000 * 3, 1, 1);
+        // Eight separate heaps of points.
+        let value = |at: usize| raw[(at, 0)] + if (at / 3) >> (at % 3) & 1 == 1 { 5.0 } else { 0.0 };
+        let mut points = Points::new(3, (0..8000 * 3).map(value).collect());
+        let nearest = Nearest::new(&mut points, 20, true, &monitor).unwrap();
+        let on = |threads: usize, resolution: f64| {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+            pool.install(|| leiden(&Graph::jaccard(&points, &nearest, &monitor)?, resolution, 1, &monitor))
+                .unwrap()
+        };
+        assert_eq!(on(1, 1.0), on(5, 1.0));
+        let heaps = on(2, 0.01).0.of_cells(&points);
+        assert!(
+            (0..8000).all(|cell| heaps[cell] == heaps[cell % 8])
+                && (0..8).all(|heap| heaps[..8].contains(&heap))
+        );
     }
 
     #[test]

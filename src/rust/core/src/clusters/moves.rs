@@ -1,7 +1,7 @@
 //! The first step of the Leiden algorithm: nodes move between communities for as long as that raises the modularity.
 //!
 //! A *sweep* visits the nodes that might gain by a move, one *batch* at a time. The nodes of a batch choose their
-//! moves in parallel, and the moves are then made in order. A batch is a small share of the nodes, so few
+//! moves in parallel, and the moves are then made in order. Few nodes move in each batch, so few
 //! of a node's neighbours move while it chooses. If one does, the node is visited again in the next sweep.
 
 use std::sync::Mutex;
@@ -14,7 +14,6 @@ use crate::numeric::{Tally, order::sort_in_parallel};
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
-const BATCHES: usize = 16;
 const EDGES_PER_TASK: usize = 2048;
 /// Nodes that move together could undo each other's moves for ever. So after this many sweeps they move one
 /// at a time, and then every move raises the modularity.
@@ -31,16 +30,21 @@ pub fn move_nodes(
     monitor: &Monitor,
 ) -> Result<Labels> {
     let count = graph.nodes();
-    let most_sweeps = if labels.count == count { SWEEPS_FROM_ALONE } else { usize::MAX };
+    // How many nodes are expected to move in the next sweep.
+    let (most_sweeps, mut moving) =
+        if labels.count == count { (SWEEPS_FROM_ALONE, count) } else { (usize::MAX, count / 8) };
     let per_task = (EDGES_PER_TASK * count).div_ceil(graph.edge_ends().max(1));
     let mut communities = Communities::new(graph, labels, penalty);
     let mut waiting: Vec<u32> = (0..count as u32).collect();
+
     // A tally has room for every node, so tasks pass theirs on.
     let tallies = Mutex::new(Vec::new());
     let spare = || tallies.lock().expect("no holder panics");
     for sweep in 1..=most_sweeps {
-        let is_parallel = sweep <= PARALLEL_SWEEPS && waiting.len() >= 2 * BATCHES * per_task;
-        let (batches, length) = if is_parallel { (BATCHES, per_task) } else { (waiting.len(), 1) };
+        // There are enough batches that few of the waiting nodes move at once.
+        let batches = (64 * moving).div_ceil(waiting.len()).clamp(3, 16);
+        let is_parallel = sweep <= PARALLEL_SWEEPS && waiting.len() >= 2 * batches * per_task;
+        let (batches, length) = if is_parallel { (batches, per_task) } else { (waiting.len(), 1) };
         let (mut order, mut movers): (Vec<usize>, _) = ((0..batches).collect(), Vec::new());
         order.shuffle(rng);
         for first in order {
@@ -62,6 +66,7 @@ pub fn move_nodes(
         if movers.is_empty() || sweep == most_sweeps {
             break;
         }
+        moving = movers.len();
         waiting = communities.unsettled_by(&movers, per_task, monitor)?;
     }
     Ok(Labels::new(communities.of))
@@ -108,7 +113,7 @@ struct Communities<'a> {
 
 impl<'a> Communities<'a> {
     fn new(graph: &'a Graph, labels: Labels, penalty: f64) -> Self {
-        let (totals, sizes) = (graph.group_degrees(&labels), labels.sizes());
+        let (totals, sizes) = rayon::join(|| graph.group_degrees(&labels), || labels.sizes());
         let is_listed = labels.of.iter().map(|_| AtomicBool::new(false)).collect();
         Self { graph, penalty, of: labels.of, totals, sizes, unused: Vec::new(), is_listed }
     }
