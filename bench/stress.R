@@ -52,6 +52,8 @@ run_cases(list(
       compare_conditions = function() fit(compare_conditions, random = "plate"),
       check_samples = function() fit(check_samples, random = "plate"),
       local_effects = function() fit(local_effects),
+      plan_study = function() fit(plan_study),
+      marker_states = function() marker_states(by_cell, marrow$type, marrow$sample),
       scDist_tree = function() fit(scDist_tree),
       assign_cell_types = function() assign_cell_types(cells, condition = "condition", k = 10),
       fit_abnormality = function() fit_abnormality(marrow$x),

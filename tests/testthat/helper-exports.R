@@ -1,4 +1,4 @@
-# A small call of every export that reaches Rust, each returning something that can be compared.
+# A small call of every export that computes something, each returning something that can be compared.
 export_calls <- function(folder) {
   set.seed(1)
   meta <- two_arms(cells = 12, types = c("B", "T", "NK"))
@@ -11,6 +11,9 @@ export_calls <- function(folder) {
     analysis(x, fixed.effects = "condition", random.effects = "sample", clusters = "type", ...)
   }
   distances <- by_type(scDist, d = 3)
+  effects <- by_type(gene_effects)
+  scores <- unique(meta[c("sample", "condition")])
+  scores$score <- sin(seq_len(nrow(scores)))
   classifier <- fit_classifier(cohort, "cell_type", epochs = 2)
   autoencoder <- fit_abnormality(cohort, samples = "sample", epochs = 2)
   through_file <- function(write, read, x) {
@@ -25,6 +28,9 @@ export_calls <- function(folder) {
     mixed_genes = function() by_type(gene_effects, method = "published"),
     pseudobulk = function() as.matrix(pseudobulk(cells, samples = "sample", clusters = "type")),
     check_samples = function() by_type(check_samples),
+    abundance_effects = function() by_type(abundance_effects),
+    score_effects = function() score_effects(scores, "condition", "sample"),
+    gene_set_effects = function() gene_set_effects(effects, list(some = paste0("g", 1:20))),
     compare_conditions = function() tidy(by_type(compare_conditions, gene_sets = list(some = paste0("g", 1:20)))),
     local_effects = function() by_type(local_effects, draws = 99),
     plan_study = function() by_type(plan_study, n = 5),
