@@ -47,7 +47,7 @@ docs:
 	$(call installed,demo,Rscript -e "roxygen2::roxygenise(load_code = \"installed\")")
 
 site:
-	$(call installed,ci,Rscript -e "pkgdown::build_site(override = list(destination = \".build/site\"), install = FALSE, preview = FALSE)")
+	$(call installed,ci,Rscript -e "pkgdown::build_site(install = FALSE, preview = FALSE)")
 
 clean:
 	rm -rf .build demo-output

@@ -2,23 +2,21 @@
 # Type-checks the Rust code for macOS and Windows, and runs the core's tests on an emulated 64-bit Arm.
 # The compilers come from conda-forge, and the emulator and Arm's linker from apt.
 set -euo pipefail
+source tools/setup.sh
 checked=(aarch64-apple-darwin x86_64-pc-windows-msvc)
 arm=aarch64-unknown-linux-gnu
 # A standard library works only with the compiler of its own version.
 version=1.94.0
 
-rust_home="${XDG_CACHE_HOME:-$HOME/.cache}/cellshift/rust-conda-$version"
+rust_home="$cache/rust-conda-$version"
 if [ ! -x "$rust_home/bin/cargo" ]; then
-  conda=$(command -v micromamba || command -v mamba || command -v conda) ||
-    { echo "The compilers for other platforms need micromamba, mamba or conda." >&2; exit 1; }
+  [ -n "$conda" ] || { echo "The compilers for other platforms need micromamba, mamba or conda." >&2; exit 1; }
   packages=(rust "${checked[@]/#/rust-std-}" "rust-std-$arm")
-  "$conda" create --yes --prefix "$rust_home" --override-channels --channel conda-forge "${packages[@]/%/=$version}"
+  conda_forge "Rust $version" create "$rust_home" "${packages[@]/%/=$version}"
 fi
 if ! command -v qemu-aarch64 >/dev/null || ! command -v aarch64-linux-gnu-gcc >/dev/null; then
-  as_root=(env DEBIAN_FRONTEND=noninteractive)
-  [ "$(id -u)" = 0 ] || as_root=(sudo "${as_root[@]}")
-  "${as_root[@]}" apt-get -qq update
-  "${as_root[@]}" apt-get -y -qq --no-install-recommends install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+  apt_get update
+  apt_get install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 fi
 
 # This is another version of Rust, so it keeps its work apart.
