@@ -34,9 +34,10 @@ check:
 	@$(WITH_R) ci tools/check.sh
 
 # For example: make bench BENCH="distance_speed kang16 onek1k"
+# OpenBLAS chooses its own kernels, so that no setting slows the peers.
 BENCH = everything
 bench:
-	$(call installed,test,unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE; Rscript bench/$(firstword $(BENCH)).R $(wordlist 2,99,$(BENCH)))
+	$(call installed,bench,unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE; Rscript bench/$(firstword $(BENCH)).R $(wordlist 2,99,$(BENCH)))
 
 # Needs cargo-fuzz and a nightly Rust.
 fuzz:
