@@ -1,4 +1,5 @@
 # False positives, coverage, power and error of both methods, on simulated and real cohorts.
+# DESIGN and CASE, if they are set, are regular expressions that choose among the designs and the null cases.
 
 source("bench/splits.R")
 
@@ -179,8 +180,6 @@ distances <- function(study, random = "donor", fixed = "treated", d = 0, ...) {
   quietly(scDist(study$x, study$meta, fixed, random, "cell_type", d = d, ...))$results
 }
 
-with_meta <- function(study, ...) replace(study, "meta", list(cbind(study$meta, ...)))
-
 # Each gives the results of one study in which nothing differs.
 null_cases <- c(
   lapply(nuisances, function(spoil) function(study) distances(spoil(study))),
@@ -207,12 +206,12 @@ null_cases <- c(
   },
   "pseudotime" = function(study) distances(with_meta(study, time = runif(ncol(study$x))), fixed = "time"),
   "two sites" = function(study) {
-    site <- ave(study$meta$donor, study$meta$treated, FUN = function(own) match(own, sample(unique(own))) %% 2)
+    site <- as.integer(number_in_arm(study$meta)) %% 2
     study$x <- planted(study$x, site == 1, changes_in(study$x, 200, c(-0.5, 0.5)))
     distances(with_meta(study, site = site), "site/donor")
   },
   "partly paired" = function(study) {
-    number <- as.integer(ave(study$meta$donor, study$meta$treated, FUN = function(own) match(own, sample(unique(own)))))
+    number <- as.integer(number_in_arm(study$meta))
     study$meta$donor <- ifelse(number <= 0.75 * max(number[study$meta$treated]), number, study$meta$donor)
     distances(study)
   }
@@ -235,7 +234,7 @@ real_nulls <- function(name, treated, controls, count, cases = names(null_cases)
       t(score(results, 0))
     )
   }
-  do.call(rbind, lapply(grep(Sys.getenv("CASE"), cases, value = TRUE), of_case))
+  by_row(grep(Sys.getenv("CASE"), cases, value = TRUE), of_case)
 }
 
 # The distance that `change` makes in the average donor, by the definition in docs/distances.md.
@@ -289,8 +288,7 @@ power_row <- function(name, kind) {
 
 # How far the distances of kang16's larger types move, on average, when the stimulated arm loses something.
 invariance <- function() {
-  whole <- real_data("kang16")
-  whole$meta$treated <- whole$meta$condition == "stim"
+  whole <- kang()
   types <- c("CD14 Mono", "CD16 Mono", "CD4 Memory T", "CD4 Naive T")
   losses <- c(
     nuisances[c("a tenth of the cells", "a quarter of the depth", "5% ambient RNA")],
@@ -304,7 +302,7 @@ invariance <- function() {
 }
 
 run_cases(list(
-  simulated = function() do.call(rbind, lapply(grep(Sys.getenv("DESIGN"), names(designs), value = TRUE), calibrate)),
+  simulated = function() by_row(grep(Sys.getenv("DESIGN"), names(designs), value = TRUE), calibrate),
   kang_ctrl8 = function() real_nulls("kang_ctrl8", 4, 4, 100),
   onek1k = function() {
     rbind(

@@ -3,12 +3,7 @@
 source("bench/common.R")
 source("tests/testthat/helper-clusters.R")
 
-cores <- parallel::detectCores()
 gated <- c("spectre_wnv", "levine32", "flowsom_68983")
-
-by_row <- function(values, row) {
-  do.call(rbind, lapply(values, row))
-}
 
 # Seconds on the clock, and on all processors together.
 timed <- function(x, threads = cores, ...) {
@@ -22,7 +17,7 @@ speed <- function(cells) {
   ours <- timed(x)
   table <- data.frame(cells, seconds = ours$seconds, cpu = ours$cpu, one_thread = timed(x, 1)$seconds, extra_mb)
   table <- cbind(table, recall = ours$clusters$recall, clusters = length(ours$clusters$n.cells))
-  if (Sys.getenv("PEER") == "0") {
+  if (!times_peers) {
     return(table)
   }
   peer <- python_peer("clusters.scanpy_speed", list(x = asinh(x / 5)), k = 30, threads = cores)

@@ -3,6 +3,8 @@
 suppressPackageStartupMessages({
   library(cellshift)
   library(Matrix)
+  # R has its own only from version 4.4.
+  library(rlang, include.only = "%||%")
 })
 
 # The tests' ways to the shared data and to the Python peers. Here, what is missing is an error.
@@ -11,9 +13,15 @@ source("tests/testthat/helper-shared.R")
 source("tests/testthat/helper-peers.R")
 reference <- function(name) reference_in(file.path("tests", "testthat", "reference"), name)
 
+cores <- parallel::detectCores()
+times_peers <- Sys.getenv("PEER") != "0"
+
 # Runs the cases named on the command line, or all of them, each in a process of its own.
 run_cases <- function(cases) {
   wanted <- commandArgs(trailingOnly = TRUE)
+  if (!all(wanted %in% names(cases))) {
+    stop("The cases of this benchmark are: ", toString(names(cases)), call. = FALSE)
+  }
   for (name in if (length(wanted) > 0) wanted else names(cases)) {
     cat("\n##", name, "\n\n")
     table <- in_child(function() {
@@ -33,26 +41,38 @@ quietly <- function(code) {
   suppressMessages(suppressWarnings(code))
 }
 
-# The median of several whole calls.
+# Stacks the rows that `rows` gives for each value.
+by_row <- function(values, rows) {
+  do.call(rbind, lapply(values, rows))
+}
+
+# Seconds on the clock, and on all processors together. Each is the median of several whole calls.
+wall_and_cpu <- function(work, times = 5) {
+  spent <- replicate(times, system.time(quietly(work())))
+  data.frame(wall = median(spent["elapsed", ]), cpu = median(spent["user.self", ] + spent["sys.self", ]))
+}
+
 seconds <- function(work, times = 5) {
-  median(replicate(times, system.time(quietly(work()))[["elapsed"]]))
+  wall_and_cpu(work, times)$wall
 }
 
 resident <- function(field) {
   as.numeric(gsub("\\D", "", grep(field, readLines("/proc/self/status"), value = TRUE))) / 1024
 }
 
-# How far resident memory rises during the call, in MB. Linux only.
+# How far resident memory rises while `code` runs, in MB. Linux only.
+memory_rise <- function(code) {
+  # Garbage is collected first, so that memory freed during the call cannot hide its need.
+  gc()
+  writeLines("5", "/proc/self/clear_refs")
+  before <- resident("^VmRSS")
+  force(code)
+  resident("^VmHWM") - before
+}
+
+# Call this before any timing, since memory that earlier calls freed would hide the need.
 extra_memory <- function(work) {
-  # In a child, and before any timing, so that memory freed by earlier calls cannot hide the need.
-  measure <- function() {
-    gc()
-    writeLines("5", "/proc/self/clear_refs")
-    before <- resident("^VmRSS")
-    quietly(work())
-    resident("^VmHWM") - before
-  }
-  in_child(measure)
+  in_child(function() memory_rise(quietly(work())))
 }
 
 megabytes <- function(object) {

@@ -2,6 +2,7 @@
 # false alarms and the power of the tests of samples.
 
 source("bench/common.R")
+source("tests/testthat/helper-clusters.R")
 source("tests/testthat/helper-cytometry.R")
 
 beside_sklearn <- function(cells, markers, cofactor) {
@@ -41,7 +42,7 @@ flagged <- function(name, data, references, draws, share = 0.01) {
     shares <- t(colMeans(found[c("healthy", "planted")] < 0.05))
     data.frame(data = name, references = count, tested = nrow(found), shares, detectable = median(found$detectable))
   }
-  do.call(rbind, lapply(references, of_size))
+  by_row(references, of_size)
 }
 
 # The samples of a public cohort whose `condition` is `healthy`.
@@ -94,11 +95,7 @@ run_cases(list(
   rare = function() flagged("simulated, 0.1% of 20,000", simulated_donors, 10, 4, share = 0.001),
   unknown = function() {
     mice <- real_cytometry("spectre_wnv")
-    file <- function(name) shared_path("data", "cyto", "flowsom_68983", name)
-    gated <- data.frame(
-      t(as.matrix(quietly(read_fcs(file("68983.fcs")))))[, c("CD8", "TCRyd", "TCRb", "NK1/1", "CD4", "CD19", "CD3")],
-      cell_type = read.csv(file("gatingResult.csv"), header = FALSE)[[1]]
-    )
+    gated <- with(gated_cells("flowsom_68983"), data.frame(x, cell_type = gates))
     marrow <- real_cytometry("levine32")[c(2, 7:38)]
     # These two have too few samples to hold any out, so their cells are dealt into four.
     dealt <- function(cells) cbind(cells, sample = letters[sample(4, nrow(cells), replace = TRUE)])
@@ -109,7 +106,7 @@ run_cases(list(
     }
     rbind(
       of_data("spectre_wnv", mice, 10),
-      of_data("flowsom_68983", dealt(gated[gated$cell_type != "Unlabeled", ]), 1),
+      of_data("flowsom_68983", dealt(gated[!is.na(gated$cell_type), ]), 1),
       tail(of_data("levine32", dealt(marrow[marrow$cell_type != "unassigned", ]), 1), 1)
     )
   },

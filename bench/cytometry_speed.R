@@ -3,10 +3,8 @@
 
 source("bench/common.R")
 
-cores <- parallel::detectCores()
-
 peer_seconds <- function(job, ...) {
-  if (Sys.getenv("PEER") == "0") NA else python_peer(paste0("networks.", job), ...)$seconds
+  if (times_peers) python_peer(paste0("networks.", job), ...)$seconds else NA
 }
 
 # A row for one thread and one for all.
@@ -68,7 +66,7 @@ run_cases(list(
       error <- mean(predict(model, data$x[!is_reference, ], samples = data$sample[!is_reference]))
       data.frame(threads, seconds = time[["elapsed"]], cpu = sum(time[1:2]), held_out_error = error)
     }
-    do.call(rbind, lapply(unique(c(1, cores)), fit))
+    by_row(unique(c(1, cores)), fit)
   },
   prediction = function() {
     data <- like_marrow(670000, 36, 100)
@@ -77,16 +75,13 @@ run_cases(list(
       score = fit_abnormality(data$x, networks = 1, epochs = 2)
     )
     x <- data$x[rep(seq_len(670000), 20), ]
-    do.call(
-      rbind,
-      lapply(names(models), function(type) {
-        beside(
-          type,
-          function(threads) predict(models[[type]], x, threads = threads),
-          function(threads) peer_seconds("predict", list(x = x), model = models[[type]], type = type, threads = threads)
-        )
-      })
-    )
+    by_row(names(models), function(type) {
+      beside(
+        type,
+        function(threads) predict(models[[type]], x, threads = threads),
+        function(threads) peer_seconds("predict", list(x = x), model = models[[type]], type = type, threads = threads)
+      )
+    })
   },
   individuality = function() {
     data <- like_marrow(226 * 200, 30, 226)

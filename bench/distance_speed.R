@@ -6,17 +6,13 @@ source("bench/common.R")
 published_distance <- reference("published_distance")$published_distance
 log_cp10k <- reference("read_rna")$log_cp10k
 
-peer_seconds <- function(work) {
-  if (Sys.getenv("PEER") == "0") NA else seconds(work, times = 1)
-}
-
 # A row for each way of calling, with one thread and with all.
 beside <- function(peer, call, ways) {
   memory <- vapply(ways, function(way) extra_memory(function() do.call(call, way)), 0)
   time <- function(way, threads) seconds(function() do.call(call, c(way, threads = threads)))
   one <- vapply(ways, time, 0, threads = 1)
   all <- vapply(ways, time, 0, threads = NULL)
-  peer <- peer_seconds(peer)
+  peer <- if (times_peers) seconds(peer, 1) else NA
   data.frame(call = names(ways), peer, one, all, x_one = peer / one, x_all = peer / all, extra_mb = memory)
 }
 
@@ -82,19 +78,16 @@ run_cases(list(
       dense = lapply(c(50, 500), function(cells) simulated(J = cells, N1 = 10, N2 = 10, G = 2000)),
       counts = lapply(c(1e4, 1e5), grown, data = kang)
     )
-    do.call(
-      rbind,
-      lapply(names(pairs), function(input) {
-        times <- lapply(pairs[[input]], function(data) vapply(with_quick, time, 0, data = data))
-        data.frame(
-          input,
-          call = names(with_quick),
-          small = times[[1]],
-          large = times[[2]],
-          ratio = times[[2]] / times[[1]]
-        )
-      })
-    )
+    by_row(names(pairs), function(input) {
+      times <- lapply(pairs[[input]], function(data) vapply(with_quick, time, 0, data = data))
+      data.frame(
+        input,
+        call = names(with_quick),
+        small = times[[1]],
+        large = times[[2]],
+        ratio = times[[2]] / times[[1]]
+      )
+    })
   },
   kang16_counts = function() with(real_data("kang16"), from_counts(x, meta)),
   counts_50000 = function() with(grown(real_data("kang16"), 50000), from_counts(x, meta)),

@@ -87,6 +87,6 @@ run_cases(list(
       cbind(found, speedup = found$FlowIO / found$seconds)
     }
     system2("sync")
-    do.call(rbind, lapply(c(36, 68), with_markers))
+    by_row(c(36, 68), with_markers)
   }
 ))

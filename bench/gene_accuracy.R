@@ -1,10 +1,11 @@
 # gene_effects() and gene_set_effects() beside edgeR, limma-voom and camera, on real donors.
 # The peers are Debian's: make bench BENCH=gene_accuracy CELLSHIFT_R=apt
+# DESIGN, if it is set, is a regular expression that chooses among the designs.
 
 source("bench/splits.R")
 
-ours <- function(study, random = "donor") {
-  quietly(gene_effects(study$x, study$meta, "treated", random, "cell_type"))
+ours <- function(study) {
+  quietly(gene_effects(study$x, study$meta, "treated", "donor", "cell_type"))
 }
 
 # By method, a table of the tested genes for each type.
@@ -71,7 +72,7 @@ accuracy <- function(design, nuisance = "none") {
       cbind(judge_all(all_methods(nuisances[[nuisance]](study), paired, peers), 0 * change), is_null = TRUE, run)
     )
   }
-  found <- do.call(rbind, lapply(seq_len(runs(100)), one_run))
+  found <- by_row(seq_len(runs(100)), one_run)
   # A type in which a method tested nothing counts as one in which it found nothing.
   shared <- found[!found$is_null & found$run <= runs(20), ]
   types <- max(table(shared$method))
@@ -88,7 +89,7 @@ accuracy <- function(design, nuisance = "none") {
       coverage = mean(own$coverage[!own$is_null], na.rm = TRUE)
     )
   }
-  do.call(rbind, lapply(split(found, found$method), of_method))
+  by_row(split(found, found$method), of_method)
 }
 
 chosen_designs <- function(names) grep(Sys.getenv("DESIGN"), names, value = TRUE)
@@ -128,7 +129,7 @@ agreement <- function() {
       found
     )
   }
-  do.call(rbind, lapply(c("CD14 Mono", "CD16 Mono", "CD4 Naive T", "CD4 Memory T", "B", "NK"), of_type))
+  by_row(c("CD14 Mono", "CD16 Mono", "CD4 Naive T", "CD4 Memory T", "B", "NK"), of_type)
 }
 
 pathways <- function() {
@@ -138,7 +139,7 @@ pathways <- function() {
   random <- lapply(sample(15:200, 1000, TRUE), sample, x = unique(effects$gene[!is.na(effects$p.val)]))
   chance <- quietly(gene_set_effects(effects, stats::setNames(random, seq_along(random))))
   types <- aggregate_types(study, TRUE)
-  leading <- function(names) toString(sub("HALLMARK_|_RESPONSE", "", sub("HALLMARK_", "", head(names, 2))))
+  leading <- function(names) toString(gsub("HALLMARK_|_RESPONSE", "", head(names, 2)))
   of_type <- function(type) {
     own <- found[found$cluster == type, ]
     data.frame(
@@ -149,7 +150,7 @@ pathways <- function() {
       random = mean(chance$p.val[chance$cluster == type] < 0.05, na.rm = TRUE)
     )
   }
-  do.call(rbind, lapply(c("CD14 Mono", "CD16 Mono", "B", "CD4 Naive T", "CD4 Memory T", "CD8 T", "NK"), of_type))
+  by_row(c("CD14 Mono", "CD16 Mono", "B", "CD4 Naive T", "CD4 Memory T", "CD8 T", "NK"), of_type)
 }
 
 # For power, the genes of one set rise by 0.3 in log2.
@@ -162,13 +163,10 @@ null_pathways <- function(name, whole, donors) {
     changed <- with_counts(study, planted(study$x, study$meta$treated, change))
     p <- lapply(list(study, changed), function(study) quietly(gene_set_effects(ours(study), sets)))
     theirs <- function(study) {
-      do.call(
-        rbind,
-        lapply(aggregate_types(study), function(type) {
-          found <- tryCatch(quietly(camera(type, sets, rownames(study$x))), error = function(cause) NULL)
-          if (!is.null(found)) data.frame(gene.set = rownames(found), p.val = found$PValue)
-        })
-      )
+      by_row(aggregate_types(study), function(type) {
+        found <- tryCatch(quietly(camera(type, sets, rownames(study$x))), error = function(cause) NULL)
+        if (!is.null(found)) data.frame(gene.set = rownames(found), p.val = found$PValue)
+      })
     }
     rates <- function(p) {
       c(mean(p[[1]]$p.val < 0.05, na.rm = TRUE), mean(p[[2]]$p.val[p[[2]]$gene.set == moved] < 0.05, na.rm = TRUE))
@@ -225,7 +223,7 @@ speed <- function(name, study, paired, share = 1, times = 5) {
 }
 
 run_cases(list(
-  designs = function() do.call(rbind, lapply(chosen_designs(names(gene_designs)), accuracy)),
+  designs = function() by_row(chosen_designs(names(gene_designs)), accuracy),
   nuisances = function() {
     cases <- expand.grid(
       nuisance = names(nuisances)[-1],

@@ -55,16 +55,13 @@ thousand_sets <- function(name, data, random = "sample") {
 
 null_genes <- function(name, per_arm, splits = 20) {
   data <- real_data(name)
-  effects <- do.call(
-    rbind,
-    lapply(seq_len(splits), function(split) {
-      donors <- sample(unique(data$meta$donor), 2 * per_arm)
-      cells <- data$meta$donor %in% donors
-      meta <- transform(data$meta[cells, ], condition = donor %in% donors[seq_len(per_arm)])
-      found <- quietly(gene_effects(data$x[, cells], meta, "condition", "donor", "cell_type", method = "published"))
-      transform(found, is_top = rank(p.val) <= 20, run = paste(cluster, runif(1)))
-    })
-  )
+  effects <- by_row(seq_len(splits), function(split) {
+    donors <- sample(unique(data$meta$donor), 2 * per_arm)
+    cells <- data$meta$donor %in% donors
+    meta <- transform(data$meta[cells, ], condition = donor %in% donors[seq_len(per_arm)])
+    found <- quietly(gene_effects(data$x[, cells], meta, "condition", "donor", "cell_type", method = "published"))
+    transform(found, is_top = rank(p.val) <= 20, run = paste(cluster, runif(1)))
+  })
   data.frame(
     name,
     per_arm,
@@ -132,24 +129,21 @@ run_cases(list(
     folder <- shared_path("data", "bulk", "imvigor210")
     bulk <- read.csv(file.path(folder, "expression.csv.gz"), check.names = FALSE)
     patients <- read.csv(file.path(folder, "samples.csv"))
-    do.call(
-      rbind,
-      lapply(split(effects, effects$cluster), function(signature) {
-        out <- quietly(signature_survival(
-          score_signature(bulk, signature),
-          "OS_days",
-          "OS_status",
-          "BOR_binary",
-          patients
-        ))
-        data.frame(
-          type = signature$cluster[1],
-          genes = sum(signature$gene[!is.na(signature$estimate)] %in% bulk$gene),
-          t(out$hazard_ratio),
-          log_rank_p = out$p.val,
-          response_p = attr(out$response_plot, "test")$p.value
-        )
-      })
-    )
+    by_row(split(effects, effects$cluster), function(signature) {
+      out <- quietly(signature_survival(
+        score_signature(bulk, signature),
+        "OS_days",
+        "OS_status",
+        "BOR_binary",
+        patients
+      ))
+      data.frame(
+        type = signature$cluster[1],
+        genes = sum(signature$gene[!is.na(signature$estimate)] %in% bulk$gene),
+        t(out$hazard_ratio),
+        log_rank_p = out$p.val,
+        response_p = attr(out$response_plot, "test")$p.value
+      )
+    })
   }
 ))

@@ -31,11 +31,10 @@ with_halves <- function(study, unpaired = 0) {
   rows_of(study, place > unpaired | study$meta$treated == (place %% 2 == 0))
 }
 
-# Each pair is two different donors, so that its samples differ as much as real ones can.
+# As split_pairs(), for cells that are points.
 with_false_pairs <- function(study, pairs) {
   study <- with_arms(study, pairs, pairs)
-  study$meta$donor <- ave(study$meta$donor, study$meta$treated, FUN = function(own) match(own, sample(unique(own))))
-  study
+  with_meta(study, donor = number_in_arm(study$meta))
 }
 
 # The state is the cells nearest to a random one. Two thirds of the controls' are taken out, which leaves it
@@ -68,9 +67,7 @@ far_in <- function(found, in_state) {
   replace(rep(NA, length(in_state)), found$map$cells, place > 3 * mean(in_state) & !in_state[found$map$cells])
 }
 
-counts_in_halves <- function(study) {
-  replace(study, "meta", list(transform(study$meta, treated = runif(ncol(study$x)) < 0.5)))
-}
+counts_in_halves <- function(study) with_meta(study, treated = runif(ncol(study$x)) < 0.5)
 
 tested <- function(study, fixed = "treated", random = "donor", ...) {
   quietly(local_effects(study$points %||% study$x, study$meta, fixed, random, ...))
@@ -126,14 +123,7 @@ with_confounder <- function(study) {
 timed <- function(name, points, meta, times) {
   work <- function() local_effects(points, meta, "condition", "donor")
   memory <- extra_memory(work)
-  spent <- replicate(times, system.time(quietly(work())))
-  data.frame(
-    name,
-    wall = median(spent[3, ]),
-    cpu = median(spent[1, ] + spent[2, ]),
-    extra.MB = memory,
-    input.MB = megabytes(points)
-  )
+  data.frame(name, wall_and_cpu(work, times), extra.MB = memory, input.MB = megabytes(points))
 }
 
 run_cases(list(
@@ -185,7 +175,7 @@ run_cases(list(
     of_name <- function(name) {
       level_row(name, function() nuisances[[name]](split_donors(real_data("onek1k"), 10, 10)), 40)
     }
-    do.call(rbind, lapply(c("a quarter of the depth", "5% ambient RNA"), of_name))
+    by_row(c("a quarter of the depth", "5% ambient RNA"), of_name)
   },
   speed = function() {
     whole <- melanoma()

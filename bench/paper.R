@@ -7,30 +7,27 @@ dir.create("demo-output", showWarnings = FALSE)
 methods <- c("calibrated", "published")
 
 fit_both <- function(sim, clusters = "clusters", ...) {
-  do.call(
-    rbind,
-    lapply(methods, function(method) {
-      results <- quietly(scDist(sim$Y, sim$meta.data, "response", "patient", clusters, method = method, ...))$results
-      data.frame(
-        method,
-        type = results$cluster,
-        distance = results$Dist.,
-        low = results[[2]],
-        high = results[[3]],
-        results[c(4, 8)]
-      )
-    })
-  )
+  by_row(methods, function(method) {
+    results <- quietly(scDist(sim$Y, sim$meta.data, "response", "patient", clusters, method = method, ...))$results
+    data.frame(
+      method,
+      type = results$cluster,
+      distance = results$Dist.,
+      low = results[[2]],
+      high = results[[3]],
+      results[c("p.val", "n.cells")]
+    )
+  })
 }
 
 over <- function(values, experiment) {
-  do.call(rbind, lapply(values, function(value) cbind(setting = value, experiment(value))))
+  by_row(values, function(value) cbind(setting = value, experiment(value)))
 }
 
 # The mean of each measure by setting and method, drawn and returned.
 summarise <- function(table, measures, name, setting) {
   means <- aggregate(table[measures], table[c("setting", "method")], mean, na.rm = TRUE)
-  long <- do.call(rbind, lapply(measures, function(measure) data.frame(means[1:2], measure, value = means[[measure]])))
+  long <- by_row(measures, function(measure) data.frame(means[1:2], measure, value = means[[measure]]))
   plot <- ggplot(
     long[!is.nan(long$value), ],
     aes(.data$setting, .data$value, colour = .data$method, group = .data$method)
@@ -105,15 +102,12 @@ over_clustering <- function() {
       "clustered together" = quietly(kmeans(t(sim$Y), k, nstart = 5, iter.max = 50))$cluster,
       assigned = assign_cell_types(sim$Y, sim$meta.data, "response", k = k)
     )
-    do.call(
-      rbind,
-      lapply(names(clusterings), function(name) {
-        found <- fit_both(sim, clusterings[[name]])
-        # A cluster with no estimate shows no effect.
-        shown <- with(found, tapply(replace(distance, is.na(distance), 0) * n.cells, method, sum) / ncol(sim$Y))
-        data.frame(method = paste0(names(shown), ", ", name), distance = as.vector(shown))
-      })
-    )
+    by_row(names(clusterings), function(name) {
+      found <- fit_both(sim, clusterings[[name]])
+      # A cluster with no estimate shows no effect.
+      shown <- with(found, tapply(replace(distance, is.na(distance), 0) * n.cells, method, sum) / ncol(sim$Y))
+      data.frame(method = paste0(names(shown), ", ", name), distance = as.vector(shown))
+    })
   }
   table <- over(c(2, 3, 4, 6, 8, 12), function(k) do.call(rbind, replicate(5, one_cohort(k), simplify = FALSE)))
   summarise(table, "distance", "over-clustering", "Clusters of two types at distance 4")

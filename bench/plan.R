@@ -52,12 +52,6 @@ expression_rows <- function(size, genes, draw = function(n) split_donors(real_da
   data.frame(size, genes, compared(cases, replicate(runs(30), one_pilot()), c(reached)))
 }
 
-gong <- function() {
-  read <- function(name) read.csv(shared_path("data", "abundance", paste0(name, ".csv")), row.names = 1)
-  counts <- t(as.matrix(read("gong_medium")))
-  list(counts = counts[rowMeans(prop.table(counts, 2)) >= 0.001, ], donor = read("gong_samples")$donor)
-}
-
 # One visit of each of 2 * n donors, with 3,000 cells each. `fold` is each type's change in the second arm.
 draw_counts <- function(whole, n, fold = 1) {
   visits <- vapply(
@@ -71,7 +65,7 @@ draw_counts <- function(whole, n, fold = 1) {
 }
 
 abundance_rows <- function(size) {
-  whole <- gong()
+  whole <- list(counts = gong("medium"), donor = read_gong("samples")$donor)
   cases <- expand.grid(n = planned, outcome = "abundance", cluster = rownames(whole$counts), stringsAsFactors = FALSE)
   is_found <- function(n, type) {
     study <- draw_counts(whole, n, 2^(size * (rownames(whole$counts) == type)))
@@ -114,8 +108,7 @@ run_cases(list(
   },
   speed = function() {
     timed <- function(name, study, arm) {
-      spent <- replicate(5, system.time(quietly(plan_study(study$x, study$meta, arm, "donor", "cell_type"))))
-      data.frame(name, wall = median(spent[3, ]), cpu = median(spent[1, ] + spent[2, ]))
+      data.frame(name, wall_and_cpu(function() plan_study(study$x, study$meta, arm, "donor", "cell_type")))
     }
     rbind(
       timed("onek1k, 4 + 4", split_donors(real_data("onek1k"), 4, 4), "treated"),

@@ -4,15 +4,12 @@
 most_seconds <- 60
 
 run_table <- function(shapes, kinds, shared, jobs, in_every_kind) {
-  rows <- do.call(
-    rbind,
-    lapply(names(jobs), function(family) {
-      names <- list(job = names(jobs[[family]]), kind = names(kinds[[family]]), shape = names(shapes[[family]]))
-      rows <- expand.grid(c(names, family = family), stringsAsFactors = FALSE)
-      takes_kinds <- vapply(jobs[[family]], function(job) "input" %in% all.vars(job), TRUE)
-      rows[rows$kind == names$kind[1] | takes_kinds[rows$job] & rows$shape %in% in_every_kind, ]
-    })
-  )
+  rows <- by_row(names(jobs), function(family) {
+    names <- list(job = names(jobs[[family]]), kind = names(kinds[[family]]), shape = names(shapes[[family]]))
+    rows <- expand.grid(c(names, family = family), stringsAsFactors = FALSE)
+    takes_kinds <- vapply(jobs[[family]], function(job) "input" %in% all.vars(job), TRUE)
+    rows[rows$kind == names$kind[1] | takes_kinds[rows$job] & rows$shape %in% in_every_kind, ]
+  })
   for (word in commandArgs(trailingOnly = TRUE)) {
     rows <- rows[grepl(word, do.call(paste, rows)), ]
   }
@@ -77,12 +74,7 @@ run_kind <- function(rows, cohort, kind, shared, jobs) {
 # Seconds, CPU seconds, extra megabytes and a remark, all from one call in a process of its own.
 measure <- function(work) {
   child <- parallel::mcparallel({
-    # Collected first, so that memory freed during the call cannot hide its need.
-    gc()
-    writeLines("5", "/proc/self/clear_refs")
-    before <- resident("^VmRSS")
-    time <- system.time(quietly(work()), gcFirst = FALSE)
-    memory <- resident("^VmHWM") - before
+    memory <- memory_rise(time <- system.time(quietly(work()), gcFirst = FALSE))
     c(sprintf("%.3f", c(time[["elapsed"]], time[["user.self"]] + time[["sys.self"]])), round(memory), "")
   })
   found <- parallel::mccollect(child, wait = FALSE, timeout = most_seconds)[[1]]

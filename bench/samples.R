@@ -3,14 +3,7 @@
 
 source("bench/splits.R")
 
-read_counts <- function(name) read.csv(shared_path("data", "abundance", paste0(name, ".csv")), row.names = 1)
-visits <- read_counts("gong_samples")
-
-# The types that have a thousandth of the cells.
-gong <- function(depth) {
-  counts <- t(as.matrix(read_counts(paste0("gong_", depth))))
-  counts[rowMeans(prop.table(counts, 2)) >= 0.001, ]
-}
+visits <- read_gong("samples")
 
 draw_visits <- function(treated, controls, paired) {
   donors <- sample(names(which(table(visits$donor) >= 2)), if (paired) treated else treated + controls)
@@ -56,8 +49,7 @@ abundance_row <- function(depth, design, change, count = 400) {
     }
     model <- model.matrix(if (anyDuplicated(meta$donor)) ~ donor + treated else ~treated, meta)
     theirs <- lapply(abundance_peers, function(peer) {
-      judge(if (has_peers && run <= runs(count) / 2) quietly(peer(counts, model)) else NA) +
-        if (has_peers && run <= runs(count) / 2) 0 else NA
+      if (has_peers && run <= runs(count) / 2) judge(quietly(peer(counts, model))) else c(false = NA, power = NA)
     })
     c(
       judge(found$p.val),
@@ -89,7 +81,7 @@ caught <- function(name, whole, spoil, wanted, count = 40) {
   data.frame(name, t(rowMeans(replicate(runs(count), one_run()))))
 }
 
-with_condition <- function(study) replace(study, "meta", list(transform(study$meta, condition = treated)))
+with_condition <- function(study) with_meta(study, condition = study$meta$treated)
 
 swapped_donor <- function(study) {
   own <- study$meta$donor == sample(unique(study$meta$donor), 1)
@@ -110,7 +102,7 @@ replaced_by <- function(donors) {
 
 shared_genes <- function(name, other) {
   study <- real_data(name)
-  replace(study, "x", list(study$x[intersect(rownames(study$x), rownames(by_symbol(other)$x)), ]))
+  with_counts(study, study$x[intersect(rownames(study$x), rownames(by_symbol(other)$x)), ])
 }
 
 run_cases(list(
@@ -133,7 +125,6 @@ run_cases(list(
     data.frame(cellshift = seconds(function() abundance_effects(counts, meta, "treated", "sample"), 11), peers)
   },
   checks = function() {
-    kang <- function() real_data("kang16")
     onek1k <- function(donors) function() with_condition(split_donors(real_data("onek1k"), donors, donors))
     of_type <- function(type) function(study) study$x[, study$meta$cell_type == type]
     rbind(

@@ -30,10 +30,15 @@ split_donors <- function(study, treated, controls, most = Inf) {
   study
 }
 
+# Numbers the donors of each arm from one, in a random order.
+number_in_arm <- function(meta) {
+  ave(meta$donor, meta$treated, FUN = function(own) match(own, sample(unique(own))))
+}
+
 # Each pair is two different donors, so that its samples differ as much as real ones can.
 split_pairs <- function(study, pairs, most = Inf) {
   study <- split_donors(study, pairs, pairs, most)
-  study$meta$donor <- ave(study$meta$sample, study$meta$treated, FUN = function(own) match(own, sample(unique(own))))
+  study$meta$donor <- number_in_arm(study$meta)
   study
 }
 
@@ -42,7 +47,7 @@ split_halves <- function(study, pairs) {
   study <- split_donors(study, pairs, 0)
   study$meta$treated <- runif(ncol(study$x)) < 0.5
   study$meta$sample <- paste(study$meta$donor, study$meta$treated)
-  replace(study, "x", list(noisier(study$x, study$meta$sample, rep(TRUE, ncol(study$x)), 0.1)))
+  with_counts(study, noisier(study$x, study$meta$sample, rep(TRUE, ncol(study$x)), 0.1))
 }
 
 # Genes with a mean count of 0.05 or more, and under 1% of the counts.
@@ -55,6 +60,11 @@ changes_in <- function(counts, genes, sizes) {
 }
 
 with_counts <- function(study, counts) replace(study, "x", list(counts))
+
+with_meta <- function(study, ...) {
+  study$meta[...names()] <- list(...)
+  study
+}
 
 # What can differ between the arms without any change in expression.
 nuisances <- list(
@@ -108,15 +118,20 @@ gene_peers <- list(
   }
 )
 
-# A peer fails on a type with too few counts, and then finds nothing.
+# A peer fails on a type with too few counts, and then finds nothing. A missing peer must not pass for that.
 run_peer <- function(peer, type) {
+  loadNamespace("edgeR")
   tryCatch(quietly(gene_peers[[peer]](type)), error = function(cause) data.frame(gene = 1L, estimate = 0, p.val = 1))
 }
 
-kang <- function() {
-  study <- real_data("kang16")
-  study$meta$treated <- study$meta$condition == "stim"
-  study
+kang <- function() with_meta(real_data("kang16"), treated = real_data("kang16")$meta$condition == "stim")
+
+read_gong <- function(name) read.csv(shared_path("data", "abundance", paste0("gong_", name, ".csv")), row.names = 1)
+
+# Counts of the types that have a thousandth of the cells, in each blood sample of Gong et al.
+gong <- function(depth) {
+  counts <- t(as.matrix(read_gong(depth)))
+  counts[rowMeans(prop.table(counts, 2)) >= 0.001, ]
 }
 
 hallmark <- function() cellshift:::read_gmt(shared_path("data", "sets", "hallmark.gmt"))
