@@ -30,7 +30,7 @@ longest_wait <- function(call, moments = c(0.2, 0.5, 1, 2, 3, 5)) {
 # CALLS, if it is set, is a regular expression that chooses among the calls.
 by_call <- function(calls, measure) {
   calls <- calls[grepl(Sys.getenv("CALLS"), names(calls))]
-  cbind(call = names(calls), do.call(rbind, lapply(calls, measure)))
+  cbind(call = names(calls), by_row(calls, measure))
 }
 
 run_cases(list(
