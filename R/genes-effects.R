@@ -178,7 +178,7 @@ moderated_table <- function(study, fits, min_detected, others = genes_of_others(
     "cellshift_genes",
     analysis,
     residuals = if (!study$design$is_overall) Filter(length, residuals),
-    samples = kept_samples(study, genes)
+    samples = c(kept_samples(study, genes), list(twins = twin_places(table, genes)))
   )
 }
 

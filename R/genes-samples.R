@@ -19,12 +19,24 @@ kept_samples <- function(study, genes) {
   list(genes = genes, rows = summary_rows(study), are_counts = holds_counts(study), types = lapply(types, of_type))
 }
 
-# Returns the `values` of the genes at `places` in one type, as a matrix of units × genes. It also returns each unit's name,
-# `group` and `replicate`.
+# Returns the `values` of the genes at `places` in one type, as a matrix of units × genes. It also returns each unit's
+# name, `group` and `replicate`.
 sample_expression <- function(samples, cluster, places) {
   type <- samples$types[[cluster]]
   sums <- t(type$sums[samples$rows[places], type$unit > 0, drop = FALSE])
   values <- rowsum(sums + 0, type$unit[type$unit > 0]) * (if (samples$are_counts) 1e4 else 1) / type$size
   colnames(values) <- samples$genes[places]
   c(list(values = values, are_counts = samples$are_counts), type[c("names", "group", "replicate")])
+}
+
+# For each row of `table` whose gene shares its name with another, returns the gene's place in `genes`, named by the
+# row's key. `table` lists all of `genes` again and again.
+twin_places <- function(table, genes) {
+  rows <- which(rep_len(genes %in% genes[duplicated(genes)], nrow(table)))
+  stats::setNames((rows - 1L) %% length(genes) + 1L, twin_keys(table[rows, ]))
+}
+
+# Rows are known by their contents, because sorting or filtering a table can renumber them.
+twin_keys <- function(tests) {
+  paste(tests$cluster, tests$contrast, tests$gene, tests$estimate, tests$mean)
 }

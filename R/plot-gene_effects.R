@@ -12,7 +12,8 @@
 #'   [gene_set_effects()].
 #' @param cluster The cell type to draw. The default is the type with the most significant genes. `plot_volcano()`
 #'   takes several types, and by default draws up to 12.
-#' @param genes The genes to draw. The default is the `n` with the smallest p-values.
+#' @param genes The genes to draw. The default is the `n` with the smallest p-values. A name that several features
+#'   share stands for the one with the smallest p-value.
 #' @param n How many genes to name or draw, or how many gene sets to draw.
 #' @inheritParams DistPlot
 #' @return A ggplot.
@@ -94,7 +95,7 @@ chosen_genes <- function(x, cluster, genes, n) {
     fail(c("There is no gene {.val {unknown}}.", i = if (length(near) > 0) "Did you mean {.val {utils::head(near)}}?"))
   }
   tests <- tests[tests$gene %in% genes, ]
-  places <- gene_places(tests, samples$genes)
+  places <- gene_places(tests, samples)
   # A name that several features share stands for the one with the smallest p-value.
   ranked <- order(tests$p.val)
   chosen <- places[ranked][match(genes, tests$gene[ranked])]
@@ -105,19 +106,17 @@ chosen_genes <- function(x, cluster, genes, n) {
   )
 }
 
-# Which of `genes` each row of `tests` is about. The whole table lists all of them again and again, so a row's number
-# tells apart features that share a name.
-gene_places <- function(tests, genes) {
-  is_shared <- tests$gene %in% genes[duplicated(genes)]
-  by_number <- (strtoi(rownames(tests)) - 1L) %% length(genes) + 1L
-  is_lost <- is_shared & !(genes[by_number] == tests$gene) %in% TRUE
-  if (any(is_lost)) {
+# The place among the `samples`' genes of the gene that each row of `tests` is about.
+gene_places <- function(tests, samples) {
+  is_shared <- tests$gene %in% samples$genes[samples$twins]
+  places <- ifelse(is_shared, samples$twins[twin_keys(tests)], match(tests$gene, samples$genes))
+  if (anyNA(places)) {
     fail(c(
-      "More than one feature is called {.val {unique(tests$gene[is_lost])}}, and the table's rows were renumbered.",
-      i = "Plot the result of {.fn gene_effects} as it was returned."
+      "More than one feature is called {.val {unique(tests$gene[is.na(places)])}}, and the table was edited.",
+      i = "Plot the result of {.fn gene_effects} with its values as they were returned."
     ))
   }
-  ifelse(is_shared, by_number, match(tests$gene, genes))
+  places
 }
 
 #' @rdname plot_volcano

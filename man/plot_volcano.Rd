@@ -34,7 +34,8 @@ takes several types, and by default draws up to 12.}
 
 \item{...}{Passed on to the function that draws the plot.}
 
-\item{genes}{The genes to draw. The default is the \code{n} with the smallest p-values.}
+\item{genes}{The genes to draw. The default is the \code{n} with the smallest p-values. A name that several features
+share stands for the one with the smallest p-value.}
 }
 \value{
 A ggplot.

@@ -104,3 +104,24 @@ test_that("of two features with one name, the plots draw the one that changed", 
     expect_equal(plot_genes(table, n = 1)$data$score, c(expected))
   }
 })
+
+test_that("plots draw the right one of the features that share a name, in any order or subset of the rows", {
+  withr::local_seed(1)
+  meta <- data.frame(patient = rep(1:12, each = 40), arm = rep(c("x", "y", "z"), each = 160), type = c("a", "b"))
+  values <- matrix(rnorm(6 * 480), 6, dimnames = list(c("twin", "twin", "c", "d", "twin", "f"), NULL))
+  values[2, ] <- values[2, ] + 40 + 3 * (meta$arm == "y")
+  own <- meta$type == "b"
+  means <- as.vector(tapply(values[2, own], meta$patient[own], mean))
+  renumbered <- function(table) `rownames<-`(table, NULL)
+  for (contrasts in c("reference", "overall")) {
+    effects <- suppressMessages(
+      gene_effects(values, meta, "arm", "patient", "type", contrasts = contrasts, normalize = "none")
+    )
+    sorted <- renumbered(effects[order(effects$p.val), ])
+    for (table in list(effects, sorted, renumbered(sorted[sorted$cluster == "b", ][1, ]))) {
+      expect_equal(sort(plot_genes(table, "b", "twin")$data$score), sort(means))
+    }
+  }
+  effects$estimate <- round(effects$estimate)
+  expect_error(plot_genes(effects, "b", "twin"), "More than one feature")
+})
