@@ -8,7 +8,8 @@
 #   identities           a Seurat object's active identities
 #   origin               where the values come from, in words
 #   values               what kind of values they are: see cells-kinds.R
-#   samples              for files, a `table` with a row for each file, and their `sizes` in cells
+#   samples              for files, a `table` with a row for each file, their `sizes` in cells, and the names of any
+#                        columns of that table that the user has `replaced`
 #   given_order          how the user's metadata was reordered to match the cells, if it was
 #   by_position          whether the features came without names
 #   compensated_unasked  whether read_fcs() compensated the values under `compensate = "auto"`
@@ -57,7 +58,8 @@ matrix_cell_set <- function(x, cell_data = NULL, origin = "the matrix", names = 
 #' The table of cells, and other parts of a `cell_set`
 #'
 #' `cell_data()` gives the table that describes the cells, and `feature_data()` the one that describes the genes or
-#' markers. `x$name` reads or sets one column of the cells' table.
+#' markers. `x$name` reads or sets one column of the cells' table. A column of a sample sheet can be named in any
+#' case, so setting `x$Group` replaces the sheet's `group`.
 #'
 #' A `cell_set` also behaves as a matrix of features × cells, with methods for `dim()`, `dimnames()`, `[` and
 #' `as.matrix()`. Taking a subset copies no expression values, and reads no file. `rownames<-` renames the features,
@@ -172,8 +174,12 @@ feature_data <- function(x) {
   if (!is.null(value)) {
     value <- unname(per_cell(x, if (length(value) == 1) rep(value, ncol(x)) else value, name))
   }
-  if (name %in% names(private(x)$samples$table)) {
+  # A sheet's column may be named in any case, also after it has been replaced by one with a value for each cell.
+  of_sheet <- c(names(private(x)$samples$table), private(x)$samples$replaced)
+  if (has_column(x, name) && as_column_name(name, column_names(x)) %in% of_sheet) {
+    name <- as_column_name(name, column_names(x))
     private(x)$samples$table[[name]] <- NULL
+    private(x)$samples$replaced <- union(private(x)$samples$replaced, name)
   }
   private(x)$cell_data[[name]] <- value
   x

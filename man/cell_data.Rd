@@ -46,7 +46,8 @@ each feature.
 }
 \description{
 \code{cell_data()} gives the table that describes the cells, and \code{feature_data()} the one that describes the genes or
-markers. \code{x$name} reads or sets one column of the cells' table.
+markers. \code{x$name} reads or sets one column of the cells' table. A column of a sample sheet can be named in any
+case, so setting \code{x$Group} replaces the sheet's \code{group}.
 }
 \details{
 A \code{cell_set} also behaves as a matrix of features × cells, with methods for \code{dim()}, \code{dimnames()}, \code{[} and

@@ -105,3 +105,20 @@ test_that("columns get their types, and labels that look like numbers keep their
 test_that("a decomposed file name matches a composed one", {
   expect_identical(match_files("Zo\u00eb.fcs", c("/data/Zoe.fcs", "/data/Zoe\u0308.fcs")), 2L)
 })
+
+test_that("a sheet's column is set and removed by its name in any case", {
+  cells <- read_fcs(folder, as_file(clean))
+  columns <- names(cell_data(cells))
+  for (values in list(letters[1:6], LETTERS[1:6])) {
+    cells$Group <- values
+    expect_identical(list(cells$Group, cells$group), list(values, values))
+    expect_setequal(names(cell_data(cells)), columns)
+    cells <- cells[, 1:6]
+  }
+  cells$Dose <- NULL
+  expect_setequal(names(cell_data(cells)), setdiff(columns, "dose"))
+  # Other columns differ by their case, as in any table.
+  cells$note <- "first"
+  cells$Note <- "second"
+  expect_identical(unique(cells$note), "first")
+})
