@@ -38,7 +38,8 @@ assign_cell_types <- function(
   if (is.null(clusters) == is.null(k)) {
     fail("Give either the reference's types as {.arg clusters}, or their number as {.arg k}.")
   }
-  cells <- as_cell_set(x, if (!missing(meta.data)) meta.data, assay, layer)
+  roles <- list(fixed.effects = if (rlang::is_string(condition)) condition, clusters = clusters)
+  cells <- study_cells(x, if (!missing(meta.data)) meta.data, c(roles, list(assay = assay, layer = layer)))
   conditions <- as_labels(per_cell(cells, condition, "condition"))
   if (nlevels(conditions) < 2) {
     fail(

@@ -102,3 +102,11 @@ test_that("the sample map is the PCA of the samples' means", {
   expect_equal(abs(cbind(map$x, map$y)), abs(unname(prcomp(means)$x[, 1:2])))
   expect_identical(as.character(map$condition), rep(c("1", "0"), each = 5))
 })
+
+test_that("types are assigned in a table of markers and labels as in its matrix of markers", {
+  withr::local_seed(1)
+  meta <- data.frame(arm = rep(0:1, 200), type = rep(1:2, each = 200), tissue = "blood")
+  markers <- matrix(rexp(1200) * 40, 400, dimnames = list(NULL, c("CD3", "CD4", "CD8")))
+  assign <- function(...) unname(suppressMessages(assign_cell_types(..., condition = "arm", clusters = "type")))
+  expect_identical(assign(cbind(meta, markers)), assign(t(markers), meta))
+})

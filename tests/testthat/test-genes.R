@@ -114,6 +114,19 @@ test_that("featureImportance() allows for noise between the samples of paired do
   expect_equal(unname(found$pval), effects$p.val[effects$cluster == "T"], tolerance = 1e-6)
 })
 
+test_that("featureImportance() takes a table of markers and labels, as scDist() does", {
+  withr::local_seed(1)
+  labels <- data.frame(patient = rep(1:8, each = 50), arm = rep(c("a", "b"), each = 200), type = c("T", "B"))
+  markers <- matrix(rexp(1600) * 40, 400, dimnames = list(NULL, c("CD3", "CD4", "CD8", "CD19")))
+  importance <- function(...) {
+    out <- suppressMessages(scDist(..., fixed.effects = "arm", random.effects = "patient", clusters = "type", d = 2))
+    featureImportance(..., scd = out, cluster = "T", component = 1)$FI
+  }
+  found <- importance(cbind(labels, markers))
+  expect_named(found, colnames(markers))
+  expect_equal(found, importance(t(markers), labels))
+})
+
 test_that("each gene set equals scDist() with weights of zero and one", {
   sets <- list(up = paste0("g", 1:10), one = "g50", wide = c("absent", paste0("g", 100:20)), none = "absent")
   meta$cycle <- rnorm(nrow(meta))
