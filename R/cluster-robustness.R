@@ -90,7 +90,8 @@ cluster_robustness <- function(
 #'
 #' @param a,b The two labellings. Each is one label per cell, or a result of [cluster_cells()], whose cluster
 #'   numbers are used even if the clusters have been named. If both have the names of the same cells, they are
-#'   matched by name, and otherwise by position. Cells that have `NA` in either are left out.
+#'   matched by name, and otherwise by position. It is an error if their names or files show that they are of
+#'   different cells. Cells that have `NA` in either are left out.
 #' @inheritParams scDist
 #' @return A named vector with the adjusted Rand index `ari` and the adjusted mutual information `ami`.
 #' @seealso [cluster_robustness()]

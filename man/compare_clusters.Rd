@@ -9,7 +9,8 @@ compare_clusters(a, b, threads = NULL)
 \arguments{
 \item{a, b}{The two labellings. Each is one label per cell, or a result of \code{\link[=cluster_cells]{cluster_cells()}}, whose cluster
 numbers are used even if the clusters have been named. If both have the names of the same cells, they are
-matched by name, and otherwise by position. Cells that have \code{NA} in either are left out.}
+matched by name, and otherwise by position. It is an error if their names or files show that they are of
+different cells. Cells that have \code{NA} in either are left out.}
 
 \item{threads}{The number of threads. The default is \code{options(cellshift.threads)}, else every
 core that R may use, or two under the limit that \verb{R CMD check} sets.
