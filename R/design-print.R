@@ -125,3 +125,14 @@ format_effects <- function(x, rows, columns) {
 as_result <- function(table) {
   `class<-`(table, c("cellshift_table", "data.frame"))
 }
+
+# `subset()` names the columns even when it keeps them all, and R then drops the attributes that plots need.
+#' @export
+`[.cellshift_table` <- function(x, ...) {
+  part <- NextMethod()
+  if (is.data.frame(part) && identical(names(part), names(x))) {
+    lost <- setdiff(names(attributes(x)), names(attributes(part)))
+    attributes(part)[lost] <- attributes(x)[lost]
+  }
+  part
+}

@@ -125,3 +125,11 @@ test_that("plots draw the right one of the features that share a name, in any or
   effects$estimate <- round(effects$estimate)
   expect_error(plot_genes(effects, "b", "twin"), "More than one feature")
 })
+
+test_that("subset() gives what choosing the rows gives", {
+  set.seed(1)
+  meta <- two_arms(cells = 30)
+  effects <- gene_effects(counts_for(meta, 40), meta, "condition", "sample")
+  expect_identical(subset(effects, estimate > 0), effects[which(effects$estimate > 0), ])
+  expect_s3_class(plot_volcano(subset(effects, estimate > 0)), "ggplot")
+})

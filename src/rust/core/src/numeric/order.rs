@@ -16,12 +16,10 @@ pub fn quantile(values: &mut [f64], share: f64, transform: impl Fn(f64) -> f64) 
     }
     let place = share * (values.len() - 1) as f64;
     let (lower, above) = select(values, place as usize);
-    match place.fract() {
-        0.0 => transform(lower),
-        part => {
-            let upper = above.iter().copied().fold(f64::INFINITY, f64::min);
-            (1.0 - part) * transform(lower) + part * transform(upper)
-        }
+    let (upper, part) = (above.iter().copied().fold(f64::INFINITY, f64::min), place.fract());
+    match part == 0.0 || upper == lower {
+        true => transform(lower),
+        false => (1.0 - part) * transform(lower) + part * transform(upper),
     }
 }
 
@@ -77,6 +75,7 @@ mod tests {
         assert_eq!(median(&mut [f64::INFINITY, 1.0, 2.0]), 2.0);
         assert_eq!(quantile(&mut [3.0, 1.0, 2.0], 0.625, |value| value * value), 5.25);
         assert_eq!(lowest_covering(&mut [9.0, 1.0, 4.0, 2.0], 0.5), 2.0);
+        assert_eq!(quantile(&mut [7.3; 137], 0.95, |value| value), 7.3);
         assert!(median(&mut []).is_nan());
         assert_eq!(ascending([2.0, -1.0, 2.0, 0.0]), [1, 3, 0, 2]);
     }
