@@ -1,8 +1,8 @@
 # Reads the arguments `features` and `weights`, which say which genes an analysis uses and how much each counts.
 
 # Returns the positions of the chosen features, or NULL for all of them.
-choose_features <- function(features, cells) {
-  features <- features %||% default_features(cells)
+choose_features <- function(features, cells, are_genes = is_gene(cells)) {
+  features <- features %||% default_features(cells, are_genes)
   if (is.null(features)) {
     return(NULL)
   }
@@ -21,12 +21,11 @@ choose_features <- function(features, cells) {
 }
 
 # Whether each feature is used by default. Returns NULL for expression data in which every feature is a gene.
-default_features <- function(cells) {
+default_features <- function(cells, are_genes = is_gene(cells)) {
   if (holds_intensities(cells)) {
     return(is_default_marker(cells))
   }
-  is_used <- is_gene(cells)
-  if (!all(is_used)) is_used
+  if (!all(are_genes)) are_genes
 }
 
 # One weight for each chosen gene, or NULL.
@@ -82,8 +81,9 @@ by_gene <- function(values, genes, argument) {
 }
 
 report_unknown <- function(names, genes, argument) {
-  unknown <- setdiff(names, genes)
-  if (all(names %in% unknown)) {
+  is_known <- names %in% genes
+  unknown <- unique(names[!is_known])
+  if (!any(is_known)) {
     fail(c(
       "None of the names in {.arg {argument}} is a gene of the data.",
       i = "{.arg {argument}} has {.val {utils::head(names, 3)}}.",
@@ -91,6 +91,11 @@ report_unknown <- function(names, genes, argument) {
     ))
   }
   if (length(unknown) > 0) {
-    tell("Ignored {length(unknown)} name{?s} in {.arg {argument}} that the data lack, such as {.val {unknown[1]}}.")
+    tell_text(sprintf(
+      "Ignored %s in %s that the data lack, such as %s.",
+      count_of(length(unknown), "name"),
+      quoted(argument),
+      encodeString(unknown[1], quote = "\"")
+    ))
   }
 }

@@ -8,7 +8,8 @@
 # it also has the `cofactor` and its `reason`.
 choose_values <- function(cells, asked, for_counts, threads, is_published = for_counts == "pearson") {
   normalize <- check_choice(asked$normalize, c("auto", count_normalizations, "asinh", "none"), "normalize")
-  features <- choose_features(asked$features, cells)
+  are_genes <- is_gene(cells)
+  features <- choose_features(asked$features, cells, are_genes)
   values <- values_of(cells)
   if (normalize == "asinh" || normalize == "auto" && (is.numeric(asked$cofactor) || values$kind == "intensities")) {
     return(asinh_reading(cells, asked$cofactor, features))
@@ -27,7 +28,6 @@ choose_values <- function(cells, asked, for_counts, threads, is_published = for_
     cells <- as_counts(cells, values)
   }
   # Features that are not genes are dropped, so that they do not add to a cell's depth, unless the user chose them.
-  are_genes <- is_gene(cells)
   has_no_gene <- length(features) > 0 && !any(are_genes[features])
   kept <- if (has_no_gene) which(!are_genes) else sort(union(which(are_genes), features))
   if (length(kept) < nrow(cells)) {

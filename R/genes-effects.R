@@ -101,39 +101,36 @@ moderated_table <- function(study, fits, min_detected, others = genes_of_others(
   place_of_row <- replace(integer(max(rows)), rows, seq_along(rows))
   parts <- which(do.call(cbind, lapply(unname(models), `[[`, "estimable")), arr.ind = TRUE)
   table <- stack_types(models, function(type, contrast) {
-    list(
-      cluster = names(models)[type],
-      gene = genes,
-      contrast = contrasts$label[contrast],
-      reference = contrasts$reference[contrast]
-    )
+    list(cluster = names(models)[type], contrast = contrasts$label[contrast], reference = contrasts$reference[contrast])
   })
+  table <- list2DF(c(lapply(table, rep.int, rep(length(genes), nrow(table))), list(gene = rep.int(genes, nrow(table)))))
 
-  blank <- rep(NA_real_, nrow(table))
-  figures <- list(estimate = blank, low = blank, high = blank, se = blank, df = blank, p = blank, adjusted = blank)
-  mean <- blank
-  detected <- integer(nrow(table))
+  usual <- rep(if (holds_counts(study)) "too few counts" else "constant, or seen in too few cells", length(genes))
+  usual[rows %in% mitochondrial_genes(study)] <- "mitochondrial"
+  usual[rows %in% study$unmeasured] <- "not measured in some samples"
+  note <- rep.int(usual, nrow(parts))
   higher_in <- rep(NA_character_, nrow(table))
-  note <- rep(if (holds_counts(study)) "too few counts" else "constant, or seen in too few cells", nrow(table))
-  residuals <- vector("list", nrow(parts))
+  figures <- sapply(
+    c("estimate", "low", "high", "se", "df", "p", "adjusted"),
+    function(name) rep(NA_real_, nrow(table)),
+    simplify = FALSE
+  )
+  means <- detected <- residuals <- vector("list", nrow(parts))
   for (part in seq_len(nrow(parts))) {
     type <- parts[part, 2]
     fit <- fits[[type]][[parts[part, 1]]]
     before <- (part - 1L) * length(genes)
-    own <- before + seq_along(genes)
-    detected[own] <- as.integer(study$types[[type]]$detected[rows])
-    mean[own] <- fit$means %||% NA_real_
+    detected[[part]] <- as.integer(study$types[[type]]$detected[rows])
+    means[[part]] <- fit$means %||% rep(NA_real_, length(genes))
     higher_in[before + others[[type]]$at] <- others[[type]]$source %||% character()
-    note[before + which(rows %in% mitochondrial_genes(study))] <- "mitochondrial"
-    note[before + which(rows %in% study$unmeasured)] <- "not measured in some samples"
     note[before + place_of_row[fit$doubtful]] <- "ambient RNA differs too much between the arms"
     if (is_failure(fit$effects)) {
-      note[own] <- fit$effects$message
+      note[before + seq_along(genes)] <- fit$effects$message
       next
     }
-    at <- before + place_of_row[fit$effects$genes]
-    is_tested <- detected[at] >= min_detected
-    at <- at[is_tested]
+    places <- place_of_row[fit$effects$genes]
+    is_tested <- detected[[part]][places] >= min_detected
+    at <- before + places[is_tested]
     tested <- lapply(fit$effects[c("estimate", "low", "high", "se", "statistic", "df", "p")], `[`, is_tested)
     tested$adjusted <- stats::p.adjust(tested$p, "BH")
     for (name in names(figures)) {
@@ -158,11 +155,11 @@ moderated_table <- function(study, fits, min_detected, others = genes_of_others(
     list(p.val = figures$p, p.adj = figures$adjusted),
     table[c("contrast", "reference")],
     list(
-      n.detected = detected,
+      n.detected = unlist(detected),
       p.capped = figures$p,
       low = figures$low,
       high = figures$high,
-      mean = mean,
+      mean = unlist(means),
       higher.in = higher_in,
       note = note
     )

@@ -32,7 +32,7 @@ sample_expression <- function(samples, cluster, places) {
 # For each row of `table` whose gene shares its name with another, returns the gene's place in `genes`, named by the
 # row's key. `table` lists all of `genes` again and again.
 twin_places <- function(table, genes) {
-  rows <- which(rep_len(genes %in% genes[duplicated(genes)], nrow(table)))
+  rows <- if (anyDuplicated(genes)) which(rep_len(genes %in% genes[duplicated(genes)], nrow(table))) else integer()
   stats::setNames((rows - 1L) %% length(genes) + 1L, twin_keys(table[rows, ]))
 }
 

@@ -81,9 +81,9 @@ test_sets <- function(part, members, genes, count, min_genes) {
   total <- length(part$genes)
   sizes <- tabulate(set, count)
   scores <- sign(part$estimate) * stats::qnorm(part$p / 2, lower.tail = FALSE)
-  scores <- pmin(pmax(scores, -38), 38)
+  scores <- pmin.int(pmax.int(scores, -38), 38)
   # A normal score grows more slowly than a large t statistic, and so does its noise.
-  damping <- ifelse(abs(part$statistic) > 2, abs(scores / part$statistic), 1)
+  damping <- replace(abs(scores / part$statistic), abs(part$statistic) <= 2, 1)
   values <- cbind(part$estimate, scores, part$axes * damping)
 
   # The mean of each column in the set, less its mean in the other genes.
@@ -106,7 +106,10 @@ test_sets <- function(part, members, genes, count, min_genes) {
   leads <- which(toward > 1.96)
   leads <- leads[order(set[leads], -toward[leads])]
   leads <- leads[sequence(tabulate(set[leads], count)) <= 10]
-  leading <- split(genes[part$genes[at[leads]]], factor(set[leads], seq_len(count)))
+  leading <- split(
+    genes[part$genes[at[leads]]],
+    structure(set[leads], levels = as.character(seq_len(count)), class = "factor")
+  )
   list(
     n.genes = sizes,
     estimate = differences[, 1],

@@ -15,7 +15,11 @@ stack_columns <- function(parts) {
   rows <- vapply(parts, function(part) max(lengths(part)), 0L)
   stack <- function(name) {
     own <- lapply(unname(parts), `[[`, name)
-    if (all(lengths(own) == 1)) rep(unlist(own), rows) else unlist(Map(rep_len, own, rows), use.names = FALSE)
+    if (all(lengths(own) == 1)) {
+      return(rep(unlist(own), rows))
+    }
+    is_short <- lengths(own) != rows
+    unlist(replace(own, is_short, Map(rep_len, own[is_short], rows[is_short])), use.names = FALSE)
   }
   list2DF(sapply(names(parts[[1]]), stack, simplify = FALSE))
 }

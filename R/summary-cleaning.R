@@ -26,8 +26,9 @@ find_mitochondrial <- function(names) {
   human <- c(198000 + c(695, 712, 727, 763, 786, 804, 840, 886, 888, 899, 938), 210082, 211459, 212907, 228253)
   mouse <- c(64300 + c(37, 39, 41, 45, 51, 54, 56, 57, 58, 60, 63, 67, 68, 70), 65947)
   ids <- c(sprintf("ENSG%011d", human), sprintf("ENSMUSG%011d", mouse))
-  unversioned <- sub("[.][0-9]+$", "", names, perl = TRUE, useBytes = TRUE)
-  which(grepl(symbols, names, ignore.case = TRUE, perl = TRUE, useBytes = TRUE) | unversioned %in% ids)
+  is_found <- grepl(symbols, names, ignore.case = TRUE, perl = TRUE, useBytes = TRUE)
+  by_id <- which(startsWith(as.character(names), "ENS"))
+  which(replace(is_found, by_id[sub("[.][0-9]+$", "", names[by_id], useBytes = TRUE) %in% ids], TRUE))
 }
 
 # Finds each type's genes that may come from ambient RNA or doublets. Returns their positions among the reported

@@ -6,18 +6,26 @@ fail <- function(message, class = NULL, env = parent.frame()) {
 }
 
 caution <- function(message, class = NULL, env = parent.frame()) {
-  signal_notice(rlang::warn, message, c(class, "cellshift_warning"), env)
+  signal_notice(rlang::warn, filled_in(message, env), c(class, "cellshift_warning"))
 }
 
 tell <- function(message, env = parent.frame()) {
-  signal_notice(rlang::inform, message, "cellshift_message", env)
+  tell_text(filled_in(message, env))
+}
+
+# For text that is no template. Filling one in takes cli several milliseconds, which shows in a quick analysis.
+tell_text <- function(lines) {
+  signal_notice(rlang::inform, lines, "cellshift_message")
+}
+
+filled_in <- function(message, env) {
+  stats::setNames(vapply(message, cli::format_inline, "", .envir = env, USE.NAMES = FALSE), names(message))
 }
 
 # Signals a warning or a message. The condition's field `notice` has its text as one plain line, for with_notices().
-signal_notice <- function(signal, message, class, env) {
-  lines <- vapply(message, cli::format_inline, "", .envir = env, USE.NAMES = FALSE)
+signal_notice <- function(signal, lines, class) {
   notice <- cli::ansi_strip(paste(lines, collapse = " "))
-  signal(stats::setNames(lines, names(message)), class, notice = notice, use_cli_format = length(lines) > 1)
+  signal(lines, class, notice = notice, use_cli_format = length(lines) > 1)
 }
 
 # Evaluates `code`, and stores the warnings and messages that it gave in its result, so that report() can show them.
