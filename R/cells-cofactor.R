@@ -57,7 +57,6 @@ given_cofactors <- function(cofactor, cells, features) {
 # judged only from the default markers that are stains, and not from scatter, time and the like.
 judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   some <- evenly_spaced(seq_len(ncol(cells)), 5000)
-
   channels <- channel_names_of(cells)[features]
   shapes <- marker_shapes(cells, some, features)
   is_light <- is_scatter(channels)

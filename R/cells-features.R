@@ -21,7 +21,7 @@ choose_features <- function(features, cells, are_genes = is_gene(cells)) {
 }
 
 # Whether each feature is used by default. Returns NULL for expression data in which every feature is a gene.
-default_features <- function(cells, are_genes = is_gene(cells)) {
+default_features <- function(cells, are_genes) {
   if (holds_intensities(cells)) {
     return(is_default_marker(cells))
   }

@@ -83,7 +83,7 @@ chosen_10x_features <- function(genes, feature_type, genome) {
   is_kept <- rep(TRUE, nrow(genes))
   if (!is.null(feature_type)) {
     is_kept <- genes$feature_type %in%
-      vapply(feature_type, check_choice, "", unique(genes$feature_type), "feature_type")
+      check_each_choice(feature_type, unique(genes$feature_type), "feature_type")
   }
   if (!is.null(genome) && any(nzchar(genes$genome))) {
     is_kept <- is_kept & genes$genome == check_choice(genome, unique(genes$genome))

@@ -99,11 +99,6 @@ is_amount <- function(values) {
   is.numeric(values) && length(unique(values)) > 6
 }
 
-# Returns `chosen`, after checking that each of them is among the `choices`.
-check_each_choice <- function(chosen, choices, argument) {
-  vapply(chosen, check_choice, "", choices, argument, USE.NAMES = FALSE)
-}
-
 wrapped <- function(text, width) {
   vapply(strwrap(text, width, simplify = FALSE), paste, "", collapse = "\n")
 }

@@ -50,7 +50,7 @@ score_effects <- function(
   scores <- score_table(scores, data)
   with_notices({
     by <- by %||% intersect(c("cell_type", "cluster", "marker"), setdiff(names(scores)[-1], effect_columns(asked)))
-    keys <- scores[vapply(by, check_choice, "", names(scores)[-1], "by")]
+    keys <- scores[check_each_choice(by, names(scores)[-1], "by")]
     panel <- as_labels(combine_codes(c(list(rep(1L, nrow(scores))), keys)))
     column <- function(name) {
       if (name %in% names(scores)) scores[[name]] else sample_groups(scores, name, data, "fixed.effects")
@@ -63,7 +63,7 @@ score_effects <- function(
     meta <- list2DF(sapply(intersect(effect_columns(asked), available), column, simplify = FALSE), nrow(scores))
     design <- new_design(meta, panel, asked, "sample")
     numeric <- setdiff(names(Filter(is.numeric, scores[-1])), c(names(meta), by))
-    score <- vapply(score %||% setdiff(numeric, not_scores), check_choice, "", numeric, "score", USE.NAMES = FALSE)
+    score <- check_each_choice(score %||% setdiff(numeric, not_scores), numeric, "score")
     if (length(score) == 0) {
       fail("{.arg scores} has no column of numbers to test.")
     }

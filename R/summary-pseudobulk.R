@@ -109,7 +109,7 @@ group_by_sample <- function(cells, samples, clusters) {
 }
 
 chosen_types <- function(x, cluster) {
-  x$types[vapply(as.character(cluster %||% names(x$types)), check_choice, "", names(x$types), "cluster")]
+  x$types[check_each_choice(as.character(cluster %||% names(x$types)), names(x$types), "cluster")]
 }
 
 #' @rdname pseudobulk

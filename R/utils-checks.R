@@ -36,6 +36,11 @@ check_choice <- function(value, choices, name = rlang::caller_arg(value)) {
   value
 }
 
+# Returns `chosen`, after checking that each of them is among the `choices`.
+check_each_choice <- function(chosen, choices, argument) {
+  vapply(chosen, check_choice, "", choices, argument, USE.NAMES = FALSE)
+}
+
 describe <- function(value) {
   if (is.atomic(value) && length(value) == 1) {
     cli::format_inline("{.val {value}}")
