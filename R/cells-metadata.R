@@ -57,10 +57,34 @@ cell_order <- function(meta, cell_names) {
       !anyDuplicated(values)
   }
   naming <- as.list(meta[as.logical(mapply(could_name_cells, meta, names(meta)))])
-  keys <- append(naming, list(row_names), if (is_numbered) length(naming) else 0)
+  keys <- if (is_numbered) {
+    c(naming, if (length(naming) == 0) by_numbers(meta, row_names, cell_names), list(row_names))
+  } else {
+    c(list(row_names), naming)
+  }
   order <- if (!anyDuplicated(cell_names)) order_by_name(keys, cell_names, "meta.data")
   order <- order %||% order_by_barcode(c(list(row_names), meta), cell_names)
   if (is.unsorted(order)) order
+}
+
+# Cells that are named by numbers may be named by a column of numbers too, and not by the table's `row_numbers`. Returns
+# such a column in a list if it agrees with the rows' order. It is an error if nothing says which of the two is right.
+by_numbers <- function(meta, row_numbers, cell_names) {
+  if (is.null(row_numbers) || !all(cell_names %in% row_numbers)) {
+    return(NULL)
+  }
+  columns <- lapply(Filter(function(values) is.numeric(values) && is_plain_vector(values), meta), as.character)
+  rivals <- Filter(function(values) all(cell_names %in% values) && !identical(values, row_numbers), columns)
+  if (length(rivals) == 0 || identical(row_numbers, cell_names)) {
+    return(NULL)
+  }
+  if (!any(vapply(rivals, identical, TRUE, cell_names))) {
+    fail(c(
+      "The matrix's columns could be named by the row numbers of {.arg meta.data}, or by {.val {names(rivals)}}.",
+      i = "Convert the column that names them with {.fn as.character}, or make it the row names."
+    ))
+  }
+  list(cell_names)
 }
 
 # Matches rows to cells by their barcodes. This is for cell names that repeat, or that include the sample's name in

@@ -68,8 +68,6 @@ test_groups <- function(scores, groups, data, score, by, donors) {
   contrasts <- if (arms > 2) "overall" else "reference"
   if (is_abundance_table(scores) && identical(by, "cell_type") && score == "proportion") {
     samples <- unique(table[!lacking, ])
-    # Subsetting leaves row numbers as row names, which would be matched to any samples that are named by numbers.
-    rownames(samples) <- samples$sample
     counts <- tapply(
       scores$n.cells[!lacking],
       list(as_labels(scores$cell_type)[!lacking], factor(table$sample[!lacking], samples$sample)),

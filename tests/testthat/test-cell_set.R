@@ -64,3 +64,10 @@ test_that("a column that names the cells comes before the row numbers that subse
   numbered <- data.frame(age = 21:32)[12:1, , drop = FALSE]
   expect_identical(cell_data(as_cell_set(counts, numbered))$age, 20L + as.integer(colnames(counts)))
 })
+
+test_that("a column of numbers that names the cells is not overruled by the row numbers that subsetting left", {
+  counts <- matrix(1, 3, 12, dimnames = list(NULL, sort(as.character(1:12))))
+  meta <- data.frame(sample = as.integer(colnames(counts)), age = 21:32)
+  expect_identical(cell_data(as_cell_set(counts, meta[rep(TRUE, 12), ]))$age, 21:32)
+  expect_error(as_cell_set(counts, meta[12:1, ]), "row numbers of `meta.data`, or by \"sample\"")
+})
