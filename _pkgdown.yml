@@ -66,6 +66,13 @@ reference:
       - score_signature
       - signature_survival
 
+  - title: Prepare raw cytometry
+    contents:
+      - clean_cells
+      - gate_cells
+      - align_batches
+      - plot.cell_set
+
   - title: Look at cytometry cells
     contents:
       - plot_histograms

@@ -3,8 +3,10 @@
 #' These functions explore a `cell_set` before any model is fitted. `cells$CD3` gives a marker's value in each cell,
 #' `subset()` keeps the cells that meet a condition, and `summary()` describes each marker.
 #'
-#' Cytometry intensities are on the transformed scale here. That is the scale that [plot_histograms()] and
-#' [plot_density()] draw, so you can read a threshold off a plot. Genes have their stored values. A name is looked
+#' Cytometry intensities are on the transformed scale here. [plot_histograms()] and [plot_density()]
+#' label their axes on it with `units = "transformed"`, and [gate_cells()] takes the instrument's units.
+#'
+#' Genes have their stored values. A name is looked
 #' up first among the columns of [cell_data()], and then among the markers or genes. If a column is called `kit` and
 #' a gene `KIT`, each is found by its own spelling.
 #'
@@ -15,7 +17,8 @@
 #' @return `subset()` gives a `cell_set`. `summary()` gives a list, in which `cells` and `features` are the numbers
 #' of each, and `samples` has the number of cells in each sample. Its `markers` is a table of each marker's
 #' quantiles, from up to 50,000 evenly spaced cells. For gene expression, that table has the quantiles of the cells'
-#' totals instead.
+#' totals instead. After [clean_cells()] it has `lost`, and after [gate_cells()] it has `gates`, with `checked` for the
+#' counts that a workspace stored.
 #' @examples
 #' folder <- tempfile()
 #' write_fcs(
@@ -109,7 +112,10 @@ summary.cell_set <- function(object, ...) {
       cells = ncol(object),
       features = nrow(object),
       samples = if (has_column(object, "sample")) c(table(as_labels(object$sample))),
-      markers = cbind(table, quantiles)
+      markers = cbind(table, quantiles),
+      lost = private(object)$cleaning$lost,
+      gates = if (!is.null(private(object)$gating)) gate_table(object, samples_or_all(object)),
+      checked = private(object)$gating$checked
     )
   )
 }
@@ -122,5 +128,14 @@ print.summary.cell_set <- function(x, ...) {
   }
   cat(if (is.null(x$markers$cofactor)) "\nQuantiles:\n" else "\nQuantiles of asinh(x / cofactor):\n")
   print(list2DF(lapply(x$markers, function(own) if (is.double(own)) round(own, 2) else own)), row.names = FALSE)
+  if (!is.null(x$lost)) {
+    cat("\nEvents found by cleaning:\n")
+    print(x$lost, row.names = FALSE)
+  }
+  if (!is.null(x$gates)) {
+    cat("\nPercentages of each gate's parent:\n")
+    quantiles <- tapply(x$gates$percent, x$gates$gate, stats::quantile, c(0, 0.5, 1), na.rm = TRUE)
+    print(`colnames<-`(round(do.call(rbind, quantiles), 2), c("lowest sample", "median", "highest")))
+  }
   invisible(x)
 }

@@ -9,7 +9,8 @@
 #
 # Every part has its number of `cells`. Its `destination` gives the position of each of its features in the
 # cell_set, and is NULL when the two have the same features in the same order. A part may also have a `change`, such
-# as the recovery of counts, which is applied to its cells as they are read.
+# as the recovery of counts, which is applied to its cells as they are read. Before that comes its `alignment`, which
+# has the `curves` of its batches.
 
 part_families <- list(
   matrix = "memory_part",

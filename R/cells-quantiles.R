@@ -3,7 +3,7 @@
 # `panel` has the `markers` and `cofactor`, as in describe_panel(). `samples` and `populations` are factors with a
 # value for each cell, and a cell that lacks either is left out. Returns `quantiles`, a list with an array for each
 # probability, and `above`, an array of the share of cells above each marker's threshold. Every array is markers ×
-# populations × samples.
+# populations × samples. `thresholds` may be by marker, or markers × populations.
 marker_quantiles <- function(cells, panel, samples, populations, probabilities, thresholds = NA, threads = NULL) {
   kept <- order(replace(as.integer(samples), is.na(populations), NA), na.last = NA)
   options <- list(
@@ -11,7 +11,7 @@ marker_quantiles <- function(cells, panel, samples, populations, probabilities, 
     populations = unclass(populations)[kept],
     population_count = nlevels(populations),
     probabilities = probabilities,
-    thresholds = rep_len(as.double(thresholds), length(panel$markers))
+    thresholds = as.double(thresholds)
   )
   shape <- c(length(panel$markers), nlevels(populations), nlevels(samples))
   require_room(2, length(probabilities) + 1, shape)

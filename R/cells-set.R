@@ -12,6 +12,8 @@
 #                        columns of that table that the user has `replaced`
 #   given_order          how the user's metadata was reordered to match the cells, if it was
 #   by_position          whether the features came without names
+#   steps                a sentence for each of cleaning, gating and alignment that was done: see cells-steps.R
+#   cleaning, gating, alignment  what those steps found. The `codes` of `gating` have an entry for each cell
 #   compensated_unasked  whether read_fcs() compensated the values under `compensate = "auto"`
 new_cell_set <- function(parts, features, feature_names, columns, cell_names, cell_data, origin, identities = NULL) {
   if (features == 0 || length(columns) == 0) {
@@ -68,7 +70,7 @@ matrix_cell_set <- function(x, cell_data = NULL, origin = "the matrix", names = 
 #' @param x A `cell_set`. `cell_data()` and `feature_data()` also take anything that [as_cell_set()] takes.
 #' @param columns The names of the columns to return. The default is all of them.
 #' @param name A column of the cells' table, as in `x$condition`. It can also be a marker or a gene, whose values
-#'   are then returned: see [subset.cell_set()].
+#'   are then returned, or a gate: see [subset.cell_set()] and [gate_cells()].
 #' @param value For `cell_data<-`, a data frame with a row for each cell. For `$<-`, a value for each cell.
 #' @param i,j The features and the cells to keep, as names, positions or logical values.
 #' @param ... Not used.
@@ -137,17 +139,31 @@ feature_data <- function(x) {
   if (!missing(j)) {
     kept <- resolve_index(j, ncol(x), colnames(x), "cell")
     private(x)$columns <- private(x)$columns[kept]
-    is_empty <- length(private(x)$cell_data) == 0 && .row_names_info(private(x)$cell_data) <= 0
-    private(x)$cell_data <- if (is_empty) list2DF(nrow = length(kept)) else private(x)$cell_data[kept, , drop = FALSE]
+    private(x)$cell_data <- table_rows(private(x)$cell_data, kept, is_of_files = !is.null(private(x)$samples))
+    if (!is.null(private(x)$gating)) {
+      private(x)$gating$codes <- private(x)$gating$codes[kept]
+    }
     private(x)[c("cell_names", "identities")] <- list(private(x)$cell_names[kept], private(x)$identities[kept])
   }
   x
 }
 
+# The events of files have no names, and row names would take more memory than their columns.
+table_rows <- function(table, kept, is_of_files) {
+  is_bare <- .row_names_info(table) <= 0 && (length(table) == 0 || is_of_files)
+  if (is_bare) list2DF(lapply(table, `[`, kept), length(kept)) else table[kept, , drop = FALSE]
+}
+
 #' @rdname cell_data
 #' @export
 `$.cell_set` <- function(x, name) {
-  if (has_column(x, name)) cell_column(x, name, "name") else feature_column(x, name)
+  if (has_column(x, name)) {
+    cell_column(x, name, "name")
+  } else if (name %in% gate_paths(x)) {
+    gate_column(x, name)
+  } else {
+    feature_column(x, name) %||% gate_column(x, name)
+  }
 }
 
 #' @export
@@ -268,8 +284,9 @@ print.cell_set <- function(x, ...) {
     length,
     c(
       list(Values = c(if (!is.null(values)) describe_kind(values), scale)),
+      as.list(steps_of(x)),
       markers,
-      list("Cell data" = column_names(x))
+      list(Gates = private(x)$gating$names, "Cell data" = column_names(x))
     )
   )
   writeLines(strwrap(sprintf("%s: %s", names(listed), vapply(listed, toString, "")), exdent = 2))

@@ -17,7 +17,8 @@ value_from_cells <- function(result, cells) {
 
 describe_source <- function(cells, threads) {
   parts <- private(readable_by_cell(cells, threads))$parts
-  described <- lapply(parts, function(part) replace(describe_part(part), "change", list(part$change)))
+  applied <- c("alignment", "change")
+  described <- lapply(parts, function(part) replace(describe_part(part), applied, unclass(part)[applied]))
   list(genes = nrow(cells), parts = described, budget = memory_budget())
 }
 

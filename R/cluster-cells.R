@@ -104,7 +104,7 @@ clustering_input <- function(x, markers, cofactor, k, assay, layer, threads) {
   if (k >= length(kept)) {
     fail("{.arg k} is {k}, but with {length(kept)} cell{?s} each one has only {length(kept) - 1} other{?s}.")
   }
-  preprocessing <- new_preprocessing(cells, kept, markers, cofactor)
+  preprocessing <- fitted_preprocessing(cells, kept, markers, cofactor)
   list(cells = cells, kept = kept, markers = markers$positions, preprocessing = preprocessing)
 }
 
@@ -187,7 +187,7 @@ print.cellshift_clusters <- function(x, ...) {
   cat(cli::pluralize("{length(x$n.cells)} cluster{?s} of {sum(x$n.cells)} cells"), "\n", sep = "")
   search <- if (is.null(x$recall)) "exact" else paste("approximate, with a recall of", percent(x$recall))
   print_fields(c(
-    describe_markers(x$preprocessing),
+    describe_fitted(x$preprocessing),
     Neighbours = sprintf("%d nearest, %s", x$k, search),
     partition_fields(x)
   ))

@@ -4,24 +4,30 @@
 #' positive for it.
 #'
 #' @details
-#' A cell is positive for a marker when its transformed value is above the marker's threshold.
+#' A cell is positive for a marker when its value is above the marker's threshold. That is the first of these that
+#' there is, and the printout says which:
 #'
-#' The default threshold follows the rule of [name_clusters()]. It starts from the marker's median in each
-#' population of each sample. The threshold lies halfway between the lowest and the highest of those medians, and is
-#' at least 1 on the asinh scale. If even the lowest median is above 2, the threshold is 2. Medians of fewer than 20
-#' cells are ignored, unless no population has that many.
+#' 1. **A number or a gate** in `thresholds`. A gate of [gate_cells()] gives its lower bound on that marker, which may
+#'    differ between samples.
+#' 2. **Controls**, such as unstained, unstimulated or fluorescence-minus-one tubes. The threshold is their 99.5th
+#'    percentile: in the same population if they have 200 of its cells, and otherwise in all their cells. Controls
+#'    that are given for all the markers at once are not used for one in which they have a valley themselves.
+#' 3. **A clear valley** in all the cells together. It must lie between two peaks that differ sevenfold, and be under
+#'    half as high as either.
 #'
-#' This rule is no substitute for a control. Check the thresholds with [plot_histograms()], and give `thresholds`
-#' where you know better.
+#' A marker with none of these has no percentage.
 #'
 #' @param clusters The population of each cell: a column name, one label per cell, or a result of [cluster_cells()]
 #'   or [name_clusters()]. Cells whose label is `NA` are left out. With `NULL`, each sample is one population.
 #' @param samples The sample that each cell comes from: a column name, or one value per cell.
-#' @param thresholds Thresholds on the transformed scale, named by marker. The other markers get the default.
+#' @param thresholds A vector or list, named by marker, of numbers on the transformed scale or names of gates.
+#' @param controls The control cells: the names of samples, the name of a logical column, or `TRUE` or `FALSE` for each
+#'   cell. A list of these, named by marker, gives each marker its own.
 #' @inheritParams fit_classifier
 #' @return A data frame with a row for each combination of sample, `cluster` and `marker`. It has the columns
-#' `median`, `percent.positive` and `n.cells`. Where a sample lacks a population, the median and the percentage are
-#' `NA`. The attribute `"thresholds"` has the thresholds that were used. `plot()` draws the table as a heatmap.
+#' `median`, `percent.positive` and `n.cells`, then `intensity` and `threshold`, which are the median and the threshold
+#' in the instrument's units. Where a sample lacks a population, the median and the percentage are `NA`. The attribute
+#' `"thresholds"` has each marker's threshold on the transformed scale, if it has just one. `plot()` draws a heatmap.
 #' @seealso `gene_effects()` tests whether the markers differ between conditions.
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 3, tumours = 3, cells = 300)
@@ -40,10 +46,11 @@ marker_states <- function(
   cofactor = "auto",
   assay = NULL,
   layer = NULL,
-  threads = NULL
+  threads = NULL,
+  controls = NULL
 ) {
   with_notices({
-    roles <- list(clusters, samples)
+    roles <- list(clusters, samples, controls)
     cells <- as_marker_set(x, assay, layer, roles)
     column <- if (rlang::is_string(samples)) samples else "sample"
     samples <- sampled_cells(cells, samples)
@@ -60,55 +67,60 @@ marker_states <- function(
       fail("{shape[1]} markers in {shape[2]} clusters of {shape[3]} samples would make over ten million rows.")
     }
     preprocessing <- new_preprocessing(cells, seq_len(ncol(cells)), markers, cofactor)
+    preprocessing$steps <- steps_of(cells)
     panel <- list(markers = markers$positions, cofactor = preprocessing$cofactor)
     sizes <- c(class_counts(samples, clusters))
-    summarise <- function(thresholds) marker_quantiles(cells, panel, samples, clusters, 0.5, thresholds, threads)
-    medians <- function() {
-      found <- t(matrix(summarise(NA)$quantiles[[1]], shape[1], dimnames = list(markers$names, NULL)))
-      found[sizes >= min(20, max(sizes)), , drop = FALSE]
+    chosen <- state_thresholds(thresholds, controls, cells, panel, samples, clusters, threads)
+    found <- marker_quantiles(cells, panel, samples, clusters, 0.5, chosen$cuts, threads)
+    in_units <- function(values) {
+      cofactor <- rep_len(preprocessing$cofactor %||% NA, prod(shape))
+      array(ifelse(is.na(cofactor), values, cofactor * sinh(c(values))), shape)
     }
-    thresholds <- state_thresholds(thresholds, cells, preprocessing, medians)
-    found <- summarise(thresholds)
+    above <- replace(found$above, is.na(rep_len(chosen$cuts, prod(shape))), NA)
+    bounds <- in_units(chosen$cuts)
+    for (at in which(lengths(chosen$gates) > 0)) {
+      gated <- above_gate(cells, chosen$gates[[at]], markers$positions[at], samples, threads)
+      above[at, , ] <- tapply(gated$above, list(clusters, samples), mean)
+      bounds[at, , ] <- rep(gated$bound, each = shape[2])
+    }
+    if (anyNA(chosen$from)) {
+      tell(c(
+        "No percentage for {.val {markers$names[is.na(chosen$from)]}}, which ha{?s/ve} no clear valley.",
+        i = "Give {.arg thresholds} or {.arg controls}."
+      ))
+    }
     table <- data.frame(
       sample = rep(levels(samples), each = shape[1] * shape[2]),
       cluster = rep(factor(levels(clusters), levels(clusters)), each = shape[1]),
       marker = factor(markers$names, markers$names),
       median = c(found$quantiles[[1]]),
-      percent.positive = replace(100 * c(found$above), is.na(thresholds), NA),
-      n.cells = rep(sizes, each = shape[1])
+      percent.positive = 100 * c(above),
+      n.cells = rep(sizes, each = shape[1]),
+      intensity = c(in_units(found$quantiles[[1]])),
+      threshold = c(bounds)
     )
     names(table)[1] <- column
     structure(
       table,
       class = c("cellshift_marker_states", "cellshift_table", "data.frame"),
-      thresholds = thresholds,
+      thresholds = stats::setNames(
+        apply(chosen$cuts, 1, function(own) if (length(unique(own)) == 1) own[1] else NA),
+        markers$names
+      ),
+      threshold.from = chosen$from,
       preprocessing = preprocessing,
       version = own_version()
     )
   })
 }
 
-# Returns a threshold for each marker, or NA where there is no default. `medians` is a function that reads every
-# cell, so it is called only if some marker needs a default.
-state_thresholds <- function(given, cells, preprocessing, medians) {
-  check_thresholds(given)
-  markers <- preprocessing$markers
-  thresholds <- stats::setNames(rep(NA_real_, length(markers)), markers)
-  if (!is.null(given)) {
-    named <- marker_names(cells)[find_markers(cells, names(given))]
-    if (!all(named %in% markers)) {
-      fail("{.arg thresholds} has {.val {setdiff(named, markers)}}, which {?is/are} not among {.arg markers}.")
-    }
-    thresholds[named] <- given
+#' @export
+print.cellshift_marker_states <- function(x, ...) {
+  NextMethod()
+  thresholds <- if (!is.null(attr(x, "threshold.from"))) describe_thresholds(x)
+  if (length(thresholds) > 0) {
+    cat("\nPositive above, in the instrument's units:\n")
+    print_fields(thresholds)
   }
-  automatic <- is.na(thresholds)
-  if (any(automatic)) {
-    medians <- medians()
-    if (looks_like_asinh(medians, preprocessing)) {
-      thresholds[automatic] <- apply(medians[, automatic, drop = FALSE], 2, default_threshold)
-    } else {
-      tell("The values do not look like asinh intensities, so give {.arg thresholds} to get percentages.")
-    }
-  }
-  thresholds
+  invisible(x)
 }

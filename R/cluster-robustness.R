@@ -173,7 +173,7 @@ as.data.frame.cellshift_robustness <- function(x, row.names = NULL, optional = F
 #' @export
 print.cellshift_robustness <- function(x, ...) {
   cat(sprintf("Robustness of clusters over %d runs\n", nrow(x$runs)))
-  print_fields(describe_markers(x$preprocessing))
+  print_fields(describe_fitted(x$preprocessing))
   cat("\nMeans, and agreement with the other seeds and with the other values of k:\n")
   print(format(as.data.frame(x), digits = 3), row.names = FALSE)
   invisible(x)

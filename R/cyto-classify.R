@@ -64,6 +64,7 @@ predict.cellshift_classifier <- function(
     check_densities(object)
   }
   cells <- as_marker_set(newdata, assay, layer, list(samples, object$sample_column))
+  warn_of_other_scale(object$preprocessing, cells)
   refuse_other_scale(object$preprocessing, cells, model_panel(object, cells)$markers)
   found <- classify(object, cells, NULL, request, threads)
   is_out_of_range <- warn_of_range(object, found$ranges, share_of_markers = 0)
@@ -101,7 +102,7 @@ print.cellshift_classifier <- function(x, ...) {
   roles <- table(x$split)
   cat(sprintf("A classifier of cells into %d classes\n", length(x$classes)))
   print_fields(c(
-    describe_markers(x$preprocessing),
+    describe_fitted(x$preprocessing),
     Network = describe_network(x),
     Cells = toString(paste(roles, names(roles))[roles > 0]),
     "Held out" = describe_held_out(x),

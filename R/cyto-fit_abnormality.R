@@ -108,7 +108,7 @@ fit_abnormality <- function(
       new_task(own[all_but(length(own), validating)], own[validating], training)
     })
     model <- c(
-      train_model(cells, kept, new_preprocessing(cells, kept, markers, cofactor), training, threads),
+      train_model(cells, kept, fitted_preprocessing(cells, kept, markers, cofactor), training, threads),
       list(sample_column = sample_column, left_out = left_out, n_reference = length(kept))
     )
     model <- with_census(model, cells, kept, samples, allowed, threads)
@@ -163,7 +163,7 @@ print.cellshift_abnormality <- function(x, ...) {
   samples <- names(x$left_out)
   cat("A model of abnormality\n")
   print_fields(c(
-    describe_markers(x$preprocessing),
+    describe_fitted(x$preprocessing),
     Networks = describe_network(x),
     Reference = paste(x$n_reference, "cells", if (length(samples) > 0) paste("of", toString(samples))),
     Regions = if (!is.null(x$reference)) ncol(x$reference$regions),

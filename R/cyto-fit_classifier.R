@@ -128,7 +128,7 @@ fit_classifier <- function(
       samples <- if (!is.null(samples)) as_labels(samples[kept])
     }
     check_classes(labels, max(3, if (is.null(samples)) folds))
-    preprocessing <- new_preprocessing(cells, kept, markers, inherited$cofactor)
+    preprocessing <- fitted_preprocessing(cells, kept, markers, inherited$cofactor)
     training$loss <- "cross_entropy"
     if (is.null(module)) {
       layers <- c(rep(activation, length(hidden)), "linear")

@@ -79,7 +79,7 @@ individuality <- function(
     if (is.null(graph)) {
       markers <- choose_markers(cells, markers, roles)
       kept <- without_gaps(cells, draw_per_sample(samples, cells_per_sample), markers$positions, threads)
-      preprocessing <- new_preprocessing(cells, kept, markers, cofactor)
+      preprocessing <- fitted_preprocessing(cells, kept, markers, cofactor)
       panel <- describe_panel(cells, kept, markers$positions, preprocessing$cofactor)
     } else {
       kept <- which(!is.na(samples))
@@ -195,7 +195,7 @@ adjacency <- function(graph, cells) {
 #' @export
 print.cellshift_individuality <- function(x, ...) {
   cat(sprintf("Individuality of %d samples\n", length(x$scores)))
-  print_fields(c(if (!is.null(x$preprocessing)) describe_markers(x$preprocessing), Neighbours = x$method))
+  print_fields(c(if (!is.null(x$preprocessing)) describe_fitted(x$preprocessing), Neighbours = x$method))
   cat("\n")
   print(format(as.data.frame(x), digits = 3), row.names = FALSE)
   invisible(x)

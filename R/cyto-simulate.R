@@ -7,13 +7,16 @@
 #'
 #' @param healthy,tumours The numbers of healthy samples and of tumours.
 #' @param cells The number of cells in each sample.
+#' @param raw Whether to give the events as an instrument would, for [clean_cells()]. A quarter of them are then beads,
+#'   debris, doublets and dead cells, and are called so in `cell_type`. There are columns for the time, the event's
+#'   length, DNA, the beads' metals and `Viability`.
 #' @return A data frame with a row for each cell. Its columns are `sample`, `group`, `cell_type`, and the
 #' untransformed intensities of twelve markers.
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 2, tumours = 4, cells = 100)
 #' table(cohort$sample, cohort$cell_type)
 #' @export
-simulate_cytometry <- function(healthy = 6, tumours = 12, cells = 2000) {
+simulate_cytometry <- function(healthy = 6, tumours = 12, cells = 2000, raw = FALSE) {
   groups <- c(rep("healthy", check_count(healthy)), rep_len(c("low grade", "high grade"), check_count(tumours)))
   check_count(length(groups), least = 1, name = "healthy + tumours")
   check_count(cells, least = 1)
@@ -40,5 +43,24 @@ simulate_cytometry <- function(healthy = 6, tumours = 12, cells = 2000) {
   names <- c(sprintf("H%02d", seq_len(healthy)), sprintf("T%02d", seq_len(tumours)))
   cohort <- do.call(rbind, unname(Map(one_sample, groups, names)))
   cohort$group <- droplevels(factor(cohort$group, c("healthy", "low grade", "high grade")))
+  if (check_flag(raw)) with_junk(cohort, markers, cells) else cohort
+}
+
+with_junk <- function(cohort, markers, cells) {
+  kind <- sample(c("cell", "bead", "debris", "doublet", "dead"), nrow(cohort), TRUE, c(75, 2, 10, 5, 8))
+  around <- function(cell, bead, debris, doublet, dead, spread) {
+    c(cell = cell, bead = bead, debris = debris, doublet = doublet, dead = dead)[kind] *
+      stats::rlnorm(length(kind), 0, spread)
+  }
+  # A doublet has the markers of its neighbour too, and a dead cell binds a little of every antibody.
+  values <- as.matrix(cohort[markers])
+  values <- values + (kind == "doublet") * values[c(nrow(values), seq_len(nrow(values) - 1)), ]
+  cohort[markers] <- values * around(1, 0, 0.1, 1, 0.5, 0) + (kind == "dead") * stats::rexp(length(values), 0.1)
+  cohort$cell_type <- ifelse(kind == "cell", cohort$cell_type, kind)
+  cohort$Time <- rep_len(seq_len(cells) / 300, nrow(cohort))
+  cohort$Event_length <- round(around(20, 20, 16, 38, 20, 0.1))
+  cohort$Ir191Di <- around(600, 1, 40, 1200, 600, 0.12)
+  cohort[c("Ce140Di", "Eu151Di", "Lu175Di")] <- lapply(1:3, function(metal) around(0.3, 2000, 0.3, 0.3, 0.3, 0.2))
+  cohort$Viability <- around(3, 1, 2, 5, 400, 0.5)
   cohort
 }

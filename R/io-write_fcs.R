@@ -11,7 +11,8 @@
 #' Intensities are written as [read_fcs()] gave them: scaled and perhaps compensated, but without the asinh
 #' transformation. If they were read without compensation, their spillover matrix is written too. The date and times
 #' of the run are kept when all the cells of a file share them. Each channel has the same range (`$PnR`) in all the
-#' files of one call.
+#' files of one call. Any cleaning, gating and alignment are described in the keywords `CELLSHIFT_CLEANED`,
+#' `CELLSHIFT_GATED` and `CELLSHIFT_ALIGNED`.
 #'
 #' @param x The cells, in any form that [fit_classifier()] takes.
 #' @param path The file to write, or the folder for the files if `by` is given.
@@ -54,6 +55,7 @@ write_fcs <- function(
   }
   added <- Map(as_channel, added, labels)
   keywords <- fcs_keywords(cells, lapply(labels, levels))
+  keywords[sprintf("CELLSHIFT_%s", toupper(names(steps_of(cells))))] <- steps_of(cells)
 
   members <- list(NULL)
   if (!is.null(by)) {

@@ -31,6 +31,10 @@ write_h5ad <- function(x, path, add = NULL, columns = TRUE, overwrite = FALSE, a
     obs = encode_frame(obs, colnames(cells), ncol(cells)),
     var = encode_frame(var, marker_names(cells))
   )
+  if (length(steps_of(cells)) > 0) {
+    steps <- encode_array(unname(steps_of(cells)))
+    root$children$uns <- encoded("dict", "0.1.0", children = list(cellshift_steps = steps))
+  }
   write <- function(partial) {
     call_on_cells(wrap__write_anndata, cells, private(cells)$columns, root, partial, threads = NULL, task = "Writing")
   }

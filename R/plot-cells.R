@@ -31,7 +31,7 @@ plot_markers <- function(model, x, labels = NULL, cells = 2000, assay = NULL, la
   data <- as_marker_set(x, assay, layer, list(labels))
   classes <- if (is.null(labels)) stats::predict(model, data) else labels_among(data, labels, "labels")
   shown <- cells_for_model(model, data, classes, cells)
-  ridge_plot(shown$values, classes[shown$drawn])
+  ridge_plot(shown$values, classes[shown$drawn], cofactor = model$preprocessing$cofactor)
 }
 
 #' @rdname plot_markers

@@ -5,8 +5,8 @@
 #' * `plot_density()` plots two markers against each other. Use it to choose a parent population.
 #' * `plot_cell_map()` draws a UMAP of the cells.
 #'
-#' All three show transformed intensities. [subset()][subset.cell_set] uses the same scale, so you can read its
-#' thresholds off these plots.
+#' All three show transformed intensities. The axes of the first two are labelled in the instrument's units, which
+#' [gate_cells()] takes. Their limits follow the bulk of the cells, so a stray event cannot stretch them.
 #'
 #' @param markers The markers to use, as names, positions or a marker class from the panel. `plot_density()` takes
 #'   two. `plot_cell_map()` computes the UMAP from them. If its `colour` is a clustering, the default is the markers
@@ -18,6 +18,8 @@
 #'   [name_clusters()] for these cells or a subsample of them.
 #' @param cells The largest number of cells to show from each group, or in total for `plot_cell_map()`. They are
 #'   drawn at random, so call [set.seed()] first to get the same map again in other colours.
+#' @param units Whether to label the axes in the `"instrument"`'s units, or on the `"transformed"` scale that
+#'   [subset()][subset.cell_set] uses.
 #' @inheritParams fit_classifier
 #' @return A ggplot.
 #' @examples
@@ -36,25 +38,36 @@ plot_histograms <- function(
   cells = 2000,
   cofactor = "auto",
   assay = NULL,
-  layer = NULL
+  layer = NULL,
+  units = c("instrument", "transformed")
 ) {
   data <- as_marker_set(x, assay, layer, list(by, colour))
   groups <- groups_to_draw(data, if (!identical(by, "sample") || has_column(data, by)) by)
   shown <- shown_cells(data, choose_markers(data, markers, list(by, colour)), groups, cells, cofactor)
   groups <- groups[shown$drawn]
+  cofactor <- labelling_cofactor(shown, units)
   if (is.null(colour)) {
-    return(ridge_plot(shown$values, groups))
+    return(ridge_plot(shown$values, groups, cofactor = cofactor))
   }
   fills <- cell_labels(data, colour, "colour")[shown$drawn]
   if (!lies_within(combine_codes(list(groups)), fills)) {
     fail("{.arg colour} must be the same for all the cells of a group in {.arg by}.")
   }
-  ridge_plot(shown$values, factor(groups, unique(groups[order(fills, groups)])), fills)
+  ridge_plot(shown$values, factor(groups, unique(groups[order(fills, groups)])), fills, cofactor)
 }
 
 #' @rdname plot_histograms
 #' @export
-plot_density <- function(x, markers, by = NULL, cells = 50000, cofactor = "auto", assay = NULL, layer = NULL) {
+plot_density <- function(
+  x,
+  markers,
+  by = NULL,
+  cells = 50000,
+  cofactor = "auto",
+  assay = NULL,
+  layer = NULL,
+  units = c("instrument", "transformed")
+) {
   data <- as_marker_set(x, assay, layer, list(by))
   markers <- choose_markers(data, markers, list(by))
   if (length(markers$names) != 2) {
@@ -62,13 +75,22 @@ plot_density <- function(x, markers, by = NULL, cells = 50000, cofactor = "auto"
   }
   groups <- groups_to_draw(data, by)
   shown <- shown_cells(data, markers, groups, cells, cofactor)
-  points <- data.frame(x = shown$values[, 1], y = shown$values[, 2], group = groups[shown$drawn])
+  limits <- apply(shown$values, 2, bulk_limits, simplify = FALSE)
+  points <- data.frame(
+    x = piled(shown$values[, 1], limits[[1]]),
+    y = piled(shown$values[, 2], limits[[2]]),
+    group = groups[shown$drawn]
+  )
+  ticks <- Map(intensity_ticks, lapply(labelling_cofactor(shown, units) %||% c(NA, NA), asinh_display), limits)
   # Fewer cells need larger bins, or no bin would hold more than one.
   bins <- min(150, max(30, round(sqrt(nrow(points) / nlevels(groups)))))
   ggplot2::ggplot(points, ggplot2::aes(.data$x, .data$y)) +
     ggplot2::geom_bin_2d(ggplot2::aes(fill = ggplot2::after_stat(sqrt(.data$ncount))), bins = bins) +
     (if (!is.null(by)) ggplot2::facet_wrap("group", labeller = name_labeller())) +
     ggplot2::scale_fill_viridis_c("Density", limits = 0:1, breaks = 0:1, labels = c("low", "high")) +
+    intensity_scale(ggplot2::scale_x_continuous, ggplot2::waiver(), ticks[[1]]) +
+    intensity_scale(ggplot2::scale_y_continuous, ggplot2::waiver(), ticks[[2]]) +
+    ggplot2::coord_cartesian(limits[[1]], limits[[2]]) +
     ggplot2::labs(x = markers$names[1], y = markers$names[2]) +
     plot_theme() +
     ggplot2::theme(aspect.ratio = 1)
@@ -122,6 +144,10 @@ plot_cell_map <- function(
   }
 }
 
+labelling_cofactor <- function(shown, units) {
+  if (check_choice(units, c("instrument", "transformed")) == "instrument") shown$cofactor
+}
+
 groups_to_draw <- function(data, by) {
   groups <- if (is.null(by)) one_group(ncol(data)) else cell_labels(data, by, "by")
   if (!nlevels(groups) %in% 1:500) {
@@ -134,16 +160,15 @@ markers_scale <- function(data, markers, cofactor) {
   new_preprocessing(data, seq_len(ncol(data)), markers, cofactor)
 }
 
-# Draws cells at random from each group. Returns their positions as `drawn`, and their transformed `values`.
+# Draws cells at random from each group. Returns their positions as `drawn`, their transformed `values`, and the
+# `cofactor`.
 shown_cells <- function(data, markers, groups, cells, cofactor) {
   if (length(markers$names) > 200) {
     fail("A plot can show up to 200 markers, and not {length(markers$names)}. Choose some with {.arg markers}.")
   }
   drawn <- drawn_cells(data, markers$positions, groups, cells)
-  list(
-    drawn = drawn,
-    values = transformed_values(data, drawn, markers$positions, markers_scale(data, markers, cofactor))
-  )
+  scale <- markers_scale(data, markers, cofactor)
+  list(drawn = drawn, values = transformed_values(data, drawn, markers$positions, scale), cofactor = scale$cofactor)
 }
 
 drawn_cells <- function(data, positions, groups, cells) {
@@ -157,17 +182,24 @@ transformed_values <- function(data, drawn, positions, preprocessing) {
   transform_markers(values, preprocessing$cofactor)
 }
 
-# A panel for each column of `values`, with a smoothed histogram for each group. `fills` colour the groups.
-ridge_plot <- function(values, groups, fills = NULL) {
+# A panel for each column of `values`, with a smoothed histogram for each group. `fills` colour the groups. With
+# the `cofactor` that transformed the values, the axes are labelled in the instrument's units.
+ridge_plot <- function(values, groups, fills = NULL, cofactor = NULL) {
   members <- split(seq_along(groups), groups, drop = TRUE)
-  # A few extreme cells would otherwise squeeze all the others into a corner.
   limits <- apply(values, 2, function(own) {
-    range(vapply(members, function(at) stats::quantile(own[at], c(0.005, 0.995)), c(0, 0)))
+    range(vapply(members, function(at) bulk_limits(own[at], 0.005, 0), c(0, 0)))
   })
   ridge <- function(marker, at) {
     width <- max(diff(limits[, marker]), 1e-6)
     ends <- limits[, marker] + c(-0.04, 0.04) * width
-    curve <- stats::density(values[members[[at]], marker], bw = width / 40, n = 96, from = ends[1], to = ends[2])
+    curve <- stats::density(
+      values[members[[at]], marker],
+      na.rm = TRUE,
+      bw = width / 40,
+      n = 96,
+      from = ends[1],
+      to = ends[2]
+    )
     list2DF(list(value = curve$x, top = -at + 0.95 * curve$y / max(curve$y)))
   }
   grid <- expand.grid(marker = factor(colnames(values), colnames(values)), at = seq_along(members))
@@ -180,7 +212,14 @@ ridge_plot <- function(values, groups, fills = NULL) {
     top = unlist(lapply(curves, `[[`, "top"))
   )
   ridges$fill <- if (is.null(fills)) ridges$class else fills[vapply(members, `[`, 0L, 1)][ridges$class]
-  ggplot2::ggplot(ridges, ggplot2::aes(.data$value, ymin = .data$base, ymax = .data$top, group = .data$class)) +
+  shifts <- cumsum(2 * (limits[2, ] - limits[1, ]) + 2) - limits[2, ]
+  ridges$shift <- shifts[ridges$marker]
+  ticks <- Map(intensity_ticks, lapply(cofactor %||% NA, asinh_display), asplit(limits, 2))
+  title <- if (is.null(cofactor)) "Transformed intensity" else "Intensity"
+  ggplot2::ggplot(
+    ridges,
+    ggplot2::aes(.data$value + .data$shift, ymin = .data$base, ymax = .data$top, group = .data$class)
+  ) +
     ggplot2::geom_ribbon(ggplot2::aes(fill = .data$fill), show.legend = !is.null(fills)) +
     ggplot2::facet_wrap(
       "marker",
@@ -196,12 +235,7 @@ ridge_plot <- function(values, groups, fills = NULL) {
       expand = c(0, 0.2),
       guide = ggplot2::guide_axis(check.overlap = TRUE)
     ) +
-    ggplot2::scale_x_continuous(
-      "Transformed intensity",
-      n.breaks = 4,
-      labels = as.character,
-      guide = ggplot2::guide_axis(check.overlap = TRUE)
-    ) +
+    intensity_scale(ggplot2::scale_x_continuous, title, shifted_ticks(ticks, shifts)) +
     plot_theme() +
     ggplot2::theme(
       axis.text = ggplot2::element_text(size = 7),

@@ -54,7 +54,7 @@ loss_figure <- function(model) {
 marker_fields <- function(preprocessing) {
   cofactors <- preprocessing$cofactor
   c(
-    describe_markers(preprocessing),
+    describe_fitted(preprocessing),
     Cofactors = if (length(unique(cofactors)) > 1) toString(sprintf("%s (%g)", preprocessing$markers, cofactors))
   )
 }
@@ -125,7 +125,13 @@ abnormality_legend <- function(has_shift) {
 
 #' @export
 report_section.cellshift_marker_states <- function(x, options) {
-  thresholds <- attr(x, "thresholds")
+  # A result of release 0.3.0 has its thresholds only on the transformed scale.
+  thresholds <- if (is.null(attr(x, "threshold.from"))) {
+    format(round(attr(x, "thresholds"), 2))
+  } else {
+    describe_thresholds(x)
+  }
+  thresholds <- if (length(thresholds) > 0) toString(paste(names(thresholds), thresholds))
   panels <- nlevels(droplevels(x$cluster))
   columns <- min(panels, state_columns(x))
   figure <- function(value, caption) {
@@ -137,7 +143,7 @@ report_section.cellshift_marker_states <- function(x, options) {
     heading = "Marker states",
     design = c(
       marker_fields(attr(x, "preprocessing")),
-      "Positive above" = toString(sprintf("%s %.2f", names(thresholds), thresholds))
+      "Positive above" = thresholds
     ),
     body = html_figures(
       figure("median", "The median of each marker."),
@@ -151,7 +157,8 @@ report_section.cellshift_marker_states <- function(x, options) {
         software(attr(x, "version")),
         count_of(panels, "population"),
         count_of(length(unique(x[[1]])), "sample")
-      )
+      ),
+      sprintf("The thresholds were %s.", thresholds)
     )
   )
 }

@@ -78,13 +78,14 @@ marker_methods <- function(preprocessing, scaled_on = NULL) {
   if (any(is_given)) {
     transformed <- sprintf("%s (but not %s)", transformed, toString(preprocessing$markers[is_given]))
   }
-  sprintf(
+  sentence <- sprintf(
     "Intensities of %s%s were %s%s.",
     count_of(length(preprocessing$markers), "marker"),
     if (length(preprocessing$markers) <= 60) sprintf(" (%s)", toString(preprocessing$markers)) else "",
     transformed,
     if (is.null(scaled_on)) "" else paste(", and scaled from 0 to 1 over", scaled_on)
   )
+  c(unname(preprocessing$steps), sentence)
 }
 
 network_methods <- function(model) {

@@ -38,7 +38,7 @@ feature_data(x)
 \item{drop}{Not used: the result is always a \code{cell_set}.}
 
 \item{name}{A column of the cells' table, as in \code{x$condition}. It can also be a marker or a gene, whose values
-are then returned: see \code{\link[=subset.cell_set]{subset.cell_set()}}.}
+are then returned, or a gate: see \code{\link[=subset.cell_set]{subset.cell_set()}} and \code{\link[=gate_cells]{gate_cells()}}.}
 }
 \value{
 \code{cell_data()} gives a data frame with a row for each cell, and \code{feature_data()} gives one with a row for

@@ -14,7 +14,8 @@ marker_states(
   cofactor = "auto",
   assay = NULL,
   layer = NULL,
-  threads = NULL
+  threads = NULL,
+  controls = NULL
 )
 
 \method{plot}{cellshift_marker_states}(x, value = c("median", "percent.positive"), ...)
@@ -32,7 +33,7 @@ or \code{\link[=name_clusters]{name_clusters()}}. Cells whose label is \code{NA}
 the panel's markers. Without a panel, it is every numeric column except the labels, the samples, and columns
 that are not stains, such as time, event length, and the numbers of events, files and rows.}
 
-\item{thresholds}{Thresholds on the transformed scale, named by marker. The other markers get the default.}
+\item{thresholds}{A vector or list, named by marker, of numbers on the transformed scale or names of gates.}
 
 \item{cofactor}{The cofactor of \code{asinh(x / cofactor)}: one number, one for each marker, \code{NULL} for no
 transformation, or \code{"auto"}. \code{"auto"} uses 5 for mass cytometry, chooses a cofactor for each marker of
@@ -44,29 +45,37 @@ fluorescence data, and leaves values that were already transformed as they are.}
 core that R may use, or two under the limit that \verb{R CMD check} sets.
 Results do not depend on it.}
 
+\item{controls}{The control cells: the names of samples, the name of a logical column, or \code{TRUE} or \code{FALSE} for each
+cell. A list of these, named by marker, gives each marker its own.}
+
 \item{value}{What \code{plot()} draws: \code{"median"} or \code{"percent.positive"}.}
 
 \item{...}{Not used.}
 }
 \value{
 A data frame with a row for each combination of sample, \code{cluster} and \code{marker}. It has the columns
-\code{median}, \code{percent.positive} and \code{n.cells}. Where a sample lacks a population, the median and the percentage are
-\code{NA}. The attribute \code{"thresholds"} has the thresholds that were used. \code{plot()} draws the table as a heatmap.
+\code{median}, \code{percent.positive} and \code{n.cells}, then \code{intensity} and \code{threshold}, which are the median and the threshold
+in the instrument's units. Where a sample lacks a population, the median and the percentage are \code{NA}. The attribute
+\code{"thresholds"} has each marker's threshold on the transformed scale, if it has just one. \code{plot()} draws a heatmap.
 }
 \description{
 For every population in every sample, gives the median of each marker and the percentage of cells that are
 positive for it.
 }
 \details{
-A cell is positive for a marker when its transformed value is above the marker's threshold.
+A cell is positive for a marker when its value is above the marker's threshold. That is the first of these that
+there is, and the printout says which:
+\enumerate{
+\item \strong{A number or a gate} in \code{thresholds}. A gate of \code{\link[=gate_cells]{gate_cells()}} gives its lower bound on that marker, which may
+differ between samples.
+\item \strong{Controls}, such as unstained, unstimulated or fluorescence-minus-one tubes. The threshold is their 99.5th
+percentile: in the same population if they have 200 of its cells, and otherwise in all their cells. Controls
+that are given for all the markers at once are not used for one in which they have a valley themselves.
+\item \strong{A clear valley} in all the cells together. It must lie between two peaks that differ sevenfold, and be under
+half as high as either.
+}
 
-The default threshold follows the rule of \code{\link[=name_clusters]{name_clusters()}}. It starts from the marker's median in each
-population of each sample. The threshold lies halfway between the lowest and the highest of those medians, and is
-at least 1 on the asinh scale. If even the lowest median is above 2, the threshold is 2. Medians of fewer than 20
-cells are ignored, unless no population has that many.
-
-This rule is no substitute for a control. Check the thresholds with \code{\link[=plot_histograms]{plot_histograms()}}, and give \code{thresholds}
-where you know better.
+A marker with none of these has no percentage.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 3, tumours = 3, cells = 300)

@@ -14,7 +14,8 @@ plot_histograms(
   cells = 2000,
   cofactor = "auto",
   assay = NULL,
-  layer = NULL
+  layer = NULL,
+  units = c("instrument", "transformed")
 )
 
 plot_density(
@@ -24,7 +25,8 @@ plot_density(
   cells = 50000,
   cofactor = "auto",
   assay = NULL,
-  layer = NULL
+  layer = NULL,
+  units = c("instrument", "transformed")
 )
 
 plot_cell_map(
@@ -60,6 +62,9 @@ transformation, or \code{"auto"}. \code{"auto"} uses 5 for mass cytometry, choos
 fluorescence data, and leaves values that were already transformed as they are.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
+
+\item{units}{Whether to label the axes in the \code{"instrument"}'s units, or on the \code{"transformed"} scale that
+\link[=subset.cell_set]{subset()} uses.}
 }
 \value{
 A ggplot.
@@ -73,8 +78,8 @@ stains.
 }
 }
 \details{
-All three show transformed intensities. \link[=subset.cell_set]{subset()} uses the same scale, so you can read its
-thresholds off these plots.
+All three show transformed intensities. The axes of the first two are labelled in the instrument's units, which
+\code{\link[=gate_cells]{gate_cells()}} takes. Their limits follow the bulk of the cells, so a stray event cannot stretch them.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 300)

@@ -4,12 +4,16 @@
 \alias{simulate_cytometry}
 \title{Simulate a mass cytometry cohort of tumours and healthy tissue}
 \usage{
-simulate_cytometry(healthy = 6, tumours = 12, cells = 2000)
+simulate_cytometry(healthy = 6, tumours = 12, cells = 2000, raw = FALSE)
 }
 \arguments{
 \item{healthy, tumours}{The numbers of healthy samples and of tumours.}
 
 \item{cells}{The number of cells in each sample.}
+
+\item{raw}{Whether to give the events as an instrument would, for \code{\link[=clean_cells]{clean_cells()}}. A quarter of them are then beads,
+debris, doublets and dead cells, and are called so in \code{cell_type}. There are columns for the time, the event's
+length, DNA, the beads' metals and \code{Viability}.}
 }
 \value{
 A data frame with a row for each cell. Its columns are \code{sample}, \code{group}, \code{cell_type}, and the

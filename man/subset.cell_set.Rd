@@ -21,15 +21,18 @@ has a hyphen or a space, such as HLA-DR. A cell for which the condition is \code
 \code{subset()} gives a \code{cell_set}. \code{summary()} gives a list, in which \code{cells} and \code{features} are the numbers
 of each, and \code{samples} has the number of cells in each sample. Its \code{markers} is a table of each marker's
 quantiles, from up to 50,000 evenly spaced cells. For gene expression, that table has the quantiles of the cells'
-totals instead.
+totals instead. After \code{\link[=clean_cells]{clean_cells()}} it has \code{lost}, and after \code{\link[=gate_cells]{gate_cells()}} it has \code{gates}, with \code{checked} for the
+counts that a workspace stored.
 }
 \description{
 These functions explore a \code{cell_set} before any model is fitted. \code{cells$CD3} gives a marker's value in each cell,
 \code{subset()} keeps the cells that meet a condition, and \code{summary()} describes each marker.
 }
 \details{
-Cytometry intensities are on the transformed scale here. That is the scale that \code{\link[=plot_histograms]{plot_histograms()}} and
-\code{\link[=plot_density]{plot_density()}} draw, so you can read a threshold off a plot. Genes have their stored values. A name is looked
+Cytometry intensities are on the transformed scale here. \code{\link[=plot_histograms]{plot_histograms()}} and \code{\link[=plot_density]{plot_density()}}
+label their axes on it with \code{units = "transformed"}, and \code{\link[=gate_cells]{gate_cells()}} takes the instrument's units.
+
+Genes have their stored values. A name is looked
 up first among the columns of \code{\link[=cell_data]{cell_data()}}, and then among the markers or genes. If a column is called \code{kit} and
 a gene \code{KIT}, each is found by its own spelling.
 }

@@ -51,7 +51,8 @@ markers by default.
 Intensities are written as \code{\link[=read_fcs]{read_fcs()}} gave them: scaled and perhaps compensated, but without the asinh
 transformation. If they were read without compensation, their spillover matrix is written too. The date and times
 of the run are kept when all the cells of a file share them. Each channel has the same range (\verb{$PnR}) in all the
-files of one call.
+files of one call. Any cleaning, gating and alignment are described in the keywords \code{CELLSHIFT_CLEANED},
+\code{CELLSHIFT_GATED} and \code{CELLSHIFT_ALIGNED}.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 200)

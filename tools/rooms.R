@@ -9,6 +9,7 @@ rooms <- c(
   "cells",
   "io",
   "adapt",
+  "prepare",
   "design",
   "summary",
   "distance",

@@ -16,6 +16,7 @@ export_calls <- function(folder) {
   scores$score <- sin(seq_len(nrow(scores)))
   classifier <- fit_classifier(cohort, "cell_type", epochs = 2)
   autoencoder <- fit_abnormality(cohort, samples = "sample", epochs = 2)
+  raw <- cbind(simulate_cytometry(2, 0, 2000, raw = TRUE), batch = rep(c("a", "b"), each = 2000), control = "x")
   through_file <- function(write, read, x) {
     path <- tempfile(tmpdir = folder)
     on.exit(unlink(path))
@@ -46,7 +47,10 @@ export_calls <- function(folder) {
     predict = function() list(predict(classifier, cohort, "prob"), predict(autoencoder, cohort, "residual")),
     abnormality_scores = function() abnormality_scores(autoencoder, cohort, "sample"),
     novelty = function() list(predict(classifier, cohort, "novelty"), predict(autoencoder, cohort, "novelty")),
-    marker_states = function() marker_states(cohort, "cell_type"),
+    clean_cells = function() suppressMessages(clean_cells(raw, "Viability", drop = FALSE))$event.label,
+    gate_cells = function() gate_cells(read_fcs(fcs), list(Immune = ~ CD45 > 20, "Immune/T" = ~ CD3 > 20))$population,
+    align_batches = function() as.matrix(align_batches(raw, "batch", "control")),
+    marker_states = function() suppressMessages(marker_states(cohort, "cell_type")),
     subset = function() as.matrix(subset(read_fcs(fcs), .data$CD45 > 2)),
     summary = function() summary(read_fcs(fcs)),
     plot_histograms = function() plot_histograms(cohort)$data,

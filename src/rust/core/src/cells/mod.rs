@@ -1,5 +1,6 @@
 //! Where cells come from, and how stored values become expression.
 
+mod aligned;
 mod by_marker;
 mod expression;
 mod group;
@@ -17,6 +18,7 @@ mod source;
 mod survey;
 mod traits;
 
+pub use aligned::Aligned;
 pub use by_marker::ByMarker;
 pub use expression::{Expression, LowRank, Moments};
 pub use group::{Group, cells_in_budget, for_each_sparse, in_source_order, map_groups, read_groups};

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::Panel;
-use crate::numeric::{order::quantile, starts};
+use crate::numeric::order::{quantile, sort};
+use crate::numeric::starts;
 use crate::parallel::Parallel;
 use crate::{Monitor, Result, memory};
 
@@ -15,7 +16,7 @@ pub struct QuantileRequest<'a> {
     pub populations: &'a [u32],
     pub population_count: usize,
     pub probabilities: &'a [f64],
-    /// By marker, on the transformed scale.
+    /// By marker, or by population and then by marker, on the transformed scale.
     pub thresholds: &'a [f64],
 }
 
@@ -61,10 +62,27 @@ fn of_sample(
         let cofactor =
             panel.cofactors.as_ref().map(|cofactors| cofactors[at % width]).filter(|c| !c.is_nan());
         let transform = |value: f64| cofactor.map_or(value, |cofactor| (value / cofactor).asinh());
-        figures.extend(request.probabilities.iter().map(|&share| quantile(own, share, transform)));
-        let threshold = request.thresholds[at % width];
+        let is_sorted = request.probabilities.len() > 4;
+        if is_sorted {
+            sort(own);
+        }
+        for &share in request.probabilities {
+            figures.push(if is_sorted {
+                sorted_quantile(own, share, transform)
+            } else {
+                quantile(own, share, transform)
+            });
+        }
+        let threshold = request.thresholds[at % request.thresholds.len()];
         let stored = cofactor.map_or(threshold, |cofactor| cofactor * threshold.sinh());
         figures.push(own.iter().filter(|&&value| value > stored).count() as f64 / own.len() as f64);
     }
     Ok(figures)
+}
+
+/// Many quantiles are quicker from one sort. Each then needs only the two values on either side of it.
+fn sorted_quantile(sorted: &mut [f64], share: f64, transform: impl Fn(f64) -> f64) -> f64 {
+    let place = share * sorted.len().saturating_sub(1) as f64;
+    let pair = place as usize..sorted.len().min(place as usize + 2);
+    quantile(&mut sorted[pair], place.fract(), transform)
 }

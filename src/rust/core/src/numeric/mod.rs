@@ -1,5 +1,6 @@
 //! Small numerical tools that several methods share.
 
+pub mod curve;
 pub mod dense;
 pub mod fast;
 pub mod lattice;

@@ -97,7 +97,11 @@ impl CellSource for Events {
         self.with_records(cells, |layout, records| {
             let scaled = !matches!(self.values, Values::Stored);
             let (channels, inverse) = match &self.values {
-                Values::Scaled(Some(Unmixing { channels, inverse })) => (&channels[..], &inverse[..]),
+                Values::Scaled(Some(Unmixing { channels, inverse }))
+                    if markers.iter().any(|at| channels.contains(at)) =>
+                {
+                    (&channels[..], &inverse[..])
+                }
                 _ => (&[][..], &[][..]),
             };
             let plain = markers.iter().filter(|marker| !channels.contains(marker));

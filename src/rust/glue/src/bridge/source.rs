@@ -2,9 +2,10 @@
 
 use std::sync::mpsc::{SyncSender, sync_channel};
 
-use cellshift_core::cells::{Cell, CellSource, Change, Form, Joined, Mapped, Panel, Part};
+use cellshift_core::cells::{Aligned, Cell, CellSource, Change, Form, Joined, Mapped, Panel, Part};
+use cellshift_core::numeric::curve::Curve;
 use cellshift_core::{Error, Monitor, Result};
-use extendr_api::prelude::Robj;
+use extendr_api::prelude::{Rinternals, Robj};
 
 use super::convert::{Element, count, elements, field, integers, optional, positions, reals, text};
 use super::files::{events, hdf5_matrix, packed};
@@ -37,6 +38,14 @@ fn joined<'a>(source: &'a Robj, session: &mut Session) -> Result<Joined<'a>> {
             "packed" => Box::new(packed(part)),
             other => panic!("unknown kind of part {other}"),
         };
+        let source = match optional(field(part, "alignment")) {
+            Some(alignment) => {
+                let of_batch = |curves| elements(curves).iter().map(curve).collect();
+                let curves = elements(&field(&alignment, "curves")).iter().map(of_batch).collect();
+                Box::new(Aligned { source, curves, batches: integers(&field(&alignment, "batches")) })
+            }
+            None => source,
+        };
         let source = match optional(field(part, "change")) {
             Some(described) => Box::new(Mapped { source, change: change(&described) }),
             None => source,
@@ -45,6 +54,10 @@ fn joined<'a>(source: &'a Robj, session: &mut Session) -> Result<Joined<'a>> {
     };
     let parts = elements(&field(source, "parts")).iter().map(&mut part).collect::<Result<_>>()?;
     Ok(Joined::new(count(&field(source, "genes")), parts, reals(&field(source, "budget"))[0] as usize))
+}
+
+pub fn curve<'a>(table: &Element<'a>) -> Option<Curve<'a>> {
+    (!table.is_null()).then(|| Curve { from: reals(&field(table, "from")), to: reals(&field(table, "to")) })
 }
 
 fn change(described: &Robj) -> Change {

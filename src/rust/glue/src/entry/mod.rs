@@ -10,6 +10,7 @@ mod local;
 mod model_file;
 mod neighbours;
 mod network;
+mod prepare;
 
 mod markers;
 mod scratch;
@@ -30,6 +31,7 @@ extendr_module! {
     use model_file;
     use neighbours;
     use network;
+    use prepare;
 
     use markers;
     use scratch;

@@ -1,0 +1,155 @@
+# Cleaning, gating and alignment: see docs/raw_cytometry.md.
+# The peers need a Python with FlowKit and cytonormpy, which CELLSHIFT_PYTHON must name. PEER=0 leaves them out.
+
+source("bench/common.R")
+source("tests/testthat/helper-prepare.R")
+
+cyto <- function(...) shared_path("data", "cyto", ...)
+workspace <- shared_path("data", "gates", "flowsom_gating.wsp")
+
+# The events of flowsom_68983 drawn again and again, with its name and spillover, so that its workspace applies.
+grown_file <- function(events, folder) {
+  real <- read_fcs(cyto("flowsom_68983"), compensate = FALSE)
+  dir.create(folder, recursive = TRUE)
+  path <- file.path(folder, "68983.fcs")
+  write_fcs(real[, sort(sample(ncol(real), events, replace = TRUE))], path, columns = NULL)
+}
+
+gating <- function() {
+  path <- grown_file(1e6, tempfile())
+  cells <- read_fcs(path)
+  gated <- quietly(gate_cells(cells, workspace))
+  rows <- rbind(
+    cbind(tool = "gate_cells()", wall_and_cpu(function() gate_cells(cells, workspace), 9)),
+    cbind(tool = "gate_cells(), one thread", wall_and_cpu(function() gate_cells(cells, workspace, threads = 1), 9)),
+    cbind(tool = "with read_fcs()", wall_and_cpu(function() gate_cells(read_fcs(path), workspace), 9))
+  )
+  if (times_peers) {
+    peer <- python_peer("cytometry.flowkit_counts", list(), workspace = workspace, fcs = path)
+    ours <- summary(gated)$gates
+    cat(
+      "The counts differ from FlowKit's by up to",
+      max(abs(ours$n.cells - unlist(peer$counts[as.character(ours$gate)]))),
+      "\n"
+    )
+    rows <- rbind(
+      rows,
+      data.frame(tool = "FlowKit, in memory", peer$gating),
+      data.frame(tool = "with reading", peer$whole)
+    )
+  }
+  rows
+}
+
+cleaning <- function() {
+  labelled <- function(cells, ...) quietly(clean_cells(cells, ..., drop = FALSE))$event.label
+  cells <- activation()
+  is_lost <- labelled(cells, "Hoechst-405") != "ok"
+  is_junk <- ifelse(is.na(cells$truth), NA, cells$truth %in% c("debris", "doublet", "dead"))
+  lost <- c(tapply(is_lost, cells$truth, mean), tapply(is_lost, ifelse(is_junk, "all junk", "all good"), mean))
+  names(lost) <- paste("activation:", names(lost))
+  for (name in c("aurora", "aml", "bodenmiller_bcrxl")) {
+    lost[name] <- mean(labelled(read_fcs(cyto(name))) != "ok")
+  }
+  for (name in c("flowai_bcells1.fcs", "flowcut_4.fcs")) {
+    label <- labelled(quietly(read_fcs(cyto("flow_anomaly", name), compensate = FALSE)))
+    is_fault <- seq_along(label) >= if (startsWith(name, "flowai")) 57000 else 23995
+    lost[paste(name, c("fault", "others, as unstable", "others, for any reason"))] <-
+      c(
+        mean(label[is_fault] == "unstable flow"),
+        mean(label[!is_fault] == "unstable flow"),
+        mean(label[!is_fault] != "ok")
+      )
+  }
+  data.frame(events = names(lost), percent.removed = 100 * lost)
+}
+
+positive <- function() {
+  cells <- quietly(clean_cells(activation(), "Hoechst-405"))
+  cells$type <- ifelse(is.na(cells$truth), "unknown", cells$truth)
+  tubes <- list(unstained = "Activation_33", unstimulated = c("Activation_1", "Activation_9"))
+  by_row(names(tubes), function(name) {
+    states <- marker_states(cells, "type", markers = "CD69", controls = tubes[[name]])
+    states <- states[states$cluster == "CD4 T" & !states$sample %in% c(tubes[[name]], "Activation_33"), ]
+    is_dosed <- states$sample %in% cells$sample[which(cells$dose > 0)]
+    by_dose <- tapply(states$percent.positive, is_dosed, function(own) toString(signif(range(own), 2)))
+    data.frame(controls = name, unstimulated = by_dose[[1]], stimulated = by_dose[[2]])
+  })
+}
+
+# Each tool reads the files, learns on one volunteer, and writes the aligned files. The other volunteer is judged.
+aligned_by_each <- function(cells, folder, judge) {
+  sheet <- unique(cell_data(cells, c("file_name", "batch", "control")))
+  row <- function(tool, files, spent) {
+    variation <- if (judge) {
+      between_batches(mass_values(quietly(read_fcs(files[is.na(sheet$control)]))), cells$batch[is.na(cells$control)])
+    } else {
+      NA
+    }
+    data.frame(events = ncol(cells), control = na.omit(sheet$control)[1], tool, variation, spent)
+  }
+  out <- tempfile()
+  align <- function() align_batches(read_fcs(folder, sheet), "batch", "control")
+  ours <- wall_and_cpu(function() write_fcs(align(), out, columns = NULL, by = "sample", overwrite = TRUE))
+  peer <- function(clusters) {
+    spent <- python_peer(
+      "cytometry.cytonorm",
+      list(),
+      files = folder,
+      file_name = sheet$file_name,
+      batch = as.integer(factor(sheet$batch)),
+      reference = ifelse(is.na(sheet$control), "other", "ref"),
+      channels = with(feature_data(cells), channel_name[is.na(marker_class)]),
+      control_cells = sum(!is.na(cells$control)),
+      clusters = clusters,
+      out = out
+    )
+    row(sprintf("cytonormpy, %d clusters", clusters), file.path(out, paste0("Norm_", sheet$file_name)), spent)
+  }
+  rbind(
+    row("none", file.path(folder, sheet$file_name), list(wall = NA, cpu = NA)),
+    row("align_batches()", file.path(out, sheet$file_name), ours),
+    row("the same, without writing", file.path(out, sheet$file_name), wall_and_cpu(align)),
+    if (times_peers) by_row(c(0, 5), peer)
+  )
+}
+
+batches <- function() {
+  by_row(c("1", "2"), function(control) aligned_by_each(cytonorm_batches(control), cyto("cytonorm_batches"), TRUE))
+}
+
+large_batches <- function() {
+  real <- cytonorm_batches()
+  cells <- real[, sort(sample(ncol(real), 6e5, replace = TRUE))]
+  folder <- tempfile()
+  write_fcs(cells, folder, columns = NULL, by = "sample")
+  aligned_by_each(cells, folder, FALSE)
+}
+
+# 13 files of a million events, in two batches of which each has both conditions.
+large <- function() {
+  folder <- tempfile()
+  first <- in_child(function() grown_file(1e6, folder))
+  paths <- file.path(folder, sprintf("s%02d.fcs", 1:13))
+  file.copy(first, paths)
+  sheet <- data.frame(file_name = basename(paths), batch = rep_len(1:2, 13), condition = rep_len(c(1, 1, 2, 2), 13))
+  step <- function(name, code) {
+    spent <- system.time(quietly(code))
+    data.frame(step = name, wall = spent[["elapsed"]], cpu = sum(spent[1:2]), peak.mb = resident("^VmHWM"))
+  }
+  rbind(
+    step("read_fcs()", cells <- read_fcs(paths, sheet)),
+    step("clean_cells()", cells <- clean_cells(cells)),
+    step("gate_cells()", cells <- gate_cells(cells, workspace, template = "68983.fcs")),
+    step("align_batches()", cells <- align_batches(cells, "batch", condition = "condition"))
+  )
+}
+
+run_cases(list(
+  gating = gating,
+  cleaning = cleaning,
+  positive = positive,
+  batches = batches,
+  large_batches = large_batches,
+  large = large
+))

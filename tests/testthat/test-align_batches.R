@@ -1,0 +1,90 @@
+# Twelve samples whose arms are spread 4 to 2 over two batches. Ki67 is truly doubled in the second arm.
+cohort <- withr::with_seed(1, simulate_cytometry(12, 0, 600))
+markers <- names(cohort)[-(1:3)]
+number <- as.integer(factor(cohort$sample))
+cohort$arm <- ifelse(number <= 6, "control", "treated")
+cohort$batch <- ifelse(number %in% c(1:4, 7:8), "May", "June")
+cohort$Ki67 <- cohort$Ki67 * ifelse(cohort$arm == "treated", 2, 1)
+gained <- function(table, batch, gain) replace(table, markers, table[markers] * ifelse(table$batch == batch, gain, 1))
+values_in <- function(cells) t(as.matrix(cells[markers, ]))
+ratio <- function(values, groups) unname(exp(diff(tapply(values, groups, function(own) log(mean(own))))))
+
+test_that("without controls, a gain goes and a real effect that resembles it stays", {
+  aligned <- values_in(align_batches(gained(cohort, "June", 1.8), "batch", condition = "arm"))
+  expect_equal(ratio(aligned[, "Ki67"], cohort$arm), ratio(cohort$Ki67, cohort$arm), tolerance = 0.05)
+  expect_equal(ratio(aligned[, "EpCAM"], cohort$arm), ratio(cohort$EpCAM, cohort$arm), tolerance = 0.05)
+  expect_equal(ratio(aligned[, "EpCAM"], cohort$batch), 1, tolerance = 0.1)
+  expect_identical(aligned == 0, as.matrix(cohort[markers]) == 0)
+  is_june <- cohort$batch == "June"
+  expect_identical(rank(aligned[is_june, "CD3"]), rank(cohort$CD3[is_june]))
+  untouched <- values_in(align_batches(cohort, "batch", condition = "arm"))
+  # With no batch effect, no marker moves as far as the simulated samples differ, which is by 0.08.
+  expect_lt(max(colMeans(abs(asinh(untouched / 5) - asinh(cohort[markers] / 5)))), 0.08)
+})
+
+test_that("names, order, storage and threads change nothing", {
+  table <- gained(cohort, "June", 1.8)
+  aligned <- align_batches(table, "batch", condition = "arm")
+  other <- transform(table, batch = ifelse(batch == "May", 1, 2), arm = factor(arm, c("treated", "control")))
+  order <- rev(seq_len(nrow(table)))
+  other <- align_batches(other[order, ], "batch", condition = "arm", markers = rev(markers), threads = 1)
+  expect_equal(values_in(other)[order, ], values_in(aligned), ignore_attr = TRUE)
+
+  folder <- withr::local_tempdir()
+  for (own in split(table, table$sample)) {
+    channels <- if (own$batch[1] == "May") markers else rev(markers)
+    write_fcs(own[channels], file.path(folder, paste0(own$sample[1], ".fcs")), columns = NULL, precision = "double")
+  }
+  files <- align_batches(read_fcs(folder, unique(table[c("sample", "arm", "batch")])), "batch", condition = "arm")
+  expect_equal(values_in(files), values_in(aligned), ignore_attr = TRUE)
+  # Markers are read one at a time here, and cell by cell above.
+  for (cells in list(files, aligned)) {
+    states <- marker_states(cells[c("CD3", "K8"), ], markers = "K8", thresholds = c(K8 = 1))
+    expect_equal(
+      states$intensity,
+      c(tapply(values_in(aligned)[, "K8"], table$sample, median)),
+      tolerance = 1e-4,
+      ignore_attr = TRUE
+    )
+  }
+})
+
+test_that("batches that cannot be told from biology are refused", {
+  align <- function(..., table = cohort) align_batches(table, ...)
+  expect_error(align("arm", condition = "arm"), class = "cellshift_confounded_batches")
+  expect_error(align("batch"), "controls")
+  expect_error(align("batch", condition = "arm", table = cohort[number %in% c(1, 5, 7, 9), ]), "too few")
+  expect_error(align("cell_type", condition = "arm"), "same")
+  expect_error(align("group", condition = "arm"), "1 batch")
+  cohort$tube <- ifelse(number %in% 1:2, "x", NA)
+  expect_error(align("batch", "tube"), "share no control")
+  cohort$tube <- number %in% c(1, 5)
+  expect_error(align("batch", "tube"), "donor")
+  expect_error(align_batches(align("batch", condition = "arm"), "batch", condition = "arm"), "already")
+})
+
+test_that("a saved model takes a new batch that has the control", {
+  cohort$batch <- c("a", "b", "new")[(number - 1) %/% 4 + 1]
+  # The first sample of each batch is another tube of the same cells.
+  cohort[number %in% c(5, 9), c("cell_type", markers)] <- cohort[rep(which(number == 1), 2), c("cell_type", markers)]
+  cohort$tube <- ifelse(number %% 4 == 1, "standard", NA)
+  measured <- gained(gained(cohort, "b", 1.5), "new", 0.3)
+  is_new <- cohort$batch == "new"
+  study <- align_batches(measured[!is_new, ], "batch", "tube")
+  model <- withr::with_seed(1, fit_classifier(study, "cell_type", epochs = 5))
+  model <- load_model(save_model(model, withr::local_tempfile()))
+  later <- align_batches(measured[is_new, ], "batch", "tube", reference = model)
+  scaled <- function(cells) asinh(values_in(cells[, 1:600]) / 5)
+  expect_lt(mean(abs(scaled(later) - scaled(study))), 0.02)
+  expect_identical(values_in(align_batches(measured[is_new, ], "batch", "tube", reference = study)), values_in(later))
+  expect_no_condition(quiet(predict(model, later)), class = "cellshift_unaligned")
+  expect_warning(quiet(predict(model, cohort[is_new, ])), "same scale", class = "cellshift_unaligned")
+  expect_error(align_batches(measured[number > 9, ], "batch", "tube", reference = model), "standard")
+})
+
+test_that("real batches come closer in the volunteer who was not the control", {
+  cells <- cytonorm_batches()
+  is_judged <- is.na(cells$control)
+  variation <- function(cells) between_batches(mass_values(cells[, is_judged]), cells$batch[is_judged], c(8, 12), 2)
+  expect_lt(variation(align_batches(cells, "batch", "control")), 0.6 * variation(cells))
+})
