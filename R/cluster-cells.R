@@ -74,6 +74,7 @@ cluster_cells <- function(
         recall = found$recall,
         graph = if (!is.null(found$graph)) as_graph(found$graph, input),
         preprocessing = input$preprocessing,
+        is_cofactor_given = !identical(cofactor, "auto"),
         of_cells = which_cells(input$cells),
         places = places_in_files(input$cells),
         version = own_version()

@@ -36,6 +36,8 @@
 #'   fewer neurons than there are markers.
 #' @param bottleneck The activation function of the bottleneck: `"linear"`, or any that `activation` takes.
 #' @param loss The error that training minimises: `"squared"` or `"absolute"`. Scores always use the squared error.
+#' @param patience The number of epochs without improvement after which training at a constant rate stops. It is 10
+#'   unless you give another, and `Inf` never stops early.
 #' @param validation The share of each network's cells that is kept out of training, to choose the best epoch and to
 #'   decide when to stop.
 #' @inheritParams fit_classifier
@@ -60,7 +62,7 @@ fit_abnormality <- function(
   bottleneck = "linear",
   loss = c("squared", "absolute"),
   epochs = NULL,
-  patience = 10,
+  patience = NULL,
   validation = 0.1,
   batch_size = 256,
   learning_rate = NULL,
@@ -72,11 +74,11 @@ fit_abnormality <- function(
   module = NULL,
   device = "cpu"
 ) {
-  anneals <- is.null(epochs) && is.null(learning_rate) && is.null(module) && missing(patience)
+  anneals <- is.null(epochs) && is.null(learning_rate) && is.null(module) && is.null(patience)
   learning_rate <- learning_rate %||% if (anneals) 0.03 else 1e-3
-  training <- training_settings(epochs, patience, batch_size, learning_rate, dropout, weight_decay)
+  training <- training_settings(epochs, patience %||% 10, batch_size, learning_rate, dropout, weight_decay)
   training$anneals <- anneals
-  module <- read_module(module, device, names(match.call()))
+  module <- read_module(module, device, changed_shapes(fit_abnormality, environment()))
   training$loss <- check_choice(loss, c("squared", "absolute"))
   networks <- as.integer(check_number(check_count(networks), 1, 30, "networks"))
   check_number(validation, most = 0.5)

@@ -106,11 +106,11 @@ fit_classifier <- function(
   device = "cpu"
 ) {
   training <- training_settings(epochs, patience, batch_size, learning_rate, dropout, weight_decay)
-  module <- read_module(module, device, names(match.call()))
+  module <- read_module(module, device, changed_shapes(fit_classifier, environment()))
   activation <- check_choice(activation, activations)
   check_number(validation, most = 0.5)
   folds <- if (!is.null(folds)) check_count(folds, least = 2)
-  if (!is.null(folds) && !missing(test)) {
+  if (!is.null(folds) && !identical(test, formals(fit_classifier)$test)) {
     fail("Give {.arg folds} or {.arg test}, not both: cross-validation holds every cell out in turn.")
   }
 

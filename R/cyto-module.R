@@ -23,9 +23,15 @@ has_module <- function(model) {
   is.raw(model$networks[[1]])
 }
 
-# Checks `module` and `device`, and reads the module's file. Returns NULL if there is no module. `given` has the
-# names of the arguments in the user's call.
-read_module <- function(module, device, given) {
+# The arguments of `fit` that shape the built-in network, and differ from their defaults in the call's `frame`.
+changed_shapes <- function(fit, frame) {
+  shapes <- intersect(c("hidden", "activation", "bottleneck", "dropout"), names(formals(fit)))
+  Filter(function(name) !isTRUE(all.equal(frame[[name]], eval(formals(fit)[[name]]))), shapes)
+}
+
+# Checks `module` and `device`, and reads the module's file. Returns NULL if there is no module. `overruled` names the
+# arguments that a module would make pointless.
+read_module <- function(module, device, overruled) {
   if (!rlang::is_string(device) || !grepl("^(cpu|mps|cuda(:[0-9]{1,2})?)$", device)) {
     fail(
       "{.arg device} must be a name such as {.or {.val {c('cpu', 'cuda', 'cuda:1', 'mps')}}}, not {describe(device)}."
@@ -38,7 +44,6 @@ read_module <- function(module, device, given) {
     return(NULL)
   }
   check_torch()
-  overruled <- intersect(given, c("hidden", "activation", "bottleneck", "dropout"))
   if (length(overruled) > 0) {
     fail("{.arg {overruled}} shape{?s/} the built-in network, so cannot be given with a {.arg module}.")
   }

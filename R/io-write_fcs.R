@@ -43,7 +43,7 @@ write_fcs <- function(
   layer = NULL
 ) {
   check_path(path)
-  is_precision_free <- missing(precision)
+  is_precision_free <- identical(precision, c("single", "double"))
   double <- check_choice(precision, c("single", "double")) == "double"
   is_by_cell <- is_plain_table(x) && are_marker_names(rownames(x))
   cells <- if (is_by_cell) as_cell_set(x, assay = assay, layer = layer) else as_marker_set(x, assay, layer, list(by))

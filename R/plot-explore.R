@@ -39,7 +39,7 @@ plot_histograms <- function(
   layer = NULL
 ) {
   data <- as_marker_set(x, assay, layer, list(by, colour))
-  groups <- groups_to_draw(data, if (!missing(by) || has_column(data, by)) by)
+  groups <- groups_to_draw(data, if (!identical(by, "sample") || has_column(data, by)) by)
   shown <- shown_cells(data, choose_markers(data, markers, list(by, colour)), groups, cells, cofactor)
   groups <- groups[shown$drawn]
   if (is.null(colour)) {

@@ -16,7 +16,7 @@ fit_abnormality(
   bottleneck = "linear",
   loss = c("squared", "absolute"),
   epochs = NULL,
-  patience = 10,
+  patience = NULL,
   validation = 0.1,
   batch_size = 256,
   learning_rate = NULL,
@@ -61,7 +61,8 @@ fewer neurons than there are markers.}
 \item{epochs}{The greatest number of passes over the training cells. With \code{NULL}, the length of training is
 chosen as described under Details.}
 
-\item{patience}{The number of epochs without improvement after which training stops. \code{Inf} never stops early.}
+\item{patience}{The number of epochs without improvement after which training at a constant rate stops. It is 10
+unless you give another, and \code{Inf} never stops early.}
 
 \item{validation}{The share of each network's cells that is kept out of training, to choose the best epoch and to
 decide when to stop.}
