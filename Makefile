@@ -1,6 +1,6 @@
 # Each target sets up R and its packages first: see tools/with-r.
 
-.PHONY: demo test test-containers test-torch cross lint check bench fuzz docs site clean
+.PHONY: demo test test-containers test-torch cross lint check release-check bench fuzz docs site clean
 
 WITH_R = tools/with-r
 INSTALL = R CMD INSTALL --preclean --clean . >.build/install.log 2>&1 || { cat .build/install.log; exit 1; }
@@ -28,10 +28,16 @@ cross:
 	@$(WITH_R) demo tools/cross.sh
 
 lint:
-	$(call installed,ci,tools/lint.sh)
+	$(call installed,lint,tools/lint.sh)
 
 check:
-	@$(WITH_R) ci tools/check.sh
+	@$(WITH_R) check tools/check.sh
+
+# What is too slow for CI. Run it before a release, and after a change to anything that it covers.
+release-check: export CELLSHIFT_R = conda
+release-check:
+	$(call installed,test,CI= CELLSHIFT_DATA=.build/none FILTER=. tools/test.sh)
+	$(MAKE) test-torch cross check test-containers
 
 # For example: make bench BENCH="distance_speed kang16 onek1k"
 # OpenBLAS chooses its own kernels, so that no setting slows the peers.
@@ -48,7 +54,7 @@ docs:
 	$(call installed,demo,Rscript -e "roxygen2::roxygenise(load_code = \"installed\")")
 
 site:
-	$(call installed,ci,Rscript -e "pkgdown::build_site(install = FALSE, preview = FALSE)")
+	$(call installed,check,Rscript -e "pkgdown::build_site(install = FALSE, preview = FALSE)")
 
 clean:
 	rm -rf .build demo-output
