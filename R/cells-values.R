@@ -89,17 +89,3 @@ asinh_reading <- function(cells, cofactor, features) {
   }
   list(cells = cells, recipe = recipe)
 }
-
-# Describes in words the values that an analysis used. A result from release 0.2.0 has no `described`, so its
-# description is made from its `transformation`, `normalize` and `automatic`.
-describe_values <- function(analysis) {
-  analysis$described %||%
-    analysis$transformation %||%
-    if (analysis$normalize != "none") {
-      sprintf("raw counts with the \"%s\" normalisation", analysis$normalize)
-    } else if (analysis$automatic) {
-      "taken as already normalised"
-    } else {
-      "with no normalisation"
-    }
-}

@@ -1,206 +1,166 @@
 # A design says what is compared with what, and in which samples. It is made from the metadata alone.
 #
-# A "term" is a vector of column names: one name, or several for an interaction or a nesting. "Codes" number the
-# distinct values of something from 1. A "unit" is one replicate in one condition, so a paired donor has two.
-# docs/designs.md explains replicates and blocks.
+# Its "samples" are the distinct combinations of the columns that it uses. "Codes" number the distinct values of
+# something from 1. A "unit" is one replicate in one condition, so a paired donor has two. docs/designs.md explains
+# replicates and blocks. The fields are:
+#   asked                  the request
+#   sample                 for each row of the metadata, its sample, or NA if it lacks a value
+#   table, variables       for each sample, its columns, and its values of the formula's variables
+#   terms, tested_terms    the fixed terms, with the tested ones last, and `tested` for the variables of those
+#   conditions, condition  the variables that the test tells apart, and each sample's code of them
+#   random_terms, random   the random terms' columns, and each sample's codes of them
+#   model                  the model matrix, whose columns belong to the terms `adjusted`
+# describe_samples(), describe_replicates() and describe_contrasts() list the fields that they add.
 
-# The fields of a design. Those marked * have a value for each kept cell.
-design_fields <- c(
-  "kept", # the rows of the metadata that have every value
-  "types", # * the cell types
-  "fixed", # the fixed terms, each a vector of column names, with the `tested` one last
-  "tested",
-  "variables", # * the columns of the fixed terms
-  "coefficients", # for each fixed term, the levels that its coefficients stand for
-  "contrasts", # a table that describes the tested term's coefficients
-  "condition", # * codes of the conditions that the tested term tells apart
-  "random_terms", # the random terms, each a vector of column names
-  "labels", # * their columns
-  "random", # * their codes
-  "samples", # * the codes of the finest random term, which is called `sample_term`
-  "sample_term",
-  "sample_names",
-  "paired_by", # the random terms that occur in more than one condition
-  "is_overall", # whether the contrasts of each type are combined into one test
-  "replicate", # * the codes of the replicates, which are the levels of `replicate_term`
-  "replicate_term",
-  "replicate_names",
-  "blocks", # * the random terms whose effects are estimated and removed
-  "same_as_condition", # the random terms that have one level in each condition
-  "within", # the condition's columns that vary within replicates
-  "along", # the one of them, if any, that varies from cell to cell
-  "unit", # * the codes of each replicate in each condition
-  "unit_names",
-  "adjusted", # the fixed terms, less any that only names the replicates
-  "varying" # the columns and blocks that vary within units
-)
-
-# Builds a design. `meta` has a row for each cell, or for each of whatever `noun` names, such as samples. `types`
-# gives the cell type of each row, and `asked` comes from design_request().
-new_design <- function(meta, types, asked, noun = "cell") {
-  fixed <- fixed_terms(asked$fixed.effects, meta)
-  references <- reference_levels(asked$ref_level, fixed)
-  tested <- fixed[[length(fixed)]]
-  random_terms <- random_terms(asked$random.effects, meta, tested)
-
-  read_fixed <- function(name) read_variable(meta, name, name %in% names(references))
-  read_random <- function(name) as_labels(read_column(meta, name, "random.effects"))
-  variables <- sapply(unique(c(tested, unlist(fixed))), read_fixed, simplify = FALSE)
-  labels <- sapply(as.character(unique(unlist(random_terms))), read_random, simplify = FALSE)
-
-  kept <- complete_cells(c(variables, labels, list(clusters = types)), noun)
-  if (length(kept) < nrow(meta)) {
-    keep <- function(values) if (is.factor(values)) as_labels(values[kept]) else values[kept]
-    variables <- lapply(variables, keep)
-    labels <- lapply(labels, keep)
-    types <- types[kept]
-  }
-  for (name in union(condition_columns(fixed, variables), names(references))) {
+# `meta` has a row for each cell, or for each of whatever `noun` names. If those rows have `types`, one that has none
+# is left out too.
+new_design <- function(meta, asked, types = NULL, noun = "cell") {
+  fixed <- fixed_terms(asked, names(meta))
+  tested <- unique(unlist(fixed$tested_terms))
+  random <- random_terms(c(asked$random.effects, stated_replicates(asked, names(meta))), names(meta), tested)
+  samples <- design_samples(meta, unlist(fixed$sources), unlist(random), types, noun)
+  variables <- evaluate_variables(fixed, samples$table, asked)
+  conditions <- union(tested, unlist(Filter(function(term) any(term %in% tested), fixed$terms)))
+  references <- reference_levels(asked, fixed)
+  for (name in union(conditions, names(references))) {
     variables[[name]] <- with_reference(variables[[name]], references[[name]], name)
   }
-  check_fixed_effects(fixed, variables)
-  refuse_numbered_groups(variables, asked$slope %||% FALSE)
-
-  coefficients <- lapply(fixed, term_levels, variables)
-  condition <- combine_codes(variables[condition_columns(fixed, variables)])
-  random <- lapply(random_terms, function(term) combine_codes(labels[term]))
-  names(random) <- vapply(random_terms, term_label, "")
-  fields <- list(
-    kept = kept,
-    types = types,
-    fixed = fixed,
-    tested = tested,
-    variables = variables,
-    coefficients = coefficients,
-    contrasts = wanted_contrasts(tested, variables, asked$contrasts %||% "reference"),
-    is_overall = identical(asked$contrasts, "overall"),
-    condition = condition,
-    random_terms = random_terms,
-    labels = labels,
-    random = random
+  check_tested(variables[tested])
+  design <- c(
+    list(asked = asked, variables = variables, tested = tested, conditions = conditions, random_terms = random),
+    samples,
+    fixed[c("terms", "tested_terms", "sources", "by", "at_reference")]
   )
-  fields <- c(fields, describe_samples(random, random_terms, labels, condition))
-  fields <- c(fields, describe_replicates(fields))
-  stats::setNames(fields[design_fields], design_fields)
-}
-
-cells_design <- function(cells, asked) {
-  new_design(cell_data(cells), cell_types(cells, asked$clusters), asked)
-}
-
-cell_types <- function(cells, clusters) {
-  as_labels(
-    if (is.null(clusters)) {
-      private(cells)$identities %||% rep("all", ncol(cells))
-    } else {
-      per_cell(cells, clusters, "clusters")
-    }
-  )
-}
-
-# The samples are the levels of the random term that has the most levels. A term pairs the samples if any of its
-# levels occurs in more than one condition.
-describe_samples <- function(random, random_terms, labels, condition) {
   if (length(random) == 0) {
-    return(list())
+    design <- with_dealt_cells(design, types)
   }
-  levels <- vapply(random, max, 0L)
-  spans <- function(codes) !lies_within(codes, condition)
-  finest <- which.max(levels)
-  samples <- random[[finest]]
-  first <- match(seq_len(levels[finest]), samples)
-  labels <- lapply(labels[random_terms[[finest]]], `[`, first)
-  list(
-    samples = samples,
-    sample_term = names(finest),
-    sample_names = do.call(paste, c(unname(labels), sep = ":")),
-    paired_by = names(Filter(spans, random))
-  )
+  design$condition <- variable_codes(design$variables[conditions], nrow(design$table))
+  design$random <- lapply(random, function(term) combine_codes(lapply(design$table[term], as_labels)))
+  design <- c(design, describe_samples(design))
+  with_model(c(design, describe_replicates(design)), bare_numbers(fixed, design$variables, asked$slope))
 }
 
-complete_cells <- function(columns, noun = "cell") {
+# Returns the `table` of samples, and the `sample` of each row of `meta`.
+design_samples <- function(meta, fixed, random, types, noun) {
+  read <- function(names, argument) sapply(unique(unname(names)), read_column, meta = meta, argument, simplify = FALSE)
+  columns <- c(read(fixed, "fixed.effects"), read(setdiff(random, fixed), "random.effects"))
+  codes <- combine_codes(c(unname(columns), if (anyNA(types)) list(is.na(types))))
+  first <- first_of_each(codes)
+  table <- lapply(columns, function(values) unname(values[first]))
+  as_known <- function(values) if (is_number(values)) values else as_labels(values)
+  kept <- complete_rows(c(lapply(table, as_known), list(clusters = types[first])), noun, tabulate(codes))
+  is_whole <- length(kept) == length(first)
+  list(table = list2DF(lapply(table, `[`, kept)), sample = if (is_whole) codes else match(codes, kept))
+}
+
+# The positions at which none of `columns` is missing. Each position stands for so many of `noun`.
+complete_rows <- function(columns, noun = "cell", sizes = 1) {
   gappy <- Filter(anyNA, columns)
-  if (length(gappy) == 0) {
-    return(seq_along(columns[[1]]))
-  }
-  missing <- Reduce(`|`, lapply(gappy, is.na))
-  if (all(missing)) {
+  is_missing <- Reduce(`|`, lapply(gappy, is.na), logical(length(columns[[1]])))
+  if (all(is_missing)) {
     fail("Every {noun} has a missing value in {.or {.val {unique(names(gappy))}}}.")
   }
-  tell("Dropped {count_of(sum(missing), noun)} with a missing value in {.or {.val {unique(names(gappy))}}}.")
-  which(!missing)
+  if (any(is_missing)) {
+    dropped <- count_of(sum(sizes * is_missing), noun)
+    tell("Dropped {dropped} with a missing value in {.or {.val {unique(names(gappy))}}}.")
+  }
+  which(!is_missing)
 }
 
-# The columns that define the conditions: the tested columns, and any factors that interact with them.
-condition_columns <- function(fixed, variables) {
-  tested <- fixed[[length(fixed)]]
-  partners <- unlist(Filter(function(term) any(term %in% tested), fixed))
-  union(tested, Filter(function(name) is.factor(variables[[name]]), partners))
+check_tested <- function(variables) {
+  for (name in names(Filter(function(values) NROW(unique(values)) < 2, variables))) {
+    fail(c(
+      "The tested effect {.val {name}} has only one level, {.val {as.character(variables[[name]][1])}}.",
+      i = "The first of {.arg fixed.effects} must be the condition, with two levels or more."
+    ))
+  }
+}
+
+# If there are no samples, the cells of each type and condition are divided at random into batches, which stand in for
+# replicates. Their codes are the field `dealt`.
+with_dealt_cells <- function(design, types) {
+  count <- nrow(design$table)
+  steady <- Filter(function(values) !is_along_cells(values, rep(1L, count)), design$variables[design$conditions])
+  kept <- which(!is.na(design$sample))
+  condition <- variable_codes(steady, count)[design$sample[kept]]
+  order <- sample.int(length(kept))
+  order <- order[order(as.integer(types[kept] %||% condition)[order], condition[order])]
+  batch <- replace(condition, order, seq_along(order) %% max(2, 40 %/% max(condition)) + 1L)
+  sample <- combine_codes(list(design$sample[kept], batch))
+  first <- first_of_each(sample)
+  before <- design$sample[kept[first]]
+  design$sample[kept] <- sample
+  design$table <- list2DF(lapply(design$table, `[`, before))
+  design$variables <- lapply(design$variables, rows_of_variable, before)
+  c(design, list(dealt = combine_codes(list(condition[first], batch[first]))))
+}
+
+# The random term with the most levels is called `sample_term`, and has the codes `finest` and the `sample_names`.
+# The terms `paired_by` have a level that occurs in more than one condition.
+describe_samples <- function(design) {
+  if (length(design$random) == 0) {
+    return(list())
+  }
+  at <- which.max(vapply(design$random, max, 0L))
+  steps <- Filter(is.factor, design$variables[design$conditions])
+  condition <- variable_codes(c(design$variables[design$tested], steps), nrow(design$table))
+  list(
+    finest = design$random[[at]],
+    sample_term = names(at),
+    sample_names = level_names(design$table[design$random_terms[[at]]], design$random[[at]]),
+    paired_by = names(Filter(function(codes) !lies_within(codes, condition), design$random))
+  )
+}
+
+# A name for each of `codes`, from the values that `columns` have there.
+level_names <- function(columns, codes) {
+  do.call(paste, c(unname(lapply(columns, `[`, first_of_each(codes))), sep = ":"))
+}
+
+# Adds the model matrix and the contrasts. A covariate among the plain `numbers` that may be a label is fitted as
+# groups, which is right whichever it is, if the replicates can afford that.
+with_model <- function(design, numbers) {
+  is_label <- function(name) !design$asked$is_published && may_be_labels(design$variables[[name]], design$replicate)
+  grouped <- Filter(is_label, setdiff(numbers, design$conditions))
+  for (name in Filter(function(name) are_consecutive(design$variables[[name]]), setdiff(numbers, grouped))) {
+    ask_groups_or_line(name, design$variables[[name]])
+  }
+  design$variables[grouped] <- lapply(design$variables[grouped], as_labels)
+  design <- structure(c(design, describe_contrasts(design)), class = "cellshift_design")
+  if (length(grouped) > 0) {
+    everyone <- seq_along(design$unit)
+    rows <- sample_contrasts(design, everyone, rep(1e6, length(everyone)), is_strict = FALSE)$contrasts
+    if (any(vapply(rows, function(own) NROW(own$design) - NCOL(own$design) < 4, TRUE))) {
+      ask_groups_or_line(grouped[1], design$table[[grouped[1]]])
+    }
+    tell("The numbers of {.val {grouped}} may be labels, so they were fitted as groups. For a line, set {.arg slope}.")
+  }
+  design
 }
 
 # Returns the model as an lme4 formula. It is built from symbols, so that no column name is parsed as R code.
 design_formula <- function(design) {
   join <- function(operator, parts) Reduce(function(a, b) call(operator, a, b), parts)
   as_call <- function(term) join(":", lapply(term, as.name))
-  last <- length(design$fixed)
-  random <- lapply(design$random_terms, function(term) call("(", call("|", 1, as_call(term))))
-  right <- join("+", c(lapply(c(design$fixed[last], design$fixed[-last]), as_call), random))
+  random <- lapply(unname(design$random_terms), function(term) call("(", call("|", 1, as_call(term))))
+  right <- join("+", c(lapply(unique(c(design$tested_terms, design$terms)), as_call), random))
   stats::as.formula(call("~", quote(y), right), env = globalenv())
 }
 
-# Stops or warns if the design does not suit `method`, which is as in new_study(). `left_out` says whether the user
-# left out `random.effects`.
-check_replicates <- function(design, cells, method, left_out) {
-  if (method != "published" && left_out) {
-    refuse_ignored_samples(names(cell_data(cells)))
-  }
-  if (method != "calibrated" && (design$is_overall || max(design$contrasts$coding) > 1)) {
-    fail("The published method compares each level with one reference, so leave {.arg contrasts} out.")
-  }
-  if (method != "calibrated" && lacks_sample_term(design)) {
-    caution(
-      c(
-        "{.val {design$paired_by}} occur{?s/} in more than one condition, and the model is fitted as given.",
-        x = "It ignores noise between one donor's samples, so its p-values and intervals are too confident.",
-        i = "Add {.val {sample_term_for(design)}} to {.arg random.effects}."
-      ),
-      "cellshift_paired_published"
-    )
-  }
+tested_label <- function(design) {
+  paste(vapply(design$tested_terms, term_label, ""), collapse = " + ")
 }
 
-# Whether even the finest random term spans conditions, as it does when only paired donors are named.
-lacks_sample_term <- function(design) {
-  any(design$sample_term %in% design$paired_by)
-}
-
-sample_term_for <- function(design) {
-  paste0(design$sample_term, ":", term_label(design$tested))
-}
-
-# If the tested term is also part of an interaction, its effect is measured with the other columns of that
-# interaction at their reference level, or at zero for a number. Returns those values, named by column.
-held_at <- function(design) {
-  wider <- Filter(function(term) all(design$tested %in% term), design$fixed)
-  partners <- design$variables[setdiff(unlist(wider), design$tested)]
-  vapply(partners, function(values) levels(values)[1] %||% "0", "")
-}
-
-# The summary of the design that is stored in a result, for its printout and report.
+# What a result records of its design, for its printout and report.
 describe_design <- function(design) {
   list(
-    tested = term_label(design$tested),
-    covariates = vapply(design$fixed[-length(design$fixed)], term_label, ""),
-    held_at = held_at(design),
+    tested = tested_label(design),
+    covariates = vapply(setdiff(design$terms, design$tested_terms), term_label, ""),
     random = vapply(design$random, max, 0L),
     paired_by = design$paired_by,
     replicates = replicates_in_words(design),
-    directions = design$contrasts
+    directions = design$contrasts,
+    asked = kept_request(design$asked),
+    version = own_version()
   )
-}
-
-# Each cell's value of the tested term, as one column.
-tested_values <- function(design, rows = TRUE) {
-  columns <- lapply(design$variables[design$tested], `[`, rows)
-  if (length(columns) == 1) columns[[1]] else droplevels(interaction(columns, sep = ":", lex.order = TRUE))
 }

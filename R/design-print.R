@@ -1,19 +1,46 @@
 # Prints the parts that all comparisons share: the design, the kind of values, and the table of effects.
 
 analysis_fields <- function(analysis, results) {
-  held <- paste0(", where `", names(analysis$held_at), "` is ", analysis$held_at, collapse = "", recycle0 = TRUE)
-  contrasts <- if (identical(analysis$asked$contrasts, "overall")) {
-    "whether any levels differ. The estimate is that of the clearest pair"
-  } else {
-    paste(unique(results$contrast), collapse = "; ")
-  }
   c(
-    Tested = paste0(quoted(analysis$tested), ": ", contrasts, held),
+    Tested = paste0(quoted(analysis$tested), ": ", contrasts_in_words(analysis, results$contrast)),
     "Adjusted for" = if (length(analysis$covariates) > 0) quoted(analysis$covariates),
     Replicates = analysis$replicates %||% describe_random_terms(analysis),
-    Values = if (!is.null(analysis$origin)) paste0(analysis$origin, ", ", describe_values(analysis)),
+    Values = if (!is.null(analysis$origin)) paste0(analysis$origin, ", ", analysis$described),
     Cleaning = analysis$cleaning,
     "Cells dropped" = if (any(analysis$dropped > 0)) describe_dropped(analysis)
+  )
+}
+
+contrasts_in_words <- function(analysis, labels) {
+  directions <- analysis$directions
+  if (is_overall_test(analysis)) {
+    shown <- if (is.null(directions$at)) "clearest pair" else "largest fitted change"
+    return(sprintf("%s. The estimate is that of the %s", paste(unique(directions$test), collapse = "; "), shown))
+  }
+  labels <- unique(labels)
+  meanings <- directions$meaning[match(labels, directions$label)] %||% ""
+  paste0(labels, replace(meanings, is.na(meanings), ""), collapse = "; ")
+}
+
+cells_as_replicates <- "cells. The result describes these cells, and not a population"
+
+replicates_in_words <- function(design) {
+  if (is.null(design$replicate_term)) {
+    return(cells_as_replicates)
+  }
+  term <- quoted(design$replicate_term)
+  pooled <- setdiff(names(design$random), c(design$replicate_term, names(design$blocks), design$same_as_condition))
+  paste0(
+    sprintf("%s (%s)", term, count_of(length(design$replicate_names), "level")),
+    if (!is.null(design$along)) {
+      sprintf(". Each gives its own slope along %s", quoted(design$along))
+    } else if (length(design$within) > 0) {
+      sprintf(". Samples were read as paired by %s, whose labels recur across conditions", term)
+    },
+    if (length(pooled) > 0) sprintf(". Levels of %s were pooled within each replicate and condition", quoted(pooled)),
+    if (length(design$blocks) > 0) {
+      sprintf(". The tests estimate and remove the effect of %s", quoted(names(design$blocks)))
+    }
   )
 }
 
@@ -49,37 +76,6 @@ describe_discoveries <- function(results) {
   )
 }
 
-# Makes a data frame into a result that records its `analysis`. `...` are further attributes.
-result_table <- function(table, class, analysis, ...) {
-  structure(
-    table,
-    class = c(class, "cellshift_table", "data.frame"),
-    analysis = c(analysis, list(rows = nrow(table))),
-    ...
-  )
-}
-
-# Whether a result table still has the rows that it was made with, and the `columns` that its printout needs.
-is_whole_result <- function(x, columns) {
-  identical(nrow(x), attr(x, "analysis")$rows) && all(columns %in% names(x)) && has_own_order(x)
-}
-
-has_own_order <- function(x) {
-  identical(attr(x, "row.names"), seq_len(nrow(x)))
-}
-
-#' @export
-as.data.frame.cellshift_table <- function(x, row.names = NULL, optional = FALSE, ...) {
-  `attributes<-`(
-    x,
-    list(
-      names = names(x),
-      row.names = if (has_own_order(x)) .set_row_names(nrow(x)) else .row_names_info(x, 0L),
-      class = "data.frame"
-    )
-  )
-}
-
 # Prints a result table as its design, followed by the `n` rows with the smallest p-values. A table that has been
 # subsetted or reordered prints as a plain data frame.
 print_effects <- function(x, title, columns, n, ...) {
@@ -88,7 +84,7 @@ print_effects <- function(x, title, columns, n, ...) {
     return(invisible(x))
   }
   cat(title, "\n", sep = "")
-  print_fields(analysis_fields(attr(x, "analysis"), x))
+  print_fields(analysis_fields(attr(upgraded(x), "analysis"), x))
   cat("\n")
   shown <- utils::head(order(x$p.val), n)
   print(format_effects(x, shown, columns), row.names = FALSE)
@@ -107,7 +103,7 @@ print_effects <- function(x, title, columns, n, ...) {
 
 # Formats some rows and columns of a result as text. The contrast is left out if the result has only one.
 format_effects <- function(x, rows, columns) {
-  columns <- setdiff(columns, if (length(unique(x$contrast)) == 1) "contrast")
+  columns <- setdiff(columns, Filter(function(name) length(unique(x[[name]])) == 1, c("contrast", "test")))
   as_text <- function(name) {
     values <- x[[name]][rows]
     if (name %in% c("p.val", "p.adj")) {
@@ -119,20 +115,4 @@ format_effects <- function(x, rows, columns) {
     }
   }
   list2DF(sapply(columns, as_text, simplify = FALSE))
-}
-
-# Gives a table the class that tidy() needs, for results that have no design to print.
-as_result <- function(table) {
-  `class<-`(table, c("cellshift_table", "data.frame"))
-}
-
-# `subset()` names the columns even when it keeps them all, and R then drops the attributes that plots need.
-#' @export
-`[.cellshift_table` <- function(x, ...) {
-  part <- NextMethod()
-  if (is.data.frame(part) && identical(names(part), names(x))) {
-    lost <- setdiff(names(attributes(x)), names(attributes(part)))
-    attributes(part)[lost] <- attributes(x)[lost]
-  }
-  part
 }

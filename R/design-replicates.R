@@ -4,189 +4,138 @@
 # its effect. Groups that lie within them are pooled. Any other random term is a "block", whose effect is estimated
 # and removed.
 
-# Donors with several libraries have the same pattern of labels as sites with several donors. So the names of the
-# columns are used to tell them apart.
-donor_words <- paste0(
-  "(donor|patient|subject|individual|participant|person|volunteer|mouse|mice|animal|^(pt|pid|ind|subj))",
-  # A column such as `patient_age` describes donors, and does not name them.
-  "s?([._ -]?(id|uuid|no|nr|num|number|name|code|label|key|index|[0-9]+))?$"
-)
-batch_words <- paste0(
-  "site|cohort|batch|lane|pool|cent(er|re)|study|dataset|plate|chip|litter|cage|hospital|",
-  "^(run|day|date)([^a-z]|$)"
-)
-# Names such as `seqbatch` run their words together, so a word is looked for anywhere. These only seem to hold one.
-not_batch_words <- "parasite|composite|opposite|plane|template|platelet"
-
-# The last word decides, so `study_subject_id` names donors, and `donor_pool` names batches.
-is_batch_name <- function(names) {
-  rest <- gsub(not_batch_words, "x", names, ignore.case = TRUE)
-  grepl(batch_words, rest, ignore.case = TRUE) & !is_donor_name(names)
+# Donors with several libraries have the same pattern of labels as sites with several donors. Only there do names
+# decide, by these two tables.
+is_donor_name <- function(names) {
+  grepl("^(donor|patient|subject|individual|participant|mouse|animal)([._ -]?id)?$", names, ignore.case = TRUE)
 }
 
-is_donor_name <- function(names) {
-  grepl(donor_words, names, ignore.case = TRUE) & !grepl("sample|librar", names, ignore.case = TRUE)
+is_block_name <- function(names) {
+  tolower(names) %in% c("site", "cohort", "batch", "lane")
+}
+
+# A term goes by the columns that set it apart, so "site:donor" beside "site" is called "donor".
+own_columns <- function(terms) {
+  lapply(terms, function(term) {
+    setdiff(term, unlist(Filter(function(other) all(other %in% term), setdiff(terms, list(term)))))
+  })
+}
+
+# Which of the random `terms` the user's `replicates` names.
+is_called <- function(terms, name) {
+  names(terms) %in% name | vapply(own_columns(terms), identical, TRUE, name)
+}
+
+# The column that `replicates` names, if the random effects lack it.
+stated_replicates <- function(asked, available) {
+  if (!any(is_called(random_terms(asked$random.effects, available), asked$replicates))) asked$replicates
 }
 
 # Gives each random term its role. `random` has the codes of each of the `terms`. Returns the names of the
 # `replicate` term, of the `blocks`, and of any terms that divide the cells in the `same` way as the condition.
-choose_replicates <- function(random, terms, condition) {
-  own_names <- vapply(terms, function(term) term[length(term)], "")
-  is_donor <- is_donor_name(own_names)
-  is_batch <- is_batch_name(own_names)
+choose_replicates <- function(random, terms, condition, asked, responding = FALSE) {
   levels <- vapply(random, max, 0L)
   has_one_condition <- vapply(random, lies_within, TRUE, condition)
   is_same <- has_one_condition & levels == max(condition) & levels < max(levels)
-  preferred <- setdiff(order(!is_donor, is_batch, -levels), which(is_same))
+  is_held_by <- function(at, outer) levels[outer] < levels[at] && lies_within(random[[at]], random[[outer]])
+  holders <- function(at, among) Filter(function(outer) is_held_by(at, outer), among)
+  open <- which(!is_same)
+  # Whatever they are called, the groups within one that was given a condition are not independent.
+  open <- Filter(function(at) length(holders(at, open[has_one_condition[open]])) == 0, open)
 
-  at <- preferred[1]
-  repeat {
-    holds_replicates <- function(other) {
-      is_replicate <- has_one_condition[other] ||
-        is_donor[other] ||
-        !is_donor[at] && !is_batch[other] && levels[other] >= 3
-      is_replicate && levels[other] < levels[at] && lies_within(random[[at]], random[[other]])
-    }
-    coarser <- Find(holds_replicates, preferred)
-    if (is.null(coarser)) {
-      break
-    }
-    at <- coarser
+  stated <- which(is_called(terms, asked$replicates))
+  if (length(stated) > 0 && !stated[1] %in% open) {
+    fail(c(
+      "The levels of {.val {asked$replicates}} cannot be the replicates: they were not given conditions one by one.",
+      i = "The design allows {.or {.val {names(random)[open]}}}."
+    ))
   }
-  is_pooled <- vapply(random, lies_within, TRUE, random[[at]])
+  is_named <- function(test) vapply(own_columns(terms), function(own) any(test(own)), TRUE)
+  for (preferred in list(stated, which(responding), which(is_named(is_donor_name)), which(!is_named(is_block_name)))) {
+    open <- Find(length, list(intersect(open, preferred), open))
+  }
+  # A group with one sample in each condition, as a pair has, is the replicate under either reading.
+  is_one_each <- function(at, outer) lies_within(combine_codes(list(random[[outer]], condition)), random[[at]])
+  open <- Filter(function(at) !any(vapply(holders(at, open), is_one_each, TRUE, at = at)), open)
+  open <- open[order(levels[open])][!duplicated(random[open[order(levels[open])]])]
+  if (length(open) > 1 && !asked$is_published) {
+    ask_replicates(names(random)[open], levels[open])
+  }
+  is_pooled <- vapply(random, lies_within, TRUE, random[[open[1]]])
   list(
-    replicate = names(random)[at],
+    replicate = names(random)[open[1]],
     blocks = names(random)[!is_pooled & !is_same & levels > 1],
     same = names(random)[is_same]
   )
 }
 
-# Whether a fixed term names the donors of paired samples. Such a term is treated as a random term.
-is_pairing_covariate <- function(term, variables, random, condition) {
-  if (length(term) > 1 || !is.factor(variables[[term]]) || !is_donor_name(term)) {
-    return(FALSE)
-  }
-  codes <- combine_codes(variables[term])
-  any(vapply(random, lies_within, TRUE, codes)) && !lies_within(codes, condition)
-}
-
-# If there are no samples, the cells of each type and condition are divided at random into batches. The batches then
-# stand in for replicates.
-dealt_batches <- function(types, condition) {
-  batches <- max(2, 40 %/% max(condition))
-  dealt <- sample.int(length(condition))
-  dealt <- dealt[order(types[dealt], condition[dealt])]
-  batch <- integer(length(condition))
-  batch[dealt] <- seq_along(dealt) %% batches + 1L
-  combine_codes(list(condition, batch))
-}
-
-# Returns the name of the column of the condition that varies from cell to cell, as pseudotime does, or NULL. That
-# is a numeric column with so many values in each of `groups` that the values cannot stand for samples.
-column_along_cells <- function(variables, groups) {
-  is_along <- function(values) !is.factor(values) && max(combine_codes(list(groups, values))) > 24 * max(groups)
-  along <- names(Filter(is_along, variables))
-  if (length(along) > 1) {
-    fail("{.val {along}} both differ from cell to cell, and an interaction may have only one such column.")
-  }
-  if (length(along) == 1) along
-}
-
-# Returns the fields of the design that describe the replicates. `design` has all the fields that come before those
-# in `design_fields`.
-describe_replicates <- function(design) {
-  variables <- design$variables
-  partners <- unlist(Filter(function(term) any(term %in% design$tested), design$fixed))
-  of_condition <- variables[union(design$tested, partners)]
-  condition <- combine_codes(of_condition)
-  everyone <- rep(1L, length(condition))
-  is_pairing <- function(term) {
-    !any(term %in% partners) && is_pairing_covariate(term, variables, design$random, condition)
-  }
-  pairing <- Filter(is_pairing, design$fixed)
-
-  if (length(design$random) == 0) {
-    along <- column_along_cells(of_condition, everyone)
-    found <- list(
-      replicate = dealt_batches(
-        design$types,
-        combine_codes(c(list(everyone), of_condition[setdiff(names(of_condition), along)]))
-      )
-    )
-  } else {
-    added <- setdiff(unlist(pairing), names(design$random))
-    random <- c(design$random, lapply(variables[added], function(values) combine_codes(list(values))))
-    terms <- stats::setNames(c(design$random_terms, as.list(added)), names(random))
-    roles <- choose_replicates(random, terms, condition)
-    replicate <- random[[roles$replicate]]
-    along <- column_along_cells(of_condition, design$samples)
-    labels <- lapply(c(design$labels, variables)[terms[[roles$replicate]]], `[`, first_of_each(replicate))
-    found <- list(
-      replicate = replicate,
-      replicate_term = roles$replicate,
-      replicate_names = do.call(paste, c(unname(labels), sep = ":")),
-      blocks = lapply(random[roles$blocks], function(codes) {
-        structure(codes, levels = as.character(seq_len(max(codes))), class = "factor")
-      }),
-      same_as_condition = roles$same
-    )
-  }
-  unit <- combine_codes(c(list(found$replicate), of_condition[setdiff(names(of_condition), along)]))
-  within <- names(Filter(function(values) varies_within(values, found$replicate), of_condition))
-  adjusted <- setdiff(design$fixed, pairing)
-  c(
-    found,
-    list(
-      along = along,
-      within = within,
-      unit = unit,
-      unit_names = name_units(
-        design,
-        found$replicate_names[found$replicate[first_of_each(unit)]],
-        unit,
-        of_condition[setdiff(within, along)]
-      ),
-      adjusted = adjusted,
-      varying = names(Filter(
-        function(values) varies_within(values, unit),
-        c(variables[unique(unlist(adjusted))], found$blocks)
-      ))
-    )
+ask_replicates <- function(names, levels) {
+  code <- sprintf("replicates = %s", encodeString(names, quote = '"'))
+  reading <- "If the {levels[%1$d]} levels of {.val {names[%1$d]}} are the donors or animals, set {.code {code[%1$d]}}."
+  fail(
+    c(
+      "The labels do not show whether {.or {.val {names}}} names the replicates.",
+      rlang::set_names(sprintf(reading, seq_along(names)), "*"),
+      i = "Groups within replicates, such as libraries, are pooled. The effect of others, such as sites, is removed."
+    ),
+    "cellshift_unclear_replicates"
   )
 }
 
-# Names each unit, which is one replicate in one condition. If every unit is a single sample, the samples' names are
-# used. Otherwise a name is that of the replicate, followed by its values of `conditions`.
-name_units <- function(design, replicate_names, unit, conditions) {
-  if (is.null(replicate_names)) {
-    return(NULL)
+# The random effects of a table that has a row for each `sample`, when the user named none. `columns` are its other
+# columns. One of them may show that samples belong together. `argument` is where the user can say so.
+implied_random_effects <- function(sample, columns, condition, argument = "replicates") {
+  count <- function(values) length(unique(stats::na.omit(values)))
+  columns <- Filter(is_plain_vector, columns[!is_block_name(names(columns))])
+  is_donor <- is_donor_name(names(columns)) & vapply(columns, count, 0L) > 1
+  could_group <- function(values) {
+    is_label <- !is_number(values) || all(values == round(values), na.rm = TRUE) && count(values) <= length(values) / 2
+    is_label && count(values) > 2 && !lies_within(condition, combine_codes(list(values)))
   }
-  first <- first_of_each(unit)
-  if (max(design$samples) == max(unit) && lies_within(unit, design$samples)) {
-    return(design$sample_names[design$samples[first]])
+  groups <- if (any(is_donor)) columns[is_donor] else Filter(could_group, columns)
+  groups <- Filter(function(values) count(values) < sum(!is.na(values)), groups)
+  groups <- groups[!duplicated(lapply(groups, function(values) combine_codes(list(values))))]
+  if (length(groups) > any(is_donor)) {
+    code <- sprintf("%s = %s", argument, encodeString(c(names(groups)[1], sample), quote = '"'))
+    fail(
+      c(
+        "Some samples share a level of {.or {.val {names(groups)}}}, so they may not be independent.",
+        "*" = "If that names the donors or animals, set {.code {code[1]}}.",
+        "*" = "If each sample is from a donor of its own, set {.code {code[2]}}."
+      ),
+      c("cellshift_unclear_replicates", "cellshift_ignored_samples")
+    )
   }
-  do.call(paste, c(list(replicate_names), unname(lapply(conditions, `[`, first)), sep = ":"))
+  if (length(groups) == 1) {
+    tell("Some samples share a level of {.val {names(groups)}}, so they are not counted as independent.")
+  }
+  c(names(groups), sample)
 }
 
-cells_as_replicates <- "cells. The result describes these cells, and not a population"
-
-# Describes the replicates in words, for printouts and reports.
-replicates_in_words <- function(design) {
-  if (is.null(design$replicate_term)) {
-    return(cells_as_replicates)
+# The request for a table whose column `sample` names its rows. `columns` has a value for each sample.
+with_samples_named <- function(asked, sample, columns) {
+  if (length(c(asked$random.effects, asked$replicates)) > 0) {
+    return(asked)
   }
-  term <- quoted(design$replicate_term)
-  pooled <- setdiff(names(design$random), c(design$replicate_term, names(design$blocks), design$same_as_condition))
-  paste0(
-    sprintf("%s (%s)", term, count_of(length(design$replicate_names), "level")),
-    if (!is.null(design$along)) {
-      sprintf(". Each gives its own slope along %s", quoted(design$along))
-    } else if (length(design$within) > 0) {
-      sprintf(". Samples were read as paired by %s, whose labels recur across conditions", term)
-    },
-    if (length(pooled) > 0) sprintf(". Levels of %s were pooled within each replicate and condition", quoted(pooled)),
-    if (length(design$blocks) > 0) {
-      sprintf(". The tests estimate and remove the effect of %s", quoted(names(design$blocks)))
-    }
+  fixed <- fixed_terms(asked, names(columns))
+  used <- intersect(unlist(fixed$sources), names(columns))
+  condition <- variable_codes(
+    columns[intersect(unlist(fixed$sources[unlist(fixed$tested_terms)]), used)],
+    NROW(columns[[1]])
+  )
+  others <- columns[setdiff(names(columns), c(sample, used[!is_donor_name(used)]))]
+  new_request(asked, random.effects = implied_random_effects(sample, others, condition))
+}
+
+# Leaving out `random.effects` is nearly always a mistake, and the metadata cannot show when it is not.
+refuse_ignored_samples <- function(columns, may_use_cells) {
+  example <- encodeString(c(columns[is_donor_name(columns)], "sample")[1], quote = '"')
+  fail(
+    c(
+      "Name the samples or donors, as in {.code random.effects = {example}}.",
+      x = "Cells of one sample are not replicates, and treating them so gives false positives.",
+      i = if (may_use_cells) "To describe only these cells and not a population, set {.code random.effects = NULL}."
+    ),
+    "cellshift_ignored_samples"
   )
 }

@@ -1,88 +1,152 @@
-# Reads the arguments that describe a design, which may be column names or a formula.
+# A request holds what the user asked for, with every argument in its role. Nothing after it looks at how the call
+# was written.
 
-# Collects the user's arguments of the same names in one list. Some of them may be missing. `random_left_out` says
-# whether `random.effects` was left out, which is not the same as setting it to NULL.
-design_request <- function(
-  meta.data,
-  fixed.effects,
-  random.effects,
-  random_left_out,
-  clusters,
-  ref_level,
+request_defaults <- list(
+  meta.data = NULL,
+  fixed.effects = NULL, # column names, or a formula without its random terms
+  random.effects = NULL, # column names, which may be joined by ":" or "/"
+  random_left_out = FALSE, # leaving `random.effects` out is not the same as setting it to NULL
+  random_slopes = list(), # for each random term of a formula that has slopes, their columns
+  replicates = NULL,
+  test = NULL,
+  contrasts = "reference",
+  ref_level = NULL,
   slope = FALSE,
-  contrasts = "reference"
-) {
-  # A Seurat object or the like holds its own metadata. So in scDist(object, "condition", "sample"), each argument
-  # arrives one place early, and "condition" is in `meta.data`.
-  given <- c(
-    if (!missing(meta.data) && is_effects(meta.data)) list(meta.data),
-    if (!missing(fixed.effects)) list(fixed.effects),
-    if (!random_left_out) list(random.effects)
+  clusters = NULL,
+  is_published = FALSE,
+  normalize = "auto",
+  cofactor = "auto",
+  features = NULL,
+  assay = NULL,
+  layer = NULL,
+  ambient = FALSE,
+  mitochondrial = TRUE
+)
+
+# Makes a request from named fields. If the first argument is a request, it supplies the fields that are not named.
+new_request <- function(base = request_defaults, ...) {
+  fields <- request_defaults
+  fields[names(base)] <- base
+  fields[...names()] <- list(...)
+  structure(fields, class = "cellshift_request")
+}
+
+# Reads the request from the arguments of the function that calls this. `...` are defaults of its own.
+read_request <- function(..., frame = parent.frame()) {
+  arguments <- names(formals(sys.function(sys.parent())))
+  is_given <- function(name) !eval(call("missing", as.name(name)), frame)
+  written <- match.call(function(...) NULL, sys.call(sys.parent()), envir = parent.frame(2))
+  named <- arguments[pmatch(rlang::names2(written), arguments, duplicates.ok = TRUE)]
+  roles <- intersect(c("meta.data", "fixed.effects", "random.effects", "clusters"), arguments)
+  settings <- mget(setdiff(intersect(arguments, names(request_defaults)), roles), frame)
+  given <- in_roles(mget(Filter(is_given, roles), frame), named)
+  fields <- c(list(...), settings, given)
+  asked <- new_request(
+    fields[!duplicated(names(fields), fromLast = TRUE)],
+    random_left_out = !"random.effects" %in% names(given),
+    is_published = identical(frame[["method"]], "published")
   )
-  if (length(given) == !random_left_out) {
-    fail("Name the column of conditions, as in {.code fixed.effects = \"condition\"}.")
-  }
-  if (inherits(given[[1]], "formula")) {
-    terms <- formula_terms(given[[1]])
-    if (length(terms$random) > 0 && !random_left_out) {
-      fail("The formula has the random effects, so leave {.arg random.effects} out, and give {.arg clusters} by name.")
-    }
-    given <- c(list(terms$fixed), if (length(terms$random) > 0) list(terms$random), given[-1])
-  }
-  if (length(given) > 2 && !is.null(clusters)) {
-    fail("{.arg meta.data} must be a data frame with a row for each cell, not {describe(meta.data)}.")
-  }
-  list(
-    fixed.effects = given[[1]],
-    random.effects = if (length(given) > 1) given[[2]],
-    random_left_out = length(given) < 2,
-    clusters = if (length(given) > 2) given[[3]] else clusters,
-    ref_level = ref_level,
-    slope = slope,
-    contrasts = check_choice(contrasts, c("reference", "pairs", "overall"))
-  )
+  asked <- checked_request(with_random_terms(asked))
+  new_request(asked, random_left_out = asked$random_left_out && length(asked$random.effects) == 0)
 }
 
-is_effects <- function(x) {
-  inherits(x, "formula") || is.character(x) && is.null(dim(x))
-}
-
-# The user's `meta.data`, or NULL if there is none.
-given_table <- function(meta.data) {
-  if (!missing(meta.data) && !is_effects(meta.data)) meta.data
-}
-
-# Converts a formula to its `fixed` and `random` terms, in the form that `fixed.effects` and `random.effects` take.
-# Nothing in the formula is evaluated.
-formula_terms <- function(formula) {
-  refuse <- function(code) {
+# A Seurat object or the like holds its own metadata. So in scDist(object, "condition", "sample"), the arguments that
+# have no name arrive one place early. They are dealt to the roles that no named argument has taken.
+in_roles <- function(values, named) {
+  first <- values[["meta.data"]]
+  if ("meta.data" %in% named || !(inherits(first, "formula") || is.character(first) && is.null(dim(first)))) {
+    return(values)
+  }
+  roles <- c("fixed.effects", "random.effects", "clusters")
+  moved <- intersect(setdiff(c("meta.data", roles), named), names(values))
+  open <- setdiff(roles, c(named, if (inherits(first, "formula") && length(split_formula(first)$random) > 0) roles[2]))
+  if (length(moved) > length(open) || !roles[1] %in% open) {
     fail(c(
-      "The formula cannot have {.code {deparse1(code)}}.",
-      i = "It takes columns joined by {.code +}, {.code :} and {.code *}, and random terms like {.code (1 | donor)}.",
-      i = "Put anything computed in a column of its own."
+      "{.arg meta.data} must be a data frame with a row for each cell, not {describe(first)}.",
+      i = "To use the container's own, name the other arguments, as in {.code clusters =}."
     ))
   }
-  as_text <- function(code, operators) {
+  c(values[setdiff(names(values), moved)], stats::setNames(values[moved], open[seq_along(moved)]))
+}
+
+with_random_terms <- function(asked) {
+  if (!inherits(asked$fixed.effects, "formula")) {
+    return(asked)
+  }
+  parts <- split_formula(asked$fixed.effects)
+  asked$fixed.effects <- parts$fixed
+  if (length(parts$random) == 0) {
+    return(asked)
+  }
+  if (!asked$random_left_out) {
+    fail("The formula has the random effects, so leave {.arg random.effects} out, and give {.arg clusters} by name.")
+  }
+  slopes <- Filter(length, parts$random)
+  new_request(asked, random.effects = names(parts$random), random_slopes = slopes)
+}
+
+checked_request <- function(asked) {
+  if (is.null(asked$fixed.effects)) {
+    fail("Name the column of conditions, as in {.code fixed.effects = \"condition\"}.")
+  }
+  for (name in c("fixed.effects", "random.effects", "replicates", "test")) {
+    is_text <- is.character(asked[[name]]) && !anyNA(asked[[name]])
+    if (!is_text && length(asked[[name]]) > 0 && !(name == "fixed.effects" && inherits(asked[[name]], "formula"))) {
+      fail("{.arg {name}} must name {if (name == 'test') 'terms' else 'columns'}, not {describe(asked[[name]])}.")
+    }
+  }
+  if (length(asked$replicates) > 1) {
+    fail("{.arg replicates} must be one column, not {length(asked$replicates)}.")
+  }
+  if (!is.list(asked$contrasts)) {
+    asked$contrasts <- check_choice(asked$contrasts, c("reference", "pairs", "overall"), "contrasts")
+  }
+  check_flag(asked$ambient, "ambient")
+  check_flag(asked$mitochondrial, "mitochondrial")
+  asked
+}
+
+# Returns the `fixed` part as a formula. `random` has the columns of each random term's slopes, and is named by its
+# groups, in the form that `random.effects` takes.
+split_formula <- function(formula) {
+  random <- list()
+  as_text <- function(code) {
     if (is.name(code)) {
       return(as.character(code))
     }
-    if (!rlang::is_call(code, operators, n = 2)) {
-      refuse(code)
+    if (!rlang::is_call(code, c(":", "/"), n = 2)) {
+      fail("The groups of a random term must be columns, and cannot be {.code {deparse1(code)}}.")
     }
-    paste0(as_text(code[[2]], operators), code[[1]], as_text(code[[3]], operators))
+    paste0(as_text(code[[2]]), code[[1]], as_text(code[[3]]))
   }
-  summands <- function(code) {
-    if (rlang::is_call(code, "+", n = 2)) c(summands(code[[2]]), summands(code[[3]])) else list(code)
+  fixed_part <- function(code) {
+    bare <- if (rlang::is_call(code, "(")) code[[2]] else code
+    if (rlang::is_call(bare, c("|", "||"))) {
+      groups <- as_text(bare[[3]])
+      random[[groups]] <<- union(random[[groups]] %||% character(), all.vars(bare[[2]]))
+      return(1)
+    }
+    if (rlang::is_call(code, c("+", "-"), n = 2)) {
+      code[2:3] <- lapply(code[2:3], fixed_part)
+    }
+    code
   }
-  terms <- Filter(function(term) !identical(term, 1), summands(formula[[length(formula)]]))
-  is_random <- vapply(terms, function(term) rlang::is_call(term, "(") && rlang::is_call(term[[2]], "|"), TRUE)
-  group_of <- function(term) if (identical(term[[2]][[2]], 1)) as_text(term[[2]][[3]], c(":", "/")) else refuse(term)
-  list(fixed = vapply(terms[!is_random], as_text, "", c(":", "*")), random = vapply(terms[is_random], group_of, ""))
+  fixed <- rlang::new_formula(NULL, fixed_part(formula[[length(formula)]]), environment(formula) %||% baseenv())
+  list(fixed = fixed, random = random)
 }
 
-# Returns every column name that the effects could refer to. Without the metadata, it is not known whether "a:b" is
+# Returns every column name that the request could refer to. Without the metadata, it is not known whether "a:b" is
 # one column or two, so both readings are included.
 effect_columns <- function(asked) {
-  terms <- as.character(c(asked$fixed.effects, asked$random.effects))
-  unique(c(terms, trimws(unlist(strsplit(terms, "[:*/]")))))
+  is_formula <- inherits(asked$fixed.effects, "formula")
+  text <- as.character(c(if (!is_formula) asked$fixed.effects, asked$random.effects, asked$replicates))
+  unique(c(if (is_formula) all.vars(asked$fixed.effects), text, trimws(unlist(strsplit(text, "[:*/]")))))
+}
+
+# The request as a result keeps it: without the metadata, and without the objects that a formula's environment holds.
+kept_request <- function(asked) {
+  if (inherits(asked$fixed.effects, "formula")) {
+    environment(asked$fixed.effects) <- globalenv()
+  }
+  new_request(asked, meta.data = NULL)
 }

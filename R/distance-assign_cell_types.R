@@ -38,8 +38,18 @@ assign_cell_types <- function(
   if (is.null(clusters) == is.null(k)) {
     fail("Give either the reference's types as {.arg clusters}, or their number as {.arg k}.")
   }
-  roles <- list(fixed.effects = if (rlang::is_string(condition)) condition, clusters = clusters)
-  cells <- study_cells(x, if (!missing(meta.data)) meta.data, c(roles, list(assay = assay, layer = layer)))
+  asked <- new_request(
+    meta.data = if (!missing(meta.data)) meta.data,
+    fixed.effects = if (rlang::is_string(condition)) condition,
+    clusters = clusters,
+    normalize = normalize,
+    features = features,
+    cofactor = cofactor,
+    assay = assay,
+    layer = layer
+  )
+  values <- choose_values(request_cells(x, asked), asked, "relative", threads)
+  cells <- values$cells
   conditions <- as_labels(per_cell(cells, condition, "condition"))
   if (nlevels(conditions) < 2) {
     fail(
@@ -54,39 +64,28 @@ assign_cell_types <- function(
   given <- if (!is.null(clusters)) {
     as_labels(replace(per_cell(cells, clusters, "clusters"), !conditions %in% reference, NA))
   }
-  private(cells)[c("cell_data", "samples", "identities")] <- list(data.frame(condition = conditions), NULL, NULL)
-  asked <- list(
-    fixed.effects = "condition",
-    random.effects = "condition",
-    random_left_out = FALSE,
-    normalize = normalize,
-    features = features,
-    cofactor = cofactor
-  )
-  with_normalized(new_study(cells, NULL, asked, "calibrated", threads), threads, across_types = TRUE, function(study) {
-    nearest_types(study, conditions, reference, given, k, d, threads)
-  })
+  members <- list(complete_rows(list(condition = conditions)))
+  assign <- function(reading, members) nearest_types(reading, members[[1]], conditions, reference, given, k, d, threads)
+  with_normalized(reading_of_cells(cells, values$recipe, NULL), NULL, members, threads, assign, across_types = TRUE)
 }
 
 # `given` has the types of the reference's cells, or is NULL for `k` types by k-means.
-nearest_types <- function(study, conditions, reference, given, k, d, threads) {
-  members <- study$members[[1]]
-  used <- study$design$kept[members]
+nearest_types <- function(reading, used, conditions, reference, given, k, d, threads) {
   defines <- if (is.null(given)) conditions[used] == reference else !is.na(given[used])
   if (sum(defines) < 2) {
     fail("The condition {.val {reference}} has {sum(defines)} cell{?s} from which to define types.")
   }
-  blocks <- split(members, seq_along(members) %/% 8192)
-  scores <- do.call(rbind, embed_cells(study, members[defines], blocks, d, threads))
+  blocks <- split(used, seq_along(used) %/% 8192)
+  scores <- do.call(rbind, embed_cells(reading, used[defines], blocks, d, threads))
   own <- scores[defines, , drop = FALSE]
   types <- if (is.null(given)) k_means(own, k) else as_labels(given[used][defines])
 
   codes <- nearest_centroid(scores, rowsum(own, types) / tabulate(types))
   codes[defines] <- as.integer(types)
   structure(
-    replace(rep(NA_integer_, ncol(study$cells)), used, codes),
+    replace(rep(NA_integer_, ncol(reading$cells)), used, codes),
     levels = levels(types),
-    names = colnames(study$cells),
+    names = colnames(reading$cells),
     class = "factor"
   )
 }

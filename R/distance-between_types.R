@@ -1,31 +1,27 @@
 # Returns the distances between conditions as `results`, and the distances between types as `D`, on one scale.
-distances_in_context <- function(study, settings, threads) {
+distances_in_context <- function(reading, design, settings, threads) {
   if (settings$method == "published") {
-    return(with_normalized(study, threads, across_types = TRUE, function(study) {
-      results <- estimate_distances(study, settings, threads)$results
-      in_context(results, settings, function(types) pairs_from_cells(study, types, settings, threads))
+    members <- type_members(reading, design)
+    return(with_normalized(reading, design, members, threads, across_types = TRUE, function(reading, members) {
+      results <- estimate_distances(reading, design, settings, threads, members)$results
+      in_context(results, settings, function(types) {
+        pairs_from_cells(reading, design, members[types], settings, threads)
+      })
     }))
   }
-  study <- summarise_study(study, settings$min_cells, threads)
-  centre <- if (holds_counts(study)) {
-    pool <- study_pool(study)
-    pool * 1e4 / sum(replace(pool, genes_set_aside(study), 0))
-  }
-  fits <- compare_summaries(
-    study,
-    threads,
-    "Estimating distances",
-    distance = TRUE,
+  summary <- new_summary(reading, design, threads)
+  pool <- summary$pool
+  centre <- if (!is.null(pool)) pool * 1e4 / sum(replace(pool, genes_set_aside(summary, design$asked), 0))
+  fits <- fit_summary(summary, design, settings$min_cells, threads, TRUE, weights = settings$weights, centre = centre)
+  request <- comparison_request(
+    summary,
+    new_request(design$asked, ambient = FALSE),
     weights = settings$weights,
     centre = centre
   )
-  results <- new_scdist(list(study = study, fits = fits), NULL, settings)$results
-  request <- replace(
-    comparison_request(study, weights = settings$weights, centre = centre),
-    c("pool", "size_factors"),
-    list(NULL, FALSE)
-  )
-  in_context(results, settings, function(types) pairs_from_summaries(study, types, request, threads))
+  request$size_factors <- FALSE
+  between <- function(types) pairs_from_summaries(summary, design, types, request, threads)
+  in_context(new_scdist(fits, NULL, settings)$results, settings, between)
 }
 
 # `between(types)` gives the distances among the types that have enough cells.
@@ -42,15 +38,14 @@ in_context <- function(results, settings, between) {
 }
 
 # Distances between types by the published method, which finds new components from the cells of each pair.
-pairs_from_cells <- function(study, types, settings, threads) {
-  design <- study$design
-  distances <- matrix(0, length(types), length(types))
-  for (at in seq_len(length(types) - 1)) {
-    meta <- list2DF(c(design$random, list(.type = as.double(design$types == types[at]))))
-    pairs <- study
-    pairs$design <- new_design(meta, design$types, list(fixed.effects = ".type", random.effects = names(design$random)))
-    pairs$members <- lapply(study$members[types[-seq_len(at)]], c, study$members[[types[at]]])
-    fits <- fit_components(pairs, settings, threads)$fits
+pairs_from_cells <- function(reading, design, members, settings, threads) {
+  distances <- matrix(0, length(members), length(members))
+  random <- lapply(design$random, `[`, design$sample)
+  asked <- new_request(fixed.effects = ".type", random.effects = names(random), is_published = TRUE)
+  for (at in seq_len(length(members) - 1)) {
+    meta <- list2DF(c(random, list(.type = as.double(reading$types == names(members)[at]))))
+    pairs <- lapply(members[-seq_len(at)], c, members[[at]])
+    fits <- fit_components(reading, suppressMessages(new_design(meta, asked)), pairs, settings, threads)$fits
     distances[-seq_len(at), at] <- vapply(fits, function(fit) fit$contrasts[[1]]$posterior[1] %||% NA_real_, 0)
   }
   distances + t(distances)
@@ -59,15 +54,11 @@ pairs_from_cells <- function(study, types, settings, threads) {
 # Distances between types by the calibrated method. Each replicate's cells of a type are pooled, and two types are
 # compared within the replicates that have both. To limit memory, the types are divided into batches of about
 # `batch_bytes`, and only two batches are normalised at a time.
-pairs_from_summaries <- function(study, types, request, threads, batch_bytes = 2^28) {
-  by_replicate <- replace(study$design, c("unit", "varying"), list(study$design$replicate, NULL))
-  pooled <- lapply(unname(study$types[types]), function(type) {
-    observations <- type_observations(by_replicate, type$members, type$weight, type$cells, type$sampling)
-    replace(type, c("observations", "slopes", "contrasts"), list(observations, NULL, NULL))
-  })
-  replicates <- lapply(pooled, function(type) by_replicate$unit[type$observations$first])
-  summaries <- lapply(pooled, describe_summary, holds_counts(study))
-  batch <- (cumsum(lengths(replicates)) * 8 * length(pooled[[1]]$squares)) %/% batch_bytes
+pairs_from_summaries <- function(summary, design, types, request, threads, batch_bytes = 2^28) {
+  pooled <- lapply(unname(summary$types[types]), repooled, design$replicate)
+  replicates <- lapply(pooled, function(own) design$replicate[own$first])
+  summaries <- Map(describe_type, unname(summary$types[types]), list(summary), pooled)
+  batch <- (cumsum(lengths(replicates)) * 8 * length(summaries[[1]]$squares)) %/% batch_bytes
 
   distances <- matrix(0, length(types), length(types))
   pairs <- which(lower.tri(distances), arr.ind = TRUE)

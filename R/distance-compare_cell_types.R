@@ -24,7 +24,7 @@
 #' sim$D.true
 #' @export
 compare_cell_types <- function(scd.object, a, b = NULL, threads = NULL) {
-  check_scdist(scd.object)
+  scd.object <- as_scdist(scd.object)
   if (scd.object$analysis$method != "calibrated" || length(scd.object$units) == 0) {
     fail("Types can be compared only under the calibrated method, with samples in {.arg random.effects}.")
   }
@@ -36,12 +36,8 @@ compare_cell_types <- function(scd.object, a, b = NULL, threads = NULL) {
   first <- leave_donors_out(scd.object, a, threads)
   rows <- lapply(b, function(name) compare_two(first, leave_donors_out(scd.object, name, threads)))
   table <- data.frame(a = as.character(a), b, do.call(rbind, rows), check.names = FALSE)
-  as_result(cbind(
-    table[1:6],
-    p.adj = stats::p.adjust(table$p.val, "BH"),
-    table["correlation"],
-    n.donors = as.integer(table$n.donors)
-  ))
+  table$n.donors <- as.integer(table$n.donors)
+  as_result(tested_table(table, NULL))
 }
 
 leave_donors_out <- function(x, name, threads) {

@@ -17,7 +17,7 @@
 #' @export
 print.scDist <- function(x, n = 25, ...) {
   results <- by_distance(x$results)
-  print_analysis(x$analysis, results)
+  print_analysis(upgraded(x)$analysis, results)
   shown <- utils::head(results, n)
   print(format_results(shown))
   if (nrow(results) > nrow(shown)) {
@@ -30,7 +30,7 @@ print.scDist <- function(x, n = 25, ...) {
 #' @rdname print.scDist
 #' @export
 summary.scDist <- function(object, ...) {
-  structure(list(results = by_distance(object$results), analysis = object$analysis), class = "summary.scDist")
+  structure(list(results = by_distance(object$results), analysis = upgraded(object)$analysis), class = "summary.scDist")
 }
 
 #' @export
@@ -88,23 +88,28 @@ print_notes <- function(results) {
   }
 }
 
-check_scdist <- function(x) {
+as_scdist <- function(x) {
   if (!inherits(x, "scDist")) {
     fail("This needs a result of {.fn scDist}, not {describe(x)}.")
   }
+  upgraded(x)
 }
 
 # Gathers everything that a result holds about one row of its table. `cluster` is the row's name, as the user gave
 # it.
 result_of <- function(x, cluster, needs_components = FALSE) {
-  check_scdist(x)
+  x <- as_scdist(x)
   name <- check_choice(if (is.atomic(cluster)) as.character(cluster) else cluster, rownames(x$results), "cluster")
   row <- as.list(x$results[match(name, rownames(x$results)), ])
   row$vals <- x$vals[[name]] %||% fail("{.val {name}} has no estimate: {row$note}.")
   if (needs_components && is.null(row$vals[["beta"]])) {
     fail("{.val {name}} has no components. Run {.fn scDist} with {.arg d} above zero.")
   }
-  row$units <- with_rows(x$units[[name]])
-  row$direction <- x$analysis$directions[match(row$contrast, x$analysis$directions$label), ]
+  row$name <- name
+  row$units <- x$units[[name]]
+  directions <- x$analysis$directions
+  # The user may have reworded the contrast. The row's name still ends in its short name.
+  at <- c(which(directions$label == row$contrast), which(endsWith(name, paste(":", directions$name))), 1)[1]
+  row$direction <- directions[at, ]
   row
 }

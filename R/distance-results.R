@@ -1,77 +1,56 @@
 # From Rust's fits to the object that scDist() returns.
 
-# `calibrated` has the summarised `study` and its `fits`. `components` is from fit_components(), or NULL.
-new_scdist <- function(calibrated, components, settings, others = genes_of_others(calibrated$study)) {
-  study <- calibrated$study
-  design <- study$design
+# `fits` is from fit_summary(). `components` is from fit_components(), or NULL.
+new_scdist <- function(fits, components, settings, others = genes_of_others(fits$summary)) {
+  design <- fits$design
   is_published <- settings$method == "published"
-  contrasts <- seq_len(nrow(design$contrasts))
+  reading <- if (is_published) components$reading else fits$summary$reading
+  types <- names(fits$rows %||% components$models)
   of_type <- function(at) {
-    type <- study$types[[at]]
-    model <- if (is_published) with_single_samples(components$models[[at]], type$model) else type$model
-    detail <- type_detail(study, components$models[[at]], components$fits[[at]], study$genes)
-    lapply(contrasts, function(contrast) {
-      fit <- calibrated$fits[[at]][[contrast]]
+    rows <- fits$rows[[at]]
+    model <- if (is_published) with_single_samples(components$models[[at]], rows) else rows
+    detail <- type_detail(reading, design, components$models[[at]], components$fits[[at]])
+    lapply(seq_len(nrow(design$contrasts)), function(contrast) {
+      fit <- fits$found[[at]][[contrast]]
       published <- published_contrast(components$models[[at]], components$fits[[at]], contrast)
-      of_genes <- if (!is_published) gene_detail(fit, others[[at]], study$genes, settings$weights)
+      of_genes <- if (!is_published) gene_detail(fit, others[[at]], reading, settings$weights)
       list(
         row = c(
-          result_row(model, contrast, fit$distance, published, is_published, design),
-          list(ambient = fit$ambient %||% NA_real_, of_others = of_genes$share %||% NA_real_)
+          result_row(model, contrast, fit$distance, published, is_published, design, types[at]),
+          list(ambient = fit$ambient %||% NA_real_, of.others = of_genes$share %||% NA_real_)
         ),
         vals = if (model$estimable[contrast]) {
-          contrast_vals(published, detail, of_genes$vals, study$genes, settings$truncate)
+          contrast_vals(published, detail, of_genes$vals, reading$genes, settings$truncate)
         },
-        units = contrast_units(design, type, contrast, fit$distance)
+        units = contrast_units(design, rows, contrast, fit$distance)
       )
     })
   }
-  entries <- unlist(lapply(seq_along(study$members), of_type), recursive = FALSE)
-  column <- function(name, type) vapply(entries, function(entry) entry$row[[name]], type)
-
-  types <- rep(names(study$members), each = length(contrasts))
-  results <- list2DF(list(
-    "Dist." = column("distance", 0),
-    "95% CI (low)" = column("low", 0),
-    "95% CI (upper)" = column("high", 0),
-    p.val = column("p", 0),
-    p.adj = rep(NA_real_, length(types)),
-    cluster = types,
-    contrast = rep(design$contrasts$label, length(study$members)),
-    n.cells = column("n_cells", 0L),
-    n.samples = column("n_samples", 0L),
-    note = column("note", ""),
-    relative.dist = column("relative", 0),
-    influential.sample = column("influential", ""),
-    influence = column("influence", 0),
-    ambient = column("ambient", 0),
-    of.others = column("of_others", 0)
-  ))
-  if (design$is_overall) {
-    results <- overall_rows(results, list(types))
-    entries <- entries[as.integer(rownames(results))]
-  }
-  results$p.adj <- stats::p.adjust(results$p.val, "BH")
-  has_several <- length(contrasts) > 1 && !design$is_overall
-  labels <- if (has_several) make.unique(paste0(types, ": ", design$contrasts$name)) else results$cluster
-  rownames(results) <- labels
-  by_row <- function(name) Filter(length, stats::setNames(lapply(entries, `[[`, name), labels))
+  entries <- unlist(lapply(seq_along(types), of_type), recursive = FALSE)
   analysis <- c(
     list(method = settings$method, weighted = !is.null(settings$weights), min_cells = settings$min_cells),
-    describe_study(study)
+    if (is_published) {
+      # The published model is fitted as given, and not by the rule for replicates.
+      dropped <- c(missing = sum(is.na(design$sample)), empty = reading$recipe$empty %||% 0L)
+      replace(describe_analysis(design, reading, dropped), "replicates", list(NULL))
+    } else {
+      c(describe_fits(fits), list(cleaning = describe_cleaning(fits)))
+    }
   )
-  # The published model is fitted as given, and not by the rule for replicates.
-  analysis[c("replicates", "cleaning")] <- if (is_published) {
-    list(NULL)
-  } else {
-    list(analysis$replicates, describe_cleaning(study, calibrated$fits))
-  }
+  table <- stack_columns(lapply(entries, `[[`, "row"))
+  results <- tested_table(c(table, list(entry = seq_along(entries))), analysis)
+  entries <- entries[results$entry]
+  results$entry <- NULL
+  names <- results[["test"]] %||% design$contrasts$name[match(results$contrast, design$contrasts$label)]
+  labels <- if (nrow(results) > length(types)) make.unique(paste0(results$cluster, ": ", names)) else results$cluster
+  rownames(results) <- labels
+  by_row <- function(name) Filter(length, stats::setNames(lapply(entries, `[[`, name), labels))
   structure(
     list(
       results = results,
       vals = by_row("vals"),
       design = design_formula(design),
-      gene.names = study$genes,
+      gene.names = reading$genes,
       analysis = analysis,
       units = by_row("units")
     ),
@@ -104,7 +83,7 @@ published_contrast <- function(model, fit, contrast) {
   found
 }
 
-result_row <- function(model, contrast, calibrated, published, is_published, design) {
+result_row <- function(model, contrast, calibrated, published, is_published, design, type) {
   root <- function(squared) sqrt(max(squared, 0))
   chosen <- if (is_published) published else calibrated
   estimate <- if (is.null(chosen) || is_failure(chosen)) {
@@ -120,21 +99,20 @@ result_row <- function(model, contrast, calibrated, published, is_published, des
     paste("no components in vals:", published$message)
   }
   is_silent <- model$testable[contrast] && is.na(estimate[4]) && !is.na(estimate[1])
-  row <- list(
-    distance = estimate[1],
-    low = estimate[2],
-    high = estimate[3],
-    p = estimate[4],
-    n_cells = model$n_cells,
-    n_samples = model$n_samples,
-    note = paste(c(model$notes[[contrast]], note, if (is_silent) untested_note), collapse = "; "),
-    relative = NA_real_,
-    influential = NA_character_,
-    influence = NA_real_
+  row <- c(
+    stats::setNames(as.list(estimate), c("Dist.", "95% CI (low)", "95% CI (upper)", "p.val")),
+    list(
+      cluster = type,
+      contrast = design$contrasts$label[contrast],
+      n.cells = model$n_cells,
+      n.samples = model$n_samples
+    ),
+    list(note = paste(c(model$notes[[contrast]], note, if (is_silent) untested_note), collapse = "; ")),
+    list(relative.dist = NA_real_, influential.sample = NA_character_, influence = NA_real_)
   )
   if (!is.null(calibrated) && !is_failure(calibrated) && !is.null(design$replicate_term)) {
-    row$relative <- estimate[1] / calibrated$spread
-    row$influential <- design$replicate_names[calibrated$influential]
+    row$relative.dist <- estimate[1] / calibrated$spread
+    row$influential.sample <- design$replicate_names[calibrated$influential]
     row$influence <- root(calibrated$squared_without) - root(calibrated$squared)
   }
   row
@@ -144,7 +122,8 @@ untested_note <- "too few counts, or too little variation between samples, for a
 
 # Returns the calibrated effect on each gene as `vals`, and the `share` of the squared effects that comes from genes
 # typical of other cell types.
-gene_detail <- function(fit, others, genes, weights) {
+gene_detail <- function(fit, others, reading, weights) {
+  genes <- reading$genes
   effects <- if (!is_failure(fit$distance)) fit$distance$gene_effects
   if (is.null(effects)) {
     return(NULL)
@@ -154,28 +133,22 @@ gene_detail <- function(fit, others, genes, weights) {
     return(list(vals = vals))
   }
   squares <- effects^2 * (weights %||% 1)
-  vals$left.out <- fit$doubtful_names
+  vals$left.out <- marker_names(reading$all_features)[fit$doubtful]
   vals$of.others <- stats::setNames(others$source, genes[others$at])
   list(vals = vals, share = sum(squares[others$at]) / max(sum(squares), 1e-300))
 }
 
 # The observations' profiles and the rows that compare them, with each unit's name, replicate and condition.
-contrast_units <- function(design, type, contrast, fit) {
+contrast_units <- function(design, rows, contrast, fit) {
   if (is.null(fit) || is_failure(fit) || is.null(design$replicate_term)) {
     return(NULL)
   }
-  first <- type$observations$first
+  first <- rows$observations$first
   list(
     profiles = fit$profiles,
     noise = fit$noise,
-    rows = type$contrasts[[sum(type$model$estimable[seq_len(contrast)])]][c(
-      "weights",
-      "design",
-      "between",
-      "kind",
-      "replicate"
-    )],
-    cells = type$observations$cells,
+    rows = rows$contrasts[[contrast]][c("weights", "design", "between", "kind", "replicate")],
+    cells = rows$observations$cells,
     names = design$unit_names[design$unit[first]],
     donors = design$replicate[first],
     condition = tested_values(design, first)
@@ -204,21 +177,23 @@ contrast_vals <- function(fit, detail, of_genes, genes, truncate) {
 }
 
 # What all of a type's contrasts share.
-type_detail <- function(study, model, published, genes) {
+type_detail <- function(reading, design, model, published) {
   if (is.null(published) || is_failure(published)) {
     return(NULL)
   }
   components <- paste0("PC", seq_along(published$lambda))
-  columns <- c(
-    study$design$variables,
-    study$design$labels[setdiff(names(study$design$labels), names(study$design$variables))]
+  labels <- lapply(design$table[setdiff(unlist(design$random_terms), names(design$variables))], as_labels)
+  columns <- lapply(
+    c(design$variables[union(design$tested, names(design$variables))], labels),
+    rows_of_variable,
+    design$sample[model$members]
   )
-  cells <- colnames(study$cells)[study$design$kept[model$members]]
+  cells <- colnames(reading$cells)[model$members]
   list(
     criterion = published$criterion,
     lambda = published$lambda,
     scores = `dimnames<-`(published$scores, list(cells, components)),
-    loadings = `dimnames<-`(published$loadings, list(genes, components)),
-    data = list2DF(lapply(columns, `[`, model$members))
+    loadings = `dimnames<-`(published$loadings, list(reading$genes, components)),
+    data = structure(columns, class = "data.frame", row.names = .set_row_names(length(model$members)))
   )
 }

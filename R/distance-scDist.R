@@ -36,18 +36,25 @@
 #'   SingleCellExperiment object, anything else that [as_cell_set()] takes, or a [pseudobulk()].
 #' @param meta.data A data frame with a row for each cell. Leave it out to use the container's, as in
 #'   `scDist(object, "condition", "sample")`.
-#' @param fixed.effects Column names. The first is tested, and the rest are adjusted for. A factor
-#'   gives a row for each level against the reference, and a numeric column gives the distance for an
-#'   increase of one.
-#'   `"a:b"` or `"a*b"` is an interaction, and brings its main effects with it. A formula such as
-#'   `~ condition + age + (1 | donor)` stands for this argument and the next.
+#' @param fixed.effects A formula such as `~ condition + age + (1 | donor)`, which also stands for the next argument,
+#'   or column names. The first term is tested, and the rest are adjusted for. A factor gives a row for each level
+#'   against the reference, and a number gives the effect of an increase of one. `a * b` and `a:b` test the
+#'   interaction, and bring its main effects with them. A formula may have `log()`, `factor()`, `poly()`,
+#'   `splines::ns()` and the like, which are worked out on the table of samples. Column names are never read as code.
 #' @param random.effects The columns of samples, donors or batches, nested or crossed. `"a:b"` has a
 #'   group for each combination of two columns. `"a/b"` means `b` within `a`, such as samples within patients.
 #'   A label that occurs in several conditions
 #'   pairs them. With `NULL`, cells are the replicates, and the result describes only these cells.
 #'   Leaving it out is an error under the calibrated method. See `vignette("designs")`.
+#' @param replicates The column that names the donors, or whatever else was given the condition independently. It is
+#'   needed only where the labels have two readings, and an error then says so.
+#' @param test The term to test, if it is not the first. A main effect beside an interaction is averaged over the other
+#'   variable, and `"arm | sex"` tests it at each value of that variable. A term of several columns, such as a spline,
+#'   gets one test of any change. So do several terms of one column, such as `c("day", "I(day^2)")`.
 #' @param clusters The cell types: a column name, or one value per cell. The default is Seurat's
-#'   identities, else one type called `"all"`.
+#'   identities, else one type called `"all"`. Several nested columns, such as `c("lineage", "cell_type")`, give
+#'   the results of each from one pass over the cells. The column `level` tells them apart, and p-values are adjusted
+#'   within each.
 #' @param d The number of principal components. A type gets fewer if its cells span fewer dimensions.
 #' @param truncate Whether to floor `D.hat` in `vals` at zero.
 #' @param min.count.per.cell The fewest cells that a cell type needs to be analysed. Despite its name, it
@@ -69,9 +76,12 @@
 #'   core that R may use, or two under the limit that `R CMD check` sets.
 #'   Results do not depend on it.
 #' @param contrasts `"reference"` compares each level with the reference, and `"pairs"` compares every two
-#'   levels. `"overall"` tests whether any levels differ, and shows the clearest pair.
-#' @param slope A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
-#'   Give `TRUE`, or the column's name, for a straight line. Give `ref_level` for groups.
+#'   levels. `"overall"` tests whether any levels differ. Its result has a column `test` that says so, and the
+#'   `contrast` and estimate of the clearest pair. A list gives your own weights on the levels, which must add up to
+#'   zero, as in `list(treated = c(A = -1, B = 0.5, C = 0.5))`. The levels of an interaction are written `"A:x"`.
+#' @param slope Numbers such as 0, 1, 2 could be groups or amounts. Give `TRUE`, or the columns' names, for a straight
+#'   line, and `ref_level` for groups. Otherwise a covariate whose few values are shared by several replicates is fitted
+#'   as groups, and other doubtful columns are an error. For an ordered factor, the line is through its ranks.
 #' @param ambient Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
 #'   other cell types with genes of their own. The printout says how much was removed.
 #' @param mitochondrial Whether mitochondrial genes count. Their share follows the handling of a sample, so by
@@ -140,37 +150,24 @@ scDist <- function(
   contrasts = c("reference", "pairs", "overall"),
   slope = FALSE,
   ambient = TRUE,
-  mitochondrial = FALSE
+  mitochondrial = FALSE,
+  replicates = NULL,
+  test = NULL
 ) {
-  asked <- c(
-    design_request(
-      meta.data,
-      fixed.effects,
-      random.effects,
-      missing(random.effects),
-      clusters,
-      ref_level,
-      slope,
-      contrasts
-    ),
-    values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
-  )
-  # Components need the cells, and are fitted against one reference level.
-  has_components <- !is_pseudobulk(normalized_counts) && asked$contrasts == "reference"
-  if (!has_components && !missing(d) && check_count(d) > 0 && !identical(method, "published")) {
-    fail("With a pseudobulk, or with other {.arg contrasts}, there are no components, so leave {.arg d} out.")
-  }
-  settings <- distance_settings(
-    method,
-    if (has_components || identical(method, "published")) d else 0,
-    truncate,
-    min.count.per.cell
-  )
-  meta.data <- given_table(meta.data)
+  asked <- read_request()
+  settings <- distance_settings(method, d, truncate, min.count.per.cell)
   with_notices(keep = keep_in_analysis, {
-    study <- new_study(normalized_counts, meta.data, asked, settings$method, threads)
-    settings$weights <- gene_weights(weights, study$all_features, study$features)
-    estimate_distances(study, settings, threads)
+    reading <- new_reading(normalized_counts, asked, threads)
+    design <- design_of(reading, asked, may_use_cells = TRUE)
+    # Components need the cells of one annotation, and a model whose coefficients are the contrasts.
+    if (is.null(reading$cells) || !is.null(reading$parents) || !has_own_coefficients(design)) {
+      settings <- without_components(
+        settings,
+        "There are no components for a pseudobulk, nested types, pairs or curves"
+      )
+    }
+    settings$weights <- gene_weights(weights, reading$all_features, reading$features)
+    estimate_distances(reading, design, settings, threads)
   })
 }
 
@@ -192,14 +189,16 @@ distance_settings <- function(method, d, truncate, min.count.per.cell) {
   )
 }
 
-# For a function that gives the table of distances alone, which the calibrated method makes without components.
-table_settings <- function(method, d, is_d_given, min.count.per.cell) {
-  settings <- distance_settings(method, d, FALSE, min.count.per.cell)
-  if (settings$method == "published") {
-    return(settings)
-  }
-  if (is_d_given && d > 0) {
-    fail("The calibrated method uses all genes, so leave {.arg d} out, or set {.code method = \"published\"}.")
+# Any other `d` than the default shows that the user wanted components, which cannot be had for this `reason`.
+without_components <- function(settings, reason) {
+  if (settings$method == "published" || !settings$components %in% c(0, formals(scDist)$d)) {
+    fail("{reason}, so leave {.arg {if (settings$method == 'published') 'method' else 'd'}} out.")
   }
   replace(settings, "components", 0L)
+}
+
+# For a function that gives the table of distances alone, which the calibrated method makes without components.
+table_settings <- function(method, d, min.count.per.cell) {
+  settings <- distance_settings(method, d, FALSE, min.count.per.cell)
+  if (settings$method == "published") settings else without_components(settings, "The calibrated method uses all genes")
 }

@@ -1,31 +1,27 @@
 # The table behind scDist_tree().
-tree_distances <- function(study, settings, fdr, threads) {
-  with_normalized(study, threads, across_types = TRUE, function(normalized) {
-    members <- Filter(length, normalized$members)
+tree_distances <- function(reading, design, settings, fdr, threads) {
+  all <- if (is.null(reading$sums)) type_members(reading, design)
+  with_normalized(reading, design, all, threads, across_types = TRUE, function(normalized, members) {
+    members <- Filter(length, members)
     if (length(members) < 2) {
       fail("A tree needs two cell types or more, but {.arg clusters} gives {length(members)}.")
     }
     scores <- embed_cells(normalized, unlist(members, use.names = FALSE), members, 50, threads)
     nodes <- split_types(do.call(rbind, lapply(scores, colMeans)))
     # Counts are normalised within each node, as scDist() would do it.
-    study <- if (holds_counts(study)) replace(study, "cells", list(normalized$cells)) else normalized
-    if (holds_counts(study) && settings$method == "calibrated") {
-      whole <- list(columns = study$columns, samples = rep(1L, length(study$columns)))
-      study$pool <- sum_types(study$cells, study$recipe, list(whole), threads)[[1]]$totals
+    reading <- if (holds_counts(reading)) replace(reading, "cells", list(normalized$cells)) else normalized
+    pool <- if (holds_counts(reading) && settings$method == "calibrated") {
+      suppressMessages(new_summary(reading, design, threads))$pool
     }
-
     # Nodes at the same depth share no cells, so they can be fitted together as the cell types of one study.
     at_depth <- function(depth) {
       own <- Filter(function(node) node$depth == depth, nodes)
-      level <- replace(
-        study,
-        "members",
-        list(lapply(own, function(node) sort(unlist(study$members[node$types], use.names = FALSE))))
-      )
-      # If a node's effect is confounded, it gets a note, and the other nodes are still fitted.
-      suppressMessages(estimate_distances(level, settings, threads, refuse_confounded = FALSE))$results
+      groups <- lapply(own, function(node) sort(unlist(members[node$types], use.names = FALSE)))
+      suppressMessages(estimate_distances(reading, design, settings, threads, groups, pool))$results
     }
-    tree_table(nodes, do.call(rbind, lapply(unique(vapply(nodes, `[[`, 0, "depth")), at_depth)), fdr)
+    results <- do.call(rbind, lapply(unique(vapply(nodes, `[[`, 0, "depth")), at_depth))
+    results$contrast <- test_labels(results)
+    tree_table(nodes, results, fdr)
   })
 }
 
@@ -78,7 +74,7 @@ tree_table <- function(nodes, results, fdr) {
     row.names = NULL,
     check.names = FALSE
   )
-  table$p.adj <- stats::p.adjust(table$p.val, "BH")
+  table <- tested_table(table, NULL)
   hides_effect <- function(row) {
     children <- table$Dist.[table$parent %in% table$node[row] & table$contrast == table$contrast[row]]
     limit <- min(0.75 * table$Dist.[row], table[["95% CI (low)"]][row])

@@ -60,122 +60,87 @@ gene_effects <- function(
   contrasts = c("reference", "pairs", "overall"),
   slope = FALSE,
   ambient = TRUE,
-  mitochondrial = FALSE
+  mitochondrial = FALSE,
+  replicates = NULL,
+  test = NULL
 ) {
+  asked <- read_request()
   check_count(min_detected)
+  check_choice(method, c("moderated", "published"))
   min_cells <- check_count(min.count.per.cell)
-  asked <- c(
-    design_request(
-      meta.data,
-      fixed.effects,
-      random.effects,
-      missing(random.effects),
-      clusters,
-      ref_level,
-      slope,
-      contrasts
-    ),
-    values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
-  )
-  meta.data <- given_table(meta.data)
-  if (check_choice(method, c("moderated", "published")) == "published") {
-    study <- new_study(x, meta.data, asked, "genes", threads)
-    return(with_normalized(study, threads, function(study) {
-      as_result(mixed_gene_effects(study, min_cells, min_detected, threads))
-    }))
+  if (asked$is_published) {
+    reading <- finest_only(new_reading(x, asked, threads, "relative"))
+    design <- design_of(reading, asked, may_use_cells = !asked$random_left_out)
+    fit <- function(reading, members) mixed_gene_effects(reading, design, members, min_cells, min_detected, threads)
+    return(as_result(with_normalized(reading, design, type_members(reading, design), threads, fit)))
   }
   with_notices({
-    study <- summarise_study(new_study(x, meta.data, asked, "calibrated", threads), min_cells, threads)
-    report_notes(lapply(study$types, `[[`, "model"))
-    moderated_table(study, compare_summaries(study, threads, "Fitting genes", effects = TRUE), min_detected)
+    reading <- new_reading(x, asked, threads)
+    design <- design_of(reading, asked, may_use_cells = TRUE)
+    fits <- fit_summary(new_summary(reading, design, threads), design, min_cells, threads, effects = TRUE)
+    report_notes(fits$rows)
+    moderated_table(fits, min_detected)
   })
 }
 
-# `fits` is from compare_summaries(). The attribute "residuals" keeps what gene_set_effects() needs, and
-# "samples" what the plots do.
-moderated_table <- function(study, fits, min_detected, others = genes_of_others(study)) {
-  models <- lapply(study$types, `[[`, "model")
-  rows <- summary_rows(study)
-  genes <- gene_labels(study)
-  contrasts <- study$design$contrasts
+# `fits` is from fit_summary(). The attribute "residuals" keeps what gene_set_effects() needs, and "samples" what the
+# plots do.
+moderated_table <- function(fits, min_detected, others = genes_of_others(fits$summary)) {
+  reading <- fits$summary$reading
+  rows <- summed_rows(reading)
+  genes <- gene_labels(reading)
+  contrasts <- fits$design$contrasts
   place_of_row <- replace(integer(max(rows)), rows, seq_along(rows))
-  parts <- which(do.call(cbind, lapply(unname(models), `[[`, "estimable")), arr.ind = TRUE)
-  table <- stack_types(models, function(type, contrast) {
-    list(cluster = names(models)[type], contrast = contrasts$label[contrast], reference = contrasts$reference[contrast])
-  })
-  table <- list2DF(c(lapply(table, rep.int, rep(length(genes), nrow(table))), list(gene = rep.int(genes, nrow(table)))))
-
-  usual <- rep(if (holds_counts(study)) "too few counts" else "constant, or seen in too few cells", length(genes))
-  usual[rows %in% mitochondrial_genes(study)] <- "mitochondrial"
-  usual[rows %in% study$unmeasured] <- "not measured in some samples"
-  note <- rep.int(usual, nrow(parts))
-  higher_in <- rep(NA_character_, nrow(table))
-  figures <- sapply(
-    c("estimate", "low", "high", "se", "df", "p", "adjusted"),
-    function(name) rep(NA_real_, nrow(table)),
-    simplify = FALSE
-  )
-  means <- detected <- residuals <- vector("list", nrow(parts))
-  for (part in seq_len(nrow(parts))) {
-    type <- parts[part, 2]
-    fit <- fits[[type]][[parts[part, 1]]]
-    before <- (part - 1L) * length(genes)
-    detected[[part]] <- as.integer(study$types[[type]]$detected[rows])
-    means[[part]] <- fit$means %||% rep(NA_real_, length(genes))
-    higher_in[before + others[[type]]$at] <- others[[type]]$source %||% character()
-    note[before + place_of_row[fit$doubtful]] <- "ambient RNA differs too much between the arms"
-    if (is_failure(fit$effects)) {
-      note[before + seq_along(genes)] <- fit$effects$message
-      next
+  usual <- rep(if (holds_counts(reading)) "too few counts" else "constant, or seen in too few cells", length(genes))
+  usual[rows %in% mitochondrial_genes(reading, fits$design$asked)] <- "mitochondrial"
+  usual[rows %in% fits$summary$unmeasured] <- "not measured in some samples"
+  blank <- rep(NA_real_, length(genes))
+  residuals <- list()
+  table <- stack_types(fits$rows, function(type, contrast) {
+    fit <- fits$found[[type]][[contrast]]
+    labels <- list(cluster = names(fits$rows)[type], contrast = contrasts$label[contrast])
+    detected <- as.integer(round(fits$summary$types[[type]]$detected[rows]))
+    note <- replace(usual, place_of_row[fit$doubtful], "ambient RNA differs too much between the arms")
+    effects <- if (is_failure(fit$effects)) list() else fit$effects
+    is_seen <- detected[place_of_row[effects$genes]] >= min_detected
+    at <- place_of_row[effects$genes[is_seen]]
+    is_tested <- fits$rows[[type]]$testable[contrast] && !is_failure(fit$effects)
+    figure <- function(name) {
+      if (is_tested || name == "estimate") replace(blank, at, effects[[name]][is_seen]) else blank
     }
-    places <- place_of_row[fit$effects$genes]
-    is_tested <- detected[[part]][places] >= min_detected
-    at <- before + places[is_tested]
-    tested <- lapply(fit$effects[c("estimate", "low", "high", "se", "statistic", "df", "p")], `[`, is_tested)
-    tested$adjusted <- stats::p.adjust(tested$p, "BH")
-    for (name in names(figures)) {
-      figures[[name]][at] <- tested[[name]]
+    if (is_tested && length(at) > 0) {
+      axes <- if (all(is_seen)) effects$residuals else effects$residuals[is_seen, , drop = FALSE]
+      tests <- lapply(effects[c("estimate", "statistic", "p")], `[`, is_seen)
+      residuals[[length(residuals) + 1]] <<- c(labels, list(genes = at), tests, list(axes = axes))
     }
-    note[at] <- ""
-    axes <- if (all(is_tested)) fit$effects$residuals else fit$effects$residuals[is_tested, , drop = FALSE]
-    residuals[[part]] <- list(
-      cluster = names(models)[type],
-      contrast = contrasts$label[parts[part, 1]],
-      genes = at - before,
-      estimate = tested$estimate,
-      statistic = tested$statistic,
-      p = tested$p,
-      axes = axes
-    )
-  }
-
-  table <- list2DF(c(
-    table[c("cluster", "gene")],
-    figures[c("estimate", "se", "df")],
-    list(p.val = figures$p, p.adj = figures$adjusted),
-    table[c("contrast", "reference")],
+    why <- if (is_tested) "" else utils::tail(c("", fits$rows[[type]]$notes[[contrast]]), 1)
     list(
-      n.detected = unlist(detected),
-      p.capped = figures$p,
-      low = figures$low,
-      high = figures$high,
-      mean = unlist(means),
-      higher.in = higher_in,
-      note = note
+      cluster = labels$cluster,
+      gene = genes,
+      estimate = figure("estimate"),
+      se = figure("se"),
+      df = figure("df"),
+      p.val = figure("p"),
+      contrast = labels$contrast,
+      reference = contrasts$reference[contrast],
+      n.detected = detected,
+      p.capped = figure("p"),
+      low = figure("low"),
+      high = figure("high"),
+      mean = fit$means %||% blank,
+      higher.in = replace(rep(NA_character_, length(genes)), others[[type]]$at, others[[type]]$source %||% character()),
+      note = if (is_failure(fit$effects)) fit$effects$message else replace(note, at, why),
+      .row = seq_along(genes)
     )
-  ))
-  if (study$design$is_overall) {
-    table <- `rownames<-`(overall_rows(table, list(table$cluster, rep_len(seq_along(genes), nrow(table)))), NULL)
-    table$p.capped <- table$p.val
-    table$p.adj <- stats::ave(table$p.val, table$cluster, FUN = function(p) stats::p.adjust(p, "BH"))
-  }
-  analysis <- c(describe_study(study), list(cleaning = describe_cleaning(study, fits)))
-  result_table(
+  })
+  new_result(
     table,
     "cellshift_genes",
-    analysis,
-    residuals = if (!study$design$is_overall) Filter(length, residuals),
-    samples = c(kept_samples(study, genes), list(twins = twin_places(table, genes)))
+    c(describe_fits(fits), list(cleaning = describe_cleaning(fits))),
+    residuals = residuals,
+    samples = c(kept_samples(fits, genes), list(twins = twin_places(table, genes))),
+    keys = c("cluster", ".row"),
+    family = c("cluster", "contrast")
   )
 }
 
@@ -193,7 +158,18 @@ print.cellshift_genes <- function(x, n = 15, ...) {
   } else {
     "Differences in genes or markers"
   }
-  columns <- c("cluster", "gene", "contrast", "estimate", "low", "high", "p.val", "p.adj", "mean")
+  columns <- c(
+    "cluster",
+    "gene",
+    intersect("test", names(x)),
+    "contrast",
+    "estimate",
+    "low",
+    "high",
+    "p.val",
+    "p.adj",
+    "mean"
+  )
   print_effects(x, title, columns, n, ...)
   if (is_whole_result(x, columns)) {
     found <- discoveries_by_type(x)

@@ -1,31 +1,31 @@
 # Returns each gene's effect and its loading on one component, for one `row` of a result of scDist().
 gene_importance <- function(cells, scd, row, component, threads) {
-  asked <- replace(scd$analysis$asked, c("normalize", "slope"), list(scd$analysis$normalize, TRUE))
-  asked$ref_level <- asked$ref_level %||%
-    if (!grepl(":", scd$analysis$tested) && row$direction$reference %in% cell_data(cells)[[scd$analysis$tested]]) {
-      row$direction$reference
-    }
-  asked[c("assay", "layer")] <- NULL
-  fit <- function(study) {
-    study$members <- study$members[row$cluster]
-    own <- study$design$kept[study$members[[1]]]
-    same_names <- setequal(colnames(cells)[own], rownames(row$vals$scores))
-    if (!identical(study$genes, scd$gene.names) || length(own) != row$n.cells || !same_names) {
+  asked <- new_request(
+    scd$analysis$asked,
+    normalize = scd$analysis$normalize,
+    is_published = TRUE,
+    assay = NULL,
+    layer = NULL
+  )
+  fit <- function(reading, members) {
+    members <- members[c(intersect(c(row$name, row$cluster), names(members)), "")[1]]
+    same_names <- setequal(colnames(cells)[members[[1]]], rownames(row$vals$scores))
+    if (!identical(reading$genes, scd$gene.names) || length(members[[1]]) != row$n.cells || !same_names) {
       fail("{.arg expr} and {.arg meta.data} do not hold the genes and cells that {.arg scd} was computed from.")
     }
-    mixed_gene_effects(study, 0, 10, threads)
+    mixed_gene_effects(reading, design, members, 0, 10, threads)
   }
   # Messages and warnings are silenced, since they repeat those given when `scd` was made.
   effects <- suppressMessages(suppressWarnings({
-    study <- new_study(cells, NULL, asked, "published", threads)
+    reading <- new_reading(cells, asked, threads)
+    design <- new_design(reading$meta, scd$analysis$asked, reading$types)
     # The calibrated method allows for noise between one donor's samples. A mixed model needs a term for that.
-    if (scd$analysis$method == "calibrated" && lacks_sample_term(study$design)) {
-      asked$random.effects <- c(asked$random.effects, sample_term_for(study$design))
-      study$design <- cells_design(study$cells, asked)
+    if (scd$analysis$method == "calibrated" && lacks_sample_term(design)) {
+      design$random$samples <- combine_codes(list(design$finest, design$condition))
     }
-    with_normalized(study, threads, fit)
+    with_normalized(reading, design, type_members(reading, design), threads, fit)
   }))
-  effects <- effects[effects$contrast == row$contrast, ]
+  effects <- effects[effects$contrast == row$direction$label, ]
   effects$estimate[is.na(effects$estimate)] <- 0
   effects$loading <- unname(row$vals$loadings[, component])
   effects$importance <- abs(effects$loading) * effects$estimate

@@ -1,22 +1,24 @@
 # Each sample's expression, which a result of gene_effects() keeps for its plots.
 
 # For each type, keeps the samples' sums and the unit (one replicate in one condition) that each sample belongs to.
-# The sums are shared with the study, and not copied.
-kept_samples <- function(study, genes) {
-  design <- study$design
+# The sums are shared with the summary, and not copied.
+kept_samples <- function(fits, genes) {
+  design <- fits$design
   of_type <- function(type) {
     first <- type$observations$first
     list(
       sums = type$sums,
-      unit = unit_of_sample(type),
+      unit = unit_of_column(type),
       size = type$observations$size[seq_along(first)],
       names = design$unit_names[design$unit[first]] %||% paste("batch", seq_along(first)),
       group = tested_values(design, first),
-      replicate = design$replicate[first]
+      replicate = design$replicate[first],
+      course = course_layout(design, first)
     )
   }
-  types <- Filter(function(type) length(type$contrasts) > 0, study$types)
-  list(genes = genes, rows = summary_rows(study), are_counts = holds_counts(study), types = lapply(types, of_type))
+  types <- lapply(fits$summary$types[vapply(fits$rows, function(rows) any(rows$estimable), TRUE)], of_type)
+  reading <- fits$summary$reading
+  list(genes = genes, rows = summed_rows(reading), are_counts = holds_counts(reading), types = types)
 }
 
 # Returns the `values` of the genes at `places` in one type, as a matrix of units × genes. It also returns each unit's
@@ -26,17 +28,17 @@ sample_expression <- function(samples, cluster, places) {
   sums <- t(type$sums[samples$rows[places], type$unit > 0, drop = FALSE])
   values <- rowsum(sums + 0, type$unit[type$unit > 0]) * (if (samples$are_counts) 1e4 else 1) / type$size
   colnames(values) <- samples$genes[places]
-  c(list(values = values, are_counts = samples$are_counts), type[c("names", "group", "replicate")])
+  c(list(values = values, are_counts = samples$are_counts), type[setdiff(names(type), c("sums", "unit", "size"))])
 }
 
 # For each row of `table` whose gene shares its name with another, returns the gene's place in `genes`, named by the
 # row's key. `table` lists all of `genes` again and again.
 twin_places <- function(table, genes) {
   rows <- if (anyDuplicated(genes)) which(rep_len(genes %in% genes[duplicated(genes)], nrow(table))) else integer()
-  stats::setNames((rows - 1L) %% length(genes) + 1L, twin_keys(table[rows, ]))
+  stats::setNames((rows - 1L) %% length(genes) + 1L, twin_keys(lapply(table[c("gene", "estimate", "mean")], `[`, rows)))
 }
 
 # Rows are known by their contents, because sorting or filtering a table can renumber them.
 twin_keys <- function(tests) {
-  paste(tests$cluster, tests$contrast, tests$gene, tests$estimate, tests$mean)
+  paste(tests$gene, tests$estimate, tests$mean)
 }

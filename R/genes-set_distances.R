@@ -36,25 +36,26 @@ gene_set_distances <- function(
   threads = NULL,
   slope = FALSE,
   ambient = TRUE,
-  mitochondrial = FALSE
+  mitochondrial = FALSE,
+  replicates = NULL,
+  test = NULL,
+  contrasts = c("reference", "pairs", "overall")
 ) {
-  asked <- c(
-    design_request(meta.data, fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope),
-    values_request(normalize, cofactor, NULL, assay, layer, ambient, mitochondrial)
-  )
-  study <- new_study(x, given_table(meta.data), asked, "calibrated", threads)
-  sets <- find_sets(gene_sets, study$genes)
-  set_distances(summarise_study(study, check_count(min.count.per.cell), threads), sets, threads)
+  asked <- read_request()
+  reading <- new_reading(x, asked, threads)
+  design <- design_of(reading, asked, may_use_cells = TRUE)
+  sets <- find_sets(gene_sets, reading$genes)
+  summary <- new_summary(reading, design, threads)
+  set_distances(fit_summary(summary, design, check_count(min.count.per.cell), threads, sets = unname(sets)), sets)
 }
 
-set_distances <- function(study, sets, threads) {
-  models <- lapply(study$types, `[[`, "model")
+set_distances <- function(fits, sets) {
+  models <- fits$rows
   report_notes(models)
-  fits <- compare_summaries(study, threads, "Estimating distances", sets = unname(sets))
-  is_set_aside <- summary_rows(study) %in% genes_set_aside(study)
+  is_set_aside <- summed_rows(fits$summary$reading) %in% genes_set_aside(fits$summary, fits$design$asked)
   is_left_out <- vapply(sets, function(set) all(is_set_aside[set]), TRUE)
   table <- stack_types(models, function(type, contrast) {
-    value <- function(name) fits[[type]][[contrast]]$sets[[name]] %||% rep(NA_real_, length(sets))
+    value <- function(name) fits$found[[type]][[contrast]]$sets[[name]] %||% rep(NA_real_, length(sets))
     distance <- sqrt(pmax(value("squared"), 0))
     note <- ifelse(
       is.na(value("p")),
@@ -72,12 +73,10 @@ set_distances <- function(study, sets, threads) {
       "95% CI (low)" = value("low"),
       "95% CI (upper)" = value("high"),
       p.val = value("p"),
-      p.adj = NA_real_,
-      contrast = study$design$contrasts$label[contrast],
-      relative.dist = if (is.null(study$design$replicate_term)) NA_real_ else distance / value("spread"),
+      contrast = fits$design$contrasts$label[contrast],
+      relative.dist = if (is.null(fits$design$replicate_term)) NA_real_ else distance / value("spread"),
       note = note
     )
   })
-  table$p.adj <- stats::p.adjust(table$p.val, "BH")
-  as_result(table)
+  as_result(tested_table(table, describe_fits(fits), c("cluster", "gene.set")))
 }

@@ -6,8 +6,8 @@
 #' Genes of one pathway rise and fall together between donors, which makes a set's mean far more variable than
 #' its size suggests. The test measures that for each set, from the residuals that [gene_effects()] keeps.
 #'
-#' @param effects A result of [gene_effects()] by the moderated method. You may keep only some cell types,
-#'   but keep all their genes, because each set is compared with the rest.
+#' @param effects A result of [gene_effects()] by the moderated method. You may sort it, rename its types or genes,
+#'   and keep only some cell types. But keep all their genes, because each set is compared with the rest.
 #' @param min_genes The fewest tested genes that a set needs.
 #' @inheritParams gene_set_distances
 #' @return A data frame with a row for each set, in each type and contrast.
@@ -31,20 +31,27 @@
 gene_set_effects <- function(effects, gene_sets, min_genes = 5) {
   check_count(min_genes, least = 2)
   parts <- attr(effects, "residuals")
-  if (!inherits(effects, "cellshift_genes") || is.null(parts) || !all(c("cluster", "contrast") %in% names(effects))) {
+  if (!inherits(effects, "cellshift_genes") || is.null(parts) || !all(c("cluster", "gene") %in% names(effects))) {
     fail(c(
-      "{.arg effects} must be a result of {.fn gene_effects} by the moderated method, and not of an overall test.",
+      "{.arg effects} must be a result of {.fn gene_effects} by the moderated method.",
       i = "A table that was read from a file, or had columns chosen, has lost the residuals that this test needs."
     ))
   }
+  analysis <- attr(upgraded(effects), "analysis")
+  genes <- current_labels(effects, "gene", attr(effects, "samples")$genes)
+  for (column in c("cluster", if (!is_overall_test(analysis)) "contrast")) {
+    parts <- Map(`[[<-`, parts, column, current_labels(effects, column, vapply(parts, `[[`, "", column)))
+  }
+  if (!is.null(analysis$levels)) {
+    names(analysis$levels) <- current_labels(effects, "cluster", names(analysis$levels))
+  }
   if (!is_whole_result(effects, character())) {
-    parts <- Filter(function(part) is_still_in(part, effects), parts)
+    parts <- Filter(function(part) is_still_in(part, effects, analysis$directions), parts)
   }
   if (length(parts) == 0) {
     fail("{.arg effects} has no tested gene.")
   }
   with_notices({
-    genes <- attr(effects, "samples")$genes
     sets <- find_sets(gene_sets, genes)
     members <- list(set = rep(seq_along(sets), lengths(sets)), gene = unlist(sets, use.names = FALSE))
     of_part <- function(part) {
@@ -55,14 +62,20 @@ gene_set_effects <- function(effects, gene_sets, min_genes = 5) {
       )
     }
     table <- stack_columns(lapply(parts, of_part))
-    analysis <- attr(effects, "analysis")
-    result_table(table, "cellshift_gene_sets", analysis[names(analysis) != "rows"])
+    new_result(
+      table,
+      "cellshift_gene_sets",
+      analysis,
+      keys = c("cluster", "gene.set"),
+      family = c("cluster", "contrast")
+    )
   })
 }
 
 # A competitive test needs the genes that did not change too.
-is_still_in <- function(part, effects) {
-  rows <- sum(effects$cluster == part$cluster & effects$contrast == part$contrast, na.rm = TRUE)
+is_still_in <- function(part, effects, directions) {
+  label <- directions$test[match(part$contrast, directions$label)] %||% part$contrast
+  rows <- sum(effects$cluster == part$cluster & test_labels(effects) == label, na.rm = TRUE)
   if (rows > 0 && rows < length(part$genes)) {
     fail("{.arg effects} has lost genes of {.val {part$cluster}}, and a set is compared with all the others.")
   }
@@ -115,7 +128,6 @@ test_sets <- function(part, members, genes, count, min_genes) {
     estimate = differences[, 1],
     statistic = statistic,
     p.val = p,
-    p.adj = stats::p.adjust(p, "BH"),
     leading = vapply(leading, paste, "", collapse = ", ", USE.NAMES = FALSE)
   )
 }

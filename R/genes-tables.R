@@ -10,20 +10,6 @@ stack_types <- function(models, describe) {
   stack_columns(parts)
 }
 
-# One table from several lists of the same columns. A column of length one is repeated.
-stack_columns <- function(parts) {
-  rows <- vapply(parts, function(part) max(lengths(part)), 0L)
-  stack <- function(name) {
-    own <- lapply(unname(parts), `[[`, name)
-    if (all(lengths(own) == 1)) {
-      return(rep(unlist(own), rows))
-    }
-    is_short <- lengths(own) != rows
-    unlist(replace(own, is_short, Map(rep_len, own[is_short], rows[is_short])), use.names = FALSE)
-  }
-  list2DF(sapply(names(parts[[1]]), stack, simplify = FALSE))
-}
-
 # For a table that has no row in which to say what a type lacks.
 report_notes <- function(models) {
   notes <- vapply(models, function(model) paste(unique(unlist(model$notes)), collapse = "; "), "")

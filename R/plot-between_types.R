@@ -38,16 +38,16 @@ condition_v_celltype_distance <- function(
   threads = NULL,
   slope = FALSE,
   ambient = TRUE,
-  mitochondrial = FALSE
+  mitochondrial = FALSE,
+  replicates = NULL,
+  test = NULL,
+  contrasts = c("reference", "pairs", "overall")
 ) {
-  settings <- table_settings(method, d, !missing(d), min.count.per.cell)
-  asked <- c(
-    design_request(meta.data, fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope),
-    values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
-  )
-  study <- new_study(normalized_counts, given_table(meta.data), asked, settings$method, threads)
-  settings$weights <- gene_weights(weights, study$all_features, study$features)
-  found <- distances_in_context(study, settings, threads)
+  asked <- read_request()
+  settings <- table_settings(method, d, min.count.per.cell)
+  reading <- finest_only(new_reading(normalized_counts, asked, threads))
+  settings$weights <- gene_weights(weights, reading$all_features, reading$features)
+  found <- distances_in_context(reading, design_of(reading, asked, may_use_cells = TRUE), settings, threads)
   list(D = found$D, plot = plot_in_context(found$D, found$results), results = found$results)
 }
 
@@ -55,7 +55,7 @@ plot_in_context <- function(distances, results) {
   order <- types_by_distance(results)
   diag(distances) <- NA
   between <- stats::na.omit(long_form(distances, c("cluster", "other", "distance")))
-  within <- data.frame(cluster = results$cluster, contrast = results$contrast, distance = results$Dist.)
+  within <- data.frame(cluster = results$cluster, contrast = test_labels(results), distance = results$Dist.)
   contrasts <- unique(within$contrast)
   ggplot2::ggplot(between, ggplot2::aes(.data$distance, .data$cluster)) +
     ggplot2::geom_boxplot(

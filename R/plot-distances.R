@@ -9,11 +9,11 @@
 #' DistPlot(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))
 #' @export
 DistPlot <- function(scd.object, fdr = 0.05) {
-  check_scdist(scd.object)
+  scd.object <- as_scdist(scd.object)
   results <- scd.object$results
   data <- data.frame(
     cluster = factor(results$cluster, types_by_distance(results)),
-    contrast = factor(results$contrast, unique(results$contrast)),
+    contrast = factor(test_labels(results), unique(test_labels(results))),
     distance = results$Dist.,
     low = results[["95% CI (low)"]],
     high = results[["95% CI (upper)"]],
@@ -42,7 +42,7 @@ DistPlot <- function(scd.object, fdr = 0.05) {
     (if (!all(is.na(data$distance))) verdict_scales(fdr)) +
     ggplot2::scale_y_discrete(limits = levels(data$cluster)) +
     ggplot2::expand_limits(x = c(0, if (!any(c(data$distance, data$high) > 0, na.rm = TRUE)) 1)) +
-    ggplot2::facet_wrap("contrast", ncol = contrast_grid(nlevels(data$contrast))[2]) +
+    contrast_panels(data$contrast) +
     ggplot2::labs(x = "Distance, with 95% interval", y = NULL) +
     plot_theme()
 }
@@ -51,6 +51,10 @@ DistPlot <- function(scd.object, fdr = 0.05) {
 contrast_grid <- function(contrasts) {
   rows <- ceiling(contrasts / 4)
   c(rows, ceiling(contrasts / rows))
+}
+
+contrast_panels <- function(contrasts) {
+  ggplot2::facet_wrap("contrast", ncol = contrast_grid(length(unique(contrasts)))[2], labeller = name_labeller(26))
 }
 
 #' @rdname DistPlot
@@ -74,7 +78,7 @@ plot.scDist <- function(x, ...) {
 #' FDRDistPlot(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))
 #' @export
 FDRDistPlot <- function(scd.object, sig_color = "orange", nonsig_color = "grey", sig_line_color = "blue", fdr = 0.05) {
-  check_scdist(scd.object)
+  scd.object <- as_scdist(scd.object)
   untested <- sum(is.na(scd.object$results$p.adj))
   results <- by_distance(scd.object$results[!is.na(scd.object$results$p.adj), ])
   if (nrow(results) == 0) {
@@ -82,7 +86,7 @@ FDRDistPlot <- function(scd.object, sig_color = "orange", nonsig_color = "grey",
   }
   data <- data.frame(
     cluster = results$cluster,
-    contrast = factor(results$contrast, unique(scd.object$results$contrast)),
+    contrast = factor(test_labels(results), unique(test_labels(scd.object$results))),
     distance = results$Dist.,
     evidence = -log10(pmax(results$p.adj, 1e-300)),
     significant = results$p.adj < check_number(fdr, most = 1)
@@ -95,7 +99,7 @@ FDRDistPlot <- function(scd.object, sig_color = "orange", nonsig_color = "grey",
     ggplot2::scale_colour_manual(values = c("TRUE" = sig_color, "FALSE" = nonsig_color)) +
     ggplot2::scale_x_continuous("Distance", expand = ggplot2::expansion(0.12)) +
     ggplot2::scale_y_continuous("-log10 FDR", expand = ggplot2::expansion(0.1)) +
-    ggplot2::facet_wrap("contrast", ncol = contrast_grid(length(unique(data$contrast)))[2]) +
+    contrast_panels(data$contrast) +
     ggplot2::labs(
       caption = paste0("The line is at FDR ", fdr, ".", if (untested > 0) sprintf(" Rows with no test: %d.", untested))
     ) +

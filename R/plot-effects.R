@@ -18,23 +18,28 @@
 #' @export
 plot_abundance <- function(x, clusters = NULL) {
   points <- result_part(x, "cellshift_abundance", "points", "abundance_effects")
-  clusters <- clusters %||% utils::head(unique(x$cluster[order(x$p.val)]), 24)
-  clusters <- check_each_choice(clusters, unique(x$cluster), "clusters")
-  data <- data.frame(
-    panel = factor(rep(clusters, each = nrow(points$percent)), clusters),
-    score = c(points$percent[, clusters]),
-    group = points$group,
-    replicate = points$replicate
-  )
-  label <- if ("parent" %in% names(x)) "Percent of the parent" else "Percent of cells"
-  plot_by_group(data, label, test_titles(x, x$cluster, clusters)) + ggplot2::expand_limits(y = 0)
+  is_default <- is.null(clusters)
+  clusters <- check_each_choice(clusters %||% unique(x$cluster[order(x$p.val)]), unique(x$cluster), "clusters")
+  of_row <- abundance_panels(x, x$cluster, x[["parent"]])
+  panels <- unique(of_row[order(match(x$cluster, clusters), na.last = NA)])
+  panels <- if (is_default) utils::head(panels, 24) else panels
+  of_column <- abundance_panels(x, current_labels(x, "cluster", colnames(points$percent)), points$parent)
+  values <- `colnames<-`(points$percent[, match(panels, of_column), drop = FALSE], panels)
+  label <- if (all(!is.na(x[["parent"]] %||% NA))) "Percent of the parent" else "Percent of cells"
+  plot_units(values, points, label, test_titles(x, of_row, panels)) + ggplot2::expand_limits(y = 0)
+}
+
+# With nested annotations, a type is tested among all cells and again within its parent.
+abundance_panels <- function(x, cluster, parent) {
+  if ("level" %in% names(x)) ifelse(is.na(parent), cluster, paste0(cluster, ", of ", parent)) else as.character(cluster)
 }
 
 #' @rdname plot_abundance
 #' @export
 plot.cellshift_abundance <- function(x, fdr = 0.05, ...) {
   data <- data.frame(as.data.frame(x)[c("cluster", "estimate", "low", "high")], verdict = verdicts(x$p.adj, fdr))
-  data$contrast <- factor(x$contrast, unique(x$contrast))
+  data$cluster <- abundance_panels(x, x$cluster, x[["parent"]])
+  data$contrast <- factor(test_labels(x), unique(test_labels(x)))
   data <- data[!is.na(data$estimate), ]
   if (nrow(data) == 0) {
     fail("Nothing has an estimate.")
@@ -47,7 +52,7 @@ plot.cellshift_abundance <- function(x, fdr = 0.05, ...) {
     ggplot2::geom_linerange(ggplot2::aes(xmin = .data$low, xmax = .data$high), na.rm = TRUE, show.legend = FALSE) +
     ggplot2::geom_point(ggplot2::aes(shape = .data$verdict), size = 2) +
     verdict_scales(fdr) +
-    ggplot2::facet_wrap("contrast", ncol = contrast_grid(length(unique(data$contrast)))[2]) +
+    contrast_panels(data$contrast) +
     ggplot2::labs(x = "Log2 fold change, with 95% interval", y = NULL) +
     plot_theme()
 }
@@ -69,12 +74,11 @@ plot.cellshift_score_effects <- function(x, ...) {
       sample = points$scores[[1]],
       panel = factor(label(points$scores, score), panels),
       score = points$scores[[score]],
-      group = points$group,
-      replicate = points$replicate
+      point = seq_along(points$group)
     )
   }
   data <- stats::na.omit(do.call(rbind, lapply(scores, of_score)))
-  plot_by_group(data, if (length(scores) == 1) scores else "Score", test_titles(x, label(x, x$score), panels))
+  plot_points(data, points, if (length(scores) == 1) scores else "Score", test_titles(x, label(x, x$score), panels))
 }
 
 # Returns an attribute of a result table. It stops if the attribute is gone, as it is once columns are selected.
@@ -95,58 +99,11 @@ test_titles <- function(tests, of_row, panels) {
       sprintf("FDR = %.2g", tests$p.adj)
     }
   )
-  lines <- if (several) paste0(tests$contrast, ": ", lines) else lines
-  title <- function(panel) paste(c(wrapped(panel, 26), utils::head(lines[of_row == panel], 3)), collapse = "\n")
+  lines <- if (several) paste0(test_labels(tests), ": ", lines) else lines
+  # Of many contrasts, the three clearest are shown.
+  is_shown <- stats::ave(tests$p.val, of_row, FUN = function(p) rank(p, ties.method = "first")) <= 3
+  title <- function(panel) paste(wrapped(c(panel, lines[of_row == panel & is_shown]), 32), collapse = "\n")
   vapply(panels, title, "")
-}
-
-# Draws a point for each sample, by group. `data` has the columns `panel`, `score`, `group` and `replicate`, and
-# `titles` is named by panel.
-plot_by_group <- function(data, label, titles) {
-  is_continuous <- is_amount(data$group)
-  data$group <- if (is_continuous) data$group else as_labels(data$group)
-  # All the points of one donor get the same offset sideways.
-  data$place <- if (is_continuous) {
-    data$group
-  } else {
-    as.integer(data$group) + 0.3 * (scattered(data$replicate) - 0.5)
-  }
-  is_joined <- stats::ave(as.double(unclass(data$group)), data$replicate, FUN = function(own) length(unique(own))) > 1
-  plot <- ggplot2::ggplot(data, ggplot2::aes(.data$place, .data$score))
-  if (is_continuous) {
-    plot <- plot + ggplot2::geom_point(colour = group_colours(1), na.rm = TRUE) + ggplot2::labs(x = NULL)
-  } else {
-    sizes <- tapply(data$replicate, data$group, function(own) length(unique(own)))
-    is_crowded <- length(titles) > 1 && sum(nchar(names(sizes))) > 16
-    plot <- plot +
-      ggplot2::geom_boxplot(
-        ggplot2::aes(as.integer(.data$group), group = .data$group),
-        outlier.shape = NA,
-        width = 0.5,
-        colour = "grey60",
-        na.rm = TRUE
-      ) +
-      ggplot2::scale_colour_manual(values = group_colours(length(sizes))) +
-      ggplot2::scale_x_continuous(
-        NULL,
-        breaks = seq_along(sizes),
-        labels = sprintf(if (is_crowded) "%s (%d)" else "%s\n(n = %d)", names(sizes), sizes)
-      )
-  }
-  plot +
-    ggplot2::geom_line(
-      ggplot2::aes(group = .data$replicate),
-      data = data[is_joined, ],
-      colour = "grey75",
-      na.rm = TRUE
-    ) +
-    (if (!is_continuous) {
-      ggplot2::geom_point(ggplot2::aes(colour = .data$group), size = 1.8, show.legend = FALSE, na.rm = TRUE)
-    }) +
-    ggplot2::facet_wrap("panel", scales = "free_y", labeller = ggplot2::as_labeller(titles)) +
-    ggplot2::labs(y = label) +
-    plot_theme() +
-    (if (!is_continuous && is_crowded) slanted_labels())
 }
 
 #' @export

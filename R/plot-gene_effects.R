@@ -14,7 +14,8 @@
 #'   takes several types, and by default draws up to 12.
 #' @param genes The genes to draw. The default is the `n` with the smallest p-values. A name that several features
 #'   share stands for the one with the smallest p-value.
-#' @param n How many genes to name or draw, or how many gene sets to draw.
+#' @param n How many genes to name or draw, or how many gene sets to draw. A volcano names 8 by default, or 4
+#'   if it has over four panels.
 #' @inheritParams DistPlot
 #' @return A ggplot.
 #' @examples
@@ -27,9 +28,12 @@
 #'   gene_set_effects(effects, split(paste0("gene", 1:200), rep(LETTERS[1:10], each = 20)))
 #' )
 #' @export
-plot_volcano <- function(x, cluster = NULL, n = 8, fdr = 0.05) {
+plot_volcano <- function(x, cluster = NULL, n = NULL, fdr = 0.05) {
   analysis <- result_part(x, "cellshift_genes", "analysis", "gene_effects")
+  x$contrast <- test_labels(x)
+  # With many contrasts, fewer types are drawn, so that the panels stay large enough to read.
   clusters <- chosen_clusters(x, cluster, 12, fdr)
+  clusters <- if (is.null(cluster)) utils::head(clusters, max(24 %/% length(unique(x$contrast)), 1)) else clusters
   data <- as.data.frame(x)[
     x$cluster %in% clusters & !is.na(x$p.val),
     c("cluster", "contrast", "gene", "estimate", "p.val", "p.adj")
@@ -40,7 +44,7 @@ plot_volcano <- function(x, cluster = NULL, n = 8, fdr = 0.05) {
   data$cluster <- factor(data$cluster, clusters)
   data$contrast <- factor(data$contrast, unique(x$contrast))
   panel <- combine_codes(data[c("cluster", "contrast")])
-  most <- if (missing(n) && length(unique(panel)) > 4) 4 else check_count(n)
+  most <- check_count(n %||% if (max(panel) > 4) 4 else 8, name = "n")
   rank <- rev(data.table::rowid(rev(panel)))
   named <- data[rank <= most & data$p.adj < fdr, ]
   ggplot2::ggplot(data, ggplot2::aes(.data$estimate, .data$evidence)) +
@@ -53,7 +57,11 @@ plot_volcano <- function(x, cluster = NULL, n = 8, fdr = 0.05) {
       guide = ggplot2::guide_legend(override.aes = list(size = 2))
     ) +
     ggplot2::scale_y_continuous("-log10 p", expand = ggplot2::expansion(c(0.02, 0.15))) +
-    ggplot2::facet_wrap(c("cluster", if (length(unique(data$contrast)) > 1) "contrast"), scales = "free_y") +
+    ggplot2::facet_wrap(
+      c("cluster", if (length(unique(data$contrast)) > 1) "contrast"),
+      scales = "free_y",
+      labeller = name_labeller(26)
+    ) +
     ggplot2::labs(
       x = paste0(effect_name(analysis), if (length(unique(data$contrast)) == 1) paste(",", data$contrast[1]))
     ) +
@@ -86,6 +94,8 @@ chosen_clusters <- function(x, cluster, most, fdr = 0.05) {
 # Returns the `tests` of the chosen genes in one type, and their `values` in each sample from sample_expression().
 chosen_genes <- function(x, cluster, genes, n) {
   samples <- result_part(x, "cellshift_genes", "samples", "gene_effects")
+  names(samples$types) <- current_labels(x, "cluster", names(samples$types))
+  samples$genes <- current_labels(x, "gene", samples$genes)
   cluster <- chosen_clusters(x, cluster, 1)
   tests <- as.data.frame(x)[x$cluster == cluster, ]
   genes <- unique(genes %||% utils::head(unique(tests$gene[order(tests$p.val, na.last = NA)]), check_count(n, 1)))
@@ -123,17 +133,8 @@ gene_places <- function(tests, samples) {
 #' @export
 plot_genes <- function(x, cluster = NULL, genes = NULL, n = 6) {
   chosen <- chosen_genes(x, cluster, genes, n)
-  data <- data.frame(
-    panel = factor(rep(chosen$genes, each = nrow(chosen$values)), chosen$genes),
-    score = c(chosen$values),
-    group = chosen$group,
-    replicate = chosen$replicate
-  )
-  plot_by_group(
-    data,
-    if (chosen$are_counts) "Counts per 10,000" else "Mean",
-    test_titles(chosen$tests, chosen$tests$gene, chosen$genes)
-  ) +
+  label <- if (chosen$are_counts) "Counts per 10,000" else "Mean"
+  plot_units(chosen$values, chosen, label, test_titles(chosen$tests, chosen$tests$gene, chosen$genes)) +
     ggplot2::labs(title = chosen$cluster)
 }
 
@@ -186,7 +187,7 @@ plot_gene_sets <- function(x, n = 15, fdr = 0.05) {
   top <- utils::head(unique(data$gene.set[order(data$p.val)]), check_count(n, 1))
   data <- data[data$gene.set %in% top, ]
   data$gene.set <- factor(data$gene.set, rev(top))
-  data$contrast <- factor(data$contrast, unique(x$contrast))
+  data$contrast <- factor(test_labels(data), unique(test_labels(x)))
   data$verdict <- verdicts(data$p.adj, fdr)
   ggplot2::ggplot(data, ggplot2::aes(.data$cluster, .data$gene.set)) +
     ggplot2::geom_tile(ggplot2::aes(fill = .data$statistic), colour = "white") +
@@ -199,7 +200,7 @@ plot_gene_sets <- function(x, n = 15, fdr = 0.05) {
     signed_fill("Statistic", max(abs(data$statistic))) +
     (if (any(data$p.adj < fdr)) ggplot2::scale_shape_manual(NULL, values = 21)) +
     ggplot2::scale_y_discrete(NULL, labels = function(names) wrapped(chartr("_", " ", names), 45)) +
-    ggplot2::facet_wrap("contrast") +
+    contrast_panels(data$contrast) +
     ggplot2::labs(x = NULL) +
     plot_theme() +
     slanted_labels() +

@@ -28,7 +28,8 @@
 featureImportance <- function(expr, meta.data, scd, cluster, component, threads = NULL, fdr = 0.05) {
   row <- result_of(scd, cluster, needs_components = TRUE)
   check_number(check_count(component), 1, ncol(row$vals$loadings), "component")
-  cells <- study_cells(expr, if (!missing(meta.data)) meta.data, scd$analysis$asked)
+  scd <- as_scdist(scd)
+  cells <- request_cells(expr, new_request(scd$analysis$asked, meta.data = if (!missing(meta.data)) meta.data))
   effects <- gene_importance(cells, scd, row, component, threads)
   list(
     FI = stats::setNames(effects$importance, effects$gene),

@@ -12,8 +12,9 @@
 #' @param score The column to plot. The default is the first numeric one.
 #' @param by A column of `scores`. Each of its values gets its own panel and its own test. The default is
 #'   `cell_type`, if there is such a column and each sample has several rows.
-#' @param donors The donor of each sample, in the same form as `groups`. The default is a column with a name like
-#'   `donor` or `patient`, if it shows that some samples come from the same donor.
+#' @param donors The donor of each sample, in the same form as `groups`. The default is a column called
+#'   `donor`, `patient` or the like. If another column could name donors, that is an error until you choose. Give the
+#'   column of samples if each is from a donor of its own.
 #' @return A ggplot. Its attribute `"test"` is the table of tests, with `p.val` and `p.adj`.
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 4, tumours = 8, cells = 200)

@@ -78,12 +78,8 @@ plot_responses <- function(patients) {
   if (length(known) < nrow(patients)) {
     tell("The test of response leaves out {nrow(patients) - length(known)} patient{?s} with no group or no score.")
   }
-  points <- data.frame(
-    panel = "all",
-    score = patients$score[known],
-    group = as_labels(patients$response[known]),
-    replicate = known
-  )
+  points <- data.frame(score = patients$score[known], group = as_labels(patients$response[known]), replicate = known)
   test <- response_test(points)
-  structure(plot_by_group(points, "score", c(all = sprintf("%s: p = %.2g", test$method, test$p.value))), test = test)
+  title <- c(all = sprintf("%s: p = %.2g", test$method, test$p.value))
+  structure(plot_units(cbind(all = points$score), points, "score", title), test = test)
 }

@@ -47,24 +47,17 @@ scDist_tree <- function(
   slope = FALSE,
   ambient = TRUE,
   mitochondrial = FALSE,
-  fdr = 0.05
+  fdr = 0.05,
+  replicates = NULL,
+  test = NULL,
+  contrasts = c("reference", "pairs", "overall")
 ) {
-  settings <- table_settings(method, d, !missing(d), min.count.per.cell)
-  asked <- c(
-    design_request(
-      NULL,
-      fixed.effects,
-      random.effects,
-      inherits(fixed.effects, "formula") && missing(random.effects),
-      clusters,
-      ref_level,
-      slope
-    ),
-    values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
-  )
-  study <- new_study(sco, meta.data, asked, settings$method, threads)
-  settings$weights <- gene_weights(weights, study$all_features, study$features)
-  plot_tree(tree_distances(study, settings, check_number(fdr, most = 1), threads), fdr)
+  asked <- read_request(fixed.effects = fixed.effects, random.effects = random.effects, clusters = clusters)
+  settings <- table_settings(method, d, min.count.per.cell)
+  reading <- finest_only(new_reading(sco, asked, threads))
+  settings$weights <- gene_weights(weights, reading$all_features, reading$features)
+  design <- design_of(reading, asked, may_use_cells = TRUE)
+  plot_tree(tree_distances(reading, design, settings, check_number(fdr, most = 1), threads), fdr)
 }
 
 plot_tree <- function(table, fdr) {

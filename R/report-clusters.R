@@ -38,9 +38,9 @@ report_section.cellshift_clusters <- function(x, options) {
   )
 }
 
-abundance_section <- function(abundance, groups, data) {
+abundance_section <- function(abundance, groups, data, donors) {
   types <- length(unique(abundance$cell_type))
-  test <- if (!is.null(groups)) test_groups(as.data.frame(abundance), groups, data, NULL, "cell_type", NULL)
+  test <- if (!is.null(groups)) test_groups(as.data.frame(abundance), groups, data, NULL, "cell_type", donors)
   list(
     heading = "Abundance",
     is_aside = TRUE,

@@ -79,7 +79,7 @@ report_section.cellshift_abnormality <- function(x, options) {
   )
 }
 
-abnormality_section <- function(scores, groups, data) {
+abnormality_section <- function(scores, groups, data, donors) {
   keys <- key_columns(scores)
   has_shift <- all(c("shift", "p.val", "detectable") %in% names(scores))
   tests <- if (has_shift) {
@@ -93,7 +93,8 @@ abnormality_section <- function(scores, groups, data) {
     if (has_shift) "shift" else "abnormality",
     keys,
     groups,
-    data
+    data,
+    donors
   )
   list(
     topic = "Cytometry cohort",
@@ -163,7 +164,15 @@ report_section.cellshift_individuality <- function(x, options) {
     side <- label_room(names(x$scores)) + min(3.2 + 0.04 * length(x$scores), 7)
     html_figure(plot_similarity(x), "Where each sample's cells have their neighbours.", side + 1, side)
   }
-  shown <- score_parts(as.data.frame(x), "individuality", x$sample_column, options$groups, options$data, heatmap)
+  shown <- score_parts(
+    as.data.frame(x),
+    "individuality",
+    x$sample_column,
+    options$groups,
+    options$data,
+    options$donors,
+    heatmap
+  )
   list(
     topic = "Cytometry cohort",
     papers = "martinelli2022",
@@ -177,12 +186,12 @@ report_section.cellshift_individuality <- function(x, options) {
 }
 
 # Returns the HTML of a score's plots and table as `tags`. If groups were compared, `methods` describes the test.
-score_parts <- function(scores, score, keys, groups, data, more_figures = NULL) {
+score_parts <- function(scores, score, keys, groups, data, donors, more_figures = NULL) {
   ranked <- ranked_figure(do.call(paste, c(unname(as.list(scores[keys])), sep = ": ")), scores[[score]], score)
   if (is.null(groups)) {
     return(list(tags = list(html_figures(ranked, more_figures), html_table(scores))))
   }
-  test <- test_groups(as.data.frame(scores)[c(keys[1], score)], groups, data, score, NULL, NULL)
+  test <- test_groups(as.data.frame(scores)[c(keys[1], score)], groups, data, score, NULL, donors)
   table <- scores
   if (!any(vapply(keys, identical, TRUE, groups))) {
     table <- list2DF(append(scores, list(group = as.character(sample_groups(scores, groups, data))), length(keys)))

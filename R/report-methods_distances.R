@@ -56,18 +56,22 @@ normalisation_methods <- function(analysis) {
 }
 
 design_methods <- function(analysis, contrasts) {
-  held <- sprintf("%s was %s", in_quotes(names(analysis$held_at)), analysis$held_at)
   terms <- sprintf("%s (%s)", in_quotes(names(analysis$random)), count_of(analysis$random, "level"))
   is_mixed <- is.null(analysis$replicates)
-  is_overall <- is_overall_test(analysis)
   c(
     paste0(
       sprintf(
         "We tested %s (%s)",
         in_quotes(analysis$tested),
-        if (is_overall) "all pairs of levels, combined by Simes's method" else paste(unique(contrasts), collapse = "; ")
+        if (is_overall_test(analysis)) {
+          paste0(
+            paste(unique(analysis$directions$test), collapse = "; "),
+            ", from all pairs combined by Simes's method"
+          )
+        } else {
+          with_quotes(contrasts_in_words(analysis, contrasts))
+        }
       ),
-      if (length(held) > 0) paste(" where", in_words(held)),
       if (length(analysis$covariates) > 0) paste(", adjusting for", in_words(in_quotes(analysis$covariates))),
       if (is_mixed && length(terms) > 0) paste(", with random intercepts for", in_words(terms)),
       "."
@@ -82,14 +86,8 @@ design_methods <- function(analysis, contrasts) {
   )
 }
 
-is_overall_test <- function(analysis) {
-  identical(analysis$asked$contrasts, "overall")
-}
-
 calibrated_methods <- function(x) {
-  # A result of release 0.2.0 does not record its replicates. It did not pool their samples, and had another test.
-  is_old <- is.null(x$analysis$replicates)
-  unit <- if (is_old) "each sample" else "each replicate"
+  unit <- x$analysis$unit_words %||% "each replicate"
   unit <- if (length(x$analysis$random) > 0) unit else "random batches of cells"
   c(
     paste(
@@ -100,11 +98,8 @@ calibrated_methods <- function(x) {
     ),
     if (any(!is.na(x$results$p.val))) {
       paste(
-        if (is_old) {
-          "Each p-value was the larger of those of a studentised test and a rotation test."
-        } else {
-          "Each p-value combined a rotation test of all features and Simes's test of single ones by Bonferroni's rule."
-        },
+        x$analysis$test_words %||%
+          "Each p-value combined a rotation test of all features and Simes's test of single ones by Bonferroni's rule.",
         "The 95% confidence intervals inverted a t test with Satterthwaite degrees of freedom, and reached zero",
         "when p was 0.05 or more."
       )

@@ -10,8 +10,8 @@
 #' @param x A result of an analysis, such as [compare_conditions()], [scDist()], [gene_effects()] or
 #'   [fit_classifier()], or a list of them. The list's names become headings.
 #' @param path The file to write.
-#' @param groups,data Clinical groups between which to compare scores and abundances, as in [plot_scores()]. If
-#'   `groups` names a column and `data` is left out, the column must be in a result of [abnormality_scores()] in
+#' @param groups,data,donors Clinical groups between which to compare scores and abundances, as in [plot_scores()].
+#'   If `groups` names a column and `data` is left out, the column must be in a result of [abnormality_scores()] in
 #'   `x`.
 #' @param clusters For a result of [scDist()], the cell types whose genes and samples are plotted, as row names of
 #'   its `results`. The default is the three with the largest distances, preferring those that have a test.
@@ -33,7 +33,16 @@
 #' report(list(healthy, scores, alike), path, groups = "group", data = cohort, overwrite = TRUE)
 #' }
 #' @export
-report <- function(x, path, groups = NULL, data = NULL, clusters = NULL, title = NULL, overwrite = FALSE) {
+report <- function(
+  x,
+  path,
+  groups = NULL,
+  data = NULL,
+  clusters = NULL,
+  title = NULL,
+  overwrite = FALSE,
+  donors = NULL
+) {
   results <- report_parts(x)
   if (length(results) == 0) {
     fail("{.arg x} is an empty list, so there is nothing to report.")
@@ -55,7 +64,7 @@ report <- function(x, path, groups = NULL, data = NULL, clusters = NULL, title =
   }
 
   write_whole(path, overwrite, function(partial) {
-    sections <- report_sections(results, list(groups = groups, data = data, clusters = clusters))
+    sections <- report_sections(results, list(groups = groups, data = data, donors = donors, clusters = clusters))
     page <- htmltools::doRenderTags(report_page(title %||% report_title(sections), sections))
     # A full disk can show as no more than a warning when the file is closed.
     problem <- rlang::catch_cnd(writeLines(c("<!DOCTYPE html>", page), partial, useBytes = TRUE), c("warning", "error"))

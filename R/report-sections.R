@@ -1,6 +1,6 @@
 # Each kind of result brings its own section of the report, as a method of report_section().
 
-# `options` holds the `groups`, `data` and `clusters` that were given to report(). A method returns a list of:
+# `options` holds the `groups`, `data`, `donors` and `clusters` that were given to report(). A method returns a list of:
 #   heading      the section's title
 #   design       named strings that say what was done
 #   body         its HTML tags
@@ -27,9 +27,9 @@ report_section.default <- function(x, options) {
 #' @export
 report_section.data.frame <- function(x, options) {
   if (is_abnormality_table(x)) {
-    abnormality_section(x, options$groups, options$data)
+    abnormality_section(x, options$groups, options$data, options$donors)
   } else if (is_abundance_table(x)) {
-    abundance_section(x, options$groups, options$data)
+    abundance_section(x, options$groups, options$data, options$donors)
   } else {
     NextMethod()
   }
@@ -54,7 +54,7 @@ report_sections <- function(results, options) {
   of_result <- function(result, name) {
     # Drawing a section can give messages too, such as which samples have no group. They are added to its notes.
     add_notes <- function(section, notices) replace(section, "notes", list(c(section$notes, notices)))
-    section <- with_notices(report_section(result, options), add_notes)
+    section <- with_notices(report_section(upgraded(result), options), add_notes)
     if (nzchar(name)) {
       # The parts of a whole comparison share its name, so each keeps its own heading too.
       section$heading <- if (sum(names(results) == name) > 1) paste0(name, ": ", section$heading) else name

@@ -17,7 +17,8 @@
 #' @param meta.data A data frame with a row for each cell, or for each sample of a matrix of counts. Leave it
 #'   out to use the container's.
 #' @param random.effects As in [scDist()]. For a matrix of counts it may be left out. The samples are then the
-#'   replicates, unless a column with a name like `donor` or `patient` shows that some belong together.
+#'   replicates, unless a column called `donor`, `patient` or the like shows that some belong together. If another
+#'   column could, that is an error until you set `replicates`.
 #' @param parent Each type's parent population: a column name, one value per cell, or a vector named by type.
 #'   Or the names of the types that make up one parent, of which only those are tested.
 #' @inheritParams scDist
@@ -53,102 +54,26 @@ abundance_effects <- function(
   parent = NULL,
   ref_level = NULL,
   contrasts = c("reference", "pairs", "overall"),
-  slope = FALSE
+  slope = FALSE,
+  replicates = NULL,
+  test = NULL
 ) {
-  asked <- design_request(
-    meta.data,
-    fixed.effects,
-    random.effects,
-    missing(random.effects),
-    clusters,
-    ref_level,
-    slope,
-    contrasts
-  )
-  meta.data <- given_table(meta.data)
+  asked <- read_request()
   with_notices({
     counted <- if (is_pseudobulk(x)) {
-      counts_of_pseudobulk(x, pseudobulk_design(x, meta.data, asked), parent)
+      reading <- new_reading(x, asked, NULL)
+      counts_of_reading(reading, design_of(reading, asked))
     } else if (is.null(asked$clusters) && (is_plain_table(x) || is.table(x))) {
-      counts_of_table(x, meta.data, asked, parent)
+      counts_of_table(x, asked)
     } else {
-      counts_of_cells(x, meta.data, asked, parent)
+      is_table <- is.data.frame(x) && is.null(asked$meta.data)
+      cells <- if (is_table) described_cells(x, list()) else as_cell_set(x, asked$meta.data)
+      labels <- c(list(meta = cell_data(cells)), cell_types(cells, asked$clusters))
+      parent <- parents_of_cells(cells, labels$types, parent)
+      counts_of_reading(labels, design_of(labels, asked))
     }
-    abundance_table(counted, asked)
+    abundance_table(counted, parent)
   })
-}
-
-# Each of these returns the `design`, its `counts` as units × types, the `cells` that each of its rows
-# stands for, and each type's `parent`.
-counts_of_cells <- function(x, meta.data, asked, parent) {
-  cells <- if (is.data.frame(x) && is.null(meta.data)) described_cells(x, list()) else as_cell_set(x, meta.data)
-  if (asked$random_left_out || length(asked$random.effects) == 0) {
-    fail(
-      "A sample has only one count of each type, so name the samples or donors in {.arg random.effects}.",
-      "cellshift_ignored_samples"
-    )
-  }
-  design <- cells_design(cells, asked)
-  if (length(parent) == ncol(cells) || rlang::is_string(parent) && has_column(cells, parent)) {
-    parent <- as_labels(per_cell(cells, parent, "parent"))[design$kept]
-    if (varies_within(parent, combine_codes(list(design$types)))) {
-      fail("Each type must have one {.arg parent}, but the cells of some type have several.")
-    }
-    parent <- stats::setNames(
-      as.character(parent[match(seq_len(nlevels(design$types)), as.integer(design$types))]),
-      levels(design$types)
-    )
-  }
-  counts <- class_counts(design$types, as_labels(design$unit))
-  list(design = design, counts = `colnames<-`(counts, levels(design$types)), cells = 1, parent = parent)
-}
-
-counts_of_pseudobulk <- function(x, design, parent) {
-  cells <- cells_of_rows(x, design)
-  counts <- tapply(cells, list(design$unit, design$types), sum, default = 0)
-  list(design = design, counts = counts, cells = cells, parent = parent)
-}
-
-# The number of cells that each row of a pseudobulk's design stands for.
-cells_of_rows <- function(x, design) {
-  unlist(lapply(x$types, `[[`, "all_cells"), use.names = FALSE)[design$kept]
-}
-
-counts_of_table <- function(x, meta.data, asked, parent) {
-  counts <- unclass(as.matrix(x))
-  is_counts <- is.numeric(counts) &&
-    length(dim(counts)) == 2 &&
-    isTRUE(min(counts) >= 0 && max(counts) < Inf) &&
-    (is.integer(counts) || all(counts == trunc(counts)))
-  if (!is_counts || nrow(counts) > 5000 || is.null(meta.data)) {
-    fail(c(
-      "Without {.arg clusters}, {.arg x} must be whole counts of up to 5,000 types in each sample.",
-      i = "{.arg meta.data} then has a row for each sample.",
-      i = "Proportions will not do, since the test weighs each by its number of cells.",
-      i = "If {.arg x} holds cells, name their types in {.arg clusters}."
-    ))
-  }
-  if (NROW(meta.data) != ncol(counts)) {
-    fail(c(
-      "{.arg meta.data} has {NROW(meta.data)} row{?s}, but there are {ncol(counts)} samples.",
-      i = if (NROW(meta.data) == nrow(counts)) "The matrix must be types by samples: transpose it with {.fn t}."
-    ))
-  }
-  meta <- cell_data(with_cell_data(matrix_cell_set(counts[1, , drop = FALSE]), meta.data))
-  if (length(asked$random.effects) == 0) {
-    name <- utils::tail(make.unique(c(names(meta), "sample")), 1)
-    meta[[name]] <- colnames(counts) %||% seq_len(ncol(counts))
-    asked$random.effects <- implied_random_effects(
-      name,
-      names(meta),
-      function(name) meta[[name]],
-      effect_columns(asked)
-    )
-  }
-  design <- new_design(meta, factor(rep("all", nrow(meta))), asked, "sample")
-  rownames(counts) <- make.unique(rownames(counts) %||% as.character(seq_len(nrow(counts))))
-  counts <- t(counts)[design$kept, , drop = FALSE]
-  list(design = design, counts = rowsum(counts, design$unit), cells = rowSums(counts), parent = parent)
 }
 
 # The positions of each parent's types, named by parent.
@@ -167,60 +92,89 @@ parent_groups <- function(parent, types) {
   lapply(groups, function(own) sort(unique(own)))
 }
 
-abundance_table <- function(counted, asked) {
+# The sets of types that are compared with each other. Each has its `counts` of samples × types, and the `parent` whose
+# cells they divide. That is NA for all the cells, which need a reference.
+abundance_groups <- function(counted, parent) {
+  counts <- counted$counts
+  of_parents <- function(counts, groups) {
+    Map(function(own, name) list(counts = counts[, own, drop = FALSE], parent = name), groups, names(groups))
+  }
+  if (is.null(counted$parents)) {
+    return(
+      if (is.null(parent)) {
+        list(list(counts = counts, parent = NA))
+      } else {
+        of_parents(counts, parent_groups(parent, colnames(counts)))
+      }
+    )
+  }
+  if (!is.null(parent)) {
+    fail("Nested {.arg clusters} give each type its parent, so leave {.arg parent} out.")
+  }
+  nested <- nested_types(counted$parents)
+  of_level <- function(at) {
+    own <- nested[attr(nested, "levels") == names(counted$parents)[at]]
+    sums <- do.call(cbind, lapply(own, function(types) rowSums(counts[, types, drop = FALSE])))
+    families <- if (at > 1) split(seq_along(own), counted$parents[[at - 1]][vapply(own, min, 0L)])
+    c(list(list(counts = sums, parent = NA)), of_parents(sums, Filter(function(own) length(own) > 1, families)))
+  }
+  do.call(c, lapply(seq_along(counted$parents), of_level))
+}
+
+abundance_table <- function(counted, parent = NULL) {
   design <- counted$design
-  types <- colnames(counted$counts)
-  if (length(types) < 2) {
-    fail("Abundances need two cell types or more, but {.arg clusters} gives {length(types)}.")
+  if (ncol(counted$counts) < 2) {
+    fail("Abundances need two cell types or more, but {.arg clusters} gives {ncol(counted$counts)}.")
   }
-  groups <- if (is.null(counted$parent)) list(seq_along(types)) else parent_groups(counted$parent, types)
-  of_group <- function(own) abundance_contrasts(counted, counted$counts[, own, drop = FALSE], is.null(counted$parent))
-  parts <- lapply(groups, of_group)
+  groups <- unname(abundance_groups(counted, parent))
+  parts <- lapply(groups, function(own) abundance_contrasts(design, own$counts, own$parent))
   refuse_confounding(parts, design)
-  table <- do.call(rbind, unname(lapply(parts, `[[`, "table")))
-  if (!is.null(counted$parent)) {
-    table <- cbind(table[1], parent = rep(names(groups), lengths(groups) * nrow(design$contrasts)), table[-1])
-  }
-  table <- with_adjusted(table[order(match(table$cluster, types)), ], design, "cluster")
+  table <- do.call(rbind, lapply(parts, `[[`, "table"))
+  levels <- if (!is.null(counted$parents)) attr(nested_types(counted$parents), "levels")
+  table <- table[order(!is.na(table$parent), match(table$cluster, names(levels) %||% colnames(counted$counts))), ]
   first <- first_of_each(design$unit)
-  percent <- matrix(NA_real_, length(first), length(types), dimnames = list(design$unit_names, types))
-  for (own in groups) {
-    percent[, own] <- 100 * counted$counts[, own] / rowSums(counted$counts[, own, drop = FALSE])
-  }
-  points <- list(percent = percent, group = tested_values(design)[first], replicate = design$replicate[first])
+  percent <- function(own) 100 * proportions(rowsum(own$counts, design$unit), 1)
+  points <- list(
+    percent = `rownames<-`(do.call(cbind, lapply(groups, percent)), design$unit_names),
+    parent = unlist(lapply(groups, function(own) rep(own$parent, ncol(own$counts)))),
+    group = tested_values(design, first),
+    replicate = design$replicate[first],
+    course = course_layout(design, first)
+  )
   analysis <- c(
     describe_design(design),
-    list(asked = asked, version = own_version(), arms = table(as_labels(points$group)), cells = sum(counted$counts))
+    list(arms = table(as_labels(points$group)), cells = sum(counted$counts), levels = levels)
   )
-  result_table(table, "cellshift_abundance", analysis, points = points)
+  table <- if (all(is.na(table$parent))) table[names(table) != "parent"] else table
+  new_result(
+    table,
+    "cellshift_abundance",
+    analysis,
+    points = points,
+    keys = intersect(c("cluster", "parent"), names(table))
+  )
 }
 
 # Returns the result of sample_contrasts() for the units that have any cells in `counts`, and those units' `counts`.
-abundance_rows <- function(counted, counts = counted$counts) {
-  design <- counted$design
-  totals <- rowSums(counts)
-  # Only a covariate that varies within units needs more than one row of each.
-  members <- if (length(design$varying) > 0) seq_along(design$unit) else first_of_each(design$unit)
-  cells <- if (length(design$varying) > 0) rep_len(counted$cells, length(members)) else totals
-  is_used <- totals[design$unit[members]] > 0 & cells > 0
-  if (!any(is_used)) {
+abundance_rows <- function(design, counts) {
+  members <- which(rowSums(counts) > 0)
+  if (length(members) == 0) {
     fail("No sample has cells of {.val {colnames(counts)}}.")
   }
-  found <- sample_contrasts(design, members[is_used], cells[is_used])
-  c(found, list(counts = counts[design$unit[found$observations$first], , drop = FALSE]))
+  found <- sample_contrasts(design, members, rowSums(counts)[members])
+  c(found, list(counts = rowsum(counts[members, , drop = FALSE], found$observations$unit_of_member)))
 }
 
-# `counts` has the types of one parent, or all of them, which then need a reference.
-abundance_contrasts <- function(counted, counts, needs_reference) {
-  found <- abundance_rows(counted, counts)
+abundance_contrasts <- function(design, counts, parent) {
+  found <- abundance_rows(design, counts)
   counts <- found$counts
   shares <- counts / rowSums(counts)
   of_contrast <- function(rows, label) {
-    columns <- abundance_test(rows, counts, needs_reference)
+    columns <- abundance_test(rows, counts, is.na(parent))
     arms <- if (!is.null(rows$design)) split(rows$arms$at, rows$arms$group)
     percent <- function(arm) if (length(arms) == 2) 100 * colMeans(shares[arms[[arm]], , drop = FALSE]) else NA_real_
     columns <- c(
-      list(cluster = colnames(counts), contrast = label),
+      list(cluster = colnames(counts), parent = as.character(parent), contrast = label),
       columns[c("estimate", "low", "high", "p.val")],
       list(
         percent.reference = percent(1),
@@ -233,7 +187,7 @@ abundance_contrasts <- function(counted, counts, needs_reference) {
     list2DF(lapply(columns, function(values) rep_len(unname(values), ncol(counts))))
   }
   list(
-    table = do.call(rbind, Map(of_contrast, unname(found$contrasts), counted$design$contrasts$label)),
+    table = do.call(rbind, Map(of_contrast, unname(found$contrasts), design$contrasts$label)),
     estimable = found$estimable,
     confounders = found$confounders
   )
@@ -241,7 +195,9 @@ abundance_contrasts <- function(counted, counts, needs_reference) {
 
 #' @export
 print.cellshift_abundance <- function(x, n = 25, ...) {
-  title <- if ("parent" %in% names(x)) {
+  title <- if ("level" %in% names(x)) {
+    "Log2 fold changes in abundance, against the types that stood still and as shares of a parent"
+  } else if ("parent" %in% names(x)) {
     "Log2 fold changes in shares of the parent"
   } else {
     "Log2 fold changes in abundance, against the types that stood still"

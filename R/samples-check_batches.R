@@ -108,14 +108,14 @@ batch_effect <- function(design, result) {
   is_logged <- all(design$score > 0)
   score <- if (is_logged) log(design$score) else design$score
   given <- intersect(c("groups", "donors"), names(design))
-  beyond <- variance_added(variance_left(score, design[given]), design["batches"])
+  beyond <- variance_added(score, design[given], design["batches"])
   coefficients <- stats::lm.fit(indicators(design[c(given, "batches")]), score)$coefficients
   effects <- c(0, utils::tail(unname(coefficients), nlevels(design$batches) - 1))
   batch_at <- function(place) if (anyNA(effects)) NA_character_ else levels(design$batches)[place]
   data.frame(
     score = attr(design, "name"),
     n.samples = nrow(design),
-    share = variance_added(variance_left(score, design[0]), design["batches"])$share,
+    share = variance_added(score, design[0], design["batches"])$share,
     chance = (nlevels(design$batches) - 1) / (nrow(design) - 1),
     share.beyond = beyond$share,
     p.val = beyond$p.val,

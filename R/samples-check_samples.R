@@ -56,41 +56,59 @@ check_samples <- function(
   assay = NULL,
   layer = NULL,
   threads = NULL,
-  slope = FALSE
+  slope = FALSE,
+  replicates = NULL,
+  test = NULL
 ) {
-  asked <- c(
-    design_request(meta.data, fixed.effects, random.effects, missing(random.effects), clusters, ref_level, slope),
-    values_request(normalize, cofactor, NULL, assay, layer, ambient = TRUE, mitochondrial = FALSE)
-  )
-  meta.data <- given_table(meta.data)
+  asked <- read_request(ambient = TRUE, mitochondrial = FALSE)
   with_notices({
-    summed <- design_pseudobulk(x, meta.data, asked, threads)
-    checked_samples(summed$sums, pseudobulk_study(summed$sums, NULL, summed$asked, "calibrated"), threads)
+    reading <- finest_only(new_reading(x, asked, threads))
+    design <- design_of(reading, asked)
+    checked_samples(summary_by_sample(reading, design, threads), design, threads)
   })
 }
 
-checked_samples <- function(sums, study, threads) {
-  design <- study$design
-  found <- samples_to_check(sums, study)
-  sample <- found$of_row
+# The summary for an analysis that compares whole samples.
+summary_by_sample <- function(reading, design, threads) {
+  if (length(design$per_cell) > 0) {
+    fail(c(
+      "{.val {design$per_cell}} differ{?s/} from cell to cell, and this function compares whole samples.",
+      i = "Leave that out here. {.fn scDist} and {.fn gene_effects} can take it."
+    ))
+  }
+  new_summary(reading, design, threads, by_sample = TRUE)
+}
+
+checked_samples <- function(summary, design, threads) {
+  found <- samples_to_check(summary, design)
   meta <- found$meta
-  count <- max(sample)
+  first <- found$first
+  # Each type gets the `checked` sample of each of its own.
+  types <- lapply(summary$types[summary$is_finest], function(type) c(type, list(checked = found$code[type$of_sample])))
+  count <- length(first)
   if (count < 3) {
     fail("There {?is/are} {count} sample{?s}, and a check needs three.")
   }
-  first <- first_of_each(sample)
   condition <- tested_values(design)[first]
   # Labels make groups if they have two samples each on average. Numbers need three, so that ages make no groups.
   makes_groups <- length(unique(condition)) <= max(2, count / if (is.factor(condition)) 2 else 3)
   group <- as_labels(if (makes_groups) condition else rep("all", count))
 
-  profiles <- sample_profiles(study, sample, threads)
-  counts <- tapply(cells_of_rows(sums, design), list(sample, design$types), sum, default = 0)
+  profiles <- sample_profiles(summary, types, design$asked, threads)
+  counts <- vapply(
+    types,
+    function(type) sample_totals(list(type), count, function(type) type$all_cells),
+    numeric(count)
+  )
   composition <- composition_profiles(counts)
-  quality <- sample_quality(study, sample, profiles)
+  quality <- sample_quality(summary$reading, types, count, profiles)
   state <- judge_samples(profiles, group, limit = 1.75)
   shares <- judge_samples(composition, group, limit = 4, may_swap = FALSE)
-  flags <- cbind(state$flag, sub("outlier", "unusual composition", shares$flag), sex_flags(study, sample, meta))
+  flags <- cbind(
+    state$flag,
+    sub("outlier", "unusual composition", shares$flag),
+    sex_flags(summary$reading, types, meta)
+  )
   samples <- data.frame(
     sample = found$names,
     condition,
@@ -103,7 +121,9 @@ checked_samples <- function(sums, study, threads) {
   )
   places <- lapply(list(state = profiles, composition = composition), shrunken_places, count)
   map <- sample_map(places)
-  others <- meta[setdiff(names(meta), design$tested)]
+  others <- meta[setdiff(names(meta), unlist(design$sources[design$tested]))]
+  is_label <- names(others) %in% unlist(design$random_terms)
+  others[is_label] <- lapply(others[is_label], as_labels)
   structure(
     class = "cellshift_sample_check",
     list(
@@ -122,57 +142,49 @@ checked_samples <- function(sums, study, threads) {
         )),
         shares = map$shares
       ),
-      analysis = c(describe_study(study), list(types = length(sums$types)))
+      analysis = c(describe_analysis(design, summary$reading, summary$dropped), list(types = length(types)))
     )
   )
 }
 
-# Decides what the samples of a check are. Returns the sample `of_row` for each row of the design, and the samples'
-# `names` and `meta` data.
-samples_to_check <- function(sums, study) {
-  design <- study$design
-  stored <- unlist(lapply(sums$types, `[[`, "of_sample"), use.names = FALSE)[design$kept]
-  meta <- sums$samples[stored, , drop = FALSE]
+# Decides what the samples of a check are. Returns the `code` of one for each of the summary's samples. For each of
+# them it returns the `first` sample of the design, its `names` and its `meta` data.
+samples_to_check <- function(summary, design) {
+  stored <- summary$reading$sums
+  to_design <- if (is.null(stored)) seq_along(design$unit) else design$sample
+  keys <- if (is.null(stored)) c(design$random, list(design$unit)) else list(seq_along(to_design))
+  is_used <- seq_along(to_design) %in% unlist(lapply(summary$types, `[[`, "of_sample"))
+  code_of <- function(keys) {
+    replace(rep(NA_integer_, length(is_used)), is_used, combine_codes(lapply(keys, `[`, is_used)))
+  }
+  code <- code_of(keys)
   # Donors that are crossed with lanes can make thousands of combinations, each with a few cells.
-  is_pooled <- max(lengths(study$members)) > most_units && max(design$unit) <= most_units
-  sample <- if (is_pooled) design$unit else match(stored, sort(unique(stored)))
+  is_pooled <- max(vapply(summary$types, function(type) length(unique(code[type$of_sample])), 0L)) > most_units
   if (is_pooled) {
     tell("There are too many samples to check one by one, so each replicate's were pooled within each condition.")
-    meta <- Filter(function(values) !varies_within(values, sample), meta)
+    code <- code_of(list(design$unit[to_design]))
   }
-  first <- first_of_each(sample)
+  first <- to_design[first_of_each(code)]
   names <- list(
-    if (!is_pooled) design$sample_names[design$samples[first]],
+    if (!is_pooled) design$sample_names[design$finest[first]],
     design$unit_names[design$unit[first]],
-    sums$sample_names[stored[first]]
+    stored$sample_names[first_of_each(code)],
+    make.unique(do.call(paste, c(unname(design$table[first, , drop = FALSE]), sep = ":")))
   )
-  list(of_row = sample, names = Find(Negate(anyDuplicated), Filter(length, names)), meta = meta[first, , drop = FALSE])
+  of_row <- if (is.null(stored)) code[design$sample] else code
+  meta <- constant_columns(as.list(summary$reading$meta), which(!is.na(of_row)), of_row[!is.na(of_row)])
+  list(code = code, first = first, names = Find(Negate(anyDuplicated), Filter(length, names)), meta = meta)
 }
 
 # For each type with three samples or more: its `samples`, their `profiles` and `noise`, and any extra `ambient` RNA.
-sample_profiles <- function(study, sample, threads) {
-  by_sample <- replace(study$design, c("unit", "varying"), list(sample, NULL))
-  study$types <- lapply(study$pseudobulk, with_cells_only)
-  sizes <- vapply(study$types, function(type) length(unique(sample[type$members])), 0L)
-  check_unit_count(max(sizes))
-  types <- lapply(unname(study$types[sizes >= 3]), function(type) {
-    c(type, list(observations = type_observations(by_sample, type$members, type$weight, type$cells, type$sampling)))
-  })
-  found <- run_rust(
-    wrap__profile_samples,
-    lapply(types, describe_summary, holds_counts(study)),
-    comparison_request(study),
-    threads = threads,
-    task = "Comparing samples"
-  )
-  found <- Map(
-    function(own, type) {
-      if (!is_failure(own)) c(own, list(samples = sample[type$observations$first], cells = type$observations$cells))
-    },
-    found,
-    types
-  )
-  Filter(length, found)
+sample_profiles <- function(summary, types, asked, threads) {
+  types <- unname(Filter(function(type) length(unique(type$checked)) >= 3, types))
+  pooled <- lapply(types, function(type) repooled(type, seq_len(max(type$checked)), type$checked))
+  described <- Map(describe_type, types, list(summary), pooled)
+  request <- comparison_request(summary, asked)
+  found <- run_rust(wrap__profile_samples, described, request, threads = threads, task = "Comparing samples")
+  named <- function(own, pooled) if (!is_failure(own)) c(own, list(samples = pooled$first, cells = pooled$cells))
+  Filter(length, Map(named, found, pooled))
 }
 
 # The samples' centred logarithms of abundance, each type in units of its own spread, in the form of sample_profiles().
@@ -216,7 +228,7 @@ print.cellshift_sample_check <- function(x, ...) {
     if (!all(is.na(values))) paste(format(range(values, na.rm = TRUE)), collapse = " to ")
   }
   print_fields(c(
-    analysis_fields(x$analysis, list(contrast = x$analysis$directions$label)),
+    analysis_fields(upgraded(x)$analysis, list(contrast = x$analysis$directions$label)),
     Cells = span(samples$n.cells),
     "Counts a cell" = ranged(samples$depth, function(ends) with_commas(round(ends))),
     Mitochondrial = ranged(samples$mitochondrial, percent),

@@ -30,8 +30,8 @@ abundance_test <- function(rows, counts, needs_reference) {
   }
   totals <- rowSums(counts)
   counts <- counts[, is_counted, drop = FALSE]
-  fit <- fit_composition(rows, counts, totals)
-  tested <- if (needs_reference) against_reference(rows, counts, fit) else with_error(fit, fit$effect, fit$residuals)
+  logs <- arm_logs(rows, counts, totals)
+  tested <- if (needs_reference) against_reference(rows, counts, logs) else test_logs(rows, logs, logs$values)
   if (!rows$is_testable) {
     tested[c("low", "high", "p.val")] <- NA_real_
   }
@@ -60,51 +60,44 @@ log_abundance <- function(counts, sizes, typical = exp(mean(log(sizes)))) {
   )
 }
 
-fit_composition <- function(rows, counts, sizes) {
-  typical <- min(typical_sizes(sizes, rows$arms))
-  logs <- log_abundance(counts, sizes, typical)
-  fit <- fit_rows(rows, logs$values, logs$by_unit * stats::median(logs$by_type))
-  fit$weighting <- residual_weights(rows, fit, pooled = TRUE)
-  by_row <- row_variances(rows, logs$by_unit)
-  fit$counting <- sum(fit$weighting$weights * fit$retained * fit$roots^2 * by_row) * logs$by_type
-  fit
+# The logarithms at the typical total of the arm that has the fewest cells.
+arm_logs <- function(rows, counts, sizes) {
+  c(log_abundance(counts, sizes, min(typical_sizes(sizes, rows$arms))), list(cells = colSums(counts)))
 }
 
-# Returns each type's variance, averaged with a prior. The prior is the type's own counting noise plus the median
-# variance between samples over all types.
-moderated_variances <- function(fit, residuals) {
-  df <- fit$weighting$df
-  if (!isTRUE(df > 0)) {
-    return(fit$counting)
-  }
-  own <- drop(crossprod(residuals^2, fit$weighting$weights))
-  between <- max(stats::median(own * df / stats::qchisq(0.5, df) - fit$counting), 0.01)
-  (abundance_prior_df * (fit$counting + between) + df * own) / (abundance_prior_df + df)
+# Returns the geometric mean of the units' sizes in each arm.
+typical_sizes <- function(sizes, arms) {
+  exp(tapply(log(sizes[arms$at]), arms$group, mean))
 }
 
-with_error <- function(fit, effect, residuals) {
-  se <- fit$unscaled * sqrt(moderated_variances(fit, residuals))
-  t_columns(effect / log(2), se / log(2), fit$weighting$df + abundance_prior_df)
+# Fits `values`, which are the `logs` or differences between them.
+fit_logs <- function(rows, logs, values) {
+  fit_rows(rows, values, logs$by_unit, logs$by_type, abundance_prior_df)
 }
 
-against_reference <- function(rows, counts, fit) {
+test_logs <- function(rows, logs, values) {
+  fit <- fit_logs(rows, logs, values)
+  t_columns(fit$effect / log(2), fit$se / log(2), fit$df)
+}
+
+# Each type's logarithms, less the mean of the other types' under `weights`. No type is part of its own reference.
+less_others <- function(values, weights) {
+  others <- sum(weights) - weights
+  by_type <- function(figures) rep(figures, each = nrow(values))
+  values - (drop(values %*% weights) - values * by_type(weights)) / by_type(replace(others, others == 0, Inf))
+}
+
+against_reference <- function(rows, counts, logs) {
   # When a large type grows, the shares of the others shrink. A rare type's logarithm follows that only in part,
   # because of the one that was added. So the counts are scaled again, by the total of the types that did not
   # change.
-  steady <- drop(counts %*% (find_reference(fit)$weights > 0))
-  fit <- fit_composition(rows, counts, pmax(steady, 0.5))
-  reference <- find_reference(fit)
+  steady <- drop(counts %*% (find_reference(rows, logs)$weights > 0))
+  logs <- arm_logs(rows, counts, pmax(steady, 0.5))
+  reference <- find_reference(rows, logs)
   relative_to <- function(weights) {
-    # No type is part of its own reference.
-    others <- pmax(sum(weights) - weights, 1e-12 * sum(weights))
-    less_others <- function(values) {
-      values -
-        (drop(values %*% weights) - values * rep(weights, each = nrow(values))) / rep(others, each = nrow(values))
-    }
-    found <- with_error(fit, drop(less_others(rbind(fit$effect))), less_others(fit$residuals))
     # A type that is the whole reference has not changed, by definition.
-    is_alone <- sum(weights) - weights <= 1e-9 * sum(weights)
-    Map(replace, found, list(is_alone), c(0, 0, 0, 1))
+    is_alone <- weights > 0 & sum(weights > 0) == 1
+    Map(replace, test_logs(rows, logs, less_others(logs$values, weights)), list(is_alone), c(0, 0, 0, 1))
   }
   found <- c(relative_to(reference$weights), list(is_reference = reference$weights > 0))
   if (!rows$is_testable || is.null(reference$rival) && mean(found$is_reference) > 0.5) {
@@ -132,30 +125,37 @@ against_reference <- function(rows, counts, fit) {
 }
 
 # Returns each type's weight in a mean over all the types. The weights sum to one, and steadier types get more.
-precision_shares <- function(fit) {
-  precision <- 1 / moderated_variances(fit, fit$residuals - rowMeans(fit$residuals))
+precision_shares <- function(rows, logs) {
+  precision <- 1 / fit_logs(rows, logs, logs$values - rowMeans(logs$values))$variance
   precision / sum(precision)
 }
 
 # Finds the types that did not change, and returns each type's weight in the reference as `weights`. If a separate
 # group of types fits nearly as well, its weights are returned as `rival`.
-find_reference <- function(fit) {
-  residuals <- fit$residuals
-  share <- precision_shares(fit)
-  precision <- 1 /
-    moderated_variances(fit, (residuals - drop(residuals %*% share)) / rep(sqrt(1 - share), each = nrow(residuals)))
-  distance <- function(centre) (fit$effect - centre) * sqrt(precision) / fit$unscaled
+find_reference <- function(rows, logs) {
+  share <- precision_shares(rows, logs)
+  # A type is part of the mean that it is compared with, which shrinks its variance by its share.
+  fit <- fit_logs(
+    rows,
+    logs,
+    (logs$values - drop(logs$values %*% share)) / rep(sqrt(1 - share), each = nrow(logs$values))
+  )
+  effect <- fit$effect * sqrt(1 - share)
+  precision <- 1 / fit$variance
+  distance <- function(centre) (effect - centre) / fit$se
   # This is a biweight mean. Types with a small variance count most, and types far from the shift do not count.
   weights_near <- function(centre) {
     for (round in 1:10) {
       weights <- precision * pmax(1 - (distance(centre) / (2 * agreement_limit))^2, 0)^2
-      centre <- sum(weights * fit$effect) / sum(weights)
+      centre <- sum(weights * effect) / sum(weights)
     }
     weights
   }
-  costs <- vapply(fit$effect, function(centre) sum(pmin(distance(centre)^2, agreement_limit^2)), 0)
-  weights <- weights_near(fit$effect[which.min(costs)])
-  rivals <- which(weights == 0 & costs <= min(costs) + 1)
-  rival <- if (length(rivals) > 0) weights_near(fit$effect[rivals[which.min(costs[rivals])]])
+  costs <- vapply(effect, function(centre) sum(pmin(distance(centre)^2, agreement_limit^2)), 0)
+  # Costs tie when no two types agree. The type with more cells is then preferred, and not the one listed first.
+  ranked <- order(round(costs, 6), -logs$cells, abs(effect))
+  weights <- weights_near(effect[ranked[1]])
+  rivals <- ranked[weights[ranked] == 0 & costs[ranked] <= min(costs) + 1]
+  rival <- if (length(rivals) > 0) weights_near(effect[rivals[1]])
   list(weights = weights, rival = if (any(rival > 0) && !any(rival > 0 & weights > 0)) rival)
 }

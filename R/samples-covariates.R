@@ -2,12 +2,8 @@
 
 # A row for each of `columns` that is neither constant nor only a name of the samples or replicates.
 covariate_table <- function(columns, condition, replicate, places) {
-  beyond_condition <- function(known) {
-    lapply(places, function(own) variance_left(own[known, , drop = FALSE], data.frame(condition = condition[known])))
-  }
-  of_all <- beyond_condition(TRUE)
   describe_column <- function(values, name) {
-    is_number <- is.numeric(values) && !is_batch_name(name) && !is_donor_name(name)
+    is_number <- is.numeric(values) && (anyNA(values) || !may_be_labels(as.double(values), replicate))
     values <- if (is_number) as.double(values) else as_labels(values)
     known <- is.finite(values)
     values <- values[known]
@@ -22,9 +18,11 @@ covariate_table <- function(columns, condition, replicate, places) {
     keys <- c(list(replicate[known], frame$condition), if (!is_number) list(values))
     once <- frame[!duplicated(combine_codes(keys)), ]
     overlap <- canonical_overlap(once["values"], once["condition"])
-    of_condition <- variance_left(indicators(once["condition"])[, -1], once[0])
-    chance <- variance_added(of_condition, once["values"])$p.val
-    added <- lapply(if (all(known)) of_all else beyond_condition(known), variance_added, frame["values"])
+    chance <- variance_added(indicators(once["condition"])[, -1], once[0], once["values"])$p.val
+    beyond <- function(own) {
+      variance_added(own[known, , drop = FALSE], frame["condition"], frame["values"], replicate[known])
+    }
+    added <- lapply(places, beyond)
     data.frame(
       column = name,
       overlap,

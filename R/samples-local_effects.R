@@ -84,21 +84,11 @@ local_effects <- function(
   layer = NULL,
   threads = NULL,
   contrasts = c("reference", "pairs", "overall"),
-  slope = FALSE
+  slope = FALSE,
+  replicates = NULL,
+  test = NULL
 ) {
-  asked <- c(
-    design_request(
-      meta.data,
-      fixed.effects,
-      random.effects,
-      missing(random.effects),
-      clusters,
-      ref_level,
-      slope,
-      contrasts
-    ),
-    values_request(normalize, cofactor, features, assay, layer)
-  )
+  asked <- read_request()
   settings <- list(
     fdr = check_number(fdr, most = 1),
     components = check_count(d, least = 1),
@@ -107,68 +97,65 @@ local_effects <- function(
     min_cells = check_count(min.count.per.cell),
     threads = threads
   )
-  meta.data <- given_table(meta.data)
   with_notices({
-    study <- local_study(x, meta.data, asked, threads)
-    space <- local_space(x, study, embedding, settings)
-    design <- study$design
-    settings$are_levels <- length(design$tested) == 1 && is.factor(design$variables[[design$tested]])
+    reading <- local_reading(x, asked, threads)
+    design <- local_design(reading, asked)
+    space <- local_space(x, reading, design, embedding, settings)
+    settings$are_levels <- is.factor(design$variables[[design$tested[1]]]) &&
+      all(rowSums(design$cell_weights != 0) == 2 & rowSums(abs(design$cell_weights)) == 2)
     types <- lapply(space$members, local_type, design = design, points = space$points, settings = settings)
     refuse_untested(types, design)
-    new_local(study, space, with_local_adjusted(types), settings)
+    new_local(reading, design, space, with_local_adjusted(types), settings)
   })
 }
 
-local_study <- function(x, meta.data, asked, threads) {
+local_reading <- function(x, asked, threads) {
   if (is_pseudobulk(x)) {
     fail("This needs the cells themselves, and a {.fn pseudobulk} has only their sums.")
   }
-  if (is_coordinate_table(x, meta.data)) {
-    cells <- with_cell_data(as_marker_set(x, asked$assay, asked$layer), meta.data)
+  if (is_coordinate_table(x, asked$meta.data)) {
+    cells <- with_cell_data(as_marker_set(x, asked$assay, asked$layer), asked$meta.data)
     if (identical(asked$normalize, "auto") && !is.numeric(asked$cofactor) && values_of(cells)$kind != "intensities") {
       asked$normalize <- "none"
     }
   } else {
-    cells <- study_cells(x, meta.data, asked)
+    cells <- request_cells(x, asked)
   }
   # Seurat's identities would otherwise become the cell types, but here the default is to use no types.
   private(cells)["identities"] <- list(NULL)
-  study <- new_study(cells, NULL, asked, "calibrated", threads)
-  along <- study$design$along
-  if (is.null(along)) {
-    return(study)
-  }
-  values <- study$design$variables[[along]]
-  quarter <- findInterval(values, stats::quantile(values, 1:3 / 4))
-  cells[[along]] <- replace(rep(NA_real_, ncol(cells)), study$design$kept, stats::ave(values, quarter))
-  suppressMessages(new_study(cells, NULL, replace(asked, "slope", TRUE), "calibrated", threads))
+  finest_only(new_reading(cells, new_request(asked, meta.data = NULL, assay = NULL, layer = NULL), threads))
 }
 
-# Chooses the space in which neighbours are found. Returns its `points`, with a row for each cell in the design, and
-# the rows of each type as `members`. `described` names the space in words, and `map` is any stored UMAP or t-SNE.
-local_space <- function(x, study, embedding, settings) {
-  kept <- study$design$kept
-  of_kept <- function(points) {
-    if (is.null(points) || nrow(points) == length(kept)) points else points[kept, , drop = FALSE]
+# A tested number that differs from cell to cell is cut at its quartiles.
+local_design <- function(reading, asked) {
+  design <- design_of(reading, asked, may_use_cells = TRUE)
+  if (is.null(design$along)) {
+    return(design)
   }
-  given <- given_space(x, study$cells, embedding)
-  is_as_stored <- is.matrix(x) && is.double(x) && identical(dim(x), c(ncol(study$cells), gene_count(study)))
+  name <- design$sources[[design$along]][1]
+  values <- as.double(design$table[[name]])[design$sample]
+  quarter <- findInterval(values, stats::quantile(values, 1:3 / 4, na.rm = TRUE))
+  meta <- replace(reading$meta, as_column_name(name, names(reading$meta)), list(stats::ave(values, quarter)))
+  suppressMessages(new_design(meta, new_request(asked, slope = TRUE), reading$types))
+}
+
+# Chooses the space in which neighbours are found. Returns its `points`, with a row for each cell, and the rows of each
+# type as `members`. `described` names the space in words, and `map` is any stored UMAP or t-SNE.
+local_space <- function(x, reading, design, embedding, settings) {
+  members <- type_members(reading, design)
+  given <- given_space(x, reading$cells, embedding)
+  is_as_stored <- is.matrix(x) && is.double(x) && identical(dim(x), c(ncol(reading$cells), gene_count(reading)))
   if (
     is.null(given) &&
       is_as_stored &&
-      study$recipe$method == "none" &&
+      reading$recipe$method == "none" &&
       nrow(x) != ncol(x) &&
       all(is.finite(c(min(x), max(x))))
   ) {
     given <- list(points = x, described = count_of(ncol(x), "coordinate"))
   }
-  space <- if (is.null(given)) {
-    own_space(study, settings$components, settings$threads)
-  } else {
-    list(points = of_kept(given$points), members = study$members, described = given$described)
-  }
-  space <- with_equal_depth(space, study, !is.null(embedding), settings)
-  c(space, list(map = of_kept(stored_map(x, study$cells))))
+  space <- if (is.null(given)) own_space(reading, members, settings) else c(given, list(members = members))
+  c(with_equal_depth(space, reading, design, !is.null(embedding), settings), list(map = stored_map(x, reading$cells)))
 }
 
 refuse_untested <- function(types, design) {
@@ -197,7 +184,7 @@ refuse_untested <- function(types, design) {
 # nothing differs.
 with_local_adjusted <- function(types) {
   p <- unlist(lapply(types, function(type) vapply(type$tests, function(test) test[["p"]] %||% NA_real_, 0)))
-  adjusted <- matrix(stats::p.adjust(p, "BH"), ncol = length(types))
+  adjusted <- matrix(tested_table(list(p.val = unname(p)), NULL)$p.adj, ncol = length(types))
   of_test <- function(test, adjusted) c(test, list(adjusted = adjusted, p.adj = pmax(test$false_share, adjusted)))
   of_type <- function(type, at) replace(type, "tests", list(Map(of_test, type$tests, adjusted[, at])))
   Map(of_type, types, seq_along(types))

@@ -37,7 +37,7 @@ region_numbers <- function(types, changed, type, contrast) {
 
 # For each changed region, finds the features that differ most between it and the rest of its type, relative to
 # their standard deviation between cells.
-region_markers <- function(study, types, changed, threads) {
+region_markers <- function(reading, types, changed, threads) {
   table <- list(region = integer(), feature = character(), estimate = numeric(), score = numeric())
   wanted <- unique(vapply(changed, `[[`, 0L, "type"))
   if (length(wanted) == 0) {
@@ -46,12 +46,13 @@ region_markers <- function(study, types, changed, threads) {
   # Regions of different contrasts overlap, so cells are summed by their combination of regions.
   groups <- lapply(wanted, function(type) {
     numbers <- lapply(seq_along(types[[type]]$tests), region_numbers, types = types, changed = changed, type = type)
-    list(columns = study$columns[types[[type]]$members], samples = combine_codes(numbers))
+    list(columns = stored_columns(reading, types[[type]]$members), samples = combine_codes(numbers))
   })
-  read <- function(study) sum_types(study$cells, study$recipe, groups, threads)
-  sums <- if (holds_counts(study)) read(study) else with_normalized(study, threads, read)
-  rows <- summary_rows(study)
-  names <- gene_labels(study)
+  read <- function(reading, members) sum_types(reading$cells, reading$recipe, groups, threads)
+  members <- lapply(types, `[[`, "members")
+  sums <- if (holds_counts(reading)) read(reading) else with_normalized(reading, NULL, members, threads, read)
+  rows <- summed_rows(reading)
+  names <- gene_labels(reading)
   of_region <- function(region, number) {
     at <- match(region$type, wanted)
     sizes <- drop(rowsum(sums[[at]]$weight, groups[[at]]$samples))
@@ -63,7 +64,7 @@ region_markers <- function(study, types, changed, threads) {
     # For counts, `variance` is that of a single count. Dividing by the mean counts per cell gives that of a cell.
     score <- (means[, 1] - means[, 2]) / sqrt(pmax(variance, 1e-300) * length(groups[[at]]$columns) / sum(sizes))
     half_count <- 0.5 / sum(sizes[is_inside])
-    estimate <- if (holds_counts(study)) {
+    estimate <- if (holds_counts(reading)) {
       log2((means[, 1] + half_count) / (means[, 2] + half_count))
     } else {
       means[, 1] - means[, 2]

@@ -1,7 +1,7 @@
 # Builds the result of local_effects(), and prints it.
 
-new_local <- function(study, space, types, settings) {
-  design <- study$design
+new_local <- function(reading, design, space, types, settings) {
+  is_overall <- !is.null(design$contrasts$test)
   labels <- design$contrasts$label
   each <- unlist(lapply(unname(types), `[[`, "tests"), recursive = FALSE)
   tests <- data.frame(
@@ -12,8 +12,8 @@ new_local <- function(study, space, types, settings) {
     p.adj = vapply(each, `[[`, 0, "adjusted"),
     note = vapply(each, `[[`, "", "note")
   )
-  changed <- changed_regions(types, settings$fdr / if (design$is_overall) length(labels) else 1, settings$are_levels)
-  markers <- region_markers(study, types, changed, settings$threads)
+  changed <- changed_regions(types, settings$fdr / if (is_overall) length(labels) else 1, settings$are_levels)
+  markers <- region_markers(reading, types, changed, settings$threads)
   field <- function(name, template) vapply(changed, `[[`, template, name)
   leading <- function(own) {
     toString(utils::head(paste0(markers$feature[own], ifelse(markers$score[own] > 0, "+", "-")), 5))
@@ -24,34 +24,37 @@ new_local <- function(study, space, types, settings) {
     contrast = labels[field("contrast", 0L)],
     n.cells = field("n.cells", 0L),
     estimate = field("estimate", 0),
-    p.adj = pmin(field("p.adj", 0) * if (design$is_overall) length(labels) else 1, 1),
+    p.adj = pmin(field("p.adj", 0) * if (is_overall) length(labels) else 1, 1),
     markers = unname(vapply(split(seq_len(nrow(markers)), markers$region), leading, ""))
   )
   structure(
     class = "cellshift_local",
     list(
       p.val = min(tests$p.adj, na.rm = TRUE),
-      cells = local_cells(study, types, changed),
+      cells = local_cells(reading, design, types, changed),
       regions = regions,
       markers = markers,
       tests = tests,
-      map = map_sample(space, design$kept),
-      analysis = c(describe_study(study), list(space = space$described), settings[c("fdr", "draws")])
+      map = map_sample(space),
+      analysis = c(
+        describe_analysis(design, reading, c(missing = sum(is.na(design$sample)), empty = 0L)),
+        list(space = space$described),
+        settings[c("fdr", "draws")]
+      )
     )
   )
 }
 
 # The table with a row for each cell of the data, whether or not it was used.
-local_cells <- function(study, types, changed) {
-  design <- study$design
-  count <- ncol(study$cells)
+local_cells <- function(reading, design, types, changed) {
+  count <- ncol(reading$cells)
   of_contrast <- function(contrast) {
     columns <- list(estimate = rep(NA_real_, count), p.adj = rep(NA_real_, count), region = rep(NA_integer_, count))
     for (at in seq_along(types)) {
       test <- types[[at]]$tests[[contrast]]
       test$region <- region_numbers(types, changed, at, contrast)
       for (name in if (length(test$estimate) > 0) names(columns)) {
-        columns[[name]][design$kept[types[[at]]$members]] <- test[[name]]
+        columns[[name]][types[[at]]$members] <- test[[name]]
       }
     }
     columns
@@ -59,7 +62,7 @@ local_cells <- function(study, types, changed) {
   parts <- lapply(seq_len(nrow(design$contrasts)), of_contrast)
   columns <- if (length(parts) == 1) {
     parts[[1]]
-  } else if (design$is_overall) {
+  } else if (!is.null(design$contrasts$test)) {
     gather <- function(name) do.call(cbind, lapply(parts, `[[`, name))
     best <- cbind(seq_len(count), max.col(-replace(gather("p.adj"), is.na(gather("p.adj")), 2), "first"))
     found <- sapply(names(parts[[1]]), function(name) gather(name)[best], simplify = FALSE)
@@ -69,20 +72,20 @@ local_cells <- function(study, types, changed) {
     columns <- unlist(parts, recursive = FALSE)
     stats::setNames(columns, paste(names(columns), rep(design$contrasts$name, each = 3), sep = "."))
   }
-  names <- colnames(study$cells)
+  names <- colnames(reading$cells)
   `rownames<-`(list2DF(columns), if (!anyDuplicated(names) && !anyNA(names)) names)
 }
 
 # Keeps what the plot needs: a subsample of the `cells`, and their `points`. The points are on the stored UMAP or
 # t-SNE if there is one, and otherwise in the space that was tested.
-map_sample <- function(space, kept) {
+map_sample <- function(space) {
   members <- sort(unlist(space$members, use.names = FALSE))
   some <- evenly_spaced(members, if (is.null(space$map)) 10000 else 50000)
-  list(cells = kept[some], points = (space$map %||% space$points)[some, , drop = FALSE])
+  list(cells = some, points = (space$map %||% space$points)[some, , drop = FALSE])
 }
 
 local_fields <- function(x) {
-  c(analysis_fields(x$analysis, x$tests), Neighbours = paste("by", x$analysis$space))
+  c(analysis_fields(upgraded(x)$analysis, x$tests), Neighbours = paste("by", x$analysis$space))
 }
 
 describe_local <- function(x) {

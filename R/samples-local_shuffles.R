@@ -2,17 +2,20 @@
 
 # Decides how to shuffle the condition among the regression rows (see docs/designs.md).
 #
-# If all the rows of one kind have the same value in the tested column, they are differences within replicates.
-# These are shuffled by changing their signs, and are marked as `flipped`. The other rows swap places within their
+# Rows that are a replicate's own estimate of the contrast are shuffled by changing their signs, and are marked as
+# `flipped`. The other rows swap places within their
 # `stratum`. `column` is the tested column with the covariates regressed out, and `least_p` is the smallest p-value
 # that the shuffles can give.
 shuffling_scheme <- function(rows) {
-  given <- round(rows$design[, ncol(rows$design)], 8)
+  # Columns are rounded on a scale of their own, so that their unit cannot matter.
+  rounded <- round(sweep(rows$design, 2, apply(abs(rows$design), 2, max), "/"), 8)
+  given <- rounded[, ncol(rounded)]
   covariates <- rows$design[, -ncol(rows$design), drop = FALSE]
   column <- qr.resid(qr(covariates), rows$design[, ncol(rows$design)])
   takes_part <- abs(column) > 1e-8 * max(abs(column))
   kind <- combine_codes(list(rows$kind, takes_part))
-  flipped <- takes_part & stats::ave(given, kind, FUN = function(own) length(unique(own))) == 1
+  is_constant <- stats::ave(given, kind, FUN = function(own) length(unique(own))) == 1
+  flipped <- takes_part & (is_constant | isTRUE(rows$is_own_effect) & rows$kind == 1)
   least_p <- function(stratum) {
     strata <- split(given[takes_part & !flipped], stratum[takes_part & !flipped])
     orders <- vapply(strata, function(own) lfactorial(length(own)) - sum(lfactorial(table(own))), 0)
@@ -23,7 +26,7 @@ shuffling_scheme <- function(rows) {
   }
   # Shuffling within the levels of discrete covariates, such as site or sex, gives an exact test. It is used if it
   # leaves enough arrangements.
-  levels <- Filter(function(values) length(unique(values)) == 2, asplit(round(covariates, 8), 2))
+  levels <- Filter(function(values) length(unique(values)) == 2, asplit(rounded[, -ncol(rounded), drop = FALSE], 2))
   stratum <- combine_codes(c(list(kind), lapply(levels, as.vector)))
   if (least_p(stratum) > 1e-3) {
     stratum <- kind

@@ -5,7 +5,18 @@ most_coordinates <- 60
 
 # Whether `x` is a table with a row for each cell, and not a matrix of features × cells.
 is_coordinate_table <- function(x, meta.data) {
-  is_plain_table(x) && !is.null(meta.data) && nrow(x) == NROW(meta.data) && ncol(x) != nrow(x)
+  if (!is_plain_table(x) || is.null(meta.data) || nrow(x) != NROW(meta.data)) {
+    return(FALSE)
+  }
+  # Only the cells' names can show which way round a square table is.
+  is_named <- vapply(1:2, function(side) setequal(dimnames(x)[[side]], rownames(meta.data)), TRUE)
+  if (ncol(x) == nrow(x) && sum(is_named) != 1) {
+    fail(c(
+      "{.arg x} is square, so its cells could be its rows or its columns.",
+      i = "Name them as the rows of {.arg meta.data} are named."
+    ))
+  }
+  ncol(x) != nrow(x) || is_named[1]
 }
 
 # The embeddings that a container holds, each as a function that gives its cells × coordinates.
@@ -86,36 +97,30 @@ aligned_points <- function(embedding, cells) {
 
 # Computes a space from the cells' own values, for when there is no embedding. Returns the same fields as
 # local_space(), without `map`.
-own_space <- function(study, components, threads) {
-  is_whole <- !holds_counts(study) && gene_count(study) <= most_coordinates
-  if (is_whole && study$recipe$method == "none") {
-    points <- marker_values(study$cells, study$design$kept, study$features %||% seq_len(gene_count(study)))
+own_space <- function(reading, members, settings) {
+  count <- gene_count(reading)
+  is_whole <- !holds_counts(reading) && count <= most_coordinates
+  among_all <- function(points, used) {
+    if (length(used) == ncol(reading$cells)) {
+      points
+    } else {
+      `[<-`(matrix(0, ncol(reading$cells), ncol(points)), used, , points)
+    }
+  }
+  if (is_whole && reading$recipe$method == "none") {
+    used <- sort(unlist(members, use.names = FALSE))
+    points <- marker_values(reading$cells, used, reading$features %||% seq_len(count))
     if (all(is.finite(c(min(points), max(points))))) {
-      return(list(points = points, members = study$members, described = count_of(ncol(points), "feature")))
+      return(list(points = among_all(points, used), members = members, described = count_of(count, "feature")))
     }
   }
-  embed <- function(study) {
-    members <- unlist(study$members, use.names = FALSE)
+  with_normalized(reading, NULL, members, settings$threads, across_types = TRUE, function(reading, members) {
+    used <- sort(unlist(members, use.names = FALSE))
     # With few markers, all components are kept. They are then only a rotation, which changes no distance.
-    found <- embed_cells(
-      study,
-      members,
-      list(sort(members)),
-      if (is_whole) gene_count(study) else components,
-      threads
-    )[[1]]
-    if (length(members) == length(study$columns)) {
-      return(list(points = found, members = study$members))
-    }
-    points <- matrix(0, length(study$columns), ncol(found))
-    points[sort(members), ] <- found
-    list(points = points, members = study$members)
-  }
-  space <- with_normalized(study, threads, embed, across_types = TRUE)
-  described <- if (is_whole) {
-    count_of(gene_count(study), "feature")
-  } else {
-    count_of(ncol(space$points), "principal component")
-  }
-  c(space, list(described = described))
+    points <- embed_cells(reading, used, list(used), if (is_whole) count else settings$components, settings$threads)[[
+      1
+    ]]
+    described <- if (is_whole) count_of(count, "feature") else count_of(ncol(points), "principal component")
+    list(points = among_all(points, used), members = members, described = described)
+  })
 }

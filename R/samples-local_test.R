@@ -11,13 +11,13 @@ neighbourhood_shares <- function(cells) {
 }
 
 # Places neighbourhoods among the `members` of one type, and gives the `tests` of each contrast. `points` has a
-# row for each row of the design.
+# row for each cell.
 local_type <- function(design, members, points, settings) {
   if (length(members) < max(settings$min_cells, 2)) {
     notes <- blank_model(design, length(members), NA, settings$min_cells)$notes
     return(list(members = members, tests = lapply(notes, function(note) list(note = note))))
   }
-  found <- sample_contrasts(design, members, rep(1, length(members)))
+  found <- sample_contrasts(design, design$sample[members], rep(1, length(members)))
   space <- list(points = points, members = members)
   centres <- settings$centres %||% if (length(members) >= 1e5) 600L else min(max(length(members) %/% 10L, 2L), 300L)
   placed <- run_rust(

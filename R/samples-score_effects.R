@@ -9,7 +9,8 @@
 #'   data frame whose first column names the samples.
 #' @param fixed.effects As in [scDist()]: columns of `scores` or of `data`, or a formula.
 #' @param random.effects As in [scDist()]. If it is left out, the samples are the replicates, unless a column
-#'   with a name like `donor` or `patient` shows that some belong together.
+#'   called `donor`, `patient` or the like shows that some belong together. If another column could, that is an
+#'   error until you set `replicates`.
 #' @param data Where to find columns that `scores` lacks: a table of samples or of cells, or an object such as a
 #'   Seurat object or a `cell_set`. It must also have the column that names the samples.
 #' @param score The columns of `scores` to test. The default is every numeric column, except those of the design and
@@ -35,39 +36,32 @@ score_effects <- function(
   by = NULL,
   ref_level = NULL,
   contrasts = c("reference", "pairs", "overall"),
-  slope = FALSE
+  slope = FALSE,
+  replicates = NULL,
+  test = NULL
 ) {
-  asked <- design_request(
-    NULL,
-    fixed.effects,
-    random.effects,
-    missing(random.effects),
-    NULL,
-    ref_level,
-    slope,
-    contrasts
-  )
+  asked <- read_request()
   scores <- score_table(scores, data)
   with_notices({
     by <- by %||% intersect(c("cell_type", "cluster", "marker"), setdiff(names(scores)[-1], effect_columns(asked)))
     keys <- scores[check_each_choice(by, names(scores)[-1], "by")]
-    panel <- as_labels(combine_codes(c(list(rep(1L, nrow(scores))), keys)))
+    panel <- variable_codes(keys, nrow(scores))
+    available <- union(names(scores), table_columns(data))
     column <- function(name) {
       if (name %in% names(scores)) scores[[name]] else sample_groups(scores, name, data, "fixed.effects")
     }
-    available <- union(names(scores), table_columns(data))
-    if (length(asked$random.effects) == 0) {
-      in_one_panel <- function(name) column(name)[!duplicated(scores[[1]])]
-      asked$random.effects <- implied_random_effects(names(scores)[1], available, in_one_panel, effect_columns(asked))
+    meta <- list2DF(sapply(intersect(c(effect_columns(asked), names(scores)[1]), available), column, simplify = FALSE))
+    if (length(c(asked$random.effects, asked$replicates)) == 0) {
+      asked <- with_samples_named(asked, names(scores)[1], columns_of_samples(scores, data, c(score, by, not_scores)))
+      meta[asked$random.effects] <- lapply(asked$random.effects, column)
     }
-    meta <- list2DF(sapply(intersect(effect_columns(asked), available), column, simplify = FALSE), nrow(scores))
-    design <- new_design(meta, panel, asked, "sample")
+    design <- new_design(meta, asked, noun = "sample")
     numeric <- setdiff(names(Filter(is.numeric, scores[-1])), c(names(meta), by))
     score <- check_each_choice(score %||% setdiff(numeric, not_scores), numeric, "score")
     if (length(score) == 0) {
       fail("{.arg scores} has no column of numbers to test.")
     }
-    tested_scores(scores[design$kept, , drop = FALSE], design, score, by, asked)
+    tested_scores(scores, design, score, by, panel)
   })
 }
 
@@ -77,12 +71,17 @@ not_scores <- c("n.cells", "chance", "p.val", "p.adj", "detectable")
 score_table <- function(scores, data) {
   if (is.numeric(scores) && is.null(dim(scores))) {
     samples <- names(scores) %||% fail("A vector of {.arg scores} must be named by sample.")
-    has_samples <- function(values) is_plain_vector(values) && all(samples %in% values)
-    name <- if (is.data.frame(data)) names(Filter(has_samples, data))[1]
-    return(stats::setNames(
-      data.frame(samples, unname(scores)),
-      c(if (rlang::is_string(name)) name else "sample", "score")
-    ))
+    naming <- Filter(
+      function(values) is_plain_vector(values) && all(samples %in% values),
+      if (is.data.frame(data)) data
+    )
+    if (length(unique(lapply(naming, as.character))) > 1) {
+      fail(c(
+        "Each of {.val {names(naming)}} could hold the names of {.arg scores}.",
+        i = "Give a data frame whose first column is called as the one that does."
+      ))
+    }
+    return(stats::setNames(data.frame(samples, unname(scores)), c(c(names(naming), "sample")[1], "score")))
   }
   if (!is.data.frame(scores) && !is.object(scores)) {
     fail("{.arg scores} must be a table of samples' scores, not {describe(scores)}.")
@@ -94,36 +93,57 @@ table_columns <- function(data) {
   if (is.null(data) || is.data.frame(data)) names(data) else column_names(as_cell_set(data))
 }
 
-tested_scores <- function(scores, design, score, by, asked) {
-  of_score <- function(members, name) {
-    values <- scores[[name]][members]
-    lead <- c(lapply(scores[by], `[`, members[1]), list(score = name))
-    found <- score_contrasts(design, members[is.finite(values)], values[is.finite(values)])
-    list2DF(lapply(c(lead, list(contrast = design$contrasts$label), found), rep_len, nrow(design$contrasts)))
+# The columns of `scores` and of `data` that describe whole samples, with a row for each sample that has a score.
+columns_of_samples <- function(scores, data, without = NULL) {
+  samples <- as.character(scores[[1]])
+  of_table <- function(table) {
+    sample <- match(as.character(read_column(table, names(scores)[1], "scores")), unique(samples))
+    columns <- constant_columns(as.list(table), which(!is.na(sample)), sample[!is.na(sample)])
+    lapply(columns, `[`, seq_along(unique(samples)))
   }
-  panels <- Filter(length, split(seq_len(nrow(scores)), design$types))
-  table <- do.call(rbind, unname(Map(of_score, rep(panels, each = length(score)), score)))
-  table <- with_adjusted(table, design, c(by, "score"))
-  first <- first_of_each(design$unit)
-  points <- list(
-    scores = scores[unique(c(names(scores)[1], by, score))],
-    group = tested_values(design),
-    replicate = design$replicate
-  )
-  analysis <- c(
-    describe_design(design),
-    list(asked = asked, version = own_version(), arms = table(as_labels(tested_values(design)[first])))
-  )
-  result_table(table, "cellshift_score_effects", analysis, points = points)
+  is_table <- is.null(data) || is.data.frame(data)
+  data <- if (is_table) data else samples_table(as_cell_set(data), names(scores)[1])
+  columns <- c(of_table(scores), if (as_column_name(names(scores)[1], names(data)) %in% names(data)) of_table(data))
+  columns[setdiff(names(columns), without)]
 }
 
-score_contrasts <- function(design, members, values) {
+tested_scores <- function(scores, design, score, by, panel) {
+  kept <- which(!is.na(design$sample))
+  of_score <- function(rows, name) {
+    lead <- c(lapply(scores[by], `[`, rows[1]), list(score = name, contrast = design$contrasts$label))
+    rows <- rows[is.finite(scores[[name]][rows])]
+    found <- score_contrasts(design, design$sample[rows], as.double(scores[[name]][rows]), max(panel) == 1)
+    list2DF(lapply(c(lead, found), rep_len, nrow(design$contrasts)))
+  }
+  table <- do.call(rbind, unname(Map(of_score, rep(split(kept, panel[kept]), each = length(score)), score)))
+  samples <- design$sample[kept]
+  points <- list(
+    scores = scores[kept, unique(c(names(scores)[1], by, score)), drop = FALSE],
+    group = tested_values(design, samples),
+    replicate = design$replicate[samples],
+    course = course_layout(design, samples)
+  )
+  arms <- table(as_labels(tested_values(design, first_of_each(design$unit))))
+  new_result(
+    table,
+    "cellshift_score_effects",
+    c(describe_design(design), list(arms = arms)),
+    points = points,
+    keys = c(by, "score")
+  )
+}
+
+# If this is the `only` panel, confounding is an error.
+score_contrasts <- function(design, members, values, only) {
   none <- c(t_columns(NA_real_, NA_real_, 1), list(n.samples = 0L, note = "no sample has this score"))
   if (length(members) == 0) {
     return(none)
   }
   # Each sample is given the same, very large number of cells, so that all samples have the same weight.
   found <- sample_contrasts(design, members, rep(1e6, length(members)))
+  if (only) {
+    refuse_confounding(list(found), design)
+  }
   unit <- found$observations$unit_of_member
   means <- rowsum(values, unit) / tabulate(unit)
   of_contrast <- function(rows) {
@@ -134,18 +154,13 @@ score_contrasts <- function(design, members, values) {
     fit <- fit_rows(rows, means)
     row$estimate <- fit$effect
     if (!rows$is_testable) {
-      return(row)
+      row
+    } else if (!isTRUE(fit$variance > 1e-24 * mean(means^2))) {
+      replace(row, "note", "the score does not vary within conditions")
+    } else {
+      replace(row, 1:4, t_columns(fit$effect, fit$se, fit$df))
     }
-    weighting <- residual_weights(rows, fit)
-    parts <- drop(rowsum(weighting$weights * fit$residuals^2, weighting$class))
-    if (!isTRUE(sum(parts) > 1e-24 * mean(means^2))) {
-      return(replace(row, "note", "the score does not vary within conditions"))
-    }
-    df <- sum(parts)^2 / sum(parts^2 / pmax(weighting$class_dfs, 0.2))
-    replace(row, 1:4, t_columns(fit$effect, fit$unscaled * sqrt(sum(parts)), df))
   }
-  found$estimable <- found$estimable | nlevels(design$types) > 1
-  refuse_confounding(list(found), design)
   do.call(Map, c(list(c), lapply(found$contrasts, of_contrast)))
 }
 

@@ -44,14 +44,14 @@ test_groups <- function(scores, groups, data, score, by, donors) {
   panel <- if (!is.null(by)) scores[[check_choice(by, names(scores)[-1])]]
   table <- data.frame(sample = sample_names(scores, panel), group = as_labels(sample_groups(scores, groups, data)))
   if (is.null(donors)) {
-    column <- function(name) {
-      sample_groups(scores, name, if (!name %in% names(scores)) data, "donors", "donor")[!duplicated(table$sample)]
-    }
-    available <- union(names(scores), table_columns(data))
-    donors <- setdiff(
-      implied_random_effects(names(scores)[1], available, column, if (rlang::is_string(groups)) groups),
-      names(scores)[1]
+    columns <- columns_of_samples(
+      scores,
+      data,
+      c(numeric[!is_donor_name(numeric)], by, if (rlang::is_string(groups)) groups)
     )
+    condition <- combine_codes(list(table$group[!duplicated(table$sample)]))
+    name <- names(scores)[1]
+    donors <- setdiff(implied_random_effects(name, columns[names(columns) != name], condition, "donors"), name)
   }
   if (length(donors) > 0) {
     table$donor <- sample_groups(scores, donors, if (!isTRUE(donors[1] %in% names(scores))) data, "donors", "donor")
@@ -74,10 +74,26 @@ test_groups <- function(scores, groups, data, score, by, donors) {
       sum,
       default = 0L
     )
-    return(abundance_effects(counts, samples, "group", names(samples)[-2], contrasts = contrasts))
+    replicates <- utils::tail(names(samples)[-2], 1)
+    return(abundance_effects(
+      counts,
+      samples,
+      "group",
+      names(samples)[-2],
+      contrasts = contrasts,
+      replicates = replicates
+    ))
   }
   # The user's own columns may be called `group` or `donor` too.
   own <- utils::tail(make.unique(c(by, score, names(table))), ncol(table))
   table <- cbind(stats::setNames(table, own), scores[c(by, score)])
-  score_effects(table[!lacking, ], own[2], own[-2], score = score, by = by %||% character(), contrasts = contrasts)
+  score_effects(
+    table[!lacking, ],
+    own[2],
+    own[-2],
+    score = score,
+    by = by %||% character(),
+    contrasts = contrasts,
+    replicates = utils::tail(own[-2], 1)
+  )
 }

@@ -5,8 +5,8 @@
 #' have the same replicates. [report()] makes one page of it, with a methods paragraph.
 #'
 #' Each part equals the result of its own function, which has more options: [check_samples()],
-#' [abundance_effects()], [scDist()] with `d = 0`, [gene_effects()] and [gene_set_effects()]. The condition and
-#' the covariates must be the same for all the cells of a sample. For a column such as pseudotime, use those functions.
+#' [abundance_effects()], [scDist()] with `d = 0`, [gene_effects()] and [gene_set_effects()]. For a column
+#' that differs from cell to cell, such as pseudotime, use those functions.
 #'
 #' @inheritParams gene_effects
 #' @inheritParams gene_set_distances
@@ -35,50 +35,34 @@ compare_conditions <- function(
   assay = NULL,
   layer = NULL,
   threads = NULL,
-  contrasts = c("reference", "pairs"),
+  contrasts = c("reference", "pairs", "overall"),
   slope = FALSE,
   ambient = TRUE,
-  mitochondrial = FALSE
+  mitochondrial = FALSE,
+  replicates = NULL,
+  test = NULL
 ) {
-  asked <- c(
-    design_request(
-      meta.data,
-      fixed.effects,
-      random.effects,
-      missing(random.effects),
-      clusters,
-      ref_level,
-      slope,
-      check_choice(contrasts, c("reference", "pairs"))
-    ),
-    values_request(normalize, cofactor, NULL, assay, layer, ambient, mitochondrial)
-  )
+  asked <- read_request()
   settings <- distance_settings("calibrated", 0, FALSE, min.count.per.cell)
   if (rlang::is_string(gene_sets)) {
     gene_sets <- read_gmt(gene_sets)
   }
-  meta.data <- given_table(meta.data)
-  summed <- with_notices(design_pseudobulk(x, meta.data, asked, threads))
-  asked <- summed$asked
-  found <- with_notices({
-    whole <- pseudobulk_study(summed$sums, NULL, asked, "calibrated")
-    list(whole = whole, study = summarise_study(whole, settings$min_cells, threads))
+  fits <- with_notices({
+    reading <- new_reading(x, asked, threads)
+    design <- design_of(reading, asked)
+    summary <- summary_by_sample(reading, design, threads)
+    fit_summary(summary, design, settings$min_cells, threads, distance = TRUE, effects = TRUE)
   })
-  study <- found$study
-  fits <- compare_summaries(study, threads, "Comparing conditions", distance = TRUE, effects = TRUE)
-  others <- genes_of_others(study)
-  genes <- moderated_table(study, fits, 10, others)
+  others <- genes_of_others(summary)
+  genes <- moderated_table(fits, formals(gene_effects)$min_detected, others)
   structure(
     class = "cellshift_comparison",
     list(
-      samples = if (nrow(summed$sums$samples) >= 3) with_notices(checked_samples(summed$sums, found$whole, threads)),
-      abundance = if (length(study$types) > 1) {
-        with_notices(abundance_table(counts_of_pseudobulk(summed$sums, study$design, NULL), asked))
+      samples = if (length(design$unit) >= 3 || NROW(reading$sums$samples) >= 3) {
+        with_notices(checked_samples(summary, design, threads))
       },
-      distances = keep_in_analysis(
-        new_scdist(list(study = study, fits = fits), NULL, settings, others),
-        c(summed$notices, found$notices)
-      ),
+      abundance = if (sum(summary$is_finest) > 1) with_notices(abundance_table(counts_of_reading(reading, design))),
+      distances = keep_in_analysis(new_scdist(fits, NULL, settings, others), fits$notices),
       genes = genes,
       gene_sets = if (!is.null(gene_sets)) gene_set_effects(genes, gene_sets)
     )
@@ -95,7 +79,7 @@ significant_rows <- function(table) {
 as.data.frame.cellshift_comparison <- function(x, row.names = NULL, optional = FALSE, ...) {
   results <- x$distances$results
   row_of <- function(table, rows = TRUE) {
-    match(paste(table$cluster[rows], table$contrast[rows]), paste(results$cluster, results$contrast))
+    match(paste(table$cluster[rows], test_labels(table)[rows]), paste(results$cluster, test_labels(results)))
   }
   # The significant `names` of each row of the results.
   discoveries <- function(table, names) {
@@ -106,7 +90,8 @@ as.data.frame.cellshift_comparison <- function(x, row.names = NULL, optional = F
   genes <- discoveries(x$genes, x$genes$gene)
   columns <- list(
     cluster = results$cluster,
-    contrast = results$contrast,
+    level = results[["level"]],
+    contrast = test_labels(results),
     n.cells = results$n.cells,
     abundance = x$abundance$estimate[abundance],
     abundance.p.adj = x$abundance$p.adj[abundance],
@@ -124,7 +109,7 @@ as.data.frame.cellshift_comparison <- function(x, row.names = NULL, optional = F
 #' @export
 print.cellshift_comparison <- function(x, n = 10, ...) {
   table <- as.data.frame(x)
-  analysis <- x$distances$analysis
+  analysis <- upgraded(x$distances)$analysis
   noun <- if (is.null(analysis$transformation)) "genes" else "markers"
   types <- function(is_found) {
     sprintf("%d of %d cell types", length(unique(table$cluster[which(is_found)])), length(unique(table$cluster)))

@@ -71,22 +71,19 @@ plan_study <- function(
   layer = NULL,
   threads = NULL,
   ambient = TRUE,
-  mitochondrial = FALSE
+  mitochondrial = FALSE,
+  replicates = NULL,
+  test = NULL,
+  contrasts = "reference",
+  slope = FALSE
 ) {
-  if (missing(fixed.effects) && (missing(meta.data) || !is_effects(meta.data))) {
-    fixed.effects <- character()
-  }
-  asked <- c(
-    design_request(meta.data, fixed.effects, random.effects, missing(random.effects), clusters, ref_level),
-    values_request(normalize, cofactor, features, assay, layer, ambient, mitochondrial)
-  )
+  asked <- read_request(fixed.effects = character())
   wanted <- plan_request(n, fraction, effect, changed, abundance, level)
   min_cells <- check_count(min.count.per.cell)
-  meta.data <- given_table(meta.data)
   with_notices({
-    pilot <- read_pilot(pilot, meta.data, asked, wanted, threads)
+    pilot <- read_pilot(pilot, asked, wanted, threads)
     curves <- c(
-      if (!is.null(pilot$sums) && (wanted$is_own || !is.null(effect))) {
+      if (!is.null(pilot$reading) && (wanted$is_own || !is.null(effect))) {
         expression_curves(pilot, wanted, min_cells, threads)
       },
       if (wanted$is_own || !is.null(abundance)) abundance_curves(pilot, wanted)
@@ -156,10 +153,11 @@ new_plan <- function(curves, pilot, wanted) {
     `rownames<-`(table[order(match(table$cluster, colnames(pilot$counted$counts)), outcome), ], NULL)
   }
   analysis <- c(pilot$analysis, list(wanted = wanted, size = size, is_paired = pilot$is_paired))
-  result_table(
-    in_order(stack_columns(lapply(parts, `[[`, "rows"))),
-    "cellshift_plan",
-    analysis,
+  table <- in_order(stack_columns(lapply(parts, `[[`, "rows")))
+  structure(
+    table,
+    class = c("cellshift_plan", "cellshift_table", "data.frame"),
+    analysis = c(analysis, list(rows = nrow(table))),
     doubled = in_order(do.call(rbind, lapply(parts, `[[`, "doubled")))
   )
 }
@@ -187,7 +185,7 @@ is_whole_plan <- function(x) {
 }
 
 plan_fields <- function(x) {
-  analysis <- attr(x, "analysis")
+  analysis <- attr(upgraded(x), "analysis")
   wanted <- analysis$wanted
   fields <- analysis_fields(analysis, list(contrast = analysis$directions$label[1]))
   c(

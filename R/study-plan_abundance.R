@@ -5,7 +5,7 @@ abundance_curves <- function(pilot, wanted) {
   if (ncol(pilot$counted$counts) < 2) {
     return(if (!is.null(wanted$abundance)) fail("Abundances need two cell types or more, but {.arg clusters} gives 1."))
   }
-  found <- abundance_rows(pilot$counted)
+  found <- abundance_rows(pilot$counted$design, pilot$counted$counts)
   counts <- found$counts
   rows <- pilot_rows(found$contrasts[[1]], pilot)
   is_counted <- colSums(counts) >= fewest_cells
@@ -41,13 +41,12 @@ abundance_curves <- function(pilot, wanted) {
 # Returns the variance of each type's log count relative to the other types, for one donor or pair of the planned
 # study. It has two parts: the noise of `counting`, and the variance `between` samples.
 abundance_noise <- function(rows, counts, totals) {
-  fit <- fit_composition(rows, counts, totals)
-  share <- precision_shares(fit)
-  against_others <- (fit$residuals - drop(fit$residuals %*% share)) / rep(1 - share, each = nrow(fit$residuals))
-  df <- fit$weighting$df + abundance_prior_df
+  logs <- arm_logs(rows, counts, totals)
+  share <- precision_shares(rows, logs)
+  fit <- fit_logs(rows, logs, less_others(logs$values, share))
   # A variance from few donors is more often too low than too high, so the median of its posterior is used.
-  variance <- moderated_variances(fit, against_others) * df / stats::qchisq(0.5, df)
-  counting <- fit$counting + (sum(share^2 * fit$counting) - share^2 * fit$counting) / (1 - share)^2
+  variance <- fit$variance * fit$df / stats::qchisq(0.5, fit$df)
+  counting <- fit$known + (sum(share^2 * fit$known) - share^2 * fit$known) / (1 - share)^2
   of_row <- 1 / mean(fit$roots[rows$is_like_plan]^2)
   list(counting = unname(counting * of_row), between = unname(pmax(variance - counting, 0.1 * variance) * of_row))
 }

@@ -5,12 +5,8 @@
 
 # A stated effect applies only to genes with at least this mean count per cell.
 least_changed_count <- 0.05
-# These three constants mirror the real tests. A gene is tested by itself if one over the counting variance of its
-# effect is at least `well_counted`. The other genes add `lent_df` degrees of freedom to its variance. The
-# distance's p-value is given the heavier tail of a t distribution with `tail_df` degrees of freedom.
-well_counted <- 8
+# The other genes add about so many degrees of freedom to a gene's variance. The tests' own constants come from Rust.
 lent_df <- 8
-tail_df <- 20
 # These two constants were fitted on real donors. Tests of counts reach the share `count_efficiency` of the
 # precision that a pilot suggests. With `damping_df` residual degrees of freedom, the distance's test removes half
 # of the noise that correlation between genes adds.
@@ -23,33 +19,35 @@ changed_count <- function(wanted, features) {
 
 # Returns a power curve for each type, in the form that new_plan() takes.
 expression_curves <- function(pilot, wanted, min_cells, threads) {
-  study <- summarise_study(pilot$study, min_cells, threads)
-  unknown <- setdiff(names(wanted$effect), study$genes)
+  reading <- pilot$reading
+  unknown <- setdiff(names(wanted$effect), reading$genes)
   if (length(unknown) > 0) {
     fail("{.arg effect} names {.val {unknown}}, which the pilot does not have.")
   }
-  if (changed_count(wanted, gene_count(study)) > gene_count(study)) {
-    fail("{.arg changed} is {wanted$changed}, but the pilot has {gene_count(study)} feature{?s}.")
+  if (changed_count(wanted, gene_count(reading)) > gene_count(reading)) {
+    fail("{.arg changed} is {wanted$changed}, but the pilot has {gene_count(reading)} feature{?s}.")
   }
-  rows <- lapply(study$types, function(type) if (type$model$estimable[1]) pilot_rows(type$contrasts[[1]], pilot))
+  design <- pilot$counted$design
+  summary <- summary_by_sample(reading, design, threads)
+  fits <- fit_summary(summary, design, min_cells, threads, distance = wanted$is_own)
+  rows <- lapply(fits$rows, function(own) pilot_rows(own$contrasts[[1]], pilot))
   usable <- which(lengths(rows) > 0)
-  summaries <- lapply(unname(study$types[usable]), describe_summary, holds_counts(study))
-  request <- comparison_request(study)
-  rates <- run_rust(wrap__unit_rates, summaries, request, threads = threads, task = "Measuring noise")
-  fits <- if (wanted$is_own) compare_summaries(study, threads, "Estimating distances", distance = TRUE)
+  request <- comparison_request(summary, design$asked)
+  types <- lapply(unname(summary$types[usable]), describe_type, summary)
+  rates <- run_rust(wrap__unit_rates, types, request, threads = threads, task = "Measuring noise")
   of_type <- function(at) {
-    type <- study$types[[at]]
+    type <- fits$rows[[at]]
     own <- if (at %in% usable) rates[[match(at, usable)]]
     if (is.null(own) || is_failure(own)) {
-      return(list(note = c(own$message, type$model$notes[[1]], "too few samples to measure the noise")[1]))
+      return(list(note = c(own$message, type$notes[[1]], "too few samples to measure the noise")[1]))
     }
     own$cells <- type$observations$cells
-    genes <- gene_noise(own, rows[[at]], setdiff(request$genes, request$set_aside), holds_counts(study))
-    p <- fits[[at]][[1]]$distance[["p"]]
+    genes <- gene_noise(own, rows[[at]], setdiff(request$genes, request$set_aside), holds_counts(reading))
+    p <- fits$found[[at]][[1]]$distance[["p"]]
     if (length(genes$position) == 0 || wanted$is_own && !isTRUE(p >= 0)) {
       return(list(note = "the pilot has no test of it"))
     }
-    change <- if (wanted$is_own) own_changes(genes, p) else stated_changes(genes, wanted, study)
+    change <- if (wanted$is_own) own_changes(genes, p) else stated_changes(genes, wanted, reading)
     list(power = expression_power(genes, change, pilot$is_paired, wanted$level))
   }
   lapply(seq_along(rows), function(at) {
@@ -79,7 +77,8 @@ gene_noise <- function(rates, rows, genes, are_counts) {
   in_residuals <- function(variances) sum(fit$retained * fit$roots^2 * variances) / df
   noise <- found$counting * in_residuals(by_row$counting) + found$within * in_residuals(by_row$sampling)
   # Genes that vary more between cells vary more between samples too.
-  candidates <- outer((found$within + 0.3)^0.7, c(0, 2^seq(-10, 6)))
+  test <- call_rust(wrap__gene_test_constants)
+  candidates <- outer((found$within + test$burst_floor)^test$burst_power, c(0, 2^seq(-10, 6)))
   expected <- noise + candidates * in_residuals(rows$between)
   between <- candidates[posterior_draws(-df / 2 * (log(expected) + colSums(fit$residuals^2) / df / expected))]
   found$efficiency <- if (are_counts) count_efficiency else 1
@@ -89,16 +88,20 @@ gene_noise <- function(rates, rows, genes, are_counts) {
   found$rows <- lapply(by_row, function(own) {
     own[rows$is_like_plan][evenly_spaced(order(by_row$sampling[rows$is_like_plan]), 20)]
   })
-  found$inflation <- variance_inflation(fit$residuals / rep(found$error / fit$unscaled, each = nrow(fit$residuals)), df)
+  found$inflation <- variance_inflation(
+    fit$residuals / rep(found$error / fit$unscaled, each = nrow(fit$residuals)),
+    df,
+    test$prior_df
+  )
   found
 }
 
 # Returns the factor by which correlation between genes raises the variance of a sum of squares over genes. It is
 # estimated from the standardised `residuals`: the more correlated the genes, the more unequal are the variances of
 # their principal components.
-variance_inflation <- function(residuals, df) {
+variance_inflation <- function(residuals, df, prior_df) {
   df <- round(df)
-  residuals <- residuals * rep(sqrt((df + 4) / (4 + colSums(residuals^2))), each = nrow(residuals))
+  residuals <- residuals * rep(sqrt((df + prior_df) / (prior_df + colSums(residuals^2))), each = nrow(residuals))
   products <- tcrossprod(residuals)
   unevenness <- sum(products^2) / (sum(diag(products)) / df)^2 - df
   max(ncol(residuals) * unevenness / ((df - 1) * (df + 2)), 1, na.rm = TRUE)
@@ -127,16 +130,16 @@ posterior_draws <- function(logs, first_weight = 0) {
 # Describes the effect that the user stated. For each gene it returns the `size` of its change, its `chance` of
 # being one of the changed genes, and the factor by which the change multiplies its mean `counts`. `total` is the
 # expected number of changed genes.
-stated_changes <- function(genes, wanted, study) {
+stated_changes <- function(genes, wanted, reading) {
   if (rlang::is_named(wanted$effect)) {
-    size <- abs(wanted$effect[study$genes[match(genes$position, summary_rows(study))]])
+    size <- abs(wanted$effect[reading$genes[match(genes$position, summed_rows(reading))]])
     size <- unname(replace(size, is.na(size), 0))
     chance <- as.double(size > 0)
     total <- sum(wanted$effect != 0)
   } else {
     size <- rep(abs(wanted$effect), length(genes$position))
     is_candidate <- if (genes$are_counts) genes$per_cell >= least_changed_count else size >= 0
-    chance <- is_candidate * min(changed_count(wanted, gene_count(study)) / sum(is_candidate), 1) * (size > 0)
+    chance <- is_candidate * min(changed_count(wanted, gene_count(reading)) / sum(is_candidate), 1) * (size > 0)
     total <- sum(chance)
   }
   # The pilot is assumed to be the arm in which a gene is higher. This errs towards predicting less power.
@@ -183,6 +186,7 @@ chance_of_any <- function(chances, weight, change) {
 # Returns a function of `n` and `fraction`. Its result has a row for each `n`, and two columns: the power of the
 # distance, and the share of the changed genes that are found.
 expression_power <- function(genes, change, is_paired, level) {
+  test <- call_rust(wrap__gene_test_constants)
   variance_of <- function(at, counts, fraction) {
     noise <- outer(genes$counting[at] / counts, genes$rows$counting) + outer(genes$within[at], genes$rows$sampling)
     1 / genes$efficiency / rowMeans(1 / (noise / fraction + genes$between[at]))
@@ -205,8 +209,8 @@ expression_power <- function(genes, change, is_paired, level) {
     of_all <- outer(information[everyone$at], fraction / planned$share)
     of_changed <- outer((information * counts)[changed$at], fraction / planned$share)
     ratio <- change$size[changed$at] / sqrt(outer(variance_of(changed$at, counts[changed$at], fraction), planned$share))
-    tested <- pmax(colSums(everyone$weight * (of_all >= well_counted)), 1)
-    is_tested <- of_changed >= well_counted
+    tested <- pmax(colSums(everyone$weight * (of_all >= test$well_counted)), 1)
+    is_tested <- of_changed >= test$well_counted
     passing <- function(levels) is_tested * t_power(ratio, planned$df + lent_df, levels)
     # The Benjamini-Hochberg threshold depends on the number of discoveries, which in turn depends on the threshold.
     # So it is found by iteration.
@@ -216,11 +220,11 @@ expression_power <- function(genes, change, is_paired, level) {
       threshold <- pmin(level * (found + pmax(1 - found / change$total, 0) + threshold * tested) / tested, level)
     }
 
-    each_level <- stats::pnorm(stats::qt(level / 2, tail_df))
+    each_level <- stats::pnorm(stats::qt(level / 2, test$tail_df))
     sparse <- chance_of_any(passing(each_level / tested), changed$weight, change)
-    weight_of <- function(information) (information >= 1) / (1 + well_counted / information)
+    weight_of <- function(information) (information >= test$barely_counted) / (1 + test$well_counted / information)
     weights <- weight_of(of_all)
-    excess <- weight_of(of_changed) * ratio^2 / (1 + ratio^2 / by_n(planned$rows + 4))
+    excess <- weight_of(of_changed) * ratio^2 / (1 + ratio^2 / by_n(planned$rows + test$prior_df))
     total <- pmax(colSums(everyone$weight * weights), 1e-10)
     inflation <- 1 + (genes$inflation - 1) * damping_df / (damping_df + planned$df)
     df <- pmax(total^2 / pmax(colSums(everyone$weight * weights^2), 1e-20) / inflation, 1)

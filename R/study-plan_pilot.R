@@ -1,89 +1,63 @@
 # Reads the pilot of plan_study(), with or without conditions.
 
 # Returns the numbers of cells as `counted`, in the form that abundance_effects() uses. Unless the pilot is a table
-# of cell counts, it also returns its pseudobulk `sums`, its `study`, and the user's arguments as `asked`. `size` is
-# the number of donors in each arm, and `analysis` is what the printout needs.
-read_pilot <- function(pilot, meta.data, asked, wanted, threads) {
-  is_table <- is.null(asked$clusters) &&
-    (is_plain_table(pilot) || is.table(pilot)) &&
-    is_table_of_types(pilot, meta.data, asked)
-  if (!is_table && !is_pseudobulk(pilot)) {
-    pilot <- study_cells(pilot, meta.data, asked)
-    meta.data <- NULL
-    asked[c("assay", "layer")] <- list(NULL)
+# of cell counts, it also returns its `reading`. `size` is the number of donors in each arm, and `analysis` is what the
+# printout needs.
+read_pilot <- function(pilot, asked, wanted, threads) {
+  is_table <- is_table_of_types(pilot, asked, wanted)
+  if (is_table && !is.null(wanted$effect)) {
+    fail("A table of counts has no expression, so state {.arg abundance} and leave {.arg effect} out.")
   }
-  meta <- if (is_table) {
-    plain_columns(meta.data)
-  } else if (is_pseudobulk(pilot)) {
-    pilot$samples
-  } else {
-    cell_data(pilot)
+  reading <- if (!is_table) finest_only(new_reading(pilot, asked, threads))
+  meta <- reading$meta %||% plain_columns(asked$meta.data)
+  if (!is_table && length(c(asked$random.effects, asked$replicates)) == 0) {
+    refuse_ignored_samples(names(meta), FALSE)
   }
-  if (!is_table && length(asked$random.effects) == 0) {
-    fail("A plan counts donors, so name them in {.arg random.effects}.", "cellshift_ignored_samples")
-  }
-  replicate <- pilot_replicates(meta, asked)
-  tested <- as.character(asked$fixed.effects[1])
-  has_arms <- length(asked$fixed.effects) > 0 && !(tested %in% names(meta) && nlevels(as_labels(meta[[tested]])) == 1)
+  terms <- if (is.character(asked$fixed.effects)) asked$fixed.effects else all.vars(asked$fixed.effects)
+  has_arms <- length(terms) > 0 && !(terms[1] %in% names(meta) && nlevels(as_labels(meta[[terms[1]]])) == 1)
   if (!has_arms) {
     if (wanted$is_own) {
       fail("A pilot of one condition shows no effect, so state one in {.arg effect} or {.arg abundance}.")
     }
     # A design needs a condition, so one is made up here. It is dropped before anything is fitted.
     name <- utils::tail(make.unique(c(names(meta), "arm")), 1)
-    arm <- replicate %% 2 == 0
-    asked[c("fixed.effects", "ref_level")] <- list(c(name, asked$fixed.effects[-1]), NULL)
-    if (is_table) {
-      meta.data <- replace(meta, name, list(arm))
-    } else if (is_pseudobulk(pilot)) {
-      pilot$samples[[name]] <- arm
-    } else {
-      pilot[[name]] <- arm
-    }
+    meta[[name]] <- check_pilot_size(pilot_replicates(meta, asked)) %% 2 == 0
+    asked <- new_request(asked, fixed.effects = c(name, terms[-1]), ref_level = NULL, test = NULL)
   }
-
-  if (is_table) {
-    if (!is.null(wanted$effect)) {
-      fail("A table of counts has no expression, so state {.arg abundance} and leave {.arg effect} out.")
-    }
-    found <- list(counted = counts_of_table(pilot, meta.data, asked, NULL))
-    analysis <- c(describe_design(found$counted$design), list(asked = asked, version = own_version()))
+  counted <- if (is_table) {
+    counts_of_table(pilot, new_request(asked, meta.data = meta))
   } else {
-    found <- design_pseudobulk(pilot, meta.data, asked, threads)
-    found$study <- new_study(found$sums, NULL, found$asked, "calibrated", threads)
-    found$counted <- counts_of_pseudobulk(found$sums, found$study$design, NULL)
-    analysis <- c(describe_study(found$study), list(features = gene_count(found$study)))
+    counts_of_reading(reading, new_design(meta, asked, reading$types))
   }
-  c(found, pilot_shape(found$counted$design, has_arms), list(analysis = c(analysis, list(has_arms = has_arms))))
+  check_pilot_size(counted$design$replicate)
+  analysis <- c(describe_design(counted$design), reading$values, list(has_arms = has_arms))
+  analysis$features <- if (!is_table) gene_count(reading)
+  c(list(reading = reading, counted = counted, analysis = analysis), pilot_shape(counted$design, has_arms))
 }
 
-# Whether a matrix is types × samples, as opposed to genes × cells. A matrix of cells has many columns per sample.
-is_table_of_types <- function(pilot, meta.data, asked) {
-  if (is.null(meta.data) || length(dim(meta.data)) != 2 || nrow(pilot) > 5000) {
+# Whether a matrix is types × samples, as opposed to genes × cells of one type. One type has no abundance to plan for,
+# and cells share their sample's labels.
+is_table_of_types <- function(pilot, asked, wanted) {
+  if (!is.null(asked$clusters) || !(is_plain_table(pilot) || is.table(pilot)) || length(dim(asked$meta.data)) != 2) {
     return(FALSE)
   }
-  names <- colnames(meta.data)
-  if (length(asked$random.effects) > 0) {
-    columns <- intersect(effect_columns(asked), names)
-  } else {
-    columns <- names[is_donor_name(names) | grepl("sample", names, ignore.case = TRUE)]
-  }
-  if (length(columns) == 0) {
-    return(nrow(meta.data) <= 200)
-  }
-  nrow(meta.data) < 5 * max(combine_codes(as.list(plain_columns(meta.data)[columns])))
+  meta <- plain_columns(asked$meta.data)
+  groups <- c(asked$random.effects, asked$replicates, names(meta)[is_donor_name(names(meta))])
+  columns <- meta[intersect(c(effect_columns(asked), groups), names(meta))]
+  !is.null(wanted$abundance) || length(groups) == 0 || !anyDuplicated(columns)
 }
 
-# Returns the donor of each row of `meta`, as codes. It stops if there are too few donors to show how they differ.
+# The donor of each row of `meta` as codes, for a pilot that has no conditions.
 pilot_replicates <- function(meta, asked) {
-  terms <- random_terms(asked$random.effects, meta, asked$fixed.effects[1])
-  if (length(terms) == 0) {
-    terms <- as.list(implied_random_effects(NULL, names(meta), function(name) meta[[name]], NULL))
-  }
-  labels <- function(term) lapply(term, function(name) as_labels(read_column(meta, name, "random.effects")))
-  random <- stats::setNames(lapply(terms, function(term) combine_codes(labels(term))), vapply(terms, term_label, ""))
   rows <- seq_len(nrow(meta))
-  replicate <- if (length(terms) == 0) rows else random[[choose_replicates(random, terms, rows)$replicate]]
+  text <- c(asked$random.effects, stated_replicates(asked, names(meta)))
+  terms <- random_terms(text %||% implied_random_effects(NULL, meta[is_donor_name(names(meta))], rows), names(meta))
+  labels <- function(term) lapply(term, function(name) as_labels(read_column(meta, name, "random.effects")))
+  random <- lapply(terms, function(term) combine_codes(labels(term)))
+  if (length(terms) == 0) rows else random[[choose_replicates(random, terms, rows, asked)$replicate]]
+}
+
+check_pilot_size <- function(replicate) {
   if (max(replicate) < 3) {
     fail(
       c(
@@ -97,16 +71,15 @@ pilot_replicates <- function(meta, asked) {
 }
 
 pilot_shape <- function(design, has_arms) {
-  tested <- design$variables[[design$tested[1]]]
-  if (length(design$tested) > 1 || !is.factor(tested)) {
+  weights <- design$cell_weights[1, ]
+  if (!is.factor(design$variables[[design$tested[1]]]) || sum(weights != 0) > 2 || !is.null(design$contrasts$test)) {
     fail(c(
-      "A plan is for two arms, and {.val {term_label(design$tested)}} is not one column of groups.",
+      "A plan is for two arms, and the test of {.val {tested_label(design)}} does not compare two groups.",
       i = "If its numbers stand for groups, give {.arg ref_level}."
     ))
   }
-  first <- first_of_each(design$unit)
-  in_arm <- function(arm) unique(design$replicate[first][as.integer(tested[first]) == arm])
-  arms <- lapply(1:2, in_arm)
+  arm <- unit_arms(design, 1, seq_along(design$unit))
+  arms <- lapply(1:2, function(own) unique(design$replicate[arm %in% own]))
   pairs <- length(intersect(arms[[1]], arms[[2]]))
   is_paired <- has_arms && 2 * pairs > length(union(arms[[1]], arms[[2]]))
   size <- if (is_paired) {

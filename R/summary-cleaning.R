@@ -1,22 +1,17 @@
 # What can pass for a change in a type's counts: ambient RNA, mitochondrial genes, and the genes of other types.
 
-# Each gene's counts in the whole study.
-study_pool <- function(study) {
-  study$pool %||% Reduce(`+`, lapply(study$types, `[[`, "totals"))
-}
-
-genes_set_aside <- function(study) {
-  union(mitochondrial_genes(study), study$unmeasured %||% integer())
+genes_set_aside <- function(summary, asked) {
+  union(mitochondrial_genes(summary$reading, asked), summary$unmeasured %||% integer())
 }
 
 # The mitochondrial genes to leave out of counts, because their share follows the cells' health and handling. Those
 # that the user asked for are kept.
-mitochondrial_genes <- function(study) {
-  if (!holds_counts(study) || !isFALSE(study$asked$mitochondrial)) {
+mitochondrial_genes <- function(reading, asked) {
+  if (!holds_counts(reading) || asked$mitochondrial) {
     return(integer())
   }
-  named <- if (is.character(study$asked$features) || is.factor(study$asked$features)) study$genes
-  study$of_mitochondria[!rownames(study$all_features)[study$of_mitochondria] %in% named]
+  named <- if (is.character(asked$features) || is.factor(asked$features)) reading$genes
+  reading$of_mitochondria[!rownames(reading$all_features)[reading$of_mitochondria] %in% named]
 }
 
 # The positions of the mitochondrial genes among `names`. These may be symbols, or Ensembl's identifiers of the human
@@ -34,22 +29,22 @@ find_mitochondrial <- function(names) {
 # Finds each type's genes that may come from ambient RNA or doublets. Returns their positions among the reported
 # genes (`at`), and the `source` of each. That is another type which has over ten times as much, or "blood" for
 # haemoglobin outside red cells. Returns NULL if the values are not counts.
-genes_of_others <- function(study) {
-  if (!holds_counts(study)) {
+genes_of_others <- function(summary) {
+  if (!holds_counts(summary$reading)) {
     return(NULL)
   }
-  rows <- summary_rows(study)
-  rates <- lapply(study$types, function(type) type$totals[rows] * (1e4 / max(sum(type$totals), 1)))
+  rows <- summed_rows(summary$reading)
+  rates <- lapply(summary$types, function(type) type$totals[rows] * (1e4 / max(sum(type$totals), 1)))
   highest <- numeric(length(rows))
   source <- integer(length(rows))
-  for (at in which(vapply(study$types, function(type) type$model$n_cells >= 20, TRUE))) {
+  for (at in which(summary$is_finest & vapply(summary$types, function(type) sum(type$cells) >= 20, TRUE))) {
     higher <- which(rates[[at]] > highest)
     highest[higher] <- rates[[at]][higher]
     source[higher] <- at
   }
   # Below one count in 10,000, a tenfold ratio is often chance.
   limit <- (highest > 1) * highest / 10
-  blood <- grep("^(HB[ABDGMQZ][0-9]?|Hb[ab]-\\w+|ALAS2|Alas2)$", study$genes, perl = TRUE, useBytes = TRUE)
+  blood <- grep("^(HB[ABDGMQZ][0-9]?|Hb[ab]-\\w+|ALAS2|Alas2)$", summary$reading$genes, perl = TRUE, useBytes = TRUE)
   lapply(rates, function(own) {
     at <- which(own < limit)
     in_blood <- if (sum(own[blood]) < 500) setdiff(blood, at)
@@ -57,14 +52,15 @@ genes_of_others <- function(study) {
   })
 }
 
-# What was done about ambient RNA and mitochondrial genes, as sentences. `fits` is from compare_summaries().
-describe_cleaning <- function(study, fits) {
-  if (!holds_counts(study)) {
+# What was done about ambient RNA and mitochondrial genes, as sentences.
+describe_cleaning <- function(fits) {
+  reading <- fits$summary$reading
+  if (!holds_counts(reading)) {
     return(NULL)
   }
-  fits <- Filter(length, unlist(fits, recursive = FALSE, use.names = FALSE))
-  shares <- vapply(fits, function(fit) fit$ambient %||% NA_real_, 0)
-  ambient <- if (!isTRUE(study$asked$ambient)) {
+  found <- Filter(length, unlist(fits$found, recursive = FALSE, use.names = FALSE))
+  shares <- vapply(found, function(fit) fit$ambient %||% NA_real_, 0)
+  ambient <- if (!fits$design$asked$ambient) {
     "Ambient RNA was not removed, as asked."
   } else if (all(is.na(shares))) {
     "Ambient RNA could not be measured, which needs other cell types with genes of their own."
@@ -79,7 +75,7 @@ describe_cleaning <- function(study, fits) {
       }
     )
   }
-  aside <- c(length(mitochondrial_genes(study)), length(study$unmeasured))
+  aside <- c(length(mitochondrial_genes(reading, fits$design$asked)), length(fits$summary$unmeasured))
   counted <- paste0(count_of(aside, c("mitochondrial gene", "gene")), c("", " that some samples were not measured on"))
   paste(c(ambient, if (any(aside > 0)) sprintf("Left out: %s.", in_words(counted[aside > 0]))), collapse = " ")
 }

@@ -1,62 +1,82 @@
-# Hands a summarised study to Rust, which compares the conditions within each type.
+# Hands a summary and its rows to Rust, which compares the conditions within each type.
 
-# Returns a list for each type, with an element for each contrast. That holds the fields of the Rust struct
-# Comparison, or is NULL if there is no estimate. If a whole type fails, each of its contrasts holds the failure.
-# `...` is passed to comparison_request().
-compare_summaries <- function(study, threads, task, ...) {
-  is_fitted <- vapply(study$types, function(type) length(type$contrasts) > 0, TRUE)
-  types <- lapply(unname(study$types[is_fitted]), describe_summary, holds_counts(study))
-  require_room(4, max(vapply(types, function(type) length(type$size), 0), 0), length(study$types[[1]]$squares))
-  found <- vector("list", length(is_fitted))
-  found[is_fitted] <- run_rust(
-    wrap__compare_types,
-    types,
-    comparison_request(study, ...),
-    threads = threads,
-    task = task
-  )
-  by_contrast <- function(type, own) {
+# For each type of a summary, its rows as from type_rows(), with its `n_cells` and `n_samples`.
+summary_rows <- function(summary, design, min_cells) {
+  of_type <- function(type) {
+    cells <- as.integer(sum(type$cells))
+    units <- if (is.null(design$replicate_term)) NA_integer_ else length(type$observations$first)
+    rows <- blank_model(design, cells, units, min_cells)
+    found <- if (cells >= max(min_cells, 2)) type_rows(design, type$observations)
+    replace(rows, names(found), found)
+  }
+  lapply(summary$types, of_type)
+}
+
+# Returns the `summary`, the `design`, each type's `rows`, and what was `found`. That has a list for each type, with an
+# element for each contrast. It holds the fields of the Rust struct Comparison, or is NULL if there is no estimate. If
+# a whole type fails, each of its contrasts holds the failure. `...` is passed to comparison_request().
+fit_summary <- function(summary, design, min_cells, threads, ..., refuse_confounded = TRUE) {
+  rows <- summary_rows(summary, design, min_cells)
+  if (refuse_confounded) {
+    refuse_confounding(rows, design)
+  }
+  is_fitted <- vapply(rows, function(own) any(own$estimable), TRUE)
+  of_type <- function(type, own) describe_type(type, summary, contrasts = own$contrasts[own$estimable])
+  types <- unname(Map(of_type, summary$types[is_fitted], rows[is_fitted]))
+  require_room(4, max(vapply(types, function(type) length(type$size), 0), 0), length(summary$types[[1]]$squares))
+  request <- comparison_request(summary, design$asked, ...)
+  found <- vector("list", length(rows))
+  found[is_fitted] <- run_rust(wrap__compare_types, types, request, threads = threads, task = "Comparing conditions")
+  by_contrast <- function(rows, own) {
     if (is_failure(own)) {
       own <- list(list(distance = own, effects = own))
     }
-    name_doubtful <- function(fit) c(fit, list(doubtful_names = marker_names(study$all_features)[fit$doubtful]))
-    own <- lapply(own, name_doubtful)
-    replace(vector("list", length(type$model$estimable)), type$model$estimable, own)
+    replace(vector("list", length(rows$estimable)), rows$estimable, own)
   }
-  Map(by_contrast, study$types, found)
+  fits <- list(summary = summary, design = design, rows = rows, found = Map(by_contrast, rows, found))
+  structure(fits, class = "cellshift_fits")
 }
 
-describe_summary <- function(type, are_counts) {
-  observations <- type$observations
+# One type, as the Rust struct SummarisedType.
+describe_type <- function(type, summary, observations = type$observations, contrasts = list()) {
   c(
     type[c("sums", "squares", "detected")],
     observations[c("cells", "size", "sampling")],
     list(
-      are_counts = are_counts,
-      slopes = type$slopes,
+      are_counts = holds_counts(summary$reading),
+      slopes = if (length(observations$slopes) > 0) type$slopes,
       units = length(observations$first),
-      unit_of_sample = unit_of_sample(type),
-      contrasts = type$contrasts %||% list()
+      unit_of_sample = unit_of_column(type, observations$unit_of_member),
+      contrasts = contrasts
     )
   )
 }
 
-# The unit that each column of a type's sums belongs to, or zero if the column is not used.
-unit_of_sample <- function(type, unit_of_member = type$observations$unit_of_member) {
-  replace(integer(ncol(type$sums)), type$sample, unit_of_member)
+# A type's samples pooled by other codes than the design's units.
+repooled <- function(type, unit, members = type$members) {
+  pooled_observations(members, type$weight, type$cells, type$sampling, unit)
 }
 
 # `weights` has a weight for each reported gene, and `sets` are positions among those genes.
-comparison_request <- function(study, distance = FALSE, effects = FALSE, sets = list(), weights = NULL, centre = NULL) {
-  weights <- weights %||% rep(1, gene_count(study))
-  if (distance && all(summary_rows(study)[weights > 0] %in% mitochondrial_genes(study))) {
+comparison_request <- function(
+  summary,
+  asked,
+  distance = FALSE,
+  effects = FALSE,
+  sets = list(),
+  weights = NULL,
+  centre = NULL
+) {
+  reading <- summary$reading
+  weights <- weights %||% rep(1, gene_count(reading))
+  if (distance && all(summed_rows(reading)[weights > 0] %in% mitochondrial_genes(reading, asked))) {
     fail("The chosen genes are all mitochondrial, and those are left out unless {.code mitochondrial = TRUE}.")
   }
   list(
-    genes = summary_rows(study),
+    genes = summed_rows(reading),
     weights = weights,
-    set_aside = genes_set_aside(study),
-    pool = if (holds_counts(study) && isTRUE(study$asked$ambient)) study_pool(study),
+    set_aside = genes_set_aside(summary, asked),
+    pool = if (asked$ambient) summary$pool,
     size_factors = TRUE,
     centre = centre,
     distance = distance,
@@ -65,11 +85,8 @@ comparison_request <- function(study, distance = FALSE, effects = FALSE, sets = 
   )
 }
 
-# Where the reported genes are in the sums. Counts are summed for all genes, since all set the depth.
-summary_rows <- function(study) {
-  if (holds_counts(study) || is.null(study$cells)) {
-    study$features %||% seq_len(gene_count(study))
-  } else {
-    seq_len(gene_count(study))
-  }
+# What a result records of the fits that it was made from.
+describe_fits <- function(fits) {
+  summary <- fits$summary
+  c(describe_analysis(fits$design, summary$reading, summary$dropped), list(levels = summary$levels))
 }

@@ -3,15 +3,14 @@
 # Components are found from at most this many cells, and then all cells are placed on them.
 most_basis_cells <- 20000
 
-# A matrix of cells × components for each group. `basis` and `groups` are positions in the study.
-embed_cells <- function(study, basis, groups, components, threads) {
-  columns <- function(members) study$columns[members]
+# A matrix of cells × components for each group. `basis` and `groups` are positions of cells.
+embed_cells <- function(reading, basis, groups, components, threads) {
   scores <- call_on_cells(
     wrap__embed_cells,
-    study$cells,
-    columns(evenly_spaced(sort(basis), most_basis_cells)),
-    unname(lapply(groups, columns)),
-    study$recipe,
+    reading$cells,
+    stored_columns(reading, evenly_spaced(sort(basis), most_basis_cells)),
+    group_columns(reading, groups),
+    reading$recipe,
     check_count(components, least = 1),
     threads = threads,
     task = "Finding components"

@@ -8,10 +8,17 @@
 #' The columns of the metadata that have one value in each sample are kept, and any of them can be an
 #' effect later. A column that varies within samples, such as pseudotime, needs the cells themselves.
 #'
-#' @param x Cells, in anything that [as_cell_set()] takes. For the methods, a result of `pseudobulk()`.
+#' A pseudobulk can be regrouped without the cells. Give it as `x`, with fewer `samples` or with coarser `clusters`.
+#' `subset()` keeps some of its samples or types. Leaving out samples keeps the sums exact. The variance between
+#' cells, which is stored for each type as a whole, is then an estimate.
+#'
+#' @param x Cells, in anything that [as_cell_set()] takes, or a result of `pseudobulk()`.
 #' @param samples The columns whose combinations are the samples, as in `c("donor", "condition")`, or one
 #'   value per cell.
-#' @param cluster The types whose samples are wanted. The default is all.
+#' @param clusters The cell types, as in [scDist()]. To regroup a pseudobulk, some of its annotations, or the new
+#'   type of each of its types, as a vector named by those.
+#' @param subset A condition on the columns of the samples, such as `sex == "F"`.
+#' @param cluster The types that are wanted. The default is all.
 #' @param row.names,optional,... Not used.
 #' @inheritParams scDist
 #' @return A `cellshift_pseudobulk`. `as.matrix()` gives genes × samples: the summed counts, ready for
@@ -23,6 +30,7 @@
 #' sums
 #' scDist(sums, fixed.effects = "response", random.effects = "patient")
 #' dim(as.matrix(sums, cluster = "a"))
+#' pseudobulk(subset(sums, response == 1), clusters = c(a = "both", b = "both"))
 #' @export
 pseudobulk <- function(
   x,
@@ -35,49 +43,46 @@ pseudobulk <- function(
   layer = NULL,
   threads = NULL
 ) {
+  if (is_pseudobulk(x)) {
+    return(regrouped(x, if (!missing(samples)) samples, clusters))
+  }
   if (missing(samples)) {
     fail("Name the column of samples, as in {.code samples = \"sample\"}.")
   }
-  cells <- study_cells(x, if (!missing(meta.data)) meta.data, list(assay = assay, layer = layer))
-  values <- choose_values(cells, list(normalize = normalize, cofactor = cofactor), "relative", threads)
-  if (values$recipe$method %in% c("pearson", "log")) {
+  asked <- new_request(
+    meta.data = if (!missing(meta.data)) meta.data,
+    clusters = clusters,
+    normalize = normalize,
+    cofactor = cofactor,
+    assay = assay,
+    layer = layer
+  )
+  reading <- new_reading(x, asked, threads)
+  if (reading$recipe$method %in% c("pearson", "log")) {
     fail("A pseudobulk holds the counts themselves, so {.arg normalize} cannot be {.val {normalize}}.")
   }
-  grouped <- group_by_sample(values$cells, samples, clusters)
-  types <- lapply(grouped$members, function(members) {
-    list(columns = private(values$cells)$columns[members], samples = combine_codes(list(grouped$sample[members])))
-  })
-  read <- function(cells) sum_types(cells, values$recipe, types, threads)
-  is_counts <- values$recipe$method == "relative"
-  sums <- if (is_counts) {
-    read(values$cells)
+  cells <- reading$cells
+  keys <- if (names_columns(samples, cells)) {
+    cell_data(cells, samples)
   } else {
-    with_regrouped(values$cells, unname(lapply(types, `[[`, "columns")), threads, read)
+    list(sample = per_cell(cells, samples, "samples"))
   }
-  by_sample <- function(type, sums, members) {
-    totals <- unname(rowsum(cbind(sums$weight, sums$weight^2, sums$weight > 0, 1), type$samples))
-    sums[c("weight", "sampling", "cells", "all_cells")] <- list(
-      totals[, 1],
-      totals[, 2] / totals[, 1]^2,
-      totals[, 3],
-      totals[, 4]
-    )
-    c(sums, list(of_sample = grouped$sample[members][first_of_each(type$samples)]))
+  grouped <- group_by_sample(reading$meta, keys, reading$types)
+  members <- Filter(length, type_members(reading, grouped))
+  read <- function(reading, members) {
+    sum_members(reading, members, grouped$sample, seq_along(grouped$sample_names), threads)
   }
-  kept <- if (is_counts) TRUE else values$recipe$features %||% TRUE
-  names <- list(rownames(values$cells)[kept], NULL)
-  features <- matrix_cell_set(matrix(0, nrow(sums[[1]]$sums), 1, dimnames = names))
-  private(features)$feature_data <- private(values$cells)$feature_data[kept, , drop = FALSE]
+  types <- if (holds_counts(reading)) read(reading, members) else with_normalized(reading, NULL, members, threads, read)
+  kept <- if (holds_counts(reading)) TRUE else reading$features %||% TRUE
+  features <- matrix_cell_set(matrix(0, nrow(types[[1]]$sums), 1, dimnames = list(rownames(cells)[kept], NULL)))
+  private(features)$feature_data <- private(cells)$feature_data[kept, , drop = FALSE]
   structure(
     class = "cellshift_pseudobulk",
-    list(
-      types = Map(by_sample, types, sums, grouped$members),
-      samples = grouped$table,
-      sample_names = grouped$names,
-      varying = grouped$varying,
-      features = features,
-      values = values_record(values$cells, values$recipe),
-      dropped = grouped$dropped
+    c(
+      list(types = lapply(types, `[[<-`, "column", NULL)),
+      grouped[c("samples", "sample_names", "varying")],
+      list(features = features, values = reading$values, dropped = sum(is.na(grouped$sample))),
+      list(parents = reading$parents[levels(reading$types) %in% names(types), , drop = FALSE])
     )
   )
 }
@@ -86,26 +91,69 @@ is_pseudobulk <- function(x) {
   inherits(x, "cellshift_pseudobulk")
 }
 
-# Each cell's `sample`, each type's `members`, and the samples' `names` and `table`.
-group_by_sample <- function(cells, samples, clusters) {
-  names_columns <- is.character(samples) && length(samples) < ncol(cells)
-  keys <- if (names_columns) as.list(cell_data(cells, samples)) else list(sample = per_cell(cells, samples, "samples"))
+# Groups the rows of `meta` by the combinations of `keys`. Returns each row's `sample`, and the `sample_names`. The
+# table `samples` has the columns that are constant within them, and `varying` names the others.
+group_by_sample <- function(meta, keys, types = NULL) {
   keys <- lapply(keys, as_labels)
-  types <- cell_types(cells, clusters)
-  kept <- complete_cells(c(keys, list(clusters = types)))
+  kept <- complete_rows(c(keys, list(clusters = types)))
   sample <- combine_codes(lapply(keys, `[`, kept))
-  first <- kept[first_of_each(sample)]
-  meta <- Filter(is_plain_vector, as.list(cell_data(cells)))
-  is_constant <- vapply(meta, function(values) !varies_within(values[kept], sample), TRUE)
-  table <- c(meta[is_constant], keys[setdiff(names(keys), names(meta))])
+  table <- constant_columns(c(meta, keys[setdiff(names(keys), names(meta))]), kept, sample)
   list(
-    sample = replace(rep(NA_integer_, ncol(cells)), kept, sample),
-    members = Filter(length, split(kept, types[kept])),
-    names = make.unique(do.call(paste, c(unname(lapply(keys, `[`, first)), sep = ":"))),
-    table = list2DF(lapply(table, function(values) unname(values[first])), length(first)),
-    varying = names(meta)[!is_constant],
-    dropped = ncol(cells) - length(kept)
+    sample = replace(rep(NA_integer_, nrow(meta)), kept, sample),
+    sample_names = make.unique(level_names(lapply(keys, `[`, kept), sample)),
+    samples = table,
+    varying = setdiff(names(Filter(is_plain_vector, meta)), names(table))
   )
+}
+
+# The columns that have one value for each code of `sample` among the rows `kept`, as a table with a row for each code.
+constant_columns <- function(columns, kept, sample) {
+  first <- kept[first_of_each(sample)]
+  is_constant <- function(values) is_plain_vector(values) && !varies_within(values[kept], sample)
+  list2DF(lapply(Filter(is_constant, columns), function(values) unname(values[first])), length(first))
+}
+
+regrouped <- function(x, samples, clusters) {
+  sample <- seq_along(x$sample_names)
+  if (!is.null(samples)) {
+    grouped <- group_by_sample(x$samples, sapply(samples, read_column, meta = x$samples, "samples", simplify = FALSE))
+    x[c("samples", "sample_names")] <- grouped[c("samples", "sample_names")]
+    x$varying <- union(x$varying, grouped$varying)
+    sample <- grouped$sample
+    x$types <- lapply(x$types, function(type) with_samples(type, !is.na(sample[type$of_sample])))
+  }
+  type <- names(x$types)
+  if (rlang::is_named(clusters)) {
+    type <- replace(type, match(check_each_choice(names(clusters), type, "clusters"), type), as.character(clusters))
+    x["parents"] <- list(NULL)
+  } else if (!is.null(clusters)) {
+    parents <- x$parents[names(x$parents) %in% check_each_choice(clusters, as.character(names(x$parents)), "clusters")]
+    type <- parents[[length(parents)]]
+    x["parents"] <- list(if (length(parents) > 1) unique(parents))
+  }
+  x$types <- lapply(split(x$types, factor(type, unique(type))), merge_types, sample)
+  x
+}
+
+#' @rdname pseudobulk
+#' @export
+subset.cellshift_pseudobulk <- function(x, subset = TRUE, cluster = NULL, ...) {
+  is_kept <- rlang::eval_tidy(rlang::enquo(subset), x$samples)
+  if (!is.logical(is_kept) || !length(is_kept) %in% c(1, nrow(x$samples))) {
+    fail("{.arg subset} must be TRUE or FALSE for each of the {nrow(x$samples)} samples, not {describe(is_kept)}.")
+  }
+  kept <- which(rep_len(is_kept, nrow(x$samples)))
+  of_type <- function(type) {
+    type <- with_samples(type, type$of_sample %in% kept)
+    replace(type, "of_sample", list(match(type$of_sample, kept)))
+  }
+  types <- Filter(function(type) length(type$of_sample) > 0, lapply(chosen_types(x, cluster), of_type))
+  if (length(types) == 0) {
+    fail("The subset has no cells.")
+  }
+  parents <- x$parents[match(names(types), names(x$types)), , drop = FALSE]
+  samples <- `rownames<-`(x$samples[kept, , drop = FALSE], NULL)
+  replace(x, c("types", "parents", "samples", "sample_names"), list(types, parents, samples, x$sample_names[kept]))
 }
 
 chosen_types <- function(x, cluster) {
@@ -146,7 +194,8 @@ print.cellshift_pseudobulk <- function(x, ...) {
   ))
   print_fields(c(
     Features = with_commas(nrow(x$features)),
-    Values = paste0(x$values$origin, ", ", describe_values(x$values)),
+    Values = paste0(x$values$origin, ", ", x$values$described),
+    Annotations = if (!is.null(x$parents)) toString(names(x$parents)),
     "Sample data" = toString(names(x$samples))
   ))
   invisible(x)

@@ -68,3 +68,8 @@ check_file <- function(path) {
     fail("There is no file {.file {path}}.")
   }
 }
+
+# Brings an object that an earlier release saved up to date. The methods are all in released-objects.R.
+upgraded <- function(x) {
+  UseMethod("upgraded")
+}

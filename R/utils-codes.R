@@ -2,10 +2,11 @@
 
 # Where each code first occurs.
 first_of_each <- function(codes) {
-  match(seq_len(max(codes)), codes)
+  match(seq_len(max(codes, 0L, na.rm = TRUE)), codes)
 }
 
 varies_within <- function(values, codes) {
   values <- unclass(values)
-  !identical(as.vector(values), as.vector(values[first_of_each(codes)][codes]))
+  first <- first_of_each(codes)[codes]
+  !identical(as.vector(values), as.vector(if (is.matrix(values)) values[first, ] else values[first]))
 }

@@ -14,6 +14,8 @@
 #' | `cellshift_missing_column`, `cellshift_missing_marker` | The data lack a column or a marker that was named |
 #' | `cellshift_ignored_samples` | The column of samples or donors was not named |
 #' | `cellshift_numbered_groups` | A column of whole numbers could stand for groups or for amounts |
+#' | `cellshift_unclear_replicates` | The labels do not show which groups are the replicates |
+#' | `cellshift_unclear_test` | The design has an interaction, and the term to test is not named |
 #' | `cellshift_confounded` | A covariate cannot be told apart from the condition |
 #' | `cellshift_too_few_replicates` | There are too few donors for the analysis |
 #' | `cellshift_unclear_values` | It is unclear what kind of values these are, or whether they were compensated |

@@ -85,3 +85,17 @@ class_counts <- function(labels, samples) {
 scattered <- function(at) {
   (at * 0.618034) %% 1
 }
+
+# One table from several lists of the same columns. A column of length one is repeated.
+stack_columns <- function(parts) {
+  rows <- vapply(parts, function(part) max(lengths(part)), 0L)
+  stack <- function(name) {
+    own <- lapply(unname(parts), `[[`, name)
+    if (all(lengths(own) == 1)) {
+      return(rep(unlist(own), rows))
+    }
+    is_short <- lengths(own) != rows
+    unlist(replace(own, is_short, Map(rep_len, own[is_short], rows[is_short])), use.names = FALSE)
+  }
+  list2DF(sapply(names(parts[[1]]), stack, simplify = FALSE))
+}

@@ -23,7 +23,10 @@ condition_v_celltype_distance(
   threads = NULL,
   slope = FALSE,
   ambient = TRUE,
-  mitochondrial = FALSE
+  mitochondrial = FALSE,
+  replicates = NULL,
+  test = NULL,
+  contrasts = c("reference", "pairs", "overall")
 )
 }
 \arguments{
@@ -33,11 +36,11 @@ SingleCellExperiment object, anything else that \code{\link[=as_cell_set]{as_cel
 \item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's, as in
 \code{scDist(object, "condition", "sample")}.}
 
-\item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
-gives a row for each level against the reference, and a numeric column gives the distance for an
-increase of one.
-\code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
-\code{~ condition + age + (1 | donor)} stands for this argument and the next.}
+\item{fixed.effects}{A formula such as \code{~ condition + age + (1 | donor)}, which also stands for the next argument,
+or column names. The first term is tested, and the rest are adjusted for. A factor gives a row for each level
+against the reference, and a number gives the effect of an increase of one. \code{a * b} and \code{a:b} test the
+interaction, and bring its main effects with them. A formula may have \code{log()}, \code{factor()}, \code{poly()},
+\code{splines::ns()} and the like, which are worked out on the table of samples. Column names are never read as code.}
 
 \item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} has a
 group for each combination of two columns. \code{"a/b"} means \code{b} within \code{a}, such as samples within patients.
@@ -46,7 +49,9 @@ pairs them. With \code{NULL}, cells are the replicates, and the result describes
 Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
 \item{clusters}{The cell types: a column name, or one value per cell. The default is Seurat's
-identities, else one type called \code{"all"}.}
+identities, else one type called \code{"all"}. Several nested columns, such as \code{c("lineage", "cell_type")}, give
+the results of each from one pass over the cells. The column \code{level} tells them apart, and p-values are adjusted
+within each.}
 
 \item{d}{The number of principal components, for the published method.}
 
@@ -77,14 +82,27 @@ reference is read as levels.}
 core that R may use, or two under the limit that \verb{R CMD check} sets.
 Results do not depend on it.}
 
-\item{slope}{A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
-Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_level} for groups.}
+\item{slope}{Numbers such as 0, 1, 2 could be groups or amounts. Give \code{TRUE}, or the columns' names, for a straight
+line, and \code{ref_level} for groups. Otherwise a covariate whose few values are shared by several replicates is fitted
+as groups, and other doubtful columns are an error. For an ordered factor, the line is through its ranks.}
 
 \item{ambient}{Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
 other cell types with genes of their own. The printout says how much was removed.}
 
 \item{mitochondrial}{Whether mitochondrial genes count. Their share follows the handling of a sample, so by
 default they count in neither the depth nor the result, unless \code{features} names them.}
+
+\item{replicates}{The column that names the donors, or whatever else was given the condition independently. It is
+needed only where the labels have two readings, and an error then says so.}
+
+\item{test}{The term to test, if it is not the first. A main effect beside an interaction is averaged over the other
+variable, and \code{"arm | sex"} tests it at each value of that variable. A term of several columns, such as a spline,
+gets one test of any change. So do several terms of one column, such as \code{c("day", "I(day^2)")}.}
+
+\item{contrasts}{\code{"reference"} compares each level with the reference, and \code{"pairs"} compares every two
+levels. \code{"overall"} tests whether any levels differ. Its result has a column \code{test} that says so, and the
+\code{contrast} and estimate of the clearest pair. A list gives your own weights on the levels, which must add up to
+zero, as in \code{list(treated = c(A = -1, B = 0.5, C = 0.5))}. The levels of an interaction are written \code{"A:x"}.}
 }
 \value{
 A list with three elements:

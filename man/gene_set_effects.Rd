@@ -7,8 +7,8 @@
 gene_set_effects(effects, gene_sets, min_genes = 5)
 }
 \arguments{
-\item{effects}{A result of \code{\link[=gene_effects]{gene_effects()}} by the moderated method. You may keep only some cell types,
-but keep all their genes, because each set is compared with the rest.}
+\item{effects}{A result of \code{\link[=gene_effects]{gene_effects()}} by the moderated method. You may sort it, rename its types or genes, and keep only
+some cell types. But keep all their genes, because each set is compared with the rest.}
 
 \item{gene_sets}{A named list of gene names, or the path of a GMT file. A GMT line is a
 set's name, a description and its genes, with tabs between them.}

@@ -24,7 +24,9 @@ local_effects(
   layer = NULL,
   threads = NULL,
   contrasts = c("reference", "pairs", "overall"),
-  slope = FALSE
+  slope = FALSE,
+  replicates = NULL,
+  test = NULL
 )
 }
 \arguments{
@@ -33,11 +35,11 @@ local_effects(
 \item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's, as in
 \code{scDist(object, "condition", "sample")}.}
 
-\item{fixed.effects}{Column names. The first is tested, and the rest are adjusted for. A factor
-gives a row for each level against the reference, and a numeric column gives the distance for an
-increase of one.
-\code{"a:b"} or \code{"a*b"} is an interaction, and brings its main effects with it. A formula such as
-\code{~ condition + age + (1 | donor)} stands for this argument and the next.}
+\item{fixed.effects}{A formula such as \code{~ condition + age + (1 | donor)}, which also stands for the next argument,
+or column names. The first term is tested, and the rest are adjusted for. A factor gives a row for each level
+against the reference, and a number gives the effect of an increase of one. \code{a * b} and \code{a:b} test the
+interaction, and bring its main effects with them. A formula may have \code{log()}, \code{factor()}, \code{poly()},
+\code{splines::ns()} and the like, which are worked out on the table of samples. Column names are never read as code.}
 
 \item{random.effects}{The columns of samples, donors or batches, nested or crossed. \code{"a:b"} has a
 group for each combination of two columns. \code{"a/b"} means \code{b} within \code{a}, such as samples within patients.
@@ -88,8 +90,16 @@ Results do not depend on it.}
 levels. \code{"overall"} gives each cell the pair of levels with its smallest adjusted p-value, and corrects that
 value for the choice.}
 
-\item{slope}{A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
-Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_level} for groups.}
+\item{slope}{Numbers such as 0, 1, 2 could be groups or amounts. Give \code{TRUE}, or the columns' names, for a straight
+line, and \code{ref_level} for groups. Otherwise a covariate whose few values are shared by several replicates is fitted
+as groups, and other doubtful columns are an error. For an ordered factor, the line is through its ranks.}
+
+\item{replicates}{The column that names the donors, or whatever else was given the condition independently. It is
+needed only where the labels have two readings, and an error then says so.}
+
+\item{test}{The term to test, if it is not the first. A main effect beside an interaction is averaged over the other
+variable, and \code{"arm | sex"} tests it at each value of that variable. A term of several columns, such as a spline,
+gets one test of any change. So do several terms of one column, such as \code{c("day", "I(day^2)")}.}
 }
 \value{
 A list of class \code{cellshift_local}. \code{as.data.frame()} gives its \code{cells}, and \code{tidy()} its \code{regions}.

@@ -25,7 +25,11 @@ plan_study(
   layer = NULL,
   threads = NULL,
   ambient = TRUE,
-  mitochondrial = FALSE
+  mitochondrial = FALSE,
+  replicates = NULL,
+  test = NULL,
+  contrasts = "reference",
+  slope = FALSE
 )
 }
 \arguments{
@@ -44,7 +48,9 @@ pairs them. With \code{NULL}, cells are the replicates, and the result describes
 Leaving it out is an error under the calibrated method. See \code{vignette("designs")}.}
 
 \item{clusters}{The cell types: a column name, or one value per cell. The default is Seurat's
-identities, else one type called \code{"all"}.}
+identities, else one type called \code{"all"}. Several nested columns, such as \code{c("lineage", "cell_type")}, give
+the results of each from one pass over the cells. The column \code{level} tells them apart, and p-values are adjusted
+within each.}
 
 \item{n}{The numbers of donors in each arm, or of pairs.}
 
@@ -89,6 +95,22 @@ other cell types with genes of their own. The printout says how much was removed
 
 \item{mitochondrial}{Whether mitochondrial genes count. Their share follows the handling of a sample, so by
 default they count in neither the depth nor the result, unless \code{features} names them.}
+
+\item{replicates}{The column that names the donors, or whatever else was given the condition independently. It is
+needed only where the labels have two readings, and an error then says so.}
+
+\item{test}{The term to test, if it is not the first. A main effect beside an interaction is averaged over the other
+variable, and \code{"arm | sex"} tests it at each value of that variable. A term of several columns, such as a spline,
+gets one test of any change. So do several terms of one column, such as \code{c("day", "I(day^2)")}.}
+
+\item{contrasts}{\code{"reference"} compares each level with the reference, and \code{"pairs"} compares every two
+levels. \code{"overall"} tests whether any levels differ. Its result has a column \code{test} that says so, and the
+\code{contrast} and estimate of the clearest pair. A list gives your own weights on the levels, which must add up to
+zero, as in \code{list(treated = c(A = -1, B = 0.5, C = 0.5))}. The levels of an interaction are written \code{"A:x"}.}
+
+\item{slope}{Numbers such as 0, 1, 2 could be groups or amounts. Give \code{TRUE}, or the columns' names, for a straight
+line, and \code{ref_level} for groups. Otherwise a covariate whose few values are shared by several replicates is fitted
+as groups, and other doubtful columns are an error. For an ordered factor, the line is through its ranks.}
 }
 \value{
 A data frame with a row for each \code{cluster}, \code{outcome}, \code{fraction} and \code{n}. For the outcomes

@@ -27,8 +27,9 @@ Seurat object or a \code{cell_set}. It must also have the column that names the 
 \item{by}{A column of \code{scores}. Each of its values gets its own panel and its own test. The default is
 \code{cell_type}, if there is such a column and each sample has several rows.}
 
-\item{donors}{The donor of each sample, in the same form as \code{groups}. The default is a column with a name like
-\code{donor} or \code{patient}, if it shows that some samples come from the same donor.}
+\item{donors}{The donor of each sample, in the same form as \code{groups}. The default is a column called
+\code{donor}, \code{patient} or the like. If another column could name donors, that is an error until you choose. Give the
+column of samples if each is from a donor of its own.}
 }
 \value{
 A ggplot. Its attribute \code{"test"} is the table of tests, with \code{p.val} and \code{p.adj}.

@@ -9,7 +9,7 @@
 \alias{plot.cellshift_gene_sets}
 \title{Plot genes and pathways}
 \usage{
-plot_volcano(x, cluster = NULL, n = 8, fdr = 0.05)
+plot_volcano(x, cluster = NULL, n = NULL, fdr = 0.05)
 
 \method{plot}{cellshift_genes}(x, ...)
 
@@ -28,7 +28,8 @@ plot_gene_sets(x, n = 15, fdr = 0.05)
 \item{cluster}{The cell type to draw. The default is the type with the most significant genes. \code{plot_volcano()}
 takes several types, and by default draws up to 12.}
 
-\item{n}{How many genes to name or draw, or how many gene sets to draw.}
+\item{n}{How many genes to name or draw, or how many gene sets to draw. A volcano names 8 by default, or 4
+if it has over four panels.}
 
 \item{fdr}{The false discovery rate under which a result is drawn as significant.}
 

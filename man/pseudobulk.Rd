@@ -2,6 +2,7 @@
 % Please edit documentation in R/summary-pseudobulk.R
 \name{pseudobulk}
 \alias{pseudobulk}
+\alias{subset.cellshift_pseudobulk}
 \alias{as.matrix.cellshift_pseudobulk}
 \alias{as.data.frame.cellshift_pseudobulk}
 \title{Sum the cells of each type in each sample}
@@ -18,12 +19,14 @@ pseudobulk(
   threads = NULL
 )
 
+\method{subset}{cellshift_pseudobulk}(x, subset = TRUE, cluster = NULL, ...)
+
 \method{as.matrix}{cellshift_pseudobulk}(x, cluster = NULL, ...)
 
 \method{as.data.frame}{cellshift_pseudobulk}(x, row.names = NULL, optional = FALSE, cluster = NULL, ...)
 }
 \arguments{
-\item{x}{Cells, in anything that \code{\link[=as_cell_set]{as_cell_set()}} takes. For the methods, a result of \code{pseudobulk()}.}
+\item{x}{Cells, in anything that \code{\link[=as_cell_set]{as_cell_set()}} takes, or a result of \code{pseudobulk()}.}
 
 \item{meta.data}{A data frame with a row for each cell. Leave it out to use the container's, as in
 \code{scDist(object, "condition", "sample")}.}
@@ -31,8 +34,8 @@ pseudobulk(
 \item{samples}{The columns whose combinations are the samples, as in \code{c("donor", "condition")}, or one
 value per cell.}
 
-\item{clusters}{The cell types: a column name, or one value per cell. The default is Seurat's
-identities, else one type called \code{"all"}.}
+\item{clusters}{The cell types, as in \code{\link[=scDist]{scDist()}}. To regroup a pseudobulk, some of its annotations, or the new
+type of each of its types, as a vector named by those.}
 
 \item{normalize}{See Normalisation.}
 
@@ -45,7 +48,9 @@ transformation, or \code{"auto"} to choose from the values. A number makes \code
 core that R may use, or two under the limit that \verb{R CMD check} sets.
 Results do not depend on it.}
 
-\item{cluster}{The types whose samples are wanted. The default is all.}
+\item{subset}{A condition on the columns of the samples, such as \code{sex == "F"}.}
+
+\item{cluster}{The types that are wanted. The default is all.}
 
 \item{row.names, optional, ...}{Not used.}
 }
@@ -63,6 +68,10 @@ reading a cell again.
 \details{
 The columns of the metadata that have one value in each sample are kept, and any of them can be an
 effect later. A column that varies within samples, such as pseudotime, needs the cells themselves.
+
+A pseudobulk can be regrouped without the cells. Give it as \code{x}, with fewer \code{samples} or with coarser \code{clusters}.
+\code{subset()} keeps some of its samples or types. Leaving out samples keeps the sums exact. The variance between
+cells, which is stored for each type as a whole, is then an estimate.
 }
 \examples{
 sim <- simData(nct = 2, N1 = 4, N2 = 4, G = 100, nn = 10)
@@ -70,4 +79,5 @@ sums <- pseudobulk(sim$Y, sim$meta.data, samples = "patient", clusters = "cluste
 sums
 scDist(sums, fixed.effects = "response", random.effects = "patient")
 dim(as.matrix(sums, cluster = "a"))
+pseudobulk(subset(sums, response == 1), clusters = c(a = "both", b = "both"))
 }

@@ -11,7 +11,8 @@ report(
   data = NULL,
   clusters = NULL,
   title = NULL,
-  overwrite = FALSE
+  overwrite = FALSE,
+  donors = NULL
 )
 }
 \arguments{
@@ -20,8 +21,8 @@ report(
 
 \item{path}{The file to write.}
 
-\item{groups, data}{Clinical groups between which to compare scores and abundances, as in \code{\link[=plot_scores]{plot_scores()}}. If
-\code{groups} names a column and \code{data} is left out, the column must be in a result of \code{\link[=abnormality_scores]{abnormality_scores()}} in
+\item{groups, data, donors}{Clinical groups between which to compare scores and abundances, as in \code{\link[=plot_scores]{plot_scores()}}.
+If \code{groups} names a column and \code{data} is left out, the column must be in a result of \code{\link[=abnormality_scores]{abnormality_scores()}} in
 \code{x}.}
 
 \item{clusters}{For a result of \code{\link[=scDist]{scDist()}}, the cell types whose genes and samples are plotted, as row names of

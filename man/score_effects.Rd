@@ -13,7 +13,9 @@ score_effects(
   by = NULL,
   ref_level = NULL,
   contrasts = c("reference", "pairs", "overall"),
-  slope = FALSE
+  slope = FALSE,
+  replicates = NULL,
+  test = NULL
 )
 }
 \arguments{
@@ -23,7 +25,8 @@ data frame whose first column names the samples.}
 \item{fixed.effects}{As in \code{\link[=scDist]{scDist()}}: columns of \code{scores} or of \code{data}, or a formula.}
 
 \item{random.effects}{As in \code{\link[=scDist]{scDist()}}. If it is left out, the samples are the replicates, unless a column
-with a name like \code{donor} or \code{patient} shows that some belong together.}
+called \code{donor}, \code{patient} or the like shows that some belong together. If another column could, that is an
+error until you set \code{replicates}.}
 
 \item{data}{Where to find columns that \code{scores} lacks: a table of samples or of cells, or an object such as a
 Seurat object or a \code{cell_set}. It must also have the column that names the samples.}
@@ -40,10 +43,20 @@ your own keeps its first. For several factors, name each level by its column. A 
 reference is read as levels.}
 
 \item{contrasts}{\code{"reference"} compares each level with the reference, and \code{"pairs"} compares every two
-levels. \code{"overall"} tests whether any levels differ, and shows the clearest pair.}
+levels. \code{"overall"} tests whether any levels differ. Its result has a column \code{test} that says so, and the
+\code{contrast} and estimate of the clearest pair. A list gives your own weights on the levels, which must add up to
+zero, as in \code{list(treated = c(A = -1, B = 0.5, C = 0.5))}. The levels of an interaction are written \code{"A:x"}.}
 
-\item{slope}{A column such as 0, 1, 2 could mean groups or amounts, so it is an error until you choose.
-Give \code{TRUE}, or the column's name, for a straight line. Give \code{ref_level} for groups.}
+\item{slope}{Numbers such as 0, 1, 2 could be groups or amounts. Give \code{TRUE}, or the columns' names, for a straight
+line, and \code{ref_level} for groups. Otherwise a covariate whose few values are shared by several replicates is fitted
+as groups, and other doubtful columns are an error. For an ordered factor, the line is through its ranks.}
+
+\item{replicates}{The column that names the donors, or whatever else was given the condition independently. It is
+needed only where the labels have two readings, and an error then says so.}
+
+\item{test}{The term to test, if it is not the first. A main effect beside an interaction is averaged over the other
+variable, and \code{"arm | sex"} tests it at each value of that variable. A term of several columns, such as a spline,
+gets one test of any change. So do several terms of one column, such as \code{c("day", "I(day^2)")}.}
 }
 \value{
 A data frame with a row for each score and contrast. \code{estimate} is the difference between the conditions,

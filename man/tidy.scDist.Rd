@@ -4,16 +4,21 @@
 \alias{tidy.scDist}
 \title{Results as plain tables}
 \usage{
-\method{tidy}{scDist}(x, ...)
+\method{tidy}{scDist}(x, type = c("tests", "curves"), ...)
 }
 \arguments{
 \item{x}{A result of this package.}
+
+\item{type}{\code{"curves"} gives the fitted curves of a result that tested one, such as a spline of age.}
 
 \item{...}{Not used.}
 }
 \value{
 A data frame. For a result of \code{\link[=compare_conditions]{compare_conditions()}}, it holds the tests of all the parts, one below
 another. The column \code{analysis} says which part each row comes from, and \code{feature} names its gene or gene set.
+
+A table of curves has the fitted change \code{from} a curve's first point to each later one (\code{at}), as \code{estimate}.
+\code{low} and \code{high} are its 95\% band at that point. For an interaction, the curve is the difference between two arms'.
 }
 \description{
 \code{tidy()} gives a result as a plain data frame, with column names that stay the same when it is written to a CSV

@@ -18,7 +18,8 @@ rooms <- c(
   "cyto",
   "study",
   "plot",
-  "report"
+  "report",
+  "released"
 )
 
 definitions <- do.call(

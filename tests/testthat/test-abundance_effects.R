@@ -64,20 +64,25 @@ test_that("scores get Welch's test, the paired t test, and a regression's slope"
   same_as <- function(found, test) {
     expect_equal(unlist(found[c("low", "high", "p.val")]), c(test$conf.int, test$p.value), ignore_attr = TRUE)
   }
-  same_as(score_effects(scores[-1, ], "condition", score = "score"), t.test(scores$score[7:12], scores$score[2:6]))
+  same_as(
+    score_effects(scores[-1, ], "condition", "sample", score = "score"),
+    t.test(scores$score[7:12], scores$score[2:6])
+  )
   same_as(score_effects(scores, "condition", "pair"), t.test(scores$score[7:12], scores$score[1:6], paired = TRUE))
   scores$age <- runif(12, 20, 80)
   line <- lm(score ~ age, scores)
   same_as(
-    score_effects(scores, "age", score = "score"),
+    score_effects(scores, "age", "sample", score = "score"),
     list(conf.int = confint(line)[2, ], p.value = anova(line)[1, 5])
   )
 
   repeated <- transform(scores[rep(1:12, 3), ], donor = sample, sample = 1:36)
   expect_equal(
     suppressMessages(score_effects(repeated, "condition", score = "score"))$p.val,
-    score_effects(scores, "condition", score = "score")$p.val
+    score_effects(scores, "condition", "sample", score = "score")$p.val
   )
+  names(repeated)[names(repeated) == "donor"] <- "case"
+  expect_error(score_effects(repeated, "condition", score = "score"), "case", class = "cellshift_unclear_replicates")
 })
 
 test_that("Salmonella's enterocytes lead in the mouse gut", {

@@ -16,12 +16,8 @@ test_that("`$` and `[[` on a cell_set reach the user's columns, whatever they ar
 })
 
 test_that("a design is made from metadata alone", {
-  design <- new_design(
-    meta,
-    factor(rep("all", nrow(meta))),
-    list(fixed.effects = "condition", random.effects = "sample")
-  )
-  expect_named(design, design_fields)
+  design <- new_design(meta, new_request(fixed.effects = "condition", random.effects = "sample"))
+  expect_identical(design$table$sample[design$sample], meta$sample)
   expect_identical(design$contrasts$label, "stim vs ctrl")
 })
 

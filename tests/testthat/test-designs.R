@@ -48,7 +48,7 @@ test_that("an interaction brings its main effects, and a simple effect says wher
   direct <- lm(out$vals$B$scores ~ condition * genotype, out$vals$B$data)
   expect_equal(out$vals$B$beta, unname(coef(direct)[4, ]))
   simple <- fit_cells(data, fixed = c("condition", "condition:genotype"), ref_level = c(genotype = "wt"))
-  expect_output(print(simple), "where `genotype` is wt")
+  expect_output(print(simple), "stim vs ctrl, at genotype wt")
 
   holed <- with(data$meta, !(type == "B" & genotype == "wt" & condition == "stim"))
   expect_match(fit_cells(data, holed, "condition:genotype")$results["B", "note"], "combination")
@@ -77,7 +77,7 @@ test_that("a constant or redundant covariate is dropped for that type only", {
   data$meta$age <- as.integer(factor(data$meta$donor))^2
   data$meta$months <- 12 * data$meta$age
   for (method in methods) {
-    fit <- function(..., cells = TRUE) fit_cells(data, cells, c("condition", ...), method = method)
+    fit <- function(..., cells = TRUE) fit_cells(data, cells, c("condition", ...), method = method, slope = TRUE)
     out <- fit("sex")
     expect_identical(out$results$note, c("`sex` dropped: constant in this type", ""))
     expect_equal(estimates(out)[1, ], estimates(fit())[1, ])
@@ -202,11 +202,11 @@ test_that("a date-like covariate, a type that lacks a covariate, and nesting in 
   data$meta$day <- as.integer(factor(data$meta$sample)) %% 3 * 7
   data$meta$date <- 20230101 + data$meta$day
   expect_equal(
-    fit_cells(data, fixed = c("condition", "date"))$results,
-    fit_cells(data, fixed = c("condition", "day"))$results
+    fit_cells(data, fixed = c("condition", "date"), slope = TRUE)$results,
+    fit_cells(data, fixed = c("condition", "day"), slope = TRUE)$results
   )
   expect_identical(estimates(fit_cells(data, random = "condition/donor")), estimates(fit_cells(data)))
   data$meta$day[data$meta$type == "B"] <- NA
-  expect_message(out <- fit_cells(data, fixed = c("condition", "day")), "Dropped 120")
+  expect_message(out <- fit_cells(data, fixed = c("condition", "day"), slope = TRUE), "Dropped 120")
   expect_identical(out$results$n.cells, c(0L, 120L))
 })

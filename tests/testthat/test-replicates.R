@@ -53,8 +53,6 @@ test_that("a formula, and arguments by position, mean the same as the named argu
   )
   expect_identical(scDist(cells, ~ condition + age + (1 | donor / library), clusters = "type", d = 0)$results, expected)
   expect_identical(scDist(cells, "condition", "donor", "type", d = 0)$results, fit()$results)
-  expect_error(scDist(cells, ~ condition + log(age) + (1 | donor)), "log\\(age\\)")
-  expect_error(scDist(cells, ~ condition + (condition | donor)), "cannot have")
 })
 
 test_that("consecutive numbers must be declared as groups or as amounts", {
@@ -72,6 +70,7 @@ test_that("the default reference is the level that is called a control", {
   expect_identical(contrast(c("Healthy", "COVID")), "COVID vs Healthy")
   expect_identical(contrast(c("vehicle", "drug")), "drug vs vehicle")
   expect_identical(contrast(c("pre", "post")), "post vs pre")
+  expect_identical(contrast(c("non-diabetic", "pre-diabetic")), "pre-diabetic vs non-diabetic")
   expect_identical(contrast(c("b", "A")), "b vs A")
   expect_identical(contrast(factor(c("treated", "control"), c("treated", "control"))), "control vs treated")
 })
@@ -87,10 +86,51 @@ test_that("all pairs of arms equal the contrasts against each reference, and com
   expect_equal(by_arm(contrasts = "overall")$p.val, as.vector(simes))
 })
 
-test_that("only a column that names donors is taken for them", {
-  expect_true(all(is_donor_name(c("donor", "Patient.ID", "mouse_no", "orig_subject", "ind"))))
-  expect_false(any(is_donor_name(c("individuality", "patient_age", "donor_sex", "index"))))
-  expect_true(all(is_donor_name(c("study_subject_id", "platelet_donor", "site_patient"))))
-  expect_true(all(is_batch_name(c("donor_pool", "seqBatch", "Site.ID", "plate_well"))))
-  expect_false(any(is_batch_name(c("study_subject_id", "platelet_count", "parasite_load"))))
+test_that("where the labels have two readings, a conventional name or the user decides", {
+  renamed <- function(name) stats::setNames(meta, replace(names(meta), names(meta) == "donor", name))
+  by_name <- function(name, ...) estimates(fit(random = c(name, "library"), data = renamed(name), ...))
+  as_donors <- estimates(fit())
+  expect_equal(by_name("Patient.ID"), as_donors)
+  expect_equal(by_name("study_id", replicates = "study_id"), as_donors)
+  expect_equal(estimates(fit(random = c("study_id", "sample"), data = renamed("study_id"))), as_donors)
+  expect_equal(
+    estimates(scDist(x, renamed("x"), ~ condition + (condition | x) + (1 | library), clusters = "type")),
+    as_donors
+  )
+  expect_equal(estimates(scDist(x, meta, "condition", clusters = "type", replicates = "donor")), as_donors)
+  expect_equal(by_name("site"), by_name("study_id", replicates = "library"))
+  expect_gt(max(abs(by_name("site") - as_donors)), 0.01)
+  for (name in c("study_id", "patient_age", "donor_pool", "seqBatch")) {
+    expect_error(by_name(name), paste0(name, '".*replicates = "library"'), class = "cellshift_unclear_replicates")
+  }
+  meta$mouse <- meta$library
+  expect_error(fit(random = c("donor", "mouse"), data = meta), class = "cellshift_unclear_replicates")
+})
+
+test_that("no name overrules the structure", {
+  meta[c("cage", "mouse")] <- meta[c("sample", "library")]
+  expect_equal(estimates(fit(random = c("cage", "mouse"), data = meta)), estimates(fit(random = "sample")))
+  expect_error(fit(random = c("cage", "mouse"), data = meta, replicates = "mouse"), "cage")
+})
+
+test_that("a covariate of shared numbers is fitted as groups, or asked about, and is a line only when stated", {
+  meta$run <- c(2, 3, 7)[as.integer(factor(meta$sample)) %% 3 + 1]
+  by_run <- function(fixed, ..., cells = TRUE) {
+    estimates(scDist(x[, cells], meta[cells, ], fixed, "sample", "type", d = 0, ...))
+  }
+  expect_message(found <- by_run(~ condition + run), "fitted as groups")
+  expect_equal(found, by_run(~ condition + factor(run)))
+  expect_equal(by_run(~ condition + I(run)), by_run(~ condition + run, slope = TRUE))
+  expect_gt(max(abs(by_run(~ condition + I(run)) - found)), 0.01)
+  few <- meta$sample %in% c("s1", "s2", "s3", "s4", "s6", "s7", "s8")
+  expect_error(by_run(~ condition + run, cells = few), class = "cellshift_numbered_groups")
+})
+
+test_that("a named argument keeps its role, whatever comes by position", {
+  cells <- as_cell_set(x, meta)
+  expected <- fit()$results
+  expect_identical(scDist(cells, "condition", random.effects = "donor", "type", d = 0)$results, expected)
+  expect_identical(scDist(cells, "condition", clust = "type", "donor", d = 0)$results, expected)
+  expect_identical(lapply(list(cells), scDist, "condition", random = "donor", "type", d = 0)[[1]]$results, expected)
+  expect_error(scDist(cells, "donor", fixed.effects = "condition"), "must be a data frame")
 })

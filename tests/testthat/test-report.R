@@ -150,7 +150,7 @@ test_that("a cohort's page has every result, and compares the groups", {
     "3 autoencoders on 300 reference cells of 3 samples",
     "asinh(x / 5)",
     "Hellinger distance",
-    "all pairs of levels, combined by Simes's method",
+    "all pairs combined by Simes's method",
     sprintf("p = %.2g", min(pairwise.t.test(scores$shift, scores$group, "BH", FALSE)$p.value, na.rm = TRUE)),
     "70 to 100 cells per sample",
     "15 nearest neighbours by Euclidean distance, under a prior proportional",

@@ -7,8 +7,9 @@ use crate::cells::DAMPING;
 use crate::distance::{Calibrated, Metric, Profiles, Replicates, calibrated_distance};
 use crate::genes::{GeneEffect, GeneFits};
 use crate::parallel::Parallel;
-use crate::summary::{Background, Contrast, Observations, Rates, Rows, Summary};
-use crate::{Error, Monitor, Result};
+use crate::rows::{Contrast, NO_RESIDUALS, Rows};
+use crate::summary::{Background, Observations, Rates, Summary};
+use crate::{Monitor, Result};
 
 /// So many residual axes of each gene are kept, for tests of gene sets.
 const KEPT_AXES: usize = 32;
@@ -137,9 +138,9 @@ fn compare(
         true => (0..rates.genes()).filter(|&gene| is_used[gene]).collect(),
         false => request.genes.iter().filter(|own| own.1 > 0.0).map(|own| own.0).collect(),
     };
-    let fits = match contrast.is_testable {
+    let fits = match contrast.is_testable || request.effects {
         true => GeneFits::new(rates, contrast, &centre, &used, monitor),
-        false => Err(Error::Degenerate("too few samples for a test")),
+        false => Err(NO_RESIDUALS),
     };
     let distance = |places: &mut dyn Iterator<Item = usize>, with_influence: bool| {
         monitor.check()?;
@@ -169,15 +170,15 @@ fn compare(
     let effects = |fits: &GeneFits| {
         let effects = fits.effects(&requested().collect::<Vec<_>>(), rates.are_counts);
         let residuals =
-            fits.residuals(&effects.iter().map(|effect| effect.gene).collect::<Vec<_>>(), KEPT_AXES);
-        (effects, residuals)
+            fits.residuals(&effects.iter().map(|effect| effect.gene).collect::<Vec<_>>(), KEPT_AXES)?;
+        Ok((effects, residuals))
     };
     Comparison {
         ambient,
         doubtful: requested().filter(|&gene| was_used[gene] && !is_used[gene]).collect(),
         means: if request.effects { requested().map(|gene| centre[gene]).collect() } else { Vec::new() },
         distance: request.distance.then(|| distance(&mut (0..request.genes.len()), true).map(with_effects)),
-        effects: request.effects.then(|| fits.as_ref().map(effects).map_err(Clone::clone)),
+        effects: request.effects.then(|| fits.as_ref().map_err(Clone::clone).and_then(effects)),
         sets: request.sets.iter().par_map(|set| distance(&mut set.iter().copied(), false)),
     }
 }

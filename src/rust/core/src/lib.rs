@@ -17,6 +17,7 @@ pub mod neighbours;
 pub mod network;
 pub mod numeric;
 pub mod parallel;
+pub mod rows;
 pub mod summary;
 #[cfg(test)]
 mod testing;

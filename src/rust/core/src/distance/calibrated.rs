@@ -6,7 +6,8 @@ use super::inference::{Uncertainty, concentration};
 use super::influence::most_influential;
 use super::profiles::Profiles;
 use super::replicates::{ReplicateFit, Replicates};
-use crate::summary::{Contrast, Rates, Rows};
+use crate::rows::{Contrast, Rows};
+use crate::summary::Rates;
 use crate::{Monitor, Result};
 
 const LEVEL: f64 = 0.95;
@@ -71,15 +72,14 @@ pub fn calibrated_distance(
         .filter(|[low, high]| (low + high).is_finite());
 
     let samples = samples.map(|rows| Replicates::new(profiles.as_ref(), &noise, rows));
-    let between = samples.as_ref().map_or(Ok(variances), |samples| samples.variances(monitor))?[0];
+    let between =
+        samples.as_ref().map_or(Ok(variances), |samples| Ok(samples.weighted(monitor)?.dispersions))?[0];
     // A variance is never taken to be smaller than the sampling of cells lets us resolve.
     let resolution =
         samples.as_ref().unwrap_or(&replicates).typical_noise() * (2.0 * noise_shape.0 / fit.df).sqrt();
 
-    let mut weights = vec![0.0; values.len()];
-    for ((row, weight), root) in contrast.rows.weights.iter().zip(&estimate.weights).zip(roots) {
-        row.iter().for_each(|&(at, share)| weights[at] += share * weight * root);
-    }
+    let of_rows: Vec<f64> = estimate.weights.iter().zip(roots).map(|(weight, root)| weight * root).collect();
+    let weights = contrast.rows.observation_weights(&of_rows, values.len());
     Ok(Calibrated {
         squared_distance: estimate.squared_distance(),
         interval,

@@ -5,48 +5,10 @@ use faer::{Mat, MatRef};
 use super::row_variances::RowVariances;
 use crate::Result;
 use crate::numeric::dense::{
-    Cholesky, add_product, inner, product, scale_rows, side_by_side, squared_row_norms, times_vector,
+    add_product, inner, product, scale_rows, side_by_side, squared_row_norms, times_vector,
 };
 use crate::numeric::sum_to;
-
-/// Least squares on a design of full rank.
-pub struct Regression {
-    /// Coefficients × rows: each coefficient as a weighted sum of the rows.
-    pub weights: Mat<f64>,
-    /// Coefficients × rows: an orthonormal basis of the design.
-    pub basis: Mat<f64>,
-    design: Mat<f64>,
-}
-
-impl Regression {
-    pub fn new(design: Mat<f64>) -> Result<Self> {
-        let information = Cholesky::new(product(design.transpose(), design.as_ref()).as_ref())?;
-        let basis = information.half_solve(design.transpose().to_owned());
-        Ok(Self { weights: information.finish_solve(basis.clone()), basis, design })
-    }
-
-    pub fn weights_of(&self, coefficient: usize) -> Vec<f64> {
-        self.weights.row(coefficient).iter().copied().collect()
-    }
-
-    pub fn leverage(&self, row: usize) -> f64 {
-        sum_to(self.design.ncols(), |k| self.design[(row, k)] * self.weights[(k, row)])
-    }
-
-    /// The residual-maker `R`.
-    pub fn maker(&self) -> Mat<f64> {
-        let count = self.design.nrows();
-        let mut maker = Mat::identity(count, count);
-        add_product(maker.as_mut(), -1.0, self.design.as_ref(), self.weights.as_ref());
-        maker
-    }
-
-    pub fn residuals(&self, mut responses: Mat<f64>) -> Mat<f64> {
-        let coefficients = product(self.weights.as_ref(), responses.as_ref());
-        add_product(responses.as_mut(), -1.0, self.design.as_ref(), coefficients.as_ref());
-        responses
-    }
-}
+use crate::rows::Regression;
 
 /// Whitened rows regressed on their design: what all contrasts share.
 pub struct Residuals {
@@ -80,10 +42,9 @@ impl Debiased {
 }
 
 impl Residuals {
-    pub fn new(profiles: Mat<f64>, design: Mat<f64>) -> Result<Self> {
-        let count = design.nrows();
-        let df = (count - design.ncols()) as f64;
-        let regression = Regression::new(design)?;
+    pub fn new(profiles: Mat<f64>, regression: Regression) -> Result<Self> {
+        let count = profiles.nrows();
+        let df = (count - regression.basis.nrows()) as f64;
         let retained: Vec<f64> = (0..count).map(|row| 1.0 - regression.leverage(row)).collect();
         let residuals = regression.residuals(profiles.clone());
         let squares = squared_row_norms(residuals.as_ref());
@@ -156,7 +117,7 @@ mod tests {
 
     #[test]
     fn the_misfit_equals_its_definition_whether_narrow_or_wide() {
-        let fit = Residuals::new(uniform(30, 5, 1), uniform(30, 3, 2)).unwrap();
+        let fit = Residuals::new(uniform(30, 5, 1), Regression::new(uniform(30, 3, 2)).unwrap()).unwrap();
         let (maker, d) = (fit.regression.maker(), &fit.squares);
         for a in [uniform(30, 2, 3), uniform(30, 30, 4)] {
             let misfit = &a * a.transpose() - &maker * scale_rows(maker.as_ref(), d);

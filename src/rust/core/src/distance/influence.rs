@@ -29,7 +29,7 @@ pub fn jackknife(all: &Replicates, replicates: &[usize], monitor: &Monitor) -> R
     let full = estimate.squared_distance();
     // A replicate of high leverage can take a fixed effect with it, which the formulas do not allow for.
     let mut leverages = BTreeMap::new();
-    for (&replicate, retained) in all.replicate.iter().zip(&fit.retained) {
+    for (&replicate, retained) in all.rows.replicate.iter().zip(&fit.retained) {
         *leverages.entry(replicate).or_insert(0.0) += 1.0 - retained;
     }
     let by_formula =
@@ -92,7 +92,7 @@ fn deletion_changes(all: &Replicates, fit: &Residuals, estimate: &Debiased) -> R
         Ok((replicate, raw - noise))
     };
     let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
-    for (row, replicate) in all.replicate.iter().enumerate() {
+    for (row, replicate) in all.rows.replicate.iter().enumerate() {
         replicate.inspect(|&replicate| members.entry(replicate).or_default().push(row));
     }
     members.iter().map(change).collect()

@@ -14,7 +14,6 @@ mod shrinkage;
 mod wald;
 
 pub use calibrated::{Calibrated, Metric, calibrated_distance};
-pub use debias::Regression;
 pub use influence::jackknife;
 pub use mixed_genes::{MixedGenes, mixed_genes};
 pub use posterior::posterior_distance;

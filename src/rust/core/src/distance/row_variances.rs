@@ -3,9 +3,9 @@
 
 use faer::Mat;
 
-use super::debias::Regression;
 use crate::Result;
 use crate::numeric::dense::{Eigen, times_vector};
+use crate::rows::Regression;
 
 /// A direction is identified when its eigenvalue is above this share of the largest.
 const IDENTIFIED: f64 = 0.1;

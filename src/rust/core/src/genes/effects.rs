@@ -8,7 +8,8 @@ use crate::numeric::tails::{t_tail, t_upper_quantile};
 /// Added to both sides of a fold change, in counts, so that a gene which one arm lacks has one.
 const PRIOR_COUNT: f64 = 0.125;
 
-/// For counts the effect is a log2 fold change, and for other values a difference.
+/// For counts the effect is a log2 fold change, and for other values a difference. Without a test, the figures after
+/// `estimate` are not numbers.
 pub struct GeneEffect {
     pub gene: usize,
     pub estimate: f64,
@@ -37,6 +38,10 @@ impl GeneFits {
             };
             let [low, estimate, high] = [-reach, 0.0, reach].map(|away| read((statistic + away) * error));
             let (standard_error, p) = ((high - low) / (2.0 * reach), 2.0 * t_tail(statistic.abs(), df));
+            let [low, high, standard_error, statistic, df, p] = match self.residuals {
+                Some(_) => [low, high, standard_error, statistic, df, p],
+                None => [f64::NAN; 6],
+            };
             Some(GeneEffect { gene, estimate, low, high, standard_error, statistic, df, p })
         };
         genes.iter().filter_map(effect).collect()

@@ -4,27 +4,28 @@
 
 mod bin;
 mod effects;
-mod fit;
 mod overall;
-mod prior;
 mod scale;
 
+pub use bin::{BURST_FLOOR, BURST_POWER};
 pub use effects::GeneEffect;
+pub use overall::{PRIOR_DF, TAIL_DF};
+pub use scale::BARELY_COUNTED;
 
 use faer::Mat;
 
 use crate::numeric::dense::{dot, product, split_rows};
 use crate::numeric::{order::lowest_covering, sum_to};
 use crate::parallel::Parallel;
-use crate::summary::{Contrast, Rates};
+use crate::rows::{Contrast, Posterior, ResidualSpace, moderate};
+use crate::summary::Rates;
 use crate::{Error, Monitor, Result};
 use bin::{Bin, BinGene};
-use prior::{Posterior, moderate};
 use scale::{Gene, Scale};
 
 /// A gene is tested by itself when counting alone would leave its effect a relative error of about
 /// a third or less, which takes some 16 counts in each arm.
-const WELL_COUNTED: f64 = 8.0;
+pub const WELL_COUNTED: f64 = 8.0;
 const GENES_PER_BIN: usize = 150;
 const MOST_BINS: usize = 12;
 
@@ -36,8 +37,11 @@ pub struct GeneFits {
     /// Axes × genes: each gene's effect, and then its independent residuals, all of equal variance if
     /// it does not differ.
     axes: Mat<f64>,
-    /// See `Bin::effect_weighting`.
-    effect_weighting: Mat<f64>,
+    /// The residuals' space, with its `effect_weighting`. `None` if the replicates are too few for a test, and the
+    /// genes have estimates only.
+    residuals: Option<(ResidualSpace, Mat<f64>)>,
+    /// By row, a number that comes from its data alone.
+    row_keys: Vec<f64>,
     /// The change that most genes share, which is one of composition and not of theirs.
     shift: f64,
 }
@@ -66,28 +70,35 @@ impl GeneFits {
             return Err(Error::Degenerate("too few counts for a test"));
         }
         // Genes that are alike in their noise weigh the rows alike, and share one regression.
-        genes.sort_unstable_by(|a, b| a.noise.total_cmp(&b.noise).then(a.position.cmp(&b.position)));
+        genes.sort_by(Gene::by_noise);
         let size = genes.len().div_ceil((genes.len() / GENES_PER_BIN).clamp(1, MOST_BINS));
         let fit_bin = |genes: &mut [Gene]| {
-            monitor.check()?;
             genes.sort_unstable_by_key(|gene| gene.position);
-            Bin::new(&scale, genes)
+            Bin::new(&scale, genes, monitor)
         };
         let bins: Vec<Bin> = genes.chunks_mut(size).par_try_map(fit_bin)?;
-        let residual_design = bins[bins.len() / 2].residual_design(contrast)?;
-        let effect_weighting = bins[bins.len() / 2].effect_weighting(&residual_design);
-        let mut axes = Mat::zeros(residual_design.axes(), genes.len());
+        let typical = &bins[bins.len() / 2];
+        let space = contrast.is_testable.then(|| ResidualSpace::new(contrast, &typical.fit)).transpose()?;
+        let row_keys = typical.sizes.clone();
+        let mut axes = Mat::zeros(1 + space.as_ref().map_or(0, ResidualSpace::count), genes.len());
         let blocks = split_rows(axes.as_mut().transpose_mut(), size);
-        let parts = bins
-            .into_iter()
-            .zip(blocks)
-            .par_map(|(bin, out)| bin.into_axes(&residual_design, out.transpose_mut()));
+        let parts = bins.into_iter().zip(blocks).par_try_map(|(mut bin, mut out)| {
+            bin.genes.iter().enumerate().for_each(|(g, gene)| out[(g, 0)] = gene.effect / gene.unscaled);
+            if let Some(space) = &space {
+                out.get_mut(.., 1..).copy_from(space.axes_of(&mut bin.fit)?);
+            }
+            Ok(bin.genes)
+        })?;
 
         let mut fits = Self {
             genes: Vec::with_capacity(genes.len()),
             places: vec![None; rates.genes()],
             axes,
-            effect_weighting,
+            residuals: space.map(|space| {
+                let weighting = space.effect_weighting();
+                (space, weighting)
+            }),
+            row_keys,
             shift: 0.0,
         };
         for (own, genes) in parts.into_iter().zip(genes.chunks(size)) {
@@ -101,6 +112,7 @@ impl GeneFits {
         }
         let mut counted: Vec<&mut GeneFit> =
             fits.genes.iter_mut().filter(|own| own.gene.information >= WELL_COUNTED).collect();
+        counted.sort_by(|a, b| a.gene.by_noise(&b.gene));
         let posteriors = moderate(&counted.iter().map(|own| own.fit.evidence).collect::<Vec<_>>());
         counted.iter_mut().zip(posteriors).for_each(|(own, posterior)| own.posterior = Some(posterior));
         if rates.are_counts {
@@ -146,18 +158,14 @@ impl GeneFits {
     }
 
     /// Axes × genes: the residuals of `genes`, which must be well counted, each in units of its own
-    /// standard deviation. They show how the genes move together. Many axes are summed into `most`.
-    pub fn residuals(&self, genes: &[usize], most: usize) -> Mat<f64> {
-        let count = self.axes.nrows() - 1;
-        let kept = count.min(most);
-        let residuals = Mat::from_fn(count, genes.len(), |axis, at| {
+    /// standard deviation. They show how the genes move together. Many axes are combined into `most`.
+    pub fn residuals(&self, genes: &[usize], most: usize) -> Result<Mat<f64>> {
+        let Some((space, _)) = &self.residuals else { return Ok(Mat::zeros(0, genes.len())) };
+        let residuals = Mat::from_fn(space.count(), genes.len(), |axis, at| {
             let place = self.places[genes[at]].expect("a fitted gene") as usize;
             self.axes[(1 + axis, place)]
                 / self.genes[place].posterior.expect("a well counted gene").variance.sqrt()
         });
-        let share = |sum: usize, axis: usize| {
-            f64::from(axis % kept == sum) / ((count - sum).div_ceil(kept) as f64).sqrt()
-        };
-        product(Mat::from_fn(kept, count, share).as_ref(), residuals.as_ref())
+        Ok(product(space.combinations(&self.row_keys, most)?.as_ref(), residuals.as_ref()))
     }
 }

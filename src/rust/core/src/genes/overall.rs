@@ -10,12 +10,12 @@ use crate::numeric::order;
 use crate::numeric::tails::{normal_quantile_above, t_tail, weighted_chi_square_tail};
 
 /// How far a gene's own variance is drawn towards its bin's, in degrees of freedom.
-const PRIOR_DF: f64 = 4.0;
+pub const PRIOR_DF: f64 = 4.0;
 /// Genes weighted at a time, so that their axes are never copied whole.
 const PANEL: usize = 512;
 /// Real donors are not quite normal, so each test's normal score is read as a t statistic with this many
 /// degrees of freedom. On random splits of real donors, that is what holds the level at 0.001.
-const TAIL_DF: f64 = 20.0;
+pub const TAIL_DF: f64 = 20.0;
 
 /// Shrinks the normal score of a p-value by `doubt`, and gives it a heavier tail.
 fn tempered(p: f64, doubt: f64) -> f64 {
@@ -26,10 +26,10 @@ impl GeneFits {
     /// `None` if none of `genes` was fitted.
     pub fn overall_test(&self, genes: impl Iterator<Item = usize>) -> Result<Option<f64>> {
         let places: Vec<usize> = genes.filter_map(|gene| Some(self.places[gene]? as usize)).collect();
-        if places.is_empty() {
+        let Some((_, weighting)) = self.residuals.as_ref().filter(|_| !places.is_empty()) else {
             return Ok(None);
-        }
-        let dense = self.dense_test(&places)?;
+        };
+        let dense = self.dense_test(&places, weighting)?;
         let p = self.sparse_test(&places).map_or(dense, |sparse| (2.0 * dense.min(sparse)).min(1.0));
         Ok(p.is_finite().then_some(p))
     }
@@ -50,7 +50,7 @@ impl GeneFits {
     ///
     /// The genes' weights are blind to which axis is the effect, so this holds for any correlation between
     /// genes. The few directions in which samples differ most are damped, or they would drown the rest.
-    fn dense_test(&self, places: &[usize]) -> Result<f64> {
+    fn dense_test(&self, places: &[usize], effect_weighting: &Mat<f64>) -> Result<f64> {
         let count = self.axes.nrows();
         let fill = |places: &[usize], weighted: &mut Mat<f64>| {
             for (at, &place) in places.iter().enumerate() {
@@ -90,10 +90,10 @@ impl GeneFits {
         // The rows that decide the effect may be noisier than the rest, as a small arm can be. Their own
         // residuals then set what to expect of it, on fewer degrees of freedom, as in Welch's test.
         let (residuals, df) = (along.subrows(1, count - 1), (count - 1) as f64);
-        let expected = inner(residuals, product(self.effect_weighting.as_ref(), residuals).as_ref());
+        let expected = inner(residuals, product(effect_weighting.as_ref(), residuals).as_ref());
         let factor = squared_norm(residuals) / df / expected;
         let observed = factor * along.row(0).squared_norm_l2();
-        let doubt = ((1.0 + 1.0 / df) / (1.0 + squared_norm(self.effect_weighting.as_ref()))).sqrt().min(1.0);
+        let doubt = ((1.0 + 1.0 / df) / (1.0 + squared_norm(effect_weighting.as_ref()))).sqrt().min(1.0);
 
         let mut lengths: Vec<f64> = (0..count).map(damped).collect();
         if factor > 1.0 && factor.is_finite() {

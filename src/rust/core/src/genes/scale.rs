@@ -7,15 +7,15 @@
 use faer::Mat;
 
 use crate::Result;
-use crate::distance::Regression;
 use crate::numeric::dense::{add_scaled, dot, scale_rows};
 use crate::numeric::{fast, sum_to, vectorised};
-use crate::summary::{Contrast, Rates};
+use crate::rows::{Contrast, Regression};
+use crate::summary::Rates;
 
 /// The offset `c` is this many times what one count, or one burst of them, adds in the noisier arm.
 const OFFSET_COUNTS: f64 = 4.0;
 /// Genes with less information than this add nothing even to a sum over many.
-const BARELY_COUNTED: f64 = 1.0;
+pub const BARELY_COUNTED: f64 = 1.0;
 
 #[derive(Clone, Copy)]
 pub(super) struct Gene {
@@ -29,7 +29,9 @@ pub(super) struct Gene {
     pub sampling: f64,
     /// That variance, in a typical row.
     pub noise: f64,
-    /// One over the variance that counting alone would give the effect.
+    /// The variance between cells, which orders genes whose noise is the same.
+    pub within: f64,
+    /// One over the variance that counting alone would give the standardised effect.
     pub information: f64,
 }
 
@@ -39,7 +41,7 @@ pub(super) struct Scale<'a> {
     /// By row.
     pub counting: Vec<f64>,
     pub sampling: Vec<f64>,
-    /// The variance of the effect, if the rows' variances were `counting`, or for other values `sampling`.
+    /// The variance of the standardised effect, if the rows' variances were `counting`, or for other values `sampling`.
     unscaled: f64,
 }
 
@@ -51,7 +53,22 @@ impl<'a> Scale<'a> {
             if rates.are_counts { &counting } else { &sampling }.iter().map(|own| own.powf(-0.5)).collect();
         let weights =
             Regression::new(scale_rows(rows.design.as_ref(), &roots))?.weights_of(rows.design.ncols() - 1);
-        Ok(Self { rates, contrast, counting, sampling, unscaled: dot(&weights, &weights) })
+        // A standardised effect has a total weight of one for each arm, as the difference of two groups has. So the
+        // unit of a tested number cannot decide which genes count. A slope within a unit has two sides of its own.
+        let own = |row: usize| if rows.replicate[row].is_some() { weights[row] * roots[row] } else { 0.0 };
+        let of_rows: Vec<f64> = (0..rows.count()).map(own).collect();
+        let by_observation = rows.observation_weights(&of_rows, rates.counting.len());
+        let reach = sum_to(by_observation.len(), |at| {
+            by_observation[at].abs() * if at < rates.units() { 1.0 } else { 2.0 }
+        });
+        let sides = contrast.arms.len().max(2) as f64;
+        Ok(Self {
+            rates,
+            contrast,
+            counting,
+            sampling,
+            unscaled: dot(&weights, &weights) * (sides / reach).powi(2),
+        })
     }
 
     /// Those of `genes` that vary and have a few counts.
@@ -84,6 +101,7 @@ impl<'a> Scale<'a> {
                     counting: 0.0,
                     sampling: share,
                     noise,
+                    within,
                     information,
                 };
                 (variance > 1e-24 * mean * mean && information >= BARELY_COUNTED).then_some(gene)
@@ -107,6 +125,7 @@ impl<'a> Scale<'a> {
                 counting: 1.0 / mean,
                 sampling: within,
                 noise: counting / mean + within * sampling,
+                within,
                 information,
             })
         };
@@ -151,7 +170,7 @@ impl<'a> Scale<'a> {
                 },
             );
         }
-        if rates.are_counts && self.contrast.is_interaction {
+        if rates.are_counts && self.contrast.has_many_arms {
             self.straighten(genes, &mut out);
         }
         out
@@ -175,6 +194,13 @@ impl<'a> Scale<'a> {
 }
 
 impl Gene {
+    /// From the least noisy to the most. Ties are settled by the data, so that the genes' order cannot matter.
+    pub fn by_noise(&self, other: &Self) -> std::cmp::Ordering {
+        let keys = |gene: &Self| [gene.noise, gene.within, gene.mean];
+        let orders = keys(self).into_iter().zip(keys(other)).map(|(a, b)| a.total_cmp(&b));
+        orders.fold(std::cmp::Ordering::Equal, std::cmp::Ordering::then)
+    }
+
     /// How far a variance of one lowers the mean on the fitted scale.
     pub fn curvature(&self) -> f64 {
         if self.offset > 0.0 { 0.5 * self.mean / (self.mean + self.offset) } else { 0.0 }

@@ -3,6 +3,7 @@
 use statrs::function::{
     beta::beta_reg,
     erf::{erfc, erfc_inv},
+    gamma::gamma_lr,
 };
 
 use super::find_root;
@@ -20,6 +21,11 @@ pub fn normal_quantile_above(chance: f64) -> f64 {
 pub fn t_upper_quantile(df: f64) -> f64 {
     let terms = [1.959_963_985, 2.372_271_230, 2.822_498_616, 2.555_849_680, 1.589_534_053];
     terms.iter().rev().fold(0.0, |sum, term| term + sum / df)
+}
+
+/// The median lies between zero and the mean.
+pub fn chi_square_median(df: f64) -> f64 {
+    find_root(1e-300, df, 1e-12, |value| gamma_lr(df / 2.0, value / 2.0) - 0.5)
 }
 
 pub fn f_tail(statistic: f64, df1: f64, df2: f64) -> f64 {

@@ -4,13 +4,11 @@
 //! a unit's mean, or the slope of expression along a column that varies within units.
 
 mod ambient;
-mod contrast;
 mod counts;
 mod rates;
 mod size_factors;
 mod values;
 
-pub use contrast::{Contrast, Rows};
 pub use counts::{CountSums, Sums, sum_counts};
 pub use rates::{Background, Observations, Rates};
 

@@ -2,12 +2,13 @@
 
 use faer::Mat;
 
+use super::Summary;
 use super::ambient::Ambient;
 use super::size_factors::size_factors;
-use super::{Contrast, Summary};
 use crate::cells::{COUNTS_PER, dominant_share};
 use crate::numeric::dense::{add_scaled, dot};
 use crate::numeric::sum_to;
+use crate::rows::Contrast;
 use crate::{Error, Result};
 
 /// How the samples of a summary make up observations. Units come first, and then slopes.

@@ -1,7 +1,8 @@
 //! Keeps a few induced genes from making all the others look repressed.
 
 use super::Rates;
-use crate::numeric::{order::lowest_covering, sum_to};
+use crate::numeric::order::{lowest_covering, select};
+use crate::numeric::sum_to;
 
 const MOST_GENES: usize = 1000;
 /// With fewer genes than this, those that stand still cannot be told from the rest.
@@ -19,9 +20,10 @@ pub(super) fn size_factors(rates: &Rates, mean: &[f64], ordinary: &[f64]) -> Vec
     if wanted < FEWEST_GENES {
         return factors;
     }
-    genes.select_nth_unstable_by(wanted, |&a, &b| mean[b].total_cmp(&mean[a]).then(a.cmp(&b)));
-    genes.truncate(wanted);
-    genes.sort_unstable();
+    // Genes that tie at the limit are all taken, whatever the rounding.
+    let mut means: Vec<f64> = genes.iter().map(|&gene| mean[gene]).collect();
+    let limit = select(&mut means, genes.len() - wanted).0 * (1.0 - 1e-9);
+    genes.retain(|&gene| mean[gene] >= limit);
 
     let count = rates.typical_count();
     let variances: Vec<f64> =

@@ -1,7 +1,8 @@
 //! R's summaries of cell types, and its description of the contrasts between their units.
 
 use cellshift_core::comparison::SummarisedType;
-use cellshift_core::summary::{Background, Contrast, Observations, Rows, Summary};
+use cellshift_core::rows::{Contrast, Rows};
+use cellshift_core::summary::{Background, Observations, Summary};
 use extendr_api::prelude::Robj;
 
 use super::convert::{
@@ -30,16 +31,19 @@ pub fn rows(rows: &Robj) -> Rows {
     }
 }
 
-fn contrast(contrast: &Element) -> (Contrast, Option<Rows>) {
-    let own = Contrast {
+pub fn contrast(contrast: &Robj) -> Contrast {
+    Contrast {
         rows: rows(contrast),
         class: factor(&field(contrast, "class")),
         family: factor(&field(contrast, "family")),
         arms: weighted_groups(&field(contrast, "arms")),
-        is_interaction: flag(&field(contrast, "is_interaction")),
+        has_many_arms: flag(&field(contrast, "has_many_arms")),
         is_testable: flag(&field(contrast, "is_testable")),
-    };
-    (own, optional(field(contrast, "samples")).map(|samples| rows(&samples)))
+    }
+}
+
+fn with_samples(own: &Element) -> (Contrast, Option<Rows>) {
+    (contrast(own), optional(field(own, "samples")).map(|samples| rows(&samples)))
 }
 
 pub fn summarised_types(types: &Robj) -> Vec<SummarisedType<'_>> {
@@ -64,7 +68,7 @@ fn summarised_type<'a>(own: &Element<'a>) -> SummarisedType<'a> {
             slopes: numbers("slopes"),
         },
         observations: Observations { samples, cells, size, sampling },
-        contrasts: elements(&field(own, "contrasts")).iter().map(contrast).collect(),
+        contrasts: elements(&field(own, "contrasts")).iter().map(with_samples).collect(),
     }
 }
 

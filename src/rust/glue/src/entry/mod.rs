@@ -12,6 +12,7 @@ mod neighbours;
 mod network;
 
 mod markers;
+mod rows;
 mod scratch;
 mod summary;
 mod values;
@@ -32,6 +33,7 @@ extendr_module! {
     use network;
 
     use markers;
+    use rows;
     use scratch;
     use values;
     use summary;

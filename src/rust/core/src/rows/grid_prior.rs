@@ -18,7 +18,7 @@ const MOST_STRATA: usize = 3;
 
 /// All variances are relative to the one that the gene's weights supposed.
 #[derive(Clone, Copy)]
-pub(super) struct Evidence {
+pub struct Evidence {
     pub observed: f64,
     pub df: f64,
     pub sampling: f64,
@@ -27,13 +27,13 @@ pub(super) struct Evidence {
 
 /// The scale and degrees of freedom of the t distribution that has the posterior's variance and kurtosis.
 #[derive(Clone, Copy)]
-pub(super) struct Posterior {
+pub struct Posterior {
     pub variance: f64,
     pub df: f64,
 }
 
 /// `genes` are in order of their noise, and each stretch of them gets a prior of its own.
-pub(super) fn moderate(genes: &[Evidence]) -> Vec<Posterior> {
+pub fn moderate(genes: &[Evidence]) -> Vec<Posterior> {
     let size = genes.len().div_ceil((genes.len() / GENES_PER_STRATUM).clamp(1, MOST_STRATA));
     genes.chunks(size.max(1)).flat_map(moderate_stratum).collect()
 }

@@ -1,0 +1,48 @@
+# The one fit of rows, for numbers that R holds. Rust does the work, in its module `rows`.
+
+# Fits each column of `values`, which has a row for each observation. Counting gives a column the variance
+# `by_column * by_unit` in a unit. With a `prior_df` of zero, each column gets Welch's test. Returns the fields of the
+# Rust struct ColumnFits, and each effect's `se`.
+fit_rows <- function(rows, values, by_unit = 0, by_column = 1, prior_df = 0) {
+  noise <- list(rep_len(as.double(by_unit), nrow(values)), rep_len(as.double(by_column), ncol(values)))
+  fit <- call_rust(wrap__fit_columns, rows, values + 0, noise[[1]], noise[[2]], as.double(prior_df))
+  c(fit, list(se = fit$unscaled * sqrt(fit$variance)))
+}
+
+# The columns of a result, from estimates with their standard errors and degrees of freedom.
+t_columns <- function(estimate, se, df) {
+  margin <- stats::qt(0.975, df) * se
+  list(
+    estimate = estimate,
+    low = estimate - margin,
+    high = estimate + margin,
+    p.val = 2 * stats::pt(-abs(estimate / se), df)
+  )
+}
+
+# Returns the `share` of the variance in `values` (samples × coordinates) that the data frame `added` explains beyond
+# the data frame `given`, and its `p.val`. The test counts the levels of `replicate`, and not their samples.
+variance_added <- function(values, given, added, replicate = seq_len(nrow(added))) {
+  codes <- combine_codes(list(replicate))
+  found <- call_rust(wrap__added_variance, as.matrix(values) + 0, indicators(given), indicators(added), codes)
+  list(share = found$share, p.val = found$p)
+}
+
+# A model matrix of the columns of a data frame, with an intercept.
+indicators <- function(columns) {
+  if (length(columns) == 0) {
+    matrix(1, nrow(columns))
+  } else {
+    model_matrix(as.list(names(columns)), lapply(columns, centred))
+  }
+}
+
+# The largest share of any contrast of `b` that `a` accounts for, which is their largest squared canonical correlation.
+canonical_overlap <- function(a, b) {
+  centred_basis <- function(columns) {
+    decomposition <- qr(indicators(columns))
+    qr.Q(decomposition)[, seq_len(decomposition$rank)[-1], drop = FALSE]
+  }
+  products <- crossprod(centred_basis(a), centred_basis(b))
+  if (length(products) == 0) 0 else round(norm(products, "2")^2, 10)
+}

@@ -1,0 +1,81 @@
+//! One comparison, as a regression on independent rows.
+
+use faer::Mat;
+
+use crate::linear::Factor;
+use crate::numeric::dense::{add_scaled, independent_columns, select_rows};
+
+/// Each row is a weighted sum of one replicate's observations: its mean, or its own estimate of the
+/// contrast. The rule that makes them is in R's design room.
+#[derive(Clone)]
+pub struct Rows {
+    pub weights: Vec<Vec<(usize, f64)>>,
+    /// Of full rank, with the tested column last.
+    pub design: Mat<f64>,
+    /// How many times the variance between samples each row holds.
+    pub between: Vec<f64>,
+    /// Rows of one kind are alike in what varies between replicates, such as all differences within donors.
+    pub kind: Factor,
+    /// The replicate that each row comes from. A slope that all replicates share has none.
+    pub replicate: Vec<Option<usize>>,
+}
+
+pub struct Contrast {
+    pub rows: Rows,
+    /// Rows of one class may have a variance of their own, such as the donors of one arm.
+    pub class: Factor,
+    /// Classes of one family may share what they say of a gene's variance.
+    pub family: Factor,
+    /// The units of each arm that is compared, with weights that add up to one.
+    pub arms: Vec<Vec<(usize, f64)>>,
+    /// Whether it compares more than two arms, as a difference between differences does.
+    pub has_many_arms: bool,
+    pub is_testable: bool,
+}
+
+impl Rows {
+    pub fn count(&self) -> usize {
+        self.weights.len()
+    }
+
+    /// Columns × rows, from columns × observations.
+    pub fn combine(&self, observations: &Mat<f64>) -> Mat<f64> {
+        let mut values = Mat::zeros(observations.nrows(), self.count());
+        for (row, weights) in self.weights.iter().enumerate() {
+            for &(at, weight) in weights {
+                add_scaled(values.col_as_slice_mut(row), weight, observations.col_as_slice(at));
+            }
+        }
+        values
+    }
+
+    /// The weights of `count` observations in a weighted sum of the rows.
+    pub fn observation_weights(&self, of_rows: &[f64], count: usize) -> Vec<f64> {
+        let mut weights = vec![0.0; count];
+        for (own, of_row) in self.weights.iter().zip(of_rows) {
+            own.iter().for_each(|&(at, share)| weights[at] += share * of_row);
+        }
+        weights
+    }
+
+    /// Some of the rows, or `None` if they do not determine the effect.
+    pub fn select(&self, kept: &[usize]) -> Option<Self> {
+        let design = select_rows(self.design.as_ref(), kept);
+        let columns = independent_columns(design.as_ref());
+        (columns.last() == Some(&(design.ncols() - 1))).then(|| Self {
+            weights: kept.iter().map(|&row| self.weights[row].clone()).collect(),
+            design: Mat::from_fn(kept.len(), columns.len(), |row, at| design[(row, columns[at])]),
+            between: kept.iter().map(|&row| self.between[row]).collect(),
+            kind: self.kind.select(kept),
+            replicate: kept.iter().map(|&row| self.replicate[row]).collect(),
+        })
+    }
+
+    /// The variance of each row, from that of each observation.
+    pub fn variances(&self, of_observation: &[f64]) -> Vec<f64> {
+        let of_row = |row: &Vec<(usize, f64)>| {
+            row.iter().map(|&(at, weight)| weight * weight * of_observation[at]).sum()
+        };
+        self.weights.iter().map(of_row).collect()
+    }
+}

@@ -1,0 +1,161 @@
+//! Weighted least squares for columns that weigh the rows alike, with the variances between samples.
+
+use faer::Mat;
+
+use super::spread::squares_by_column;
+use super::{Regression, Rows};
+use crate::linear::Factor;
+use crate::numeric::dense::{add_product, dot, product, scale_rows};
+use crate::numeric::sum_to;
+use crate::{Monitor, Result};
+
+/// A column whose residuals are over this many times the expected ones counts for no more in a robust fit.
+const OUTLYING: f64 = 4.0;
+/// The variance between samples that the first round supposes. It is usual for a logarithm.
+const FIRST_DISPERSION: f64 = 0.02;
+
+/// How the variances between samples are estimated.
+#[derive(Clone, Copy)]
+pub struct Weighting<'a> {
+    /// The rows that share a variance.
+    pub groups: &'a Factor,
+    pub most_rounds: usize,
+    pub is_robust: bool,
+    /// Each group's variance is drawn towards that of all rows by so many degrees of freedom.
+    pub shared_df: f64,
+}
+
+pub struct Fit {
+    /// By group, the variance between samples.
+    pub dispersions: Vec<f64>,
+    /// By row, its whole variance, and one over its standard deviation.
+    pub variances: Vec<f64>,
+    pub roots: Vec<f64>,
+    pub regression: Regression,
+    /// One less each row's leverage.
+    pub retained: Vec<f64>,
+    /// Columns × rows, each row divided by its standard deviation.
+    pub residuals: Mat<f64>,
+}
+
+impl Fit {
+    /// Fits by REML, pooled over the columns of `values`. `noise` is each row's known variance in a typical column.
+    pub fn new(
+        rows: &Rows,
+        values: &Mat<f64>,
+        noise: &[f64],
+        weighting: Weighting,
+        monitor: &Monitor,
+    ) -> Result<Self> {
+        let variances_at = |dispersions: &[f64]| -> Vec<f64> {
+            let of_row =
+                |row: usize| noise[row] + dispersions[weighting.groups.codes[row]] * rows.between[row];
+            (0..rows.count()).map(of_row).collect()
+        };
+        let first = vec![FIRST_DISPERSION; weighting.groups.levels];
+        let space = Mat::zeros(values.nrows(), rows.count());
+        let mut fit = Self::at(rows, values, (variances_at(&first), first), space)?;
+        for round in 0..weighting.most_rounds {
+            monitor.check()?;
+            // The first round's residuals are not yet on a scale that says which columns are outlying.
+            let dispersions = fit.improved(rows, weighting, weighting.is_robust && round > 0);
+            let variances = variances_at(&dispersions);
+            // Values that the design fits exactly leave no variance, and then any weights will do.
+            if !variances.iter().all(|&variance| variance > 0.0) {
+                fit.dispersions = dispersions;
+                break;
+            }
+            let is_settled =
+                variances.iter().zip(&fit.variances).all(|(now, was)| (now / was - 1.0).abs() < 1e-8);
+            fit = Self::at(rows, values, (variances, dispersions), fit.residuals)?;
+            if is_settled {
+                break;
+            }
+        }
+        Ok(fit)
+    }
+
+    /// `residuals` only lends its memory.
+    fn at(
+        rows: &Rows,
+        values: &Mat<f64>,
+        (variances, dispersions): (Vec<f64>, Vec<f64>),
+        mut residuals: Mat<f64>,
+    ) -> Result<Self> {
+        let roots: Vec<f64> = variances.iter().map(|variance| 1.0 / variance.sqrt()).collect();
+        let regression = Regression::new(scale_rows(rows.design.as_ref(), &roots))?;
+        let retained = (0..roots.len()).map(|row| (1.0 - regression.leverage(row)).max(0.0)).collect();
+        for (row, root) in roots.iter().enumerate() {
+            let pairs = residuals.col_as_slice_mut(row).iter_mut().zip(values.col_as_slice(row));
+            pairs.for_each(|(out, value)| *out = value * root);
+        }
+        let along = product(residuals.as_ref(), regression.basis.transpose());
+        add_product(residuals.as_mut(), -1.0, along.as_ref(), regression.basis.as_ref());
+        Ok(Self { dispersions, variances, roots, regression, retained, residuals })
+    }
+
+    /// One step of Fisher scoring for each group's variance between samples.
+    fn improved(
+        &self,
+        rows: &Rows,
+        Weighting { groups, shared_df, .. }: Weighting,
+        is_robust: bool,
+    ) -> Vec<f64> {
+        let squares = self.mean_squares(|size| if is_robust { (OUTLYING / size).min(1.0) } else { 1.0 });
+        let total = |part: &dyn Fn(usize, f64) -> f64| {
+            let of_row = |row: usize| part(row, rows.between[row] / self.variances[row]);
+            groups.totals(&(0..rows.count()).map(of_row).collect::<Vec<_>>())
+        };
+        let scores = total(&|row, slope| slope * (squares[row] - self.retained[row]));
+        let information = total(&|row, slope| slope * slope * self.retained[row]);
+        // A group with next to no residuals of its own follows the others.
+        let dfs: Vec<f64> =
+            groups.totals(&self.retained).into_iter().map(|df| if df > 0.5 { df } else { 0.0 }).collect();
+        let own = |at: usize| {
+            if dfs[at] > 0.0 { (self.dispersions[at] + scores[at] / information[at]).max(0.0) } else { 0.0 }
+        };
+        let pooled =
+            sum_to(groups.levels, |at| dfs[at] * own(at)) / dfs.iter().sum::<f64>().max(f64::MIN_POSITIVE);
+        let drawn = |at: usize| {
+            if dfs[at] > 0.0 {
+                (dfs[at] * own(at) + shared_df * pooled) / (dfs[at] + shared_df)
+            } else {
+                pooled
+            }
+        };
+        (0..groups.levels).map(drawn).collect()
+    }
+
+    /// Each row's squared residual, averaged over the columns. `weight` takes a column's mean square.
+    pub(super) fn mean_squares(&self, weight: impl Fn(f64) -> f64) -> Vec<f64> {
+        let (columns, count) = self.residuals.shape();
+        let per_df = vec![1.0 / self.retained.iter().sum::<f64>(); count];
+        let weights: Vec<f64> = squares_by_column(&self.residuals, &per_df)
+            .into_iter()
+            .map(|size| weight(size) / columns as f64)
+            .collect();
+        let mut weighted = vec![0.0; columns];
+        let of_row = |row: usize| {
+            let own = self.residuals.col_as_slice(row);
+            weighted
+                .iter_mut()
+                .zip(own.iter().zip(&weights))
+                .for_each(|(out, (value, weight))| *out = value * weight);
+            dot(&weighted, own)
+        };
+        (0..count).map(of_row).collect()
+    }
+
+    /// The effect is this weighted sum of the rows.
+    pub fn effect_weights(&self) -> Vec<f64> {
+        let whitened = self.regression.weights_of(self.regression.weights.nrows() - 1);
+        whitened.iter().zip(&self.roots).map(|(weight, root)| weight * root).collect()
+    }
+
+    /// The effect's standard error for a column whose variances are the fit's, and each row's share of its square.
+    pub fn effect_error(&self) -> (f64, Vec<f64>) {
+        let weights = self.regression.weights_of(self.regression.weights.nrows() - 1);
+        let error = dot(&weights, &weights).sqrt();
+        (error, weights.iter().map(|weight| (weight / error).powi(2)).collect())
+    }
+}

@@ -1,0 +1,26 @@
+//! The one fit of independent rows, which genes, distances, abundances, scores, checks and plans all call.
+//!
+//! A row is a weighted sum of one replicate's observations. A *column* is one quantity that is measured in
+//! every row, such as a gene or the logarithm of a type's count. Values are held as columns × rows.
+
+mod added;
+mod axes;
+mod columns;
+mod contrast;
+mod fit;
+mod grid_prior;
+mod regression;
+mod spread;
+
+pub use added::{Added, added_variance};
+pub use axes::ResidualSpace;
+pub use columns::{ColumnFits, Noise, fit_columns};
+pub use contrast::{Contrast, Rows};
+pub use fit::{Fit, Weighting};
+pub use grid_prior::{Evidence, Posterior, moderate};
+pub use regression::Regression;
+pub use spread::{Pooling, Spread, squares_by_column};
+
+use crate::Error;
+
+pub const NO_RESIDUALS: Error = Error::Degenerate("too few samples for a test");
