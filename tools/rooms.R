@@ -19,7 +19,8 @@ rooms <- c(
   "cyto",
   "study",
   "plot",
-  "report"
+  "report",
+  "released"
 )
 
 definitions <- do.call(

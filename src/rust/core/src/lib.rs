@@ -18,6 +18,7 @@ pub mod network;
 pub mod numeric;
 pub mod parallel;
 pub mod prepare;
+pub mod rows;
 pub mod summary;
 #[cfg(test)]
 mod testing;

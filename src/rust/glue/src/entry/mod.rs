@@ -13,6 +13,7 @@ mod network;
 mod prepare;
 
 mod markers;
+mod rows;
 mod scratch;
 mod summary;
 mod values;
@@ -34,6 +35,7 @@ extendr_module! {
     use prepare;
 
     use markers;
+    use rows;
     use scratch;
     use values;
     use summary;
