@@ -5,6 +5,11 @@ steps_of <- function(cells) {
   private(cells)$steps
 }
 
+# What a comparison needs to know of them: the `steps`, and the columns of batches and controls if they were `aligned`.
+preparation_of <- function(cells) {
+  Filter(length, list(steps = steps_of(cells), aligned = private(cells)$alignment[c("batch", "controls")]))
+}
+
 with_step <- function(cells, name, sentence) {
   earlier <- steps_of(cells)
   private(cells)$steps[name] <- paste(c(earlier[names(earlier) == name], sentence), collapse = " ")

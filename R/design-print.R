@@ -7,6 +7,7 @@ analysis_fields <- function(analysis, results) {
     Replicates = analysis$replicates %||% describe_random_terms(analysis),
     Values = if (!is.null(analysis$origin)) paste0(analysis$origin, ", ", analysis$described),
     Cleaning = analysis$cleaning,
+    analysis$steps,
     "Cells dropped" = if (any(analysis$dropped > 0)) describe_dropped(analysis)
   )
 }
@@ -45,7 +46,8 @@ replicates_in_words <- function(design) {
 }
 
 describe_dropped <- function(analysis) {
-  toString(paste(analysis$dropped, c("with missing metadata", "with no counts"))[analysis$dropped > 0])
+  missing <- paste0(if (!is.null(analysis$aligned$controls)) "in control tubes or ", "with missing metadata")
+  toString(paste(analysis$dropped, c(missing, "with no counts"))[analysis$dropped > 0])
 }
 
 # Describes the replicates of the published mixed model, which uses the random terms that the user gave.

@@ -18,7 +18,7 @@ gene_importance <- function(cells, scd, row, component, threads) {
   # Messages and warnings are silenced, since they repeat those given when `scd` was made.
   effects <- suppressMessages(suppressWarnings({
     reading <- new_reading(cells, asked, threads)
-    design <- new_design(reading$meta, scd$analysis$asked, reading$types)
+    design <- design_after_alignment(reading$meta, scd$analysis$asked, reading$types, "cell", reading$values$aligned)
     # The calibrated method allows for noise between one donor's samples. A mixed model needs a term for that.
     if (scd$analysis$method == "calibrated" && lacks_sample_term(design)) {
       design$random$samples <- combine_codes(list(design$finest, design$condition))

@@ -94,6 +94,12 @@ align_batches <- function(
   common$id <- common$id %||% rlang::hash(maps)
   cells <- with_curves(cells, maps, markers$positions, cofactor, samples, as.integer(sheet$batch))
   named <- function(name) if (!is.null(name)) as_column_name(name, column_names(cells))
+  # Later tests take the batch as groups, even if it is a number.
+  if (are_in_sheet(cells, batch)) {
+    private(cells)$samples$table[[named(batch)]] <- as_labels(private(cells)$samples$table[[named(batch)]])
+  } else {
+    cells[[named(batch)]] <- sheet$batch[samples]
+  }
   private(cells)$alignment <- list(batch = named(batch), controls = named(controls), common_scale = common)
   from <- if (is.null(controls)) {
     paste("compared within each", in_words(in_quotes(condition)))

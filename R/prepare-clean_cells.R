@@ -73,7 +73,7 @@ clean_cells <- function(
   counts <- found$counts
   lost <- data.frame(levels(samples), rowSums(counts), counts[, -1, drop = FALSE], counts[, 1])
   names(lost) <- c("sample", "events", junk_reasons, "kept")
-  private(cells)$cleaning <- c(found[c("shown", "rules")], list(lost = lost, roles = roles, is_dropped = drop))
+  private(cells)$cleaning <- c(found[c("shown", "rules", "runs")], list(lost = lost, roles = roles, is_dropped = drop))
   private(cells)$cleaning$was_aligned <- !is.null(private(cells)$alignment)
   cells <- with_step(cells, "Cleaned", describe_losses(lost, drop))
   tell_text(c(
@@ -94,7 +94,8 @@ clean_cells <- function(
 junk_reasons <- c("unstable flow", "bead", "debris", "doublet", "dead")
 
 # Returns each event's reason in `labels`, their `counts` as samples × reasons, and whether each rule `is_active`. By
-# sample, it also gives the `rules` as regions, and the stored positions and labels of some events to be `shown`.
+# sample, it also gives the `rules` as regions, the stored positions and labels of some events to be `shown`, and
+# the `runs` of stored positions that it has.
 label_events <- function(cells, samples, roles, asked, threads) {
   sizes <- part_sizes(cells)
   columns <- private(cells)$columns
@@ -133,8 +134,24 @@ label_events <- function(cells, samples, roles, asked, threads) {
     names(learned) &
     c(length(roles$time) > 0 && max(lengths(members)) >= 2000, rep(TRUE, 4))
   counts <- t(vapply(unname(members), function(own) tabulate(labels[own], 6), integer(6)))
+  # A sample's events nearly always lie together, so the places where their runs begin take little room.
+  starts <- lapply(members, function(own) columns[own][c(TRUE, diff(columns[own]) != 1)])
+  runs <- data.frame(start = unlist(starts, use.names = FALSE), sample = rep(seq_along(starts), lengths(starts)))
   attributes(labels) <- list(levels = c("ok", junk_reasons), class = "factor")
-  list(labels = labels, counts = counts, rules = rules, shown = shown, is_active = is_active)
+  list(
+    labels = labels,
+    counts = counts,
+    runs = runs[order(runs$start), ],
+    rules = rules,
+    shown = shown,
+    is_active = is_active
+  )
+}
+
+# The number of the sample in which each cell was cleaned.
+cleaned_sample <- function(cells) {
+  runs <- private(cells)$cleaning$runs
+  runs$sample[findInterval(private(cells)$columns, runs$start)]
 }
 
 describe_losses <- function(lost, drop) {

@@ -69,7 +69,11 @@ report_section.cellshift_batches <- function(x, options) {
       Scores = toString(x$table$score),
       "Overlap with groups" = if (is.null(x$overlap)) "not known" else percent(x$overlap)
     ),
-    body = list(html_table(x$table), html_aside("Share is the part of a score's variance that batch accounts for.")),
+    body = list(
+      html_table(x$table),
+      html_aside("Share is the part of a score's variance that batch accounts for."),
+      if (!is.null(x$markers)) html_table(x$markers)
+    ),
     notes = x$notices,
     methods = sprintf(
       "We measured the share of each score's variance between samples that batch accounts for, by least squares%s.",

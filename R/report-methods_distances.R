@@ -59,6 +59,8 @@ design_methods <- function(analysis, contrasts) {
   terms <- sprintf("%s (%s)", in_quotes(names(analysis$random)), count_of(analysis$random, "level"))
   is_mixed <- is.null(analysis$replicates)
   c(
+    unname(analysis$steps),
+    if (!is.null(analysis$aligned$controls)) "The control tubes were left out of the tests.",
     paste0(
       sprintf(
         "We tested %s (%s)",

@@ -10,7 +10,8 @@
 #' allow for either.
 #'
 #' With `parent`, the question is a different one: whether a type's share of its parent population changed,
-#' as in "CD8 cells, of T cells". That needs no reference.
+#' as in "CD8 cells, of T cells". That needs no reference. For cells from [gate_cells()] and no `clusters`, every gate
+#' is tested in this way, as a share of its parent gate.
 #'
 #' @param x Cells in anything that [as_cell_set()] takes, a data frame with a row for each cell, a
 #'   [pseudobulk()], or without `clusters` a matrix of counts of types × samples.
@@ -68,9 +69,13 @@ abundance_effects <- function(
     } else {
       is_table <- is.data.frame(x) && is.null(asked$meta.data)
       cells <- if (is_table) described_cells(x, list()) else as_cell_set(x, asked$meta.data)
-      labels <- c(list(meta = cell_data(cells)), cell_types(cells, asked$clusters))
-      parent <- parents_of_cells(cells, labels$types, parent)
-      counts_of_reading(labels, design_of(labels, asked))
+      labels <- c(list(meta = cell_data(cells), values = preparation_of(cells)), cell_types(cells, asked$clusters))
+      if (is.null(asked$clusters) && !is.null(private(cells)$gating)) {
+        counts_of_gates(cells, labels, design_of(labels, asked), parent)
+      } else {
+        parent <- parents_of_cells(cells, labels$types, parent)
+        counts_of_reading(labels, design_of(labels, asked))
+      }
     }
     abundance_table(counted, parent)
   })
@@ -93,9 +98,13 @@ parent_groups <- function(parent, types) {
 }
 
 # The sets of types that are compared with each other. Each has its `counts` of samples × types, and the `parent` whose
-# cells they divide. That is NA for all the cells, which need a reference.
+# cells they divide. That is NA for all the cells, which need a reference. Gates may overlap or leave gaps, so a set of
+# them has its parent's `totals` too.
 abundance_groups <- function(counted, parent) {
   counts <- counted$counts
+  if (!is.null(counted$gates)) {
+    return(counted$gates)
+  }
   of_parents <- function(counts, groups) {
     Map(function(own, name) list(counts = counts[, own, drop = FALSE], parent = name), groups, names(groups))
   }
@@ -123,17 +132,19 @@ abundance_groups <- function(counted, parent) {
 
 abundance_table <- function(counted, parent = NULL) {
   design <- counted$design
-  if (ncol(counted$counts) < 2) {
+  if (ncol(counted$counts) < 2 && is.null(counted$gates)) {
     fail("Abundances need two cell types or more, but {.arg clusters} gives {ncol(counted$counts)}.")
   }
   groups <- unname(abundance_groups(counted, parent))
-  parts <- lapply(groups, function(own) abundance_contrasts(design, own$counts, own$parent))
+  parts <- lapply(groups, function(own) abundance_contrasts(design, own$counts, own$parent, own$totals))
   refuse_confounding(parts, design)
   table <- do.call(rbind, lapply(parts, `[[`, "table"))
   levels <- if (!is.null(counted$parents)) attr(nested_types(counted$parents), "levels")
   table <- table[order(!is.na(table$parent), match(table$cluster, names(levels) %||% colnames(counted$counts))), ]
   first <- first_of_each(design$unit)
-  percent <- function(own) 100 * proportions(rowsum(own$counts, design$unit), 1)
+  percent <- function(own) {
+    100 * rowsum(own$counts, design$unit) / c(rowsum(own$totals %||% rowSums(own$counts), design$unit))
+  }
   points <- list(
     percent = `rownames<-`(do.call(cbind, lapply(groups, percent)), design$unit_names),
     parent = unlist(lapply(groups, function(own) rep(own$parent, ncol(own$counts)))),
@@ -143,7 +154,8 @@ abundance_table <- function(counted, parent = NULL) {
   )
   analysis <- c(
     describe_design(design),
-    list(arms = table(as_labels(points$group)), cells = sum(counted$counts), levels = levels)
+    list(arms = table(as_labels(points$group)), cells = counted$cells %||% sum(counted$counts), levels = levels),
+    counted$preparation
   )
   table <- if (all(is.na(table$parent))) table[names(table) != "parent"] else table
   new_result(
@@ -155,22 +167,24 @@ abundance_table <- function(counted, parent = NULL) {
   )
 }
 
-# Returns the result of sample_contrasts() for the units that have any cells in `counts`, and those units' `counts`.
-abundance_rows <- function(design, counts) {
-  members <- which(rowSums(counts) > 0)
+# Returns the result of sample_contrasts() for the units that have any cells in `counts`, and those units' `counts`
+# and `totals`.
+abundance_rows <- function(design, counts, totals = rowSums(counts)) {
+  members <- which(totals > 0)
   if (length(members) == 0) {
     fail("No sample has cells of {.val {colnames(counts)}}.")
   }
-  found <- sample_contrasts(design, members, rowSums(counts)[members])
-  c(found, list(counts = rowsum(counts[members, , drop = FALSE], found$observations$unit_of_member)))
+  found <- sample_contrasts(design, members, totals[members])
+  unit <- found$observations$unit_of_member
+  c(found, list(counts = rowsum(counts[members, , drop = FALSE], unit), totals = c(rowsum(totals[members], unit))))
 }
 
-abundance_contrasts <- function(design, counts, parent) {
-  found <- abundance_rows(design, counts)
+abundance_contrasts <- function(design, counts, parent, totals = NULL) {
+  found <- abundance_rows(design, counts, totals %||% rowSums(counts))
   counts <- found$counts
-  shares <- counts / rowSums(counts)
+  shares <- counts / found$totals
   of_contrast <- function(rows, label) {
-    columns <- abundance_test(rows, counts, is.na(parent))
+    columns <- abundance_test(rows, counts, is.na(parent), if (!is.null(totals)) found$totals)
     arms <- if (!is.null(rows$design)) split(rows$arms$at, rows$arms$group)
     percent <- function(arm) if (length(arms) == 2) 100 * colMeans(shares[arms[[arm]], , drop = FALSE]) else NA_real_
     columns <- c(

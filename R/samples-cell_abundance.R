@@ -8,9 +8,10 @@
 #'
 #' @param types The cells' types: a column name, one label per cell (such as a classifier's predictions), or a
 #'   result of [cluster_cells()] or [name_clusters()]. Cells whose type is `NA` are left out, and do not count
-#'   towards their sample's total.
+#'   towards their sample's total. With `NULL`, the types are the gates of [gate_cells()].
 #' @inheritParams downsample_cells
-#' @return A data frame with the sample, `cell_type`, `proportion` and `n.cells`.
+#' @return A data frame with the sample, `cell_type`, `proportion` and `n.cells`. For gates, the proportion is
+#' that of the `parent` gate, which has `n.parent` cells.
 #' @seealso [plot_scores()]
 #' @examples
 #' cohort <- simulate_cytometry(healthy = 4, tumours = 4, cells = 200)
@@ -18,11 +19,15 @@
 #' head(abundance)
 #' attr(plot_scores(abundance, "group", data = cohort), "test")
 #' @export
-cell_abundance <- function(x, types, samples = "sample") {
+cell_abundance <- function(x, types = NULL, samples = "sample") {
   with_notices({
     column <- if (rlang::is_string(samples)) samples else "sample"
     cells <- described_cells(x, list(types, samples))
     samples <- sampled_cells(cells, samples)
+    if (is.null(types)) {
+      table <- gate_abundance(cells, samples)
+      return(structure(as_result(stats::setNames(table, c(column, names(table)[-1]))), version = own_version()))
+    }
     types <- per_cell(cells, types, "types")
     # A class that was never predicted is still a type.
     known <- levels(as_labels(factor(levels(types), levels(types))))

@@ -1,9 +1,14 @@
-#' How much of the scores is due to batches
+#' How far samples follow their batches
 #'
-#' The abnormality and individuality scores cannot tell a batch effect from a biological difference. This function
-#' measures how closely the scores follow the batches, and warns when batch and clinical group cannot be told apart.
+#' No analysis can tell a batch effect from a biological difference. This function measures how closely the markers,
+#' the shares of clusters, and any scores follow the batches. It warns when batch and group cannot be told apart.
 #'
 #' @details
+#' If cells are given, as `scores` or as `data`, each marker is summed up in each sample by its nine deciles. The
+#' markers are tested together and one by one, and so are the shares of `clusters` together. The test is an F test with
+#' Box's correction for correlated figures. After [align_batches()], the samples that taught the alignment look more
+#' alike than new ones would, so check the others.
+#'
 #' Each score is fitted by least squares over the samples, on the log scale if all its values are positive. Batch is
 #' added to the model after `groups` and `donors`, so it is tested only on the variation that those do not explain.
 #'
@@ -15,14 +20,18 @@
 #'
 #' There is a warning when batch accounts for over 80% of some contrast between the groups.
 #'
-#' @param scores A result of [abnormality_scores()] or [individuality()], a data frame, or a list of these. In a
-#'   data frame, the first column names the samples, and the first numeric column after it is the score.
+#' @param scores A `cell_set` with a column `sample`. Or scores: a result of [abnormality_scores()] or
+#'   [individuality()], a data frame, or a list of these. In a data frame,
+#'   the first column names the samples, and the first numeric column after it is the score.
 #' @param batches,groups,donors The batch, clinical group and donor of each sample. Each is the name of a column of
 #'   `data` or of `scores`, or a vector named by sample. Give `donors` when some donors were measured in several
 #'   batches.
+#' @param clusters The cells' clusters, as a column name or one label per cell. The default is 15 k-means clusters of
+#'   about 50,000 cells, which depend on the seed.
 #' @inheritParams plot_scores
 #' @return A list of class `cellshift_batches`. Its `overlap` is the largest share of a contrast between `groups`
-#'   that batch accounts for. Its `table` has a row for each score, with these columns:
+#'   that batch accounts for. For cells, its `markers` has a row for each marker. Its `table` has a row for
+#'   each score, one for all the markers and one for the clusters' shares, with these columns:
 #' * `share` is the share of the score's variance between samples that batch alone accounts for. `chance` is the
 #'   share to be expected with no batch effect.
 #' * `share.beyond` is the share that batch accounts for beyond `groups` and `donors`, and `p.val` is its F test.
@@ -35,26 +44,37 @@
 #' cohort <- simulate_cytometry(healthy = 6, tumours = 6, cells = 200)
 #' cohort$batch <- ifelse(cohort$sample %in% c("H01", "H02", "H03", "T01", "T02"), "May", "June")
 #' cohort$CD45 <- cohort$CD45 + 20 * (cohort$batch == "June")
+#' check_batches(align_batches(cohort, "batch", condition = "group"), "batch", groups = "group")
 #' check_batches(individuality(cohort, "sample"), "batch", groups = "group", data = cohort)
 #' @export
-check_batches <- function(scores, batches = "batch", groups = NULL, donors = NULL, data = NULL) {
+check_batches <- function(scores, batches = "batch", groups = NULL, donors = NULL, data = NULL, clusters = NULL) {
   with_notices({
-    if (is.data.frame(scores) || is.object(scores) || !is.list(scores) || length(scores) == 0) {
+    if (inherits(scores, "cell_set")) {
+      data <- scores
+      scores <- list()
+    } else if (is.data.frame(scores) || is.object(scores) || !is.list(scores) || length(scores) == 0) {
       scores <- list(scores)
     }
-    designs <- lapply(scores, batch_design, list(batches = batches, groups = groups, donors = donors), data)
+    factors <- list(batches = batches, groups = groups, donors = donors)
+    designs <- lapply(scores, batch_design, factors, data)
+    # With scores, the cells are looked at only if they are cytometry.
+    has_cells <- inherits(data, "cell_set") &&
+      (length(scores) == 0 || holds_intensities(data) && has_column(data, "sample"))
+    in_cells <- if (has_cells) batch_effects_in_cells(data, factors, clusters)
     overlap <- if (!is.null(groups)) {
-      max(vapply(designs, function(design) canonical_overlap(design["batches"], design["groups"]), 0))
+      all <- c(designs, if (has_cells) list(in_cells$design))
+      max(vapply(all, function(design) canonical_overlap(design["batches"], design["groups"]), 0))
     }
     if (isTRUE(overlap > 0.8)) {
       warn_of_overlap(overlap)
     }
     table <- do.call(rbind, unname(Map(batch_effect, designs, scores)))
-    table$score <- ifelse(nzchar(rlang::names2(scores)), rlang::names2(scores), table$score)
+    table$score <- if (length(scores) > 0) ifelse(nzchar(rlang::names2(scores)), rlang::names2(scores), table$score)
     structure(
       class = "cellshift_batches",
       list(
-        table = table,
+        table = rbind(table, in_cells$table),
+        markers = in_cells$markers,
         overlap = overlap,
         given = c("group", "donor")[c(!is.null(groups), !is.null(donors))],
         version = own_version()
@@ -104,26 +124,43 @@ warn_of_overlap <- function(overlap) {
   )
 }
 
+# A row of the result's table for `values`, which have a row for each sample.
+batch_variance <- function(values, design, name) {
+  beyond <- variance_added(values, design[intersect(c("groups", "donors"), names(design))], design["batches"])
+  data.frame(
+    score = name,
+    n.samples = nrow(design),
+    share = variance_added(values, design[0], design["batches"])$share,
+    chance = (nlevels(design$batches) - 1) / (nrow(design) - 1),
+    share.beyond = beyond$share,
+    p.val = beyond$p.val,
+    ratio = NA_real_,
+    highest = NA_character_,
+    lowest = NA_character_,
+    inflation = NA_real_
+  )
+}
+
 batch_effect <- function(design, result) {
   is_logged <- all(design$score > 0)
   score <- if (is_logged) log(design$score) else design$score
   given <- intersect(c("groups", "donors"), names(design))
-  beyond <- variance_added(score, design[given], design["batches"])
-  coefficients <- stats::lm.fit(indicators(design[c(given, "batches")]), score)$coefficients
-  effects <- c(0, utils::tail(unname(coefficients), nlevels(design$batches) - 1))
-  batch_at <- function(place) if (anyNA(effects)) NA_character_ else levels(design$batches)[place]
-  data.frame(
-    score = attr(design, "name"),
-    n.samples = nrow(design),
-    share = variance_added(score, design[0], design["batches"])$share,
-    chance = (nlevels(design$batches) - 1) / (nrow(design) - 1),
-    share.beyond = beyond$share,
-    p.val = beyond$p.val,
-    ratio = if (is_logged) exp(diff(range(effects))) else NA_real_,
-    highest = batch_at(which.max(effects)),
-    lowest = batch_at(which.min(effects)),
-    inflation = if (inherits(result, "cellshift_individuality")) inflation(result, design, given) else NA_real_
+  row <- batch_variance(score, design, attr(design, "name"))
+  effects <- c(
+    0,
+    unname(last_coefficients(indicators(design[c(given, "batches")]), score, nlevels(design$batches) - 1))
   )
+  if (!anyNA(effects)) {
+    row$ratio <- if (is_logged) exp(diff(range(effects))) else NA_real_
+    row[c("highest", "lowest")] <- levels(design$batches)[c(which.max(effects), which.min(effects))]
+  }
+  row$inflation <- if (inherits(result, "cellshift_individuality")) inflation(result, design, given) else NA_real_
+  row
+}
+
+# These only describe the batches. Every test comes from variance_added().
+last_coefficients <- function(columns, values, count) {
+  utils::tail(qr.coef(qr(columns), values), count)
 }
 
 # Estimates the factor by which batch effects raise individuality.
@@ -141,7 +178,7 @@ inflation <- function(result, design, given) {
   shared <- lapply(some[c(given, "batches")], function(factor) {
     outer(as.integer(factor), as.integer(factor), "==")[is_pair]
   })
-  gain <- utils::tail(stats::lm.fit(cbind(1, do.call(cbind, shared)), relative[is_pair])$coefficients, 1)
+  gain <- last_coefficients(cbind(1, do.call(cbind, shared)), relative[is_pair], 1)
   mean(1 + gain * elsewhere)
 }
 
@@ -167,6 +204,12 @@ print.cellshift_batches <- function(x, ...) {
       Inflation = if (!is.na(row$inflation)) sprintf("%.2f times what it would be if batches were alike", row$inflation)
     ))
     cat("\n")
+  }
+  if (!is.null(x$markers)) {
+    most <- utils::head(x$markers$marker[order(x$markers$p.val, -x$markers$share)], 5)
+    found <- sum(x$markers$p.adj < 0.05, na.rm = TRUE)
+    cat(sprintf("The markers that follow the batches most are %s.\n", in_words(most)))
+    cat(sprintf("Taken one by one, %d of %d have an adjusted p-value under 0.05.\n", found, nrow(x$markers)))
   }
   if (is.null(x$overlap)) {
     cat("Without `groups`, it is not known whether batch can be told from clinical group.\n")

@@ -12,8 +12,8 @@
 #'   column called `sex` or `gender`.
 #'
 #' Every column of the metadata that has one value in each sample is compared with the condition, as are the
-#' depth, the mitochondrial share and the ambient RNA. A column that closely follows the condition is flagged,
-#' because their effects cannot be separated.
+#' depth, the mitochondrial share, the ambient RNA and cytometry's share of junk. A column that closely follows the
+#' condition is flagged, because their effects cannot be separated.
 #'
 #' Each combination of the random effects is a sample. If a cell type has over 2,500 of them, as when many donors are
 #' spread over many lanes, each replicate's samples are pooled within each condition.
@@ -27,6 +27,7 @@
 #' | `sample`, `condition`, `n.cells` | The sample's name, its condition and its number of cells |
 #' | `depth`, `mitochondrial` | The mean counts of a cell, and the mitochondrial share of them |
 #' | `ambient` | The share of its counts that is ambient RNA, beyond the median sample's |
+#' | `junk` | For cytometry, the share of events that [clean_cells()] found, or would find, to be junk |
 #' | `distance`, `composition` | How far its expression and its proportions lie from its group's. 1 is typical |
 #' | `flag` | What is wrong, or `""` |
 #'
@@ -102,6 +103,7 @@ checked_samples <- function(summary, design, threads) {
   )
   composition <- composition_profiles(counts)
   quality <- sample_quality(summary$reading, types, count, profiles)
+  quality$junk <- sample_junk(summary$reading$cells, found$code[design$sample], count)
   state <- judge_samples(profiles, group, limit = 1.75)
   shares <- judge_samples(composition, group, limit = 4, may_swap = FALSE)
   flags <- cbind(
@@ -232,7 +234,8 @@ print.cellshift_sample_check <- function(x, ...) {
     Cells = span(samples$n.cells),
     "Counts a cell" = ranged(samples$depth, function(ends) with_commas(round(ends))),
     Mitochondrial = ranged(samples$mitochondrial, percent),
-    "Extra ambient RNA" = ranged(samples$ambient, percent)
+    "Extra ambient RNA" = ranged(samples$ambient, percent),
+    Junk = ranged(samples[["junk"]], percent)
   ))
   findings <- sample_findings(x)
   cat(

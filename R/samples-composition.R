@@ -9,8 +9,9 @@ abundance_prior_df <- 3
 agreement_limit <- 1.5
 
 # Tests each type. `counts` has a column for each type, and a row for each unit (one replicate in one condition).
-# Returns the columns of t_columns(), with `is_reference` and a `note`.
-abundance_test <- function(rows, counts, needs_reference) {
+# Returns the columns of t_columns(), with `is_reference` and a `note`. `totals` are given if the types do not divide
+# the units' cells among them.
+abundance_test <- function(rows, counts, needs_reference, totals = NULL) {
   blank <- rep(NA_real_, ncol(counts))
   found <- c(
     t_columns(blank, blank, 1),
@@ -24,13 +25,14 @@ abundance_test <- function(rows, counts, needs_reference) {
   }
   is_counted <- colSums(counts[rows$arms$at, , drop = FALSE]) >= fewest_cells
   found$note[!is_counted] <- sprintf("fewer than %d cells", fewest_cells)
-  if (ncol(counts) < 2 || sum(is_counted) < 1 + needs_reference) {
+  if (ncol(counts) < 2 && is.null(totals) || sum(is_counted) < 1 + needs_reference) {
     found$note[is_counted] <- "no other type to compare it with"
     return(found)
   }
-  totals <- rowSums(counts)
+  logs <- arm_logs(rows, counts[, is_counted, drop = FALSE], totals %||% rowSums(counts))
   counts <- counts[, is_counted, drop = FALSE]
-  logs <- arm_logs(rows, counts, totals)
+  # A gate often has few siblings or none, and a prior that is made of its own variance adds nothing.
+  logs$prior_df <- if (!is.null(totals)) min(abundance_prior_df, ncol(counts) - 1)
   tested <- if (needs_reference) against_reference(rows, counts, logs) else test_logs(rows, logs, logs$values)
   if (!rows$is_testable) {
     tested[c("low", "high", "p.val")] <- NA_real_
@@ -72,7 +74,7 @@ typical_sizes <- function(sizes, arms) {
 
 # Fits `values`, which are the `logs` or differences between them.
 fit_logs <- function(rows, logs, values) {
-  fit_rows(rows, values, logs$by_unit, logs$by_type, abundance_prior_df)
+  fit_rows(rows, values, logs$by_unit, logs$by_type, logs$prior_df %||% abundance_prior_df)
 }
 
 test_logs <- function(rows, logs, values) {

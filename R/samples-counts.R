@@ -10,7 +10,8 @@ counts_of_reading <- function(reading, design) {
   } else {
     do.call(cbind, lapply(reading$sums$types, of_type))
   }
-  list(design = design, counts = counts, parents = reading$parents)
+  preparation <- reading$values[intersect(c("steps", "aligned"), names(reading$values))]
+  list(design = design, counts = counts, parents = reading$parents, preparation = preparation)
 }
 
 # If `parent` has a value for each cell, returns each type's.

@@ -136,7 +136,7 @@ local_design <- function(reading, asked) {
   values <- as.double(design$table[[name]])[design$sample]
   quarter <- findInterval(values, stats::quantile(values, 1:3 / 4, na.rm = TRUE))
   meta <- replace(reading$meta, as_column_name(name, names(reading$meta)), list(stats::ave(values, quarter)))
-  suppressMessages(new_design(meta, new_request(asked, slope = TRUE), reading$types))
+  suppressMessages(design_of(replace(reading, "meta", list(meta)), new_request(asked, slope = TRUE), TRUE))
 }
 
 # Chooses the space in which neighbours are found. Returns its `points`, with a row for each cell, and the rows of each

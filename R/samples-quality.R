@@ -33,6 +33,22 @@ sample_quality <- function(reading, types, count, profiles) {
   )
 }
 
+# Each sample's share of junk, or NULL if the cells cannot show it. `checked` gives each cell's sample among `count`.
+sample_junk <- function(cells, checked, count) {
+  if (is.null(cells)) {
+    return(NULL)
+  }
+  samples <- structure(checked, levels = as.character(seq_len(count)), class = "factor")
+  cleaning <- private(cells)$cleaning
+  shares <- if (is.null(cleaning)) {
+    private(cells)$parts <- lapply(private(cells)$parts, `[[<-`, "change", NULL)
+    junk_shares(cells, samples, 2000)
+  } else {
+    tapply((1 - cleaning$lost$kept / cleaning$lost$events)[cleaned_sample(cells)], samples, mean)
+  }
+  if (!is.null(shares)) unname(c(shares[levels(samples)]))
+}
+
 # The genes that only each sex expresses, in humans and mice.
 sex_genes <- list(female = "XIST", male = c("RPS4Y1", "DDX3Y", "EIF1AY", "KDM5D", "UTY", "EIF2S3Y"))
 

@@ -50,12 +50,18 @@ score_effects <- function(
     column <- function(name) {
       if (name %in% names(scores)) scores[[name]] else sample_groups(scores, name, data, "fixed.effects")
     }
-    meta <- list2DF(sapply(intersect(c(effect_columns(asked), names(scores)[1]), available), column, simplify = FALSE))
+    aligned <- if (inherits(data, "cell_set")) preparation_of(data)$aligned
+    wanted <- intersect(c(effect_columns(asked), names(scores)[1], unlist(aligned)), available)
+    meta <- list2DF(sapply(wanted, column, simplify = FALSE))
     if (length(c(asked$random.effects, asked$replicates)) == 0) {
-      asked <- with_samples_named(asked, names(scores)[1], columns_of_samples(scores, data, c(score, by, not_scores)))
+      asked <- with_samples_named(
+        asked,
+        names(scores)[1],
+        columns_of_samples(scores, data, c(score, by, not_scores, unlist(aligned)))
+      )
       meta[asked$random.effects] <- lapply(asked$random.effects, column)
     }
-    design <- new_design(meta, asked, noun = "sample")
+    design <- design_after_alignment(meta, asked, NULL, "sample", aligned)
     numeric <- setdiff(names(Filter(is.numeric, scores[-1])), c(names(meta), by))
     score <- check_each_choice(score %||% setdiff(numeric, not_scores), numeric, "score")
     if (length(score) == 0) {

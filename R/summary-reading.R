@@ -28,6 +28,7 @@ reading_of_cells <- function(cells, recipe, types) {
     transformation = if (!is.null(recipe$reason)) describe_cofactor(recipe$cofactor, recipe$reason),
     described = recipe$described
   )
+  values <- c(values, preparation_of(cells))
   found <- list(cells = cells, recipe = recipe, all_features = cells, features = recipe$features, values = values)
   as_reading(c(found, list(meta = cell_data(cells)), types))
 }
@@ -82,7 +83,8 @@ design_of <- function(reading, asked, may_use_cells = FALSE) {
     lapply(unlist(fixed_terms(asked, names(reading$meta))$sources), read_column, meta = reading$meta, "fixed.effects")
     refuse_ignored_samples(names(reading$meta), may_use_cells)
   }
-  design <- new_design(reading$meta, asked, reading$types, if (is.null(reading$sums)) "cell" else "sample")
+  noun <- if (is.null(reading$sums)) "cell" else "sample"
+  design <- design_after_alignment(reading$meta, asked, reading$types, noun, reading$values$aligned)
   if (asked$is_published) {
     check_published(design)
   }

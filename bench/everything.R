@@ -210,6 +210,8 @@ jobs <- list(
     plot_clusters = drawn(plot_clusters(clusters)),
     cell_abundance = cell_abundance(input, meta$cell_type, meta$sample),
     score_effects = score_effects(alike, "group", data = meta),
+    clean_cells = clean_cells(input, samples = meta$sample),
+    gate_cells = gate_cells(input, list(Immune = ~ CD45 > 20)),
     check_batches = check_batches(alike, batches),
     save_model = save_model(classifier, tempfile()),
     load_model = load_model(model_file),

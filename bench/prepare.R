@@ -126,6 +126,98 @@ large_batches <- function() {
   aligned_by_each(cells, folder, FALSE)
 }
 
+# Real samples in two arms, three quarters of each in a batch of its own. Each marker has a gain of up to 1.7 in one.
+uneven_batches <- function(table, markers) {
+  samples <- unique(table[c("sample", "arm")])
+  place <- ave(runif(nrow(samples)), samples$arm, FUN = function(own) rank(own) / length(own))
+  is_first <- (place <= 0.75) == (samples$arm == samples$arm[1])
+  table$batch <- ifelse(table$sample %in% samples$sample[is_first], "first", "second")
+  list(plain = table, gained = with_gains(table, markers))
+}
+
+marker_tests <- function(x, markers, ...) {
+  found <- quietly(gene_effects(x, fixed.effects = c("arm", ...), random.effects = "sample", features = markers))
+  found[match(markers, found$gene), ]
+}
+
+# The share of the stimulation's real effect that is kept: the slope of the markers' effects on those with no gains.
+kept <- function(runs = 100) {
+  cells <- read_fcs(cyto("bodenmiller_bcrxl"), cyto("bodenmiller_bcrxl", "samples.csv"))
+  table <- cbind(data.frame(sample = cells$sample, arm = cells$condition), t(as.matrix(cells)))
+  markers <- rownames(cells)
+  effect <- function(values) {
+    means <- rowsum(asinh(as.matrix(values) / 5), table$sample) / c(rowsum(rep(1, nrow(table)), table$sample))
+    colMeans(means[startsWith(rownames(means), "BCRXL"), ]) - colMeans(means[startsWith(rownames(means), "Ref"), ])
+  }
+  truth <- effect(table[markers])
+  found <- replicate(runs, {
+    gained <- uneven_batches(table, markers)$gained
+    aligned <- align_batches(gained, "batch", condition = "arm")
+    effects <- cbind(effect(gained[markers]), effect(t(as.matrix(aligned[markers, ]))))
+    rbind(100 * colSums(effects * truth) / sum(truth^2), sqrt(colMeans((effects - truth)^2)))
+  })
+  data.frame(
+    values = c("with gains", "aligned"),
+    percent.kept = rowMeans(found[1, , ]),
+    lowest = apply(found[1, , ], 1, min),
+    highest = apply(found[1, , ], 1, max),
+    error = rowMeans(found[2, , ])
+  )
+}
+
+# Untreated donors are dealt to two arms at random. For power, three markers are raised by half in one arm.
+false_positives <- function(runs = 200) {
+  sets <- list(bodenmiller_bcrxl = function(cells) cells$condition == "Ref", aurora = function(cells) {
+    cells$age == "cord"
+  })
+  by_row(names(sets), function(name) {
+    cells <- read_fcs(cyto(name), cyto(name, "samples.csv"))
+    cells <- cells[!feature_data(cells)$marker_class %in% "none" & !grepl("SC-", rownames(cells)), sets[[name]](cells)]
+    markers <- rownames(cells)
+    table <- cbind(cell_data(cells, "sample"), t(as.matrix(cells)))
+    found <- replicate(runs, {
+      donors <- unique(table$sample)
+      table$arm <- ifelse(table$sample %in% sample(donors, length(donors) / 2), "treated", "control")
+      raised <- markers %in% sample(markers, 3)
+      table[markers[raised]] <- table[markers[raised]] * ifelse(table$arm == "treated", 1.5, 1)
+      study <- uneven_batches(table, markers)
+      tests <- list(
+        marker_tests(study$plain, markers),
+        marker_tests(study$gained, markers),
+        marker_tests(study$gained, markers, "batch"),
+        marker_tests(align_batches(study$gained, "batch", condition = "arm", markers = markers), markers)
+      )
+      vapply(tests, function(own) 100 * tapply(own$p.val < 0.05, raised, mean), c(0, 0))
+    })
+    values <- c("no gains", "with gains", "batch as a covariate", "aligned")
+    data.frame(data = name, values, false = rowMeans(found[1, , ]), power = rowMeans(found[2, , ]))
+  })
+}
+
+# The gates of flowsom_68983's workspace are applied once. Each simulated sample draws its populations with weights
+# that vary from donor to donor, and in the second arm CD8 T cells are halved or not.
+gate_tests <- function(runs = 300) {
+  gated <- gate_cells(read_fcs(cyto("flowsom_68983")), workspace)
+  run <- function(size, fold) {
+    drawn <- unlist(lapply(rep(c(1, fold), each = size), function(fold) {
+      weights <- rlnorm(nlevels(gated$population), 0, 0.25) * ifelse(levels(gated$population) == "CD8 T cells", fold, 1)
+      sample(ncol(gated), 3000, replace = TRUE, prob = weights[gated$population])
+    }))
+    cells <- gated[, drawn]
+    cells$donor <- rep(seq_len(2 * size), each = 3000)
+    cells$arm <- ifelse(cells$donor > size, "treated", "control")
+    found <- quietly(abundance_effects(cells, fixed.effects = "arm", random.effects = "donor"))
+    100 * mean(found$p.val[fold == 1 | found$cluster == "CD8 T cells"] < 0.05, na.rm = TRUE)
+  }
+  by_row(c(3, 6), function(size) {
+    data.frame(
+      donors = size,
+      false = mean(replicate(runs, run(size, 1))),
+      power = mean(replicate(runs / 3, run(size, 0.5)))
+    )
+  })
+}
+
 # 13 files of a million events, in two batches of which each has both conditions.
 large <- function() {
   folder <- tempfile()
@@ -151,5 +243,8 @@ run_cases(list(
   positive = positive,
   batches = batches,
   large_batches = large_batches,
+  kept = kept,
+  false_positives = false_positives,
+  gate_tests = gate_tests,
   large = large
 ))
