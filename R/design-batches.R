@@ -43,14 +43,19 @@ with_batch <- function(meta, asked, batch, noun) {
   # The two designs are tried on one row of each sample.
   columns <- meta[c(used, batch)]
   samples <- list2DF(lapply(columns, `[`, first_of_each(combine_codes(columns))))
-  testable <- function(asked) {
+  # Each contrast gets 1 if it can be estimated, and 2 if it can be tested too.
+  standing <- function(asked) {
     design <- suppressMessages(new_design(samples, asked, noun = noun))
     everyone <- seq_along(design$unit)
     rows <- sample_contrasts(design, everyone, rep(1e6, length(everyone)), is_strict = FALSE)$contrasts
-    vapply(rows, function(own) isTRUE(own$is_testable), NA)
+    vapply(rows, function(own) sum(!is.null(own$design), isTRUE(own$is_testable)), 0)
   }
   # A mistake in the user's own design is reported when that is made.
-  is_lost <- tryCatch(any(testable(asked) > testable(adjusted)), cellshift_error = function(cause) TRUE)
+  before <- tryCatch(standing(asked), cellshift_error = function(cause) NULL)
+  if (is.null(before)) {
+    return(asked)
+  }
+  is_lost <- any(tryCatch(standing(adjusted), cellshift_error = function(cause) 0) < before)
   if (is_lost) {
     tell("The batches were aligned, but {.val {batch}} cannot be told from the condition, so it is no covariate.")
   } else if (length(unique(samples[[batch]])) > 1) {

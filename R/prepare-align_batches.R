@@ -46,7 +46,7 @@ align_batches <- function(
   threads = NULL
 ) {
   roles <- c(list(batch, controls, samples), as.list(condition))
-  cells <- as_marker_set(cells, NULL, NULL, roles)
+  cells <- as_events(cells, roles)
   if (!is.null(private(cells)$alignment)) {
     fail("These cells are aligned already. Start again from the cells as they were.")
   }

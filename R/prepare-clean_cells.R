@@ -60,7 +60,7 @@ clean_cells <- function(
     }
   }
   check_flag(drop)
-  cells <- as_marker_set(cells, NULL, NULL, list(samples))
+  cells <- as_events(cells, list(samples))
   samples <- samples_or_all(cells, samples)
   if (anyNA(samples)) {
     fail("{sum(is.na(samples))} event{?s} ha{?s/ve} no sample.")

@@ -46,7 +46,7 @@
 #' plot(cells)
 #' @export
 gate_cells <- function(cells, gates, populations = NULL, template = NULL, threads = NULL) {
-  cells <- as_marker_set(cells, NULL, NULL)
+  cells <- as_events(cells, list("sample"))
   is_file <- is.character(gates)
   gating <- withCallingHandlers(
     if (is_file) gate_files(cells, gates, template, threads) else gate_values(cells, gates, threads),

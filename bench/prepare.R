@@ -126,7 +126,7 @@ large_batches <- function() {
   aligned_by_each(cells, folder, FALSE)
 }
 
-# Real samples in two arms, three quarters of each in a batch of its own. Each marker has a gain of up to 1.7 in one.
+# Real samples in two arms, three quarters of each in a batch of its own. Each marker has a gain of 1.7 in one.
 uneven_batches <- function(table, markers) {
   samples <- unique(table[c("sample", "arm")])
   place <- ave(runif(nrow(samples)), samples$arm, FUN = function(own) rank(own) / length(own))

@@ -38,9 +38,9 @@ between_batches <- function(values, batch, counts = c(6, 8, 10, 12, 20), starts 
   mean(outer(counts, seq_len(starts), Vectorize(of_start)))
 }
 
-# Multiplies each marker of the second batch by a gain of its own, as far as `most` up or down.
-with_gains <- function(table, markers, most = 1.7) {
+# Multiplies or divides each marker of the second batch by `gain`.
+with_gains <- function(table, markers, gain = 1.7) {
   is_second <- table$batch == sort(unique(table$batch))[2]
-  table[markers] <- lapply(table[markers], function(own) own * ifelse(is_second, most^runif(1, -1, 1), 1))
+  table[markers] <- lapply(table[markers], function(own) own * ifelse(is_second, gain^sample(c(-1, 1), 1), 1))
   table
 }

@@ -88,3 +88,63 @@ test_that("real batches come closer in the volunteer who was not the control", {
   variation <- function(cells) between_batches(mass_values(cells[, is_judged]), cells$batch[is_judged], c(8, 12), 2)
   expect_lt(variation(align_batches(cells, "batch", "control")), 0.6 * variation(cells))
 })
+
+test_that("later tests add the batch and leave the control tubes out", {
+  cohort$tube <- ifelse(number %in% c(1, 5), "standard", NA)
+  cohort$batch <- match(cohort$batch, c("May", "June"))
+  cells <- align_batches(gained(cohort, 2, 1.8), "batch", "tube")
+  # The same values, as cells that know nothing of an alignment.
+  plain <- data.frame(cohort[c("sample", "arm", "cell_type")], batch = letters[cohort$batch], values_in(cells))
+  plain <- plain[is.na(cohort$tube), ]
+  p_values <- function(test, x, ...) {
+    found <- test(x, fixed.effects = c("arm", ...), random.effects = "sample", clusters = "cell_type")
+    (found$results %||% found)$p.val
+  }
+  for (test in list(gene_effects, scDist, abundance_effects)) {
+    said <- capture_messages(found <- p_values(test, cells))
+    expect_match(paste(said, collapse = ""), "control tubes.*added as a covariate")
+    expect_equal(found, quiet(p_values(test, plain, "batch")))
+  }
+  expect_no_match(capture_messages(p_values(gene_effects, cells, "batch")), "covariate")
+  summed <- quiet(gene_effects(pseudobulk(cells, samples = "sample", clusters = "cell_type"), ~ arm + (1 | sample)))
+  expect_equal(
+    summed$estimate,
+    quiet(gene_effects(plain, ~ arm + batch + (1 | sample), clusters = "cell_type"))$estimate
+  )
+  page <- paste(readLines(report(summed, withr::local_tempfile())), collapse = " ")
+  expect_match(page, "We aligned 12 markers.*control tubes were left out.*adjusting for")
+
+  scores <- data.frame(sample = unique(cohort$sample), score = sin(1:12))
+  expected <- score_effects(scores[-c(1, 5), ], c("arm", "batch"), data = plain[c("sample", "arm", "batch")])
+  expect_equal(quiet(score_effects(scores, "arm", "sample", data = cells))$p.val, expected$p.val)
+
+  cells$arm <- ifelse(cohort$batch == 1, "control", "treated")
+  for (random in list("sample", NULL)) {
+    said <- capture_messages(found <- gene_effects(cells, fixed.effects = "arm", random.effects = random))
+    expect_match(said, "cannot be told from the condition", all = FALSE)
+    expect_false(anyNA(found$p.val))
+  }
+})
+
+test_that("a batch that holds whole donors leaves a paired test as it was", {
+  cohort$donor <- paste0("d", (number + 1) %/% 2)
+  cohort$arm <- ifelse(number %% 2 == 0, "treated", "control")
+  cells <- align_batches(cohort, "batch", condition = "arm")
+  test <- function(x) quiet(gene_effects(x, ~ arm + (1 | donor)))[c("estimate", "p.val")]
+  expect_equal(test(cells), test(data.frame(cohort[c("donor", "arm")], values_in(cells))))
+})
+
+test_that("check_batches() finds batches in markers and clusters, and takes no condition for one", {
+  withr::local_seed(1)
+  real <- check_batches(cytonorm_batches(), "batch", donors = "donor")
+  expect_identical(real$table$score, c("markers", "cluster shares"))
+  expect_lt(max(real$table$p.val), 0.05)
+
+  cohort$CD45 <- cohort$CD45 * ifelse(cohort$batch == "June", 2, 1)
+  found <- check_batches(as_events(cohort), "batch", "arm", clusters = "cell_type")
+  expect_identical(found$markers$marker[found$markers$p.adj < 0.05], "CD45")
+  expect_gt(found$table$p.val[2], 0.05)
+  expect_output(print(found), "most are CD45")
+  with_scores <- check_batches(individuality(cohort, "sample"), "batch", data = as_events(cohort))
+  expect_identical(with_scores$table$score, c("individuality", "markers", "cluster shares"))
+})

@@ -124,3 +124,18 @@ test_that("the steps are recorded in printouts, models, files and methods", {
   }
   expect_error(plot(files), "not been cleaned")
 })
+
+test_that("check_samples() flags a share of junk that follows the condition, before cleaning or after", {
+  raw <- withr::with_seed(1, simulate_cytometry(8, 0, 600, raw = TRUE))
+  raw$arm <- raw$sample > "H04"
+  raw$other <- as.integer(factor(raw$sample)) %% 2 == 0
+  raw <- raw[!(raw$arm & raw$cell_type == "dead"), ]
+  truth <- c(tapply(raw$cell_type %in% junk_reasons, raw$sample, mean))
+  for (cells in list(as_events(raw), quiet(clean_cells(raw[rev(seq_len(nrow(raw))), ], "Viability")))) {
+    flag <- function(checked) checked$covariates$flag[checked$covariates$column == "junk"]
+    checked <- check_samples(cells, ~ arm + (1 | sample))
+    expect_equal(checked$samples$junk, unname(truth[checked$samples$sample]), tolerance = 0.03)
+    expect_identical(flag(checked), "follows the condition")
+    expect_identical(flag(check_samples(cells, ~ other + (1 | sample))), "")
+  }
+})

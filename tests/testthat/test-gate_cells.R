@@ -273,3 +273,29 @@ test_that("gates written in R are in the instrument's units", {
   expect_error(gate_cells(one, list(~ A > 1)), "distinct names")
   expect_error(gate_cells(as.data.frame(events), workspace("")), "read_fcs")
 })
+
+test_that("gates are counted and tested as shares of their parents", {
+  cohort <- withr::with_seed(1, simulate_cytometry(4, 4, 500))
+  cohort$arm <- cohort$group != "healthy"
+  gates <- list(
+    Immune = ~ CD45 > 20,
+    "Immune/T" = ~ CD3 > 20,
+    Other = ~ !Immune,
+    "Other/dividing" = ~ Ki67 > 10,
+    "Other/none" = ~ CD45 > 99,
+    "none/under" = ~ CD3 > 1
+  )
+  gated <- gate_cells(cohort, gates)
+  abundance <- cell_abundance(gated)
+  shares <- with(cohort[cohort$CD45 <= 20, ], c(tapply(Ki67 > 10, sample, mean)))
+  expect_equal(abundance$proportion[abundance$cell_type == "dividing"], unname(shares))
+
+  expect_message(found <- abundance_effects(gated, ~ arm + (1 | sample)), "under")
+  expect_identical(found$parent, c("all events", "Immune", "all events", "Other", "Other"))
+  expect_identical(which(found$p.adj < 0.05), 4L)
+  welch <- t.test(log2(shares[5:8]), log2(shares[1:4]))
+  expect_equal(found$estimate[4], -diff(unname(welch$estimate)), tolerance = 0.05)
+  expect_equal(found$percent[4], 100 * mean(shares[5:8]))
+  expect_s3_class(ggplot2::ggplot_build(plot_abundance(found)), "ggplot_built")
+  expect_error(cell_abundance(cohort), "types")
+})
