@@ -92,7 +92,7 @@ design_axes <- function(design, variables) {
     }
     at <- curve_points(axis$amount[counted], width)
     shown <- design$table[[axis$name]][match(at, axis$amount)]
-    labels <- make.unique(if (is.numeric(shown)) as.character(signif(shown, 6)) else as.character(shown))
+    labels <- make.unique(if (is.numeric(shown)) vapply(shown, format, "", digits = 3) else as.character(shown))
     c(axis, list(values = lapply(own, rows_of_variable, match(at, axis$amount)), labels = labels, at = at))
   }
   lapply(unname(split(design$conditions, key)), of_variables)

@@ -96,7 +96,8 @@ fitted_curves <- function(table, directions, pair, keys) {
 # called in `x` now. Rows are known by their estimates, because filtering and sorting keep nothing else.
 current_labels <- function(x, column, made) {
   first <- attr(x, "made")
-  at <- match(first$estimate, x[["estimate"]], incomparables = first$estimate[duplicated(first$estimate)])
+  at <- match(first$estimate, x[["estimate"]])
+  at[first$estimate %in% first$estimate[duplicated(first$estimate)]] <- NA
   found <- match(made, first[[column]][!is.na(at)])
   ifelse(is.na(found), made, as.character(x[[column]])[at[!is.na(at)][found]])
 }

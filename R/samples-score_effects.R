@@ -55,7 +55,8 @@ score_effects <- function(
       asked <- with_samples_named(asked, names(scores)[1], columns_of_samples(scores, data, c(score, by, not_scores)))
       meta[asked$random.effects] <- lapply(asked$random.effects, column)
     }
-    design <- new_design(meta, asked, noun = "sample")
+    # The other columns are there only so that an error can list them.
+    design <- new_design(replace(meta, setdiff(available, names(meta)), NA), asked, noun = "sample")
     numeric <- setdiff(names(Filter(is.numeric, scores[-1])), c(names(meta), by))
     score <- check_each_choice(score %||% setdiff(numeric, not_scores), numeric, "score")
     if (length(score) == 0) {

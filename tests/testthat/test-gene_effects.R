@@ -24,6 +24,25 @@ test_that("planted fold changes are found, estimated and covered, with few false
   expect_identical(effects$p.adj[1:1200], p.adjust(effects$p.val[1:1200], "BH"))
 })
 
+test_that("the moderated model equals its plain statement, for unequal arms and for pairs", {
+  is_used <- meta$type == "B" & runif(nrow(meta)) < ifelse(meta$sample %in% c("s2", "s7"), 0.3, 1)
+  x <- as.matrix(noisier(counts, meta$sample, is_stim, 0.2)[, is_used])
+  unit <- as.integer(factor(meta$sample[is_used]))
+  treated <- rep(c(FALSE, TRUE), each = 4)
+  differences <- cbind(-diag(4), diag(4))
+  stated <- list(
+    sample = reference("moderated_genes")$moderated_genes(x, unit, treated, diag(8), cbind(1, treated), treated),
+    donor = reference("moderated_genes")$moderated_genes(x, unit, treated, differences, matrix(1, 4), rep(1, 4))
+  )
+  for (random in names(stated)) {
+    found <- gene_effects(x, meta[is_used, ], "condition", random, min_detected = 0)
+    expect_identical(which(!is.na(found$p.val)), stated[[random]]$gene)
+    expect_lt(max(abs(na.omit(found$estimate) - stated[[random]]$estimate)), 1e-5)
+    expect_relative(c(na.omit(found$df)), stated[[random]]$df, 1e-4)
+    expect_relative(c(na.omit(found$p.val)), stated[[random]]$p.val, 1e-3)
+  }
+})
+
 test_that("well-counted genes of kang16 have the fold changes of a Poisson regression", {
   data <- real_data("kang16")
   found <- suppressMessages(gene_effects(data$x, data$meta, "condition", "donor", "cell_type"))

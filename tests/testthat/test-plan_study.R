@@ -41,6 +41,27 @@ test_that("the predicted power for expression is what the tests reach", {
   expect_lt(abs(predicted(0.6, "genes") - mean(shares)), 0.1)
 })
 
+test_that("the predicted share of genes is what the test reaches on real counts", {
+  set.seed(7)
+  data <- real_data("onek1k")
+  is_used <- data$meta$cell_type == "cd4nc"
+  draw <- function(n) {
+    donors <- sample(unique(data$meta$donor), 2 * n)
+    meta <- data$meta[is_used & data$meta$donor %in% donors, ]
+    meta <- data.frame(sample = meta$donor, condition = meta$donor %in% donors[1:n], type = "T")
+    list(x = data$x[, is_used & data$meta$donor %in% donors], meta = meta)
+  }
+  found_share <- function(study) {
+    change <- replace(numeric(1000), sample(which(Matrix::rowMeans(study$x) >= 0.05), 100), c(0.5, -0.5))
+    found <- gene_effects(planted(study$x, study$meta$condition, change), study$meta, "condition", "sample")
+    sum(found$p.adj[change != 0] < 0.05, na.rm = TRUE) / 100
+  }
+  predict <- function(pilot) power_of(plan_of(pilot$x, pilot$meta, n = 15, effect = 0.5, changed = 100), "genes")
+  reached <- mean(replicate(8, found_share(draw(15))))
+  expect_gt(reached, 0.15)
+  expect_lt(abs(mean(replicate(8, predict(draw(6)))) - reached), 0.06)
+})
+
 test_that("more cells help where counting is the noise, and pairs help where donors are", {
   set.seed(3)
   # A large pilot, so that each type's own variance is well measured.

@@ -48,3 +48,24 @@ test_that("saved models give the scores that they gave, and say that they know n
     expect_output(print(case$healthy), "score is above")
   }
 })
+
+saved <- readRDS(test_path("fixtures", "objects-0.3.0.rds"))
+
+test_that("the objects of release 0.3.0 print as they did, and go on to the next function", {
+  for (name in names(saved$printed)) {
+    expect_identical(capture.output(print(saved[[name]])), saved$printed[[name]])
+  }
+  expect_equal(compare_cell_types(saved$distances, "B", "T"), saved$compared, tolerance = 1e-6)
+  importance <- featureImportance(saved$cells, scd = saved$distances, cluster = "B", component = 1)
+  expect_equal(importance$FI, saved$importance, tolerance = 1e-6)
+  expect_equal(tidy(gene_set_effects(saved$study$genes, saved$sets)), tidy(saved$study$gene_sets))
+  expect_equal(plot_genes(saved$study$genes, "B", "g1")$data, saved$gene_values)
+  page <- report(saved[c("study", "scores", "plan", "local")], withr::local_tempfile())
+  expect_match(paste(readLines(page), collapse = ""), "stim vs ctrl")
+})
+
+test_that("a pseudobulk of release 0.3.0 gives what its cells give", {
+  study <- function(x, ...) tidy(suppressWarnings(compare_conditions(x, "condition", "donor", ...)))
+  expect_equal(study(saved$sums), study(saved$cells, "type"))
+  expect_identical(sum(as.matrix(pseudobulk(saved$sums, samples = "donor"))), sum(as.matrix(saved$cells)) + 0)
+})
