@@ -61,7 +61,9 @@ score_effects <- function(
       )
       meta[asked$random.effects] <- lapply(asked$random.effects, column)
     }
-    design <- design_after_alignment(meta, asked, NULL, "sample", aligned)
+    # The other columns are there only so that an error can list them.
+    listed <- replace(meta, setdiff(available, names(meta)), NA)
+    design <- design_after_alignment(listed, asked, NULL, "sample", aligned)
     numeric <- setdiff(names(Filter(is.numeric, scores[-1])), c(names(meta), by))
     score <- check_each_choice(score %||% setdiff(numeric, not_scores), numeric, "score")
     if (length(score) == 0) {
