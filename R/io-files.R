@@ -61,8 +61,11 @@ refusal_of <- function(path) {
   function(cause) refuse_file(list(path = path), "{conditionMessage(cause)}")
 }
 
-read_text <- function(path) {
-  call_rust(wrap__decode_text, read_bytes(path)) %||% refuse_file(list(path = path), "it is not text")
+# The lines of a text file, which may be gzipped.
+read_lines <- function(path) {
+  text <- call_rust(wrap__decode_text, read_bytes(path)) %||%
+    refuse_file(list(path = path), "it is not text, or it is damaged")
+  strsplit(text, "\r\n?|\n")[[1]]
 }
 
 read_bytes <- function(path) {

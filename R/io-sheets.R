@@ -40,8 +40,9 @@ file_columns <- c("filename", "file", "fcsfile", "fcsfilename", "fcs", "path", "
 sheet_columns <- function(path) {
   check_file(path)
   is_excel <- grepl("[.]xlsx?$", path, ignore.case = TRUE)
-  text <- if (!is_excel) read_text(path)
-  fields <- if (is_excel) excel_fields(path) else delimited_fields(text, path)
+  lines <- if (!is_excel) read_lines(path)
+  separator <- if (!is_excel) separator_of(lines)
+  fields <- if (is_excel) excel_fields(path) else delimited_fields(lines, separator, path)
   if (length(fields) == 0) {
     fail("{.file {path}} is empty.")
   }
@@ -53,7 +54,7 @@ sheet_columns <- function(path) {
     fail("{.file {path}} is empty.")
   }
   columns <- lapply(seq_len(ncol(fields)), function(at) fields[-seq_len(header), at])
-  structure(columns, names = fields[header, ], has_semicolons = any(grepl(";", text, fixed = TRUE)))
+  structure(columns, names = fields[header, ], has_semicolons = identical(separator, ";"))
 }
 
 excel_fields <- function(path) {
@@ -69,12 +70,21 @@ excel_fields <- function(path) {
   lapply(cells, vapply, as_text, "")
 }
 
-delimited_fields <- function(text, path) {
+# The separator that cuts the most lines into one number of fields. fread() gives a tie to the one that makes more
+# fields, but a file with tabs or semicolons leaves the commas in its fields unquoted, so here the comma comes last.
+separator_of <- function(lines) {
+  lines <- gsub("\"[^\"]*\"", "", lines)
+  even_lines <- function(separator) max(tabulate(nchar(gsub(sprintf("[^%s]", separator), "", lines))))
+  names(which.max(vapply(c("\t", ";", ","), even_lines, 0L)))
+}
+
+delimited_fields <- function(lines, separator, path) {
   # A warning is made an error only after fread() has returned, because leaving it early corrupts its state.
   problem <- NULL
   fields <- withCallingHandlers(
     data.table::fread(
-      text = c(strsplit(text, " *(\r\n?|\n)")[[1]], ""),
+      text = c(sub(" +$", "", lines), ""),
+      sep = separator,
       header = FALSE,
       blank.lines.skip = TRUE,
       colClasses = "character",
@@ -95,8 +105,12 @@ delimited_fields <- function(text, path) {
   lapply(fields, gsub, pattern = "\"\"", replacement = "\"", fixed = TRUE)
 }
 
+tidy_spaces <- function(text) {
+  trimws(text, whitespace = "[\\h\\v]")
+}
+
 tidy_text <- function(text) {
-  text <- trimws(as_utf8(text), whitespace = "[\\h\\v]")
+  text <- tidy_spaces(as_utf8(text))
   replace(text, text %in% c("", "NA", "#N/A"), NA)
 }
 

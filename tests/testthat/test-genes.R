@@ -159,7 +159,7 @@ test_that("a GMT file reads alike however it was saved, or says what is wrong", 
   read <- function(text) {
     file <- withr::local_tempfile()
     writeBin(if (is.raw(text)) text else charToRaw(enc2utf8(text)), file)
-    read_gmt(file)
+    c(read_gmt(file))
   }
   expected <- list("5' end" = c("g1", "NA"), b = "g3")
   expect_identical(read("5' end\tabout\tg1\tNA\nb\t\tg3\n"), expected)

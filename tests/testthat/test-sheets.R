@@ -122,3 +122,21 @@ test_that("a sheet's column is set and removed by its name in any case", {
   cells$Note <- "second"
   expect_identical(unique(cells$note), "first")
 })
+
+test_that("commas within the fields of a sheet do not separate them", {
+  for (separator in c(";", "\t")) {
+    lines <- gsub("|", separator, c("file|dose, mg|bmi, kg/m2", "a|1,5|20,1", "b|2,5|22,4"), fixed = TRUE)
+    expected <- list2DF(list(file = c("a", "b"), "dose, mg" = c(1.5, 2.5), "bmi, kg/m2" = c(20.1, 22.4)))
+    expect_identical(read_sheet(as_file(lines), "sheet"), expected)
+  }
+  expect_identical(
+    read_sheet(as_file(c("file,stain", "a,CD3;FITC", "b,CD4;PE")), "sheet")$stain,
+    c("CD3;FITC", "CD4;PE")
+  )
+})
+
+test_that("one odd letter is enough for Windows-1252", {
+  path <- withr::local_tempfile()
+  writeBin(iconv("file,group\r\na,5 \u00b5M\r\nb,0 \u00b5M\r\n", "UTF-8", "CP1252", toRaw = TRUE)[[1]], path)
+  expect_identical(read_sheet(path, "sheet")$group, c("5 \u00b5M", "0 \u00b5M"))
+})
