@@ -68,7 +68,7 @@ is_pooled_run <- function(found) {
 }
 
 # Whether each matrix should be read. `barcodes` has each matrix's barcodes, and is named by their paths. A matrix that
-# only pools the others, as one from `cellranger aggr` does, is not read. Two versions of one sample are an error.
+# only pools the others, as one from `cellranger aggr` does, is not read.
 are_new_cells <- function(barcodes) {
   sequences <- function(at) sub("-[0-9]+$", "", barcodes[[at]])
   are_within <- function(inner, outer) {
@@ -90,25 +90,44 @@ are_new_cells <- function(barcodes) {
     }
     is_new[at] <- length(members) == 0
   }
-  # Unrelated samples can share barcodes, as plate-based ones do. So a matrix is compared only with those that lie
-  # within its run's folder, or whose names say that they are corrected copies of it.
-  for (at in seq_along(paths)) {
-    for (inner in which(startsWith(paths, paste0(paths[at], "/")) | is_corrected_copy(paths, paths[at]))) {
-      if (is_new[at] && (are_within(inner, sequences(at)) || are_within(at, sequences(inner)))) {
-        fail(c("{.file {paths[c(at, inner)]}} hold the same cells.", i = "Name the ones to read."))
-      }
-    }
-  }
   if (!all(is_new)) {
     tell("Did not read {.file {paths[!is_new]}}, whose cells are those of the other samples.")
   }
   is_new
 }
 
-is_corrected_copy <- function(paths, original) {
-  grepl("cellbender|soupx|decontx", paths, ignore.case = TRUE) &
-    grepl(basename(original), paths, fixed = TRUE) &
-    paths != original
+# Stops if two parts of `cells` are versions of one sample, such as its raw and its filtered counts. Unrelated samples
+# can share barcodes, as plates and raw matrices do, so the shared cells' totals must agree too.
+refuse_versions <- function(cells, barcodes) {
+  barcodes <- lapply(barcodes, sub, pattern = "-1$", replacement = "")
+  before <- cumsum(lengths(barcodes)) - lengths(barcodes)
+  probes <- lapply(barcodes, function(own) evenly_spaced(seq_along(own), 200))
+  owner <- rep(seq_along(probes), lengths(probes))
+  sought <- unlist(Map(`[`, barcodes, probes), use.names = FALSE)
+  pairs <- lapply(seq_along(barcodes), function(outer) {
+    found <- match(sought, barcodes[[outer]])
+    at <- which(owner != outer & stats::ave(!is.na(found), owner) > 0.8 & !is.na(found))
+    cbind(inner = owner[at], outer = rep(outer, length(at)), own = unlist(probes)[at], other = found[at])
+  })
+  pairs <- as.data.frame(do.call(rbind, pairs))
+  if (nrow(pairs) == 0) {
+    return()
+  }
+  columns <- c(before[pairs$inner] + pairs$own, before[pairs$outer] + pairs$other)
+  read <- sort(unique(columns))
+  totals <- matrix(cell_totals(cells, read)[match(columns, read)], ncol = 2)
+  for (rows in split(seq_len(nrow(pairs)), pairs[c("inner", "outer")], drop = TRUE)) {
+    ranks <- apply(totals[rows, , drop = FALSE], 2, rank)
+    if (length(rows) >= 8 && isTRUE(suppressWarnings(stats::cor(ranks)[2]) > 0.95)) {
+      both <- names(barcodes)[sort(c(pairs$inner[rows[1]], pairs$outer[rows[1]]))]
+      fail(c("{.file {both}} hold the same cells.", i = "Name the ones to read, or list them in {.arg sample_sheet}."))
+    }
+  }
+}
+
+cell_totals <- function(cells, columns) {
+  private(cells)$columns <- as.integer(columns)
+  call_on_cells(wrap__total_by_cell, cells, private(cells)$columns, threads = NULL, task = "Reading counts")
 }
 
 # Whether to keep each barcode, or NULL to keep all. Without `min_counts`, a matrix that is mostly
@@ -116,12 +135,8 @@ is_corrected_copy <- function(paths, original) {
 called_cells <- function(cells, matrices, min_counts) {
   parts <- private(cells)$parts
   sizes <- part_sizes(cells)
-  totals <- function(columns) {
-    private(cells)$columns <- columns
-    call_on_cells(wrap__total_by_cell, cells, columns, threads = NULL, task = "Reading counts")
-  }
   if (!is.null(min_counts)) {
-    is_cell <- totals(private(cells)$columns) >= min_counts
+    is_cell <- cell_totals(cells, private(cells)$columns) >= min_counts
     lost <- tabulate(rep(seq_along(sizes), sizes)[is_cell], length(sizes)) == 0
     if (any(lost)) {
       fail("No barcode of {.file {matrices[lost]}} has {min_counts} counts.")
@@ -131,7 +146,7 @@ called_cells <- function(cells, matrices, min_counts) {
   ending <- substring(matrices, nchar(names(matrices)) + 1)
   is_sparse <- sizes >= 500 & vapply(parts, `[[`, 0, "entries") < 200 * sizes
   for (at in which(!grepl("[-_./]filtered", ending) & (is_sparse | grepl("[-_./]raw", ending)))) {
-    depth <- sort(totals(sum(sizes[seq_len(at - 1)]) + seq_len(sizes[at])))
+    depth <- sort(cell_totals(cells, sum(sizes[seq_len(at - 1)]) + seq_len(sizes[at])))
     # The depth of a typical cell is taken to be the one above which half of all the counts lie.
     typical <- depth[which.max(cumsum(depth) >= sum(depth) / 2)]
     if (mean(depth < min(typical / 10, 200)) > 0.5) {

@@ -11,7 +11,7 @@
 #'   `matrix.mtx`, `barcodes.tsv`, and `features.tsv` or `genes.tsv`, gzipped or not. Any other folder is searched
 #'   for all the samples below it, including files with a prefix such as `GSM1_matrix.mtx.gz`. If a sample has both
 #'   filtered and raw counts, only the filtered ones are read. A matrix that pools samples which were also found
-#'   separately is not read.
+#'   separately is not read. Any other two matrices of the same cells are an error.
 #' @param sample_sheet A table with a row for each sample, as in [read_fcs()]. One of its columns must have the
 #'   names of the files or folders, or the prefixes of the files.
 #' @param feature_type The kinds of feature to keep, or `NULL` for all. The default keeps only genes, because
@@ -75,6 +75,7 @@ read_10x <- function(
   prefixes <- if (length(opened) > 1) rep(paste0(make.unique(as.character(samples$sample)), "_"), lengths(barcodes))
   origin <- describe_files(names(matrices), "10x samples")
   cells <- file_cell_set(parts, genes, origin, droplevels(samples), cell_names = paste0(prefixes, unlist(barcodes)))
+  refuse_versions(cells, stats::setNames(barcodes, names(matrices)))
   is_cell <- called_cells(cells, matrices, min_counts)
   with_values(if (is.null(is_cell)) cells else cells[, is_cell])
 }

@@ -53,3 +53,10 @@ test_that("empty droplets are cells only when that is asked for", {
   }
   expect_error(sizes_below(folders, min_counts = 1e6), "No barcode")
 })
+
+test_that("versions of a sample are known by their cells, and not by their names or barcodes alone", {
+  versions <- list("A_every_droplet" = with_barcodes(1:30), "A_called" = with_barcodes(1:12))
+  expect_error(sizes_below(versions), "the same cells")
+  plates <- list(A = with_barcodes(1:30), B = `colnames<-`(counts[, c(16:30, 1:15)], colnames(with_barcodes(1:30))))
+  expect_identical(sizes_below(plates), c(A = 30L, B = 30L))
+})
