@@ -1,7 +1,7 @@
 # Paths that are given in place of a container.
 
 #' @export
-adapt_container.character <- function(x, assay, layer) {
+adapt_container.character <- function(x, assay, layer, ...) {
   if (are_paths(x)) path_cell_set(x, assay, layer) else NextMethod()
 }
 

@@ -1,15 +1,24 @@
 # Seurat objects of versions 4 and 5.
 
 #' @export
-adapt_container.Seurat <- function(x, assay, layer) {
+adapt_container.Seurat <- function(x, assay, layer, ...) {
   rlang::check_installed("SeuratObject")
   if (!is.null(layer) && !rlang::is_string(layer)) {
     fail("{.arg layer} must be one name, not {describe(layer)}.")
   }
-  if (!is.null(assay)) {
-    return(report_gaps(assay_cell_set(x, check_choice(assay, names(x@assays)), layer)))
+  cells <- if (is.null(assay)) {
+    default_cell_set(x, layer)
+  } else {
+    assay_cell_set(x, check_choice(assay, names(x@assays)), layer)
   }
+  report_gaps(cells)
+}
+
+default_cell_set <- function(x, layer) {
   names <- c(x@active.assay, source_assays(x, x@active.assay))
+  sizes <- vapply(x@assays[names], ncol, 0)
+  # A sketch oversamples rare cells, so an assay gives way to one of the same genes in more cells.
+  names <- names[sizes == max(sizes)]
   # SCT's corrected counts can turn a difference in depth into an apparent effect, so their source assay is used.
   if (inherits(x@assays[[names[1]]], "SCTAssay") && length(names) > 1) {
     names <- names[-1]
@@ -22,7 +31,14 @@ adapt_container.Seurat <- function(x, assay, layer) {
     }
   }
   best <- names[which.min(vapply(found, matrix_rank, 0))]
-  report_gaps(if (is.null(layer) || length(names) == 1) found[[best]] else assay_cell_set(x, best, layer))
+  if (is.null(layer) || length(names) == 1) found[[best]] else assay_cell_set(x, best, layer)
+}
+
+# The names of the cells in each assay that has only some of the cells of the assay that it was made from.
+sketched_cells <- function(x) {
+  is_sketch <- function(name) any(vapply(x@assays[source_assays(x, name)], ncol, 0) > ncol(x@assays[[name]]))
+  partial <- names(x@assays)[vapply(x@assays, ncol, 0) < nrow(x@meta.data)]
+  lapply(x@assays[Filter(is_sketch, partial)], colnames)
 }
 
 # The assays that the assay `name` may have been made from. They are those that have over 90% of its genes.
@@ -86,6 +102,7 @@ layers_cell_set <- function(x, name, chosen) {
     table <- table[match(features, rownames(assay)), , drop = FALSE]
     private(cells)$feature_data <- `rownames<-`(table, make.unique(features))
   }
+  private(cells)$sketches <- lapply(sketched_cells(x), match, stored_cells)
   private(cells)$unmeasured <- length(setdiff(unlist(measured), features))
   judged <- with_values(with_symbols(if (anyNA(columns)) cells[, !is.na(columns)] else cells))
   private(judged)$absent <- sum(is.na(columns))

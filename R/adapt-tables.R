@@ -1,7 +1,7 @@
 # Plain matrices and data frames. They are genes by cells for RNA, and cells by markers for cytometry.
 
 #' @export
-adapt_container.default <- function(x, assay, layer) {
+adapt_container.default <- function(x, assay, layer, ...) {
   refuse_layers(assay, layer)
   if (length(dim(x)) != 2 || inherits(x, c("Assay", "StdAssay"))) {
     fail(c(

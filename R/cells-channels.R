@@ -1,10 +1,11 @@
 # What a cell_set knows about its cytometry channels.
 #
-# A cell_set is marked as holding intensities by three columns of its feature_data, the same as CATALYST uses:
-# channel_name, marker_name and marker_class.
+# A cell_set is marked as holding intensities by three columns of its feature_data, the same as CATALYST uses.
+
+channel_columns <- c("channel_name", "marker_name", "marker_class")
 
 holds_intensities <- function(cells) {
-  all(c("channel_name", "marker_name", "marker_class") %in% names(private(cells)$feature_data))
+  all(channel_columns %in% names(private(cells)$feature_data))
 }
 
 # The feature_data that marks cells as intensities.

@@ -53,20 +53,23 @@ given_cofactors <- function(cofactor, cells, features) {
   rep_len(as.double(cofactor), count)
 }
 
-# Chooses a `cofactor` for each of `features` from their values, and gives the `reason`. The kind of instrument is
-# judged only from the default markers that are stains, and not from scatter, time and the like.
+# Chooses a `cofactor` for each of `features` from their values, and gives the `reason`. `is_added` marks the columns
+# that software added. The kind of instrument is judged only from the default markers that are stains.
 judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   some <- evenly_spaced(seq_len(ncol(cells)), 5000)
   channels <- channel_names_of(cells)[features]
+  kinds <- channel_kind(channels)
   shapes <- marker_shapes(cells, some, features)
-  is_light <- is_scatter(channels)
-  is_property <- is_sample_property(cells, some, marker_values(cells, some, features), list())
-  is_stain <- is_default_marker(cells)[features] & !is_light & !is_property
+  is_light <- kinds %in% "scatter"
+  is_added <- is_added_column(cells, some, features)
+  is_stain <- is_default_marker(cells)[features] & !is_light & !is_added
   if (!any(is_stain)) {
     is_stain <- !is_light | all(is_light)
   }
-  # A marker is still linear if it has large values, or only whole numbers, which no transformation would leave.
-  is_linear <- shapes$large > 0.001 | shapes$whole & shapes$top > 0 & holds_intensities(cells)
+  # No transformation leaves whole numbers.
+  is_linear <- !is_transformed(shapes) |
+    -shapes$low > largest_transformed |
+    shapes$whole & shapes$top > 0 & holds_intensities(cells)
   linear <- shapes[is_stain & is_linear, ]
 
   # Ion counts and logarithmic amplifiers start at zero, and have no noise far below it.
@@ -74,7 +77,10 @@ judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   is_quiet <- typical[["noise"]] < 10 && (typical[["low"]] <= 5 || typical[["top"]] < 1000)
   starts_at_zero <- nrow(linear) > 0 && (is_quiet || any(grepl("[0-9]\\)?D[id]$", channels)))
   if (starts_at_zero) {
-    cofactor <- ifelse(is_linear | !is_compressed(shapes, is_stain, length(some)), 5, NA_real_)
+    # Where most markers are small and some of those were transformed, the others were too.
+    is_done <- is_transformed(shapes, may_be_dim = TRUE) & length(some) >= 1000
+    is_done <- is_done | any(is_done[is_stain]) & mean(!is_linear[is_stain]) > 0.5
+    cofactor <- ifelse(is_linear | !is_done, 5, NA_real_)
   } else {
     # As in the logicle transformation, the scale is kept linear across the noise around zero. A marker with too few
     # negative values to show its noise gets the median noise of the others.
@@ -85,6 +91,7 @@ judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   # Scatter is usually gated on a linear scale. This cofactor keeps it nearly linear for all but the largest events.
   is_bright <- is_light & is_linear & shapes$middle > 0
   cofactor[is_bright] <- signif(pmax(shapes$middle / 2, shapes$noise)[is_bright], 1)
+  cofactor[kinds %in% c("time", "added", "embedding")] <- NA
   likeness <- if (!starts_at_zero) {
     "fluorescence"
   } else if (any(is_light)) {
@@ -92,23 +99,24 @@ judge_scales <- function(cells, features = seq_len(nrow(cells))) {
   } else {
     "mass cytometry"
   }
-  list(cofactor = cofactor, reason = paste("the values look like", likeness))
+  list(cofactor = cofactor, reason = paste("the values look like", likeness), is_added = is_added)
 }
 
 # A row for each feature. `low`, `middle`, `high` and `top` are the 5th, 50th, 90th and 99.9th percentiles of its
-# values. `noise` is how far they reach below zero, `large` is the share beyond 20, and `whole` says whether all are.
+# values. `noise` is how far they reach below zero, and `whole` says whether they are all whole numbers.
 marker_shapes <- function(cells, kept, features) {
   panel <- describe_panel(cells, kept, features)
   list2DF(call_on_cells(wrap__shapes_of_markers, cells, panel, threads = NULL, task = "Checking cells"))
 }
 
-# Which markers of mass cytometry were transformed already. Small values do not show that, because a
-# dim marker has them too. But raw counts have a long upper tail, whereas the bright cells of a
-# transformed marker lie close to its highest values.
-is_compressed <- function(shapes, is_stain, cells) {
-  is_small <- shapes$top <= 9
-  is_crowded <- is_small & shapes$high >= 2 & shapes$high >= 0.7 * shapes$top & cells >= 1000
-  if (any(is_crowded[is_stain]) && mean(is_small[is_stain]) > 0.5) is_small else is_crowded
+largest_transformed <- 20
+
+# Whether each marker was transformed already, from the `top` and `high` of its values. Small values show that, unless
+# the marker `may_be_dim`, as ion counts may. Those have a long upper tail, whereas the bright cells of a transformed
+# marker lie close to its highest values.
+is_transformed <- function(shapes, may_be_dim = FALSE) {
+  is_crowded <- shapes$top <= 9 & shapes$high >= pmax(2, 0.7 * shapes$top)
+  shapes$top <= largest_transformed & (!may_be_dim | is_crowded)
 }
 
 # Stored values as cells × markers.

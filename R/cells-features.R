@@ -1,31 +1,32 @@
 # Reads the arguments `features` and `weights`, which say which genes an analysis uses and how much each counts.
 
 # Returns the positions of the chosen features, or NULL for all of them.
-choose_features <- function(features, cells, are_genes = is_gene(cells)) {
-  features <- features %||% default_features(cells, are_genes)
+choose_features <- function(features, cells, argument = "features") {
+  features <- features %||% default_features(cells)
   if (is.null(features)) {
     return(NULL)
   }
+  if (length(features) == 0) {
+    fail("{.arg {argument}} selects no gene.")
+  }
   if (is.character(features) || is.factor(features)) {
     features <- feature_aliases(cells, as.character(features))
-    report_unknown(features, rownames(cells), "features")
+    report_unknown(features, rownames(cells), argument)
     # Every gene of a duplicated name is kept.
     rank <- match(rownames(cells), features)
     return(order(rank)[seq_len(sum(!is.na(rank)))])
   }
   positions <- unique(resolve_index(features, nrow(cells), NULL, "feature"))
   if (length(positions) == 0) {
-    fail("{.arg features} selects no gene.")
+    fail("{.arg {argument}} selects no gene.")
   }
   positions
 }
 
 # Whether each feature is used by default. Returns NULL for expression data in which every feature is a gene.
-default_features <- function(cells, are_genes) {
-  if (holds_intensities(cells)) {
-    return(is_default_marker(cells))
-  }
-  if (!all(are_genes)) are_genes
+default_features <- function(cells) {
+  is_used <- if (holds_intensities(cells)) is_default_marker(cells) else is_gene(cells)
+  if (holds_intensities(cells) || !all(is_used)) is_used
 }
 
 # One weight for each chosen gene, or NULL.

@@ -1,32 +1,56 @@
 # Which features are genes, and what they are called.
 
-# Whether each feature is a gene. Antibodies, hashtags, guides and peaks are not, unless the data have nothing else.
+# What each feature is if it is no nuclear gene, such as "mitochondrial" or "Antibody Capture", and otherwise NA.
+# What the table of features states comes first, and then the reference names of the features and of their IDs.
+feature_kinds <- function(cells) {
+  kinds <- rep(NA_character_, nrow(cells))
+  table <- private(cells)$feature_data
+  column <- function(...) table[tolower(names(table)) %in% c(...)]
+  for (names in c(column(id_columns), if (!is.null(rownames(cells))) list(rownames(cells)))) {
+    named <- reference_kind(as.character(names), "gene")
+    kinds[!is.na(named)] <- named[!is.na(named)]
+  }
+  for (flags in Filter(is.logical, column("mt", "mito"))) {
+    kinds[which(flags)] <- "mitochondrial"
+  }
+  for (places in column("chromosome", "chr", "seqnames")) {
+    kinds[toupper(places) %in% c("MT", "CHRM", "CHRMT")] <- "mitochondrial"
+  }
+  stated <- stated_feature_types(cells)
+  replace(kinds, which(!is.na(stated)), stated[!is.na(stated)])
+}
+
+# Whether each feature is a gene. Data that have no gene, such as antibodies alone, are used whole.
 is_gene <- function(cells) {
-  types <- stated_feature_types(cells)
-  is_other <- logical(nrow(cells))
-  if (!is.null(types)) {
-    is_other <- grepl(other_feature_types, types, ignore.case = TRUE)
-  }
-  if (!is.null(rownames(cells))) {
-    is_other <- is_other | grepl(other_feature_names, rownames(cells), perl = TRUE, useBytes = TRUE)
-  }
+  is_other <- !feature_kinds(cells) %in% c(NA, "mitochondrial")
   !is_other | all(is_other)
 }
 
-other_feature_types <- "capture$|^(peaks?|atac|adt|hto|ab|antibody|hashtag|protein|protein expression)$"
-
-other_feature_names <- paste(
-  "^chr[0-9A-Za-z]+[:_-][0-9]+[_-][0-9]+$",
-  "(?i:total-?seq|[|]pAbO$|^(HTO|hashtag|CMO)[ ._-]?[0-9]+|^(ADT|HTO|CITE)[._-]|[._-](ADT|HTO|PROT)$)",
-  sep = "|"
-)
-
-# The column of feature types that Cell Ranger, scanpy, muon or DropletUtils wrote, or NULL if there is none.
+# The types that Cell Ranger, scanpy, muon or DropletUtils wrote, with NA for genes, or NULL if there are none.
+# Where some features are said to be genes, every other type is not.
 stated_feature_types <- function(cells) {
   table <- private(cells)$feature_data
-  columns <- table[tolower(names(table)) %in% c("feature_types", "feature_type", "type", "modality")]
-  is_telling <- function(types) any(grepl(paste0(other_feature_types, "|^gene expression$"), unique(types), TRUE))
-  Find(is_telling, columns)
+  for (types in table[tolower(names(table)) %in% type_columns_of_features]) {
+    distinct <- unique(as.character(types))
+    kinds <- reference_kind(distinct, "type")
+    if (any(!is.na(kinds))) {
+      others <- distinct[if ("gene" %in% kinds) !kinds %in% "gene" & nzchar(distinct) else !is.na(kinds)]
+      return(others[match(types, others)])
+    }
+  }
+}
+
+type_columns_of_features <- c("feature_types", "feature_type", "type", "modality", "feature_biotype")
+
+# Says in words which features are left out, as in "control probes (20) and hashtags (3)".
+describe_other_features <- function(cells, positions) {
+  counts <- table(as_labels(replace(feature_kinds(cells), is_gene(cells), "genes")[positions]))
+  in_words(sprintf("%s (%d)", names(counts), counts))
+}
+
+# The positions of the mitochondrial genes. `named` has the user's own list of them, if there is one.
+mitochondrial_features <- function(cells, named = NULL) {
+  if (is.null(named)) which(feature_kinds(cells) == "mitochondrial") else choose_features(named, cells, "mitochondrial")
 }
 
 # Names genes by symbol where they are named by Ensembl ID and their table has symbols.
@@ -34,7 +58,7 @@ with_symbols <- function(cells) {
   table <- private(cells)$feature_data
   ids <- rownames(cells)
   column <- stats::na.omit(match(symbol_columns, tolower(names(table))))[1]
-  if (is.na(column) || is.null(ids) || mean(grepl("^ENS[A-Z]*G[0-9]", ids)) < 0.5) {
+  if (is.na(column) || is.null(ids) || mean(grepl("^ENS[A-Z]*G[0-9]", ids, useBytes = TRUE)) < 0.5) {
     return(cells)
   }
   symbols <- as.character(table[[column]])
@@ -43,15 +67,21 @@ with_symbols <- function(cells) {
   cells
 }
 
+id_columns <- c("id", "ensembl_id", "gene_ids")
 symbol_columns <- c("feature_name", "gene_symbols", "gene_symbol", "symbol", "gene_name", "gene_names")
 
 # Translates gene IDs and symbols into the row names of the cell_set. Other names are returned as they are.
 gene_aliases <- function(cells, names) {
-  table <- private(cells)$feature_data
-  for (aliases in table[tolower(names(table)) %in% c("id", "ensembl_id", "gene_ids", symbol_columns)]) {
+  for (aliases in other_gene_names(cells)) {
     found <- match(names, aliases)
     is_alias <- !names %in% rownames(cells) & !is.na(found)
     names[is_alias] <- marker_names(cells)[found[is_alias]]
   }
   names
+}
+
+# A list of the columns of IDs and symbols in the table of features.
+other_gene_names <- function(cells) {
+  table <- as.list(private(cells)$feature_data)
+  table[tolower(names(table)) %in% c(id_columns, symbol_columns)]
 }

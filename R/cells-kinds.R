@@ -1,9 +1,11 @@
 # Decides what kind of values a cell_set holds. This is done when the cell_set is made, and the answer is kept in
 # its field `values`. That is a list whose `kind` is one of these:
 #   "counts"       `are_whole` says whether they are whole numbers.
-#   "normalised"   Counts can be recovered from them. `form` says how, and `are_whole` is as for counts.
+#   "normalised"   Counts can be recovered from them, and `form` says how.
 #   "intensities"  They are from cytometry. `cofactor` has a value for each channel, and `reason` explains them.
-#   "given"        They are none of the above, such as residuals, and are used as they are.
+#   "given"        They show no trace of counts, as residuals do not, and are used as they are.
+#   "processed"    They were made from something that cannot be recovered, and `doubt` says why that matters. Only
+#                  the published method uses them unasked.
 #   "unclear"      `doubt` says why. An analysis stops unless the user says what they are.
 
 # Records what the values are. Every reader and adapter calls this last, once the table of features is in place.
@@ -18,7 +20,21 @@ with_values <- function(cells) {
     channels[setdiff(names(others), names(channels))] <- others[setdiff(names(others), names(channels))]
     private(cells)$feature_data <- `rownames<-`(channels, make.unique(marker_names(cells)))
   }
-  private(cells)$values <- values
+  classes <- private(cells)$feature_data$marker_class
+  is_added <- values$is_added & is.na(classes)
+  if (any(is_added)) {
+    private(cells)$feature_data$marker_class <- replace(as.character(classes), is_added, "none")
+  }
+  private(cells)$values <- values[names(values) != "is_added"]
+  cells
+}
+
+# Records the cofactors that a panel or a container states. `stated` is NA for the channels that it does not cover.
+with_stated_cofactors <- function(cells, stated, source) {
+  if (!all(is.na(stated))) {
+    private(cells)$values$cofactor <- ifelse(is.na(stated), private(cells)$values$cofactor, stated)
+    private(cells)$values$reason <- paste("from", source)
+  }
   cells
 }
 
@@ -33,7 +49,7 @@ judge_values <- function(cells) {
     return(intensities())
   }
   traits <- sampled_traits(cells)
-  values <- judge_expression(traits, nrow(cells))
+  values <- judge_expression(traits, cells)
   has_types <- !is.null(stated_feature_types(cells))
   if (values$kind == "normalised" || has_types || !are_marker_names(rownames(cells))) {
     values
@@ -44,8 +60,8 @@ judge_values <- function(cells) {
   }
 }
 
-unclear <- function(doubt) {
-  list(kind = "unclear", doubt = doubt)
+unclear <- function(doubt, kind = "unclear") {
+  list(kind = kind, doubt = doubt)
 }
 
 # Summarises the values of some cells from all over the matrix. Every part gives at least one cell, because the
@@ -54,7 +70,7 @@ sampled_traits <- function(cells) {
   parts <- private(cells)$parts
   # Reading some files by cell needs a temporary copy. That is skipped if their values are known to be whole numbers.
   if (all(vapply(parts, function(part) isTRUE(part$are_whole), TRUE))) {
-    return(list(detected = 1, distinct = 1, whole = 1, smallest = 0, largest = 1))
+    return(list(detected = 1, distinct = 1, whole = 1, smallest = 0, largest = 1, has_one = TRUE))
   }
   sizes <- part_sizes(cells)
   middles <- (cumsum(sizes) - sizes %/% 2L)[sizes > 0]
@@ -63,57 +79,55 @@ sampled_traits <- function(cells) {
   call_on_cells(wrap__describe_values, cells, private(cells)$columns, threads = NULL, task = "Reading")
 }
 
-judge_expression <- function(traits, features) {
+judge_expression <- function(traits, cells) {
   is_whole <- traits$whole == traits$detected
   is_negative <- traits$smallest < 0
-  if (all(is_whole & !is_negative)) {
+  is_counted <- is_whole & !is_negative
+  # Where most genes have no count, some have just one. Whole numbers without ones were scaled and then rounded.
+  is_rounded <- is_counted & !traits$has_one & traits$distinct > 2 & traits$detected < nrow(cells) / 2
+  if (all(is_counted) && mean(is_rounded) <= 0.5) {
     return(list(kind = "counts", are_whole = TRUE))
   }
-  form <- normalised_form(traits, !is_whole & traits$distinct > 1)
+  form <- normalised_form(traits, (!is_whole | is_rounded) & traits$distinct > 1)
   if (!is.null(form)) {
-    return(c(list(kind = "normalised"), form))
+    return(list(kind = "normalised", form = form))
   }
-  is_counted <- is_whole & !is_negative & traits$detected >= 5
-  is_near <- traits$nearly_whole >= 0.6 * traits$detected
   largest <- max(traits$largest)
-  if (any(is_negative)) {
-    if (any(is_counted)) {
-      unclear("Some cells hold counts, and others have values below zero.")
-    } else if (largest > 500) {
-      # Scaled values and residuals can be large too, but not this large.
-      unclear(sprintf("The values go below zero and reach %.0f, which fits neither counts nor residuals.", largest))
-    } else {
-      list(kind = "given")
-    }
-  } else if (mean(is_near) >= 0.9) {
+  is_near <- traits$nearly_whole >= 0.6 * traits$detected
+  has_counts <- any(is_counted & traits$detected >= 5)
+  if (all(is_counted)) {
+    unclear("The values are whole numbers, but they seem to be rounded, since most cells have no 1.", "processed")
+  } else if (has_counts && (any(is_negative) || mean(!is_near & traits$largest <= 25) > 0.1)) {
+    unclear("Some cells hold counts, and others do not.")
+  } else if (nrow(cells) <= 100 && largest > largest_transformed) {
+    unclear(sprintf("The values are not whole numbers, and reach %.0f, as intensities do.", largest), "processed")
+  } else if (!any(is_negative) && (mean(is_near) >= 0.9 && largest >= 1 || largest > 25)) {
     list(kind = "counts", are_whole = FALSE)
-  } else if (largest <= 25) {
-    list(kind = "given")
-  } else if (any(is_counted) && mean(!is_near & traits$largest <= 25) > 0.1) {
-    unclear("Some cells hold counts, and others seem to hold logarithms.")
-  } else if (features > 100 || mean(traits$detected) < 0.9 * features) {
-    list(kind = "counts", are_whole = FALSE)
+  } else if (largest > 500) {
+    # Scaled values and residuals can be large too, but not this large.
+    unclear(sprintf("The values go below zero and reach %.0f, which fits neither counts nor residuals.", largest))
+  } else if (keeps_zeros(cells)) {
+    unclear("No counts can be recovered from the values, and their zeros still follow sequencing depth.", "processed")
   } else {
-    unclear(sprintf("The values are not whole numbers, are seldom zero, and reach %.0f.", largest))
+    list(kind = "given")
   }
 }
 
-# Works out how the values were normalised, from the cells that `is_telling` marks. Returns their `form` and
-# `are_whole`, or NULL if the normalisation cannot be undone.
+# Whether many cells share a gene's lowest value. A count of zero leaves that trace through any logarithm or scaling.
+keeps_zeros <- function(cells) {
+  values <- marker_values(cells, evenly_spaced(seq_len(ncol(cells)), 64), evenly_spaced(seq_len(nrow(cells)), 200))
+  ties <- apply(values, 2, function(own) sum(own == min(own)))
+  isTRUE(mean(ties[which(ties < nrow(values))] - 1) > 0.1 * nrow(values))
+}
+
+# How most of the cells that `is_telling` marks were normalised, or NULL if that cannot be undone. Each cell's counts
+# are verified when they are read.
 normalised_form <- function(traits, is_telling) {
   rates <- traits$rate[is_telling]
-  if (length(rates) > 0 && mean(!is.na(rates)) >= 0.8) {
+  if (length(rates) > 0 && mean(!is.na(rates)) > 0.5) {
     found <- unique(rates[!is.na(rates)])
     rate <- found[which.max(tabulate(match(rates, found)))]
-    tolerance <- max(traits$tolerance[is_telling & traits$rate %in% rate])
-    return(list(form = list(rate = rate, tolerance = tolerance), are_whole = !anyNA(rates)))
-  }
-  # Fractional counts are not multiples of anything. But the base of their logarithm can still be found, because
-  # undoing the right one gives every cell the same total.
-  is_constant <- function(totals) isTRUE(stats::sd(totals[is_telling]) < 0.01 * mean(totals[is_telling]))
-  base <- Position(is_constant, traits$unlogged_totals)
-  if (!is.na(base) && sum(is_telling) >= 10 && all(traits$smallest == 0) && max(traits$largest) <= 25) {
-    list(form = list(rate = c(1, log(2), log(10))[base], tolerance = 0), are_whole = FALSE)
+    list(rate = rate, tolerance = max(traits$tolerance[is_telling & traits$rate %in% rate]))
   }
 }
 
@@ -121,13 +135,10 @@ describe_kind <- function(values) {
   switch(
     values$kind,
     counts = if (values$are_whole) "raw counts" else "fractional counts",
-    normalised = paste(
-      if (values$are_whole) "counts recovered from" else "counts estimated from",
-      if (values$form$rate > 0) "logged values" else "values scaled by cell"
-    ),
+    normalised = paste("counts recovered from", if (values$form$rate > 0) "logged values" else "values scaled by cell"),
     intensities = "intensities",
     given = "taken as given, so sequencing depth was not allowed for",
-    unclear = paste("unclear.", values$doubt)
+    paste("unclear.", values$doubt)
   )
 }
 
@@ -163,6 +174,7 @@ matrix_rank <- function(cells) {
     normalised = 2,
     unclear = 3,
     given = 4,
+    processed = 4,
     absent = 5
   )
 }

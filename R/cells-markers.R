@@ -46,7 +46,7 @@ choose_markers <- function(cells, markers, roles) {
 }
 
 # The names of the columns that are not markers by default. These are columns that one of `roles` names or
-# duplicates, that number the rows, that are constant within samples, or that are empty.
+# duplicates, that software added, or that are empty.
 bookkeeping_columns <- function(cells, roles) {
   named <- unlist(Filter(rlang::is_string, roles))
   given <- Filter(function(values) is.atomic(values) && length(values) == ncol(cells), roles)
@@ -56,16 +56,38 @@ bookkeeping_columns <- function(cells, roles) {
     numbers <- suppressWarnings(as.numeric(if (is.factor(role)) as.character(role[some]) else role[some]))
     colSums(values != numbers, na.rm = TRUE) == 0 & colSums(values == numbers, na.rm = TRUE) > 0
   }
-  # An event's number starts again in each sample, so it rises from most cells to the next.
-  run <- marker_values(cells, seq_len(min(ncol(cells), 200)), seq_len(nrow(cells)))
-  rises <- function(values, share) {
-    nrow(values) >= 20 & colMeans(diff(values) > 0) >= share & colSums(values != trunc(values)) == 0
-  }
-  counts_rows <- if (ncol(cells) < 20) FALSE else rises(values, 1) | rises(run, 0.9)
-  is_empty <- colSums(!is.na(values)) == 0
   labels <- c(given, private(cells)$cell_data[intersect(named, names(private(cells)$cell_data))])
-  is_bookkeeping <- counts_rows | is_empty | is_sample_property(cells, some, values, labels)
+  is_bookkeeping <- colSums(!is.na(values)) == 0 | is_added_column(cells, some, seq_len(nrow(cells)), labels)
   c(named, marker_names(cells)[which(Reduce(`|`, lapply(given, repeats), is_bookkeeping))])
+}
+
+# Whether each of `features` shows that software added it, in the cells at the positions `some`. Such a column holds
+# flags or codes, numbers the events, or has one value for each label, as age has for each sample. `roles` lists
+# further labellings to try, each with a value for every cell.
+is_added_column <- function(cells, some, features, roles = list()) {
+  values <- marker_values(cells, some, features)
+  every <- function(holds) colSums(!holds, na.rm = TRUE) == 0
+  # A column of zeros may be a marker that none of these cells expresses.
+  is_zero <- every(values == 0)
+  is_whole <- every(values == trunc(values)) & !is_zero
+  channels <- channel_names_of(cells)[features]
+  is_measured <- is_detector(channels) | has_metal(channels) | is_scatter(channels)
+  is_flag <- is_whole & every(values == 0 | values == 1) & !is_measured
+  is_added <- is_flag & !all(is_flag | is_zero) | is_whole & !is_measured & sum(is_whole) < sum(!is_whole & !is_zero)
+
+  # An event's number starts again in each sample, so it rises from most cells to the next.
+  if (length(some) >= 20) {
+    run <- marker_values(cells, seq_len(min(ncol(cells), 200)), features)
+    is_added <- is_added | is_whole & colMeans(diff(run) > 0, na.rm = TRUE) >= 0.9
+  }
+  codes <- lapply(which(is_added), function(at) values[, at])
+  for (labels in c(cell_labellings(cells, some), lapply(roles, `[`, some), codes)) {
+    first <- match(labels, labels)
+    if (length(unique(first)) <= length(first) / 2) {
+      is_added <- is_added | every(values == values[first, , drop = FALSE]) & !is_zero
+    }
+  }
+  unname(is_added %in% TRUE)
 }
 
 find_markers <- function(cells, wanted) {
@@ -147,6 +169,6 @@ new_preprocessing <- function(cells, kept, markers, cofactor) {
     list(markers = markers$names, left_out = markers$left_out, origin = private(cells)$origin),
     choose_cofactor(cofactor, cells, kept, markers$positions),
     list(columns = if (isTRUE(private(cells)$by_position) || is.null(rownames(cells))) nrow(cells)),
-    if (!is.null(private(cells)$samples)) list(uncompensated = is_uncompensated(cells))
+    list(compensation = compensation_of(cells))
   )
 }

@@ -41,57 +41,88 @@ plain_columns <- function(table) {
   plain
 }
 
-# The rows of `meta` in the order of the cells, or NULL when they are in that order already.
+# The rows of `meta` in the order of the cells, or NULL when they are in that order already. Its row names or any of
+# its columns may name the cells.
 cell_order <- function(meta, cell_names) {
   row_names <- if (.row_names_info(meta) > 0) rownames(meta)
-  # Subsetting a table leaves numbers as its row names, so a column that names the cells comes before those.
   is_numbered <- is.integer(attr(meta, "row.names"))
   if (is.null(cell_names) || !is_numbered && identical(row_names, cell_names)) {
     return(NULL)
   }
-  could_name_cells <- function(values, name) {
-    is_label <- is.character(values) || is.factor(values) || grepl("cell|barcode|^id$", name, ignore.case = TRUE)
-    is_label &&
-      is_plain_vector(values) &&
-      any(as_cell_names(utils::head(values, 20), cell_names) %in% cell_names) &&
-      !anyDuplicated(values)
+  # Few columns have a value of their own for each cell, so the names are seldom needed.
+  delayedAssign("spelled", loose_labels(cell_names))
+  could_name_cells <- function(values) {
+    is_plain_vector(values) &&
+      (is_text(values) || rlang::is_integerish(values)) &&
+      !anyDuplicated(values) &&
+      (if (is_text(values)) any else all)(loose_labels(utils::head(values, 20)) %in% spelled)
   }
-  naming <- as.list(meta[as.logical(mapply(could_name_cells, meta, names(meta)))])
-  keys <- if (is_numbered) {
-    c(naming, if (length(naming) == 0) by_numbers(meta, row_names, cell_names), list(row_names))
-  } else {
-    c(list(row_names), naming)
+  naming <- Filter(could_name_cells, as.list(meta))
+  is_number <- vapply(naming, is.numeric, TRUE)
+  # Subsetting a table leaves numbers as its row names, so a column of text comes before those.
+  keys <- c(if (!is_numbered) list(row_names), naming[!is_number])
+  order <- if (!anyDuplicated(cell_names)) {
+    order_by_name(keys, cell_names, "meta.data") %||% order_by_number(naming[is_number], row_names, cell_names)
   }
-  order <- if (!anyDuplicated(cell_names)) order_by_name(keys, cell_names, "meta.data")
   order <- order %||% order_by_barcode(c(list(row_names), meta), cell_names)
   if (is.unsorted(order)) order
 }
 
-# Cells that are named by numbers may be named by a column of numbers too, and not by the table's `row_numbers`. Returns
-# such a column in a list if it agrees with the rows' order. It is an error if nothing says which of the two is right.
-by_numbers <- function(meta, row_numbers, cell_names) {
-  if (is.null(row_numbers) || !all(cell_names %in% row_numbers)) {
-    return(NULL)
+# Cells that are named by numbers may be named by `columns` of numbers, or by the table's `row_numbers`. A column that
+# has the names in their own order settles that, and otherwise all must agree.
+order_by_number <- function(columns, row_numbers, cell_names) {
+  orders <- lapply(columns, function(values) order_by_name(list(values), cell_names, "meta.data"))
+  if (any(vapply(orders, identical, TRUE, seq_along(cell_names)))) {
+    return(seq_along(cell_names))
   }
-  columns <- lapply(Filter(function(values) is.numeric(values) && is_plain_vector(values), meta), as.character)
-  rivals <- Filter(function(values) all(cell_names %in% values) && !identical(values, row_numbers), columns)
-  if (length(rivals) == 0 || identical(row_numbers, cell_names)) {
-    return(NULL)
+  if (length(columns) == 0) {
+    return(order_by_name(list(row_numbers), cell_names, "meta.data"))
   }
-  if (!any(vapply(rivals, identical, TRUE, cell_names))) {
+  by_row <- match(cell_names, row_numbers %||% seq_along(cell_names))
+  if (length(unique(c(orders, if (!anyNA(by_row)) list(by_row)))) > 1) {
     fail(c(
-      "The matrix's columns could be named by the row numbers of {.arg meta.data}, or by {.val {names(rivals)}}.",
+      "The matrix's columns could be named by the row numbers of {.arg meta.data}, or by {.val {names(columns)}}.",
       i = "Convert the column that names them with {.fn as.character}, or make it the row names."
     ))
   }
-  list(cell_names)
+  orders[[1]]
+}
+
+# Stops if a table of samples and its matrix both have names that could not be matched, unless each label of the table
+# is a part of its column's name, as "s1" is of "T_s1".
+refuse_other_names <- function(cells) {
+  meta <- cell_data(cells)
+  keys <- c(if (is.character(attr(meta, "row.names"))) list(rownames(meta)), Filter(is_plain_vector, as.list(meta)))
+  names <- as_words(loose_labels(colnames(cells)))
+  are_in <- function(key, names) {
+    all(mapply(grepl, as_words(loose_labels(key)), names, MoreArgs = list(fixed = TRUE, useBytes = TRUE)))
+  }
+  is_name <- !vapply(keys, anyDuplicated, 0L)
+  agrees <- vapply(keys, function(key) length(names) == 0 || are_in(key, names), TRUE)
+  is_shuffled <- !agrees & vapply(keys, function(key) are_in(unique(key), paste(names, collapse = "|")), TRUE)
+  is_other <- vapply(keys, is_text, TRUE) & (is_shuffled | is_name & !any(agrees & lengths(lapply(keys, unique)) > 1))
+  if (any(is_other) && !any(is_name & agrees)) {
+    fail(c(
+      "The first sample is {.val {colnames(cells)[1]}} in {.arg x}, and {.val {keys[is_other][[1]][1]}} in {.arg meta.data}.",
+      i = "Give the samples the same names in both, or remove those of {.arg x} to match them by position."
+    ))
+  }
+}
+
+is_text <- function(values) {
+  is.character(values) || is.factor(values)
+}
+
+# Text with a space on each side of each word, so that a search finds only whole words.
+as_words <- function(text) {
+  sprintf(" %s ", gsub("[ -/:-@_]+", " ", text, perl = TRUE, useBytes = TRUE))
 }
 
 # Matches rows to cells by their barcodes. This is for cell names that repeat, or that include the sample's name in
 # only one of the matrix and the table. Returns NULL if the rows should be taken in their given order.
 order_by_barcode <- function(columns, cell_names) {
   barcodes <- function(names) sub("^.*?([ACGT]{8,}).*$", "\\1", as.character(names), perl = TRUE)
-  columns <- Filter(function(values) is.character(values) || is.factor(values), columns)
+  columns <- Filter(is_text, columns)
   # Only a column that differs from cell to cell can name them.
   varies <- vapply(columns, function(values) mean(duplicated(utils::head(values, 20))) < 0.5, TRUE)
   wanted <- if (any(varies)) barcodes(cell_names)
@@ -100,11 +131,10 @@ order_by_barcode <- function(columns, cell_names) {
     return(NULL)
   }
   # Where a barcode is in two samples, the rest of its name tells them apart.
-  words <- function(...) gsub("[^[:alnum:]]+", " ", paste(...))
   is_sound <- function(order) !anyNA(order) && !anyDuplicated(order)
   order <- match(wanted, barcodes(keys[[1]]))
   for (labels in columns) {
-    order <- if (is_sound(order)) order else match(words(cell_names), words(labels, keys[[1]]))
+    order <- if (is_sound(order)) order else match(as_words(cell_names), as_words(paste(labels, keys[[1]])))
   }
   if (!is_sound(order)) {
     fail(c(
@@ -115,16 +145,21 @@ order_by_barcode <- function(columns, cell_names) {
   order
 }
 
-# read.csv() turns "AAAC-1" into "AAAC.1" in a header, but not in a column.
-as_cell_names <- function(key, cell_names) {
-  key <- as.character(key)
-  if (any(utils::head(key, 20) %in% cell_names)) key else make.names(key)
+# Labels without what R and Seurat change in the names of columns: "7_b" becomes "X7_b" in read.csv(), and "g7-b" in
+# AggregateExpression().
+loose_labels <- function(labels) {
+  labels <- sub("^[Xg](?=[0-9])", "", as.character(labels), perl = TRUE, useBytes = TRUE)
+  gsub("[ -/:-@_]", ".", labels, perl = TRUE, useBytes = TRUE)
 }
 
 # The position of each of `names` in the first of `keys` that has them all, or NULL to match by position. It is an
 # error if a key has only some of the names and in another order, because matching by position would then be wrong.
 order_by_name <- function(keys, names, argument) {
-  orders <- lapply(keys, function(key) match(names, if (all(names %in% key)) key else as_cell_names(key, names)))
+  orders <- lapply(keys, function(key) {
+    exact <- match(names, key)
+    loose <- if (anyNA(exact)) match(loose_labels(names), loose_labels(key))
+    if (is.null(loose) || anyDuplicated(loose, incomparables = NA)) exact else loose
+  })
   order <- Find(Negate(anyNA), orders)
   partial <- Find(function(order) any(order != seq_along(order), na.rm = TRUE), orders)
   if (is.null(order) && !is.null(partial)) {
@@ -265,4 +300,15 @@ labels_of_clusters <- function(clusters, cells, argument) {
     ))
   }
   clusters$cell_type %||% clusters$cluster
+}
+
+# Stops if only the cells of a Seurat sketch have `types`, since their numbers say nothing of the samples.
+refuse_sketch <- function(cells, types) {
+  is_within <- function(sketch) all(private(cells)$columns[!is.na(types)] %in% sketch)
+  if (any(vapply(private(cells)$sketches, is_within, TRUE))) {
+    fail(c(
+      "Only the cells of a sketch have types, and a sketch oversamples rare cells, so they cannot be counted.",
+      i = "Label all the cells with {.fn Seurat::ProjectData}, and use the assay that has them all."
+    ))
+  }
 }

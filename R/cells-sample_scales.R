@@ -1,12 +1,10 @@
-# Checks that compare a study's samples. They find columns that are not markers, and samples that were transformed
-# or compensated differently from the rest.
+# Finds samples that were transformed or compensated differently from the rest, or from a model's training cells.
 
-# A list of the labellings that may say which sample each cell comes from: its file, and any column with a name such
-# as "sample" or "patient". `some` has the positions of the cells.
-sample_labels <- function(cells, some) {
-  table <- private(cells)$cell_data
-  is_sample <- grepl("sample|patient|donor|subject|mouse|file|batch|well|^id$|^orig.ident$", names(table), TRUE)
-  labels <- lapply(Filter(is_plain_vector, as.list(table)[is_sample]), `[`, some)
+# A list of the labellings of the cells at the positions `some`: their files, and then each column of their table
+# that is not also a feature.
+cell_labellings <- function(cells, some) {
+  table <- as.list(private(cells)$cell_data)
+  labels <- lapply(Filter(is_plain_vector, table[!names(table) %in% rownames(cells)]), `[`, some)
   files <- private(cells)$samples
   if (!is.null(files)) {
     file <- block_of(private(cells)$columns[some], files$sizes)
@@ -15,24 +13,10 @@ sample_labels <- function(cells, some) {
   labels
 }
 
-# Whether each column of `values` is constant within samples, as age is. `values` has a row for each of the cells at
-# the positions `some`. `roles` lists further labellings to try, each with a value for every cell.
-is_sample_property <- function(cells, some, values, roles) {
-  is_property <- FALSE
-  for (labels in c(sample_labels(cells, some), lapply(roles, `[`, some))) {
-    first <- match(labels, labels)
-    if (length(unique(first)) <= length(first) / 2) {
-      # A column of zeros is constant too, but it may be a marker that none of these cells expresses.
-      is_property <- is_property |
-        colSums(values != values[first, , drop = FALSE], na.rm = TRUE) == 0 & colSums(values != 0, na.rm = TRUE) > 0
-    }
-  }
-  is_property
-}
-
-# The largest absolute value of each of `features` in a subset of each sample's cells, as a samples × features
-# matrix. Samples with too few cells in the subset are left out.
-sample_tops <- function(cells, kept, features) {
+# The `top` and `high` of each of `features`, as in marker_shapes(), in each group of cells that share a label. Both
+# are groups × features matrices. `is_sample` marks the files and the whole data, since any other group may be a type
+# of cell that is dim in every marker. Groups with too few of the cells that are read are left out.
+group_shapes <- function(cells, kept, features) {
   sizes <- private(cells)$samples$sizes
   # With many files, a run of consecutive events from the middle of each is the quickest to read.
   some <- if (
@@ -44,34 +28,45 @@ sample_tops <- function(cells, kept, features) {
   }
   values <- abs(marker_values(cells, some, features))
   values[!is.finite(values)] <- 0
-  members <- lapply(sample_labels(cells, some), function(labels) split(seq_along(some), labels, drop = TRUE))
-  members <- c(unlist(unname(members), recursive = FALSE), list("the data" = seq_along(some)))
-  members <- members[lengths(members) >= 20]
-  top <- function(rows) {
-    own <- values[rows, , drop = FALSE]
-    own[cbind(max.col(t(own), "first"), seq_along(features))]
+  labellings <- c(list(rep("the data", length(some))), unname(cell_labellings(cells, some)))
+  members <- lapply(labellings, function(labels) {
+    first <- match(labels, labels)
+    is_used <- tabulate(first)[first] >= 20
+    split(which(is_used), as.character(labels[is_used]))
+  })
+  is_sample <- rep(seq_along(members) <= 1 + !is.null(sizes), lengths(members))
+  members <- unlist(members, recursive = FALSE)
+  counts <- lengths(members)
+  rows <- as.integer(unlist(members, use.names = FALSE))
+  group <- rep(seq_along(members), counts)
+  sorted <- apply(values, 2, function(own) own[rows][order(group, own[rows])], simplify = FALSE)
+  below_top <- function(share) {
+    do.call(cbind, lapply(sorted, `[`, cumsum(counts) - floor(share * counts)))
   }
-  matrix(vapply(members, top, numeric(length(features))), ncol = length(features), byrow = TRUE) |>
-    `rownames<-`(names(members))
+  list(names = names(members), is_sample = is_sample, top = below_top(0), high = below_top(0.1))
 }
 
-# Whether each sample looks transformed. Raw intensities reach the hundreds in some marker, whereas their asinh
-# stays under ten in all of them.
-looks_transformed <- function(tops) {
-  rowSums(tops > 10) == 0 & rowSums(tops %% 1 != 0) > 0
+# The names of the groups in which all of the `markers` look transformed.
+transformed_groups <- function(shapes, markers = TRUE) {
+  count <- function(holds) rowSums(holds[, markers, drop = FALSE])
+  is_small <- count(!is_transformed(shapes)) == 0 & count(shapes$top %% 1 != 0) > 0
+  unique(shapes$names[is_small & (shapes$is_sample | count(is_transformed(shapes, may_be_dim = TRUE)) > 0)])
 }
 
 refuse_mixed_scales <- function(cells, kept, features) {
   stains <- features[!is_scatter(channel_names_of(cells)[features])]
-  if (length(stains) < 2 || length(sample_labels(cells, 1)) == 0) {
+  if (length(stains) < 2 || length(cell_labellings(cells, 1)) == 0) {
     return()
   }
-  tops <- sample_tops(cells, kept, stains)
-  odd <- rownames(tops)[looks_transformed(tops)]
-  if (length(odd) > 0 && any(rowMeans(tops > 50) >= 0.25)) {
-    refuse_scale("{.val {odd}} seem{?s/} to be transformed already, and the other samples do not.")
+  shapes <- group_shapes(cells, kept, stains)
+  odd <- transformed_groups(shapes)
+  if (length(odd) > 0 && any(rowMeans(shapes$top > surely_linear) >= 0.25)) {
+    refuse_scale("{.val {odd}} seem{?s/} to be transformed already, and the other cells do not.")
   }
 }
+
+# A marker that reaches this is bright enough for a sample under `largest_transformed` to stand out.
+surely_linear <- 100
 
 # Stops if new cells are not on the scale that a model was fitted to. `trained` is the model's preprocessing, and
 # `positions` are those of its markers in the new cells.
@@ -79,20 +74,19 @@ refuse_other_scale <- function(trained, cells, positions) {
   cofactor <- trained$cofactor %||% rep(NA_real_, length(positions))
   high <- ifelse(is.na(cofactor), trained$high, sinh(trained$high) * cofactor)
   is_stain <- !is_scatter(trained$markers)
-  tops <- sample_tops(cells, NULL, positions)
-  is_linear <- is_stain & high > 50
-  if (sum(is_linear) >= max(2, sum(is_stain) / 4)) {
-    odd <- rownames(tops)[looks_transformed(tops[, is_linear, drop = FALSE])]
-    if (length(odd) > 0) {
-      refuse_scale("The model was fitted to intensities, but those of {.val {odd}} seem to be transformed already.")
-    }
+  enough <- max(2, sum(is_stain) / 4)
+  shapes <- group_shapes(cells, NULL, positions)
+  is_linear <- is_stain & high > surely_linear
+  odd <- if (sum(is_linear) >= enough) transformed_groups(shapes, is_linear)
+  if (length(odd) > 0) {
+    refuse_scale("The model was fitted to intensities, but those of {.val {odd}} seem to be transformed already.")
   }
-  is_small <- is_stain & is.na(cofactor) & pmax(high, -trained$low) <= 20
-  odd <- rownames(tops)[rowSums(tops[, is_small, drop = FALSE] > 60) >= max(2, sum(is_small) / 4)]
+  is_small <- is_stain & is.na(cofactor) & pmax(high, -trained$low) <= largest_transformed
+  odd <- unique(shapes$names[rowSums(shapes$top[, is_small, drop = FALSE] > surely_linear) >= enough])
   if (length(odd) > 0) {
     refuse_scale("The model was fitted to transformed values, but those of {.val {odd}} seem not to be.")
   }
-  refuse_other_compensation(trained, cells)
+  refuse_other_compensation(upgraded_preprocessing(trained), cells)
 }
 
 refuse_scale <- function(problem, env = parent.frame()) {
@@ -100,16 +94,20 @@ refuse_scale <- function(problem, env = parent.frame()) {
   fail(c(problem, i = advice), "cellshift_other_scale", env)
 }
 
-# Whether the cells come from files that state a spillover, but were read without compensation.
-is_uncompensated <- function(cells) {
-  any(vapply(private(cells)$parts, function(part) isTRUE(part$is_uncompensated), TRUE))
+# Whether the spillover of the cells was "applied" by this package, or "skipped" though their files state one.
+compensation_of <- function(cells) {
+  field <- function(name) unlist(lapply(private(cells)$parts, `[[`, name))
+  if (length(field("unmixing")) > 0) {
+    "applied"
+  } else if (any(field("is_uncompensated"))) {
+    "skipped"
+  } else {
+    "none"
+  }
 }
 
 refuse_other_compensation <- function(trained, cells) {
-  # A model from release 0.2.0 has no `uncompensated`. Its `origin` says so if its files were compensated.
-  was_plain <- trained$uncompensated %||%
-    grepl("^(?!compensated values of ).*(FCS files|[.](fcs|lmd))$", trained$origin %||% "", TRUE, perl = TRUE)
-  if (was_plain && isTRUE(private(cells)$compensated_unasked)) {
+  if (identical(trained$compensation, "skipped") && isTRUE(private(cells)$compensated_unasked)) {
     fail(
       c(
         "The model was fitted to files that were read without compensation, and these were compensated.",
@@ -118,7 +116,7 @@ refuse_other_compensation <- function(trained, cells) {
       "cellshift_other_scale"
     )
   }
-  if (startsWith(trained$origin %||% "", "compensated values of ") && is_uncompensated(cells)) {
+  if (identical(trained$compensation, "applied") && compensation_of(cells) == "skipped") {
     fail(
       c(
         "The model was fitted to compensated values, and these files were read without compensation.",
@@ -127,4 +125,21 @@ refuse_other_compensation <- function(trained, cells) {
       "cellshift_other_scale"
     )
   }
+}
+
+# Gives the preprocessing of a model from release 0.3.0 or earlier its `compensation`. Those releases recorded it in
+# `origin`, and release 0.2.0 compensated no file unless it was asked to.
+upgraded_preprocessing <- function(trained) {
+  origin <- trained$origin %||% ""
+  was_plain <- trained$uncompensated %||% grepl("(FCS files|[.](fcs|lmd))$", origin, ignore.case = TRUE)
+  was_applied <- startsWith(origin, "compensated values of ")
+  trained$compensation <- trained$compensation %||%
+    if (was_applied) {
+      "applied"
+    } else if (was_plain) {
+      "skipped"
+    } else {
+      "none"
+    }
+  trained
 }

@@ -9,7 +9,7 @@
 choose_values <- function(cells, asked, for_counts, threads, is_published = for_counts == "pearson") {
   normalize <- check_choice(asked$normalize, c("auto", count_normalizations, "asinh", "none"), "normalize")
   are_genes <- is_gene(cells)
-  features <- choose_features(asked$features, cells, are_genes)
+  features <- choose_features(asked$features, cells)
   values <- values_of(cells)
   if (normalize == "asinh" || normalize == "auto" && (is.numeric(asked$cofactor) || values$kind == "intensities")) {
     return(asinh_reading(cells, asked$cofactor, features))
@@ -31,7 +31,7 @@ choose_values <- function(cells, asked, for_counts, threads, is_published = for_
   has_no_gene <- length(features) > 0 && !any(are_genes[features])
   kept <- if (has_no_gene) which(!are_genes) else sort(union(which(are_genes), features))
   if (length(kept) < nrow(cells)) {
-    recipe$described <- paste0(recipe$described, ", without ", count_of(nrow(cells) - length(kept), "other feature"))
+    recipe$described <- paste0(recipe$described, ", without ", describe_other_features(cells, -kept))
     cells <- cells[kept, ]
   }
   recipe$features <- if (!is.null(features) && !identical(features, kept)) match(features, kept)
@@ -41,18 +41,18 @@ choose_values <- function(cells, asked, for_counts, threads, is_published = for_
 count_normalizations <- c("relative", "pearson", "log")
 
 automatic_method <- function(values, for_counts, is_published) {
+  # The published method takes normalised values as they are.
   switch(
-    values$kind,
+    if (is_published && values$kind %in% c("normalised", "processed")) "given" else values$kind,
     counts = if (values$are_whole) for_counts else "relative",
-    # The published method takes normalised values as they are.
-    normalised = if (is_published) "none" else for_counts,
+    normalised = for_counts,
     given = "none",
-    unclear = fail(
+    fail(
       c(
         "{values$doubt} Say what they are with {.arg normalize}.",
-        i = "For counts, set {.code normalize = \"relative\"}.",
+        i = "For RNA, give the counts. If these are counts, set {.code normalize = \"relative\"}.",
         i = "For cytometry, set {.code normalize = \"asinh\"}.",
-        i = "To use them as they are, set {.code normalize = \"none\"}."
+        i = "To use them as they are, with no allowance for sequencing depth, set {.code normalize = \"none\"}."
       ),
       "cellshift_unclear_values"
     )
@@ -65,7 +65,7 @@ as_counts <- function(cells, values) {
     return(cells)
   }
   private(cells)$parts <- lapply(private(cells)$parts, `[[<-`, "change", values$form)
-  private(cells)$values <- list(kind = "counts", are_whole = values$are_whole)
+  private(cells)$values <- list(kind = "counts", are_whole = TRUE)
   cells
 }
 

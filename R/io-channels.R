@@ -8,6 +8,7 @@ align_channels <- function(sets, panel, name_by) {
     list(
       channels = set$channels,
       antigens = set$antigens,
+      types = tolower(chartr("_", " ", set$keywords[sprintf("$P%dTYPE", seq_along(set$channels))])),
       notes = set$keywords[startsWith(names(set$keywords), "CELLSHIFT_")]
     )
   })
@@ -58,6 +59,9 @@ named_channels <- function(set) {
   # Time and the like keep their channel's name, whatever description they come with.
   is_timing <- is_housekeeping(channels) & table$marker_class %in% "none"
   table$marker_name[!nzchar(set$antigens) | is_timing] <- NA
+  # FCS 3.2 states what each channel is. Beside unmixed markers, the raw detectors are only what those were made from.
+  others <- c("time", "index", "classification", if ("unmixed fluorescence" %in% set$types) "raw fluorescence")
+  table$marker_class[set$types %in% others] <- "none"
   # These keywords are written by write_fcs(), to mark the channels that it added and to list their labels.
   numbers <- seq_along(channels)
   table$marker_class[numbers %in% strsplit(set$notes["CELLSHIFT_NOT_MARKERS"], ",")[[1]]] <- "none"

@@ -1,42 +1,44 @@
 # Decides which data sets still need to be compensated.
 
 # For each of `sets`, returns the result of unmixing(), or NULL if it should not be compensated. `known` is the
-# study's table of channels. `some_events(at)` must give a cells × channels matrix of some events of set `at`.
-choose_unmixings <- function(compensate, sets, known, some_events) {
-  each <- function(spillovers) unname(Map(unmixing, spillovers, sets, names(sets), list(known)))
+# study's table of channels.
+choose_unmixings <- function(compensate, sets, known) {
   if (isFALSE(compensate)) {
     return(vector("list", length(sets)))
   }
   if (!isTRUE(compensate) && !identical(compensate, "auto")) {
-    return(each(list(given_spillover(compensate))))
+    return(unname(Map(unmixing, list(given_spillover(compensate)), sets, names(sets), list(known))))
   }
   spillovers <- lapply(sets, function(set) stated_spillover(set$keywords))
   is_done <- vapply(sets, is_marked_compensated, TRUE)
   is_due <- !is_done & (isTRUE(compensate) | vapply(spillovers, mixes_channels, TRUE))
-  unmixings <- vector("list", length(sets))
-  for (at in which(is_due)) {
-    found <- function() unmixing(spillovers[[at]], sets[[at]], names(sets)[at], known)
-    if (!isTRUE(compensate) && is_rewritten(sets[[at]]$keywords)) {
-      is_due[at] <- shows_spillover(some_events(at), sets[[at]], spillovers[[at]], found)
-    }
-    unmixings[at] <- list(if (!isFALSE(is_due[at])) found())
+  if (!isTRUE(compensate)) {
+    is_due[is_due] <- are_raw(sets[is_due], spillovers[is_due], known)
   }
-
-  # A file with no bright cells cannot show whether it was compensated, so it is assumed to be like the others.
-  verdicts <- unique(stats::na.omit(is_due[!is_done & lengths(spillovers) > 0]))
-  if (anyNA(is_due) && length(verdicts) != 1) {
-    refuse_compensation("Software rewrote {.file {names(sets)[is.na(is_due)]}}, and may have compensated the values.")
-  }
-  is_due[is.na(is_due)] <- verdicts[1]
   silent <- names(sets)[!is_done & lengths(spillovers) == 0]
-  if (any(is_due) && length(silent) > 0) {
+  if (!isTRUE(compensate) && any(is_due) && length(silent) > 0) {
     refuse_compensation("{.file {silent}} state{?s/} no spillover, and other files do.")
   }
-  replace(unmixings, !is_due, list(NULL))
+  unmixings <- vector("list", length(sets))
+  unmixings[is_due] <- Map(unmixing, spillovers[is_due], sets[is_due], names(sets)[is_due], list(known))
+  unmixings
+}
+
+# Whether each of `sets` still needs the spillover that it states. An instrument's own file does, unless its values
+# show otherwise. The files that software rewrote get one answer, and only if each of them shows it.
+are_raw <- function(sets, spillovers, known) {
+  shown <- as.logical(Map(shows_spillover, sets, spillovers, list(known)))
+  is_doubted <- vapply(sets, function(set) is_rewritten(set$keywords), TRUE) | shown %in% FALSE
+  # A file of few events can show nothing, so it follows the others.
+  answers <- unique(shown[is_doubted & (!is.na(shown) | vapply(sets, `[[`, 0, "events") >= 500)])
+  if (any(is_doubted) && (length(answers) != 1 || anyNA(answers))) {
+    refuse_compensation("Software rewrote {.file {names(sets)[is_doubted]}}, and may have compensated the values.")
+  }
+  !is_doubted | isTRUE(answers)
 }
 
 refuse_compensation <- function(problem, env = parent.frame()) {
-  advice <- "Set {.arg compensate} to {.code TRUE}, {.code FALSE} or a spillover matrix."
+  advice <- "In {.fn read_fcs}, set {.arg compensate} to {.code TRUE}, {.code FALSE} or a spillover matrix."
   fail(c(problem, i = advice), "cellshift_unclear_values", env)
 }
 
@@ -53,30 +55,45 @@ is_rewritten <- function(keywords) {
   is_float <- toupper(keywords["$DATATYPE"]) %in% c("F", "D")
   has_marks <- any(grepl("^FLOWCORE|^TRANSFORMATION$|^FJ_|^FLOWJO|^CYTOBANK|^OMIQ", names(keywords)))
   is_modified <- tolower(keywords["$ORIGINALITY"]) %in% "datamodified"
-  is_float && (has_marks || is_modified || !"$CYT" %in% names(keywords))
+  has_marks || is_modified || is_float && !"$CYT" %in% names(keywords)
 }
 
-# Whether the values are still uncompensated, or NA if no cell is bright enough to tell. Before compensation, a cell
-# that is bright for one dye is never much dimmer in another detector than that dye's spillover alone would make it.
-shows_spillover <- function(events, set, spillover, find_unmixing) {
-  is_stain <- !is_scatter(set$channels) & without_compensation_mark(set$channels) %in% colnames(spillover)
-  events[!is.finite(events)] <- 0
-  is_small <- function(values) max(abs(values)) <= 20 && any(values %% 1 != 0)
-  if (nrow(events) == 0) {
+# Whether a data set's values still hold its spillover, or NA if nothing shows it. No choice of events can mislead this.
+#
+# An instrument counts in steps of one size for each detector, and compensation mixes detectors. So raw values lie on
+# a grid, and compensated ones come back to it when the spillover is put back.
+shows_spillover <- function(set, spillover, known) {
+  channels <- spillover_channels(spillover, set, known)
+  # flowCore states the range of a channel that it transformed. Compensation cannot come after that.
+  ranges <- suppressWarnings(as.numeric(set$keywords[sprintf("FLOWCORE_$P%dRMAX", channels)]))
+  if (any(ranges <= largest_transformed, na.rm = TRUE)) {
     return(FALSE)
   }
-  # Compensation must come before transformation, so values that look transformed are not compensated now.
-  if (any(is_stain) && mean(apply(events[, is_stain, drop = FALSE], 2, is_small)) >= 0.5) {
-    return(FALSE)
+  if (anyNA(channels) || anyNA(spillover) || set$events == 0) {
+    return(NA)
   }
-  events <- events[, find_unmixing()$channels, drop = FALSE]
-  noise <- pmax(-apply(events, 2, stats::quantile, 0.05), 10)
-  pairs <- which(spillover >= 0.02 & row(spillover) != col(spillover), arr.ind = TRUE)
-  falls_short <- function(dye, detector) {
-    spilled <- spillover[dye, detector] * events[, dye]
-    is_bright <- spilled > 5 * noise[detector] & spilled >= stats::quantile(spilled, 0.9)
-    if (sum(is_bright) >= 10) mean(events[is_bright, detector] < spilled[is_bright] / 3) > 0.1 else NA
+  events <- first_events(set)[, channels, drop = FALSE]
+  mixed <- which(colSums(abs(spillover)) - abs(diag(spillover)) > 1e-3)
+  steps <- function(values, sizes) vapply(mixed, function(at) grid_step(values[, at], sizes[, at]), 0)
+  stored <- steps(events, abs(events))
+  # Steps such as one or a half may come from rounding compensated values, and fine ones from a matrix of few digits.
+  is_power_of <- function(base) abs(log(stored, base) - round(log(stored, base))) < 0.002
+  if (length(mixed) > 0 && !anyNA(stored)) {
+    if (all(is_power_of(10) | is_power_of(2)) || any(stored < 0.25)) NA else TRUE
+  } else if (length(mixed) > 0 && !anyNA(steps(events %*% spillover, abs(events) %*% abs(spillover)))) {
+    FALSE
+  } else {
+    NA
   }
-  short <- as.logical(unlist(Map(falls_short, pairs[, 1], pairs[, 2])))
-  if (all(is.na(short))) NA else mean(short, na.rm = TRUE) < 0.25
+}
+
+# The step of the grid that `values` lie on, or NA. They were worked out in single precision from numbers of these
+# `sizes`, so the half that are the most exact are used. Off a grid, the smallest gap between values occurs only once.
+grid_step <- function(values, sizes) {
+  exact <- which(sizes <= stats::median(sizes, na.rm = TRUE))
+  error <- 2^-22 * max(sizes[exact], 0)
+  gaps <- diff(sort(values[exact]))
+  gaps <- gaps[gaps > error]
+  step <- min(gaps, Inf)
+  if (step > 50 * error && sum(gaps <= step + 2 * error) >= 10) step else NA_real_
 }

@@ -49,7 +49,7 @@ shared_keywords <- function(parts, channels) {
     vapply(run_keywords, agreed, ""),
     "$TIMESTEP" = if (has_time) c(stats::na.omit(stated("$TIMESTEP")), "1")[1],
     if (has_spillover) spillover,
-    CELLSHIFT_UNCOMPENSATED = if (has_spillover && all_parts(function(part) part$is_original)) "TRUE",
+    CELLSHIFT_UNCOMPENSATED = if (has_spillover && all_parts(function(part) part$is_uncompensated)) "TRUE",
     CELLSHIFT_COMPENSATED = if (all_parts(function(part) !is.null(part$unmixing))) "TRUE"
   )
   keywords[!is.na(keywords) & nzchar(trimws(keywords))]

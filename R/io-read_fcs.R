@@ -25,7 +25,8 @@
 #' Metals and dyes in a name are ignored, so `"CD3"` also finds `"170Er_CD3"` and `"CD3 FITC"`.
 #'
 #' By default, functions use the markers of the panel. Without a panel, they use every channel except time,
-#' barcodes, DNA, beads, viability, event numbers, embeddings, and channels that have no antigen.
+#' barcodes, DNA, beads, viability, columns that software added, and channels that have no antigen. The printout lists
+#' them. Time is in seconds, and is never transformed.
 #'
 #' The channels of different files are matched by name. A marker that some files lack, or left unstained, is left
 #' out with a warning. If two channels have the same antigen, the channel is added to each name, as in
@@ -43,9 +44,10 @@
 #'   linear (`$PnE`), linear channels are divided by their gain (`$PnG`), and time is converted to seconds
 #'   (`$TIMESTEP`).
 #' @param compensate Whether to correct for spillover between detectors. `"auto"` applies the spillover matrix that
-#'   each file states, unless the file's channel names or its values show that this was done already. `TRUE` applies
-#'   it unless the channel names show that, and `FALSE` never applies it. You can also give one matrix for all the
-#'   files, with a row for each dye and a column for each detector, named by channel or antigen.
+#'   an instrument's file states. A file that software rewrote states it whether or not it was applied, so unless the
+#'   channel names or the stored numbers prove which, you are asked. `TRUE` applies it to all but channels with names
+#'   such as `Comp-PE-A`, and `FALSE` never applies it. You can also give one matrix or data frame for all the files,
+#'   with a row for each dye and a column for each detector, named by channel or antigen.
 #' @param name_by Whether to name each marker by its `"antigen"`, where it has one, or by its `"channel"`.
 #' @param dataset Which data sets to read from a file that holds several: their numbers, or `"all"`. The default is
 #'   the first. When several are read, each becomes a sample, with a name such as `"plate#2"`.
@@ -92,9 +94,7 @@ read_fcs <- function(
   }
 
   aligned <- align_channels(sets, if (!is.null(panel)) read_panel(panel), name_by)
-  unmixings <- choose_unmixings(if (raw) FALSE else compensate, sets, aligned$channels, function(at) {
-    first_events(sets[[at]])
-  })
+  unmixings <- choose_unmixings(if (raw) FALSE else compensate, sets, aligned$channels)
   parts <- unname(Map(fcs_part, sets, raw, unmixings, aligned$destinations, raw || isFALSE(compensate)))
   origin <- paste0(if (raw) "stored values of ", origin)
   cytometry_cell_set(parts, aligned$channels, origin, samples, unmixings, compensate)
@@ -108,18 +108,16 @@ cytometry_cell_set <- function(parts, channels, origin, samples, unmixings, comp
   channels$cofactor <- NULL
   cells <- with_values(file_cell_set(parts, channels, origin, samples))
   private(cells)$compensated_unasked <- is_compensated && identical(compensate, "auto")
-  if (!all(is.na(stated))) {
-    private(cells)$values$cofactor <- ifelse(is.na(stated), private(cells)$values$cofactor, stated)
-    private(cells)$values$reason <- "from the panel"
-  }
-  cells
+  with_stated_cofactors(cells, stated, "the panel")
 }
 
 # Makes the part of a cell_set that reads one data set. `is_untouched` means that the user turned compensation off,
 # so the spillover that the file states is kept for write_fcs().
 fcs_part <- function(set, raw = FALSE, unmixing = NULL, destination = NULL, is_untouched = FALSE) {
   kept <- c(run_keywords, if (raw) "$TIMESTEP", if (is_untouched) spillover_keywords)
-  is_uncompensated <- is_untouched && !is_marked_compensated(set) && mixes_channels(stated_spillover(set$keywords))
+  spillover <- if (is_untouched && !is_marked_compensated(set)) stated_spillover(set$keywords)
+  is_uncompensated <- mixes_channels(spillover) &&
+    (!is_rewritten(set$keywords) || isTRUE(shows_spillover(set, spillover, NULL)))
   new_part(
     "fcs",
     file = set$file,
@@ -131,7 +129,6 @@ fcs_part <- function(set, raw = FALSE, unmixing = NULL, destination = NULL, is_u
     destination = destination,
     ranges = if (raw) set$stored_ranges else set$scaled_ranges,
     is_uncompensated = is_uncompensated,
-    is_original = !is_rewritten(set$keywords),
     keywords = set$keywords[intersect(kept, names(set$keywords))]
   )
 }
@@ -142,9 +139,6 @@ run_keywords <- c("$CYT", "$CYTSN", "$DATE", "$BTIM", "$ETIM")
 # Up to the first 2,000 events of a data set, as a cells × channels matrix without compensation.
 first_events <- function(set) {
   channels <- length(set$channels)
-  if (set$events == 0) {
-    return(matrix(0, 0, channels))
-  }
   count <- as.integer(min(set$events, 2000))
   cells <- new_cell_set(list(replace(fcs_part(set), "cells", count)), channels, NULL, seq_len(count), NULL, NULL, "")
   t(as.matrix(cells))

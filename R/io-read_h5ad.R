@@ -31,13 +31,40 @@ read_h5ad <- function(path, layer = NULL, name_by = c("symbol", "id")) {
 }
 
 open_h5ad <- function(file, layer, name_by) {
-  available <- names(h5ad_matrices(file))
+  matrices <- h5ad_matrices(file)
   obs <- read_frame(file, "obs")
   open <- function(layer) {
     cells <- h5ad_cell_set(file, layer, obs)
     with_values(if (name_by == "symbol") with_symbols(cells) else cells)
   }
-  if (is.null(layer)) choose_matrix(available, "X", open) else open(layer)
+  if (!is.null(layer)) {
+    return(open(layer))
+  }
+  chosen <- choose_matrix(names(matrices), "X", open)
+  raw <- names(matrices)[matrices %in% c("raw/X", "raw.X")]
+  has_more <- length(raw) > 0 && length(read_frame(file, sub("X$", "var", matrices[[raw]]))$index) > nrow(chosen)
+  if (has_more) with_all_genes(chosen, open(raw), raw) else chosen
+}
+
+# scanpy keeps all the genes in `raw` before it cuts the other matrices to the variable ones. `raw` is used if it holds
+# the same counts as the `chosen` matrix.
+with_all_genes <- function(chosen, raw, name) {
+  if (matrix_rank(raw) > 2) {
+    tell("Read {nrow(chosen)} genes. {.field raw} has {nrow(raw)}, but their counts cannot be recovered.")
+    return(chosen)
+  }
+  genes <- intersect(rownames(chosen), rownames(raw))
+  shares <- function(cells) {
+    counts <- as.matrix(as_counts(cells, values_of(cells))[, evenly_spaced(seq_len(ncol(cells)), 20)])
+    proportions(counts[genes, , drop = FALSE], 2)
+  }
+  if (!isTRUE(all.equal(shares(chosen), shares(raw), tolerance = 1e-4))) {
+    fail(c(
+      "{private(chosen)$origin} has {nrow(chosen)} genes, and {.val {name}} has other counts of {nrow(raw)}.",
+      i = "Choose one with {.arg layer}."
+    ))
+  }
+  raw
 }
 
 # The HDF5 paths of the file's matrices, named as the argument `layer` names them.

@@ -21,15 +21,17 @@ stated_spillover <- function(keywords) {
 }
 
 given_spillover <- function(compensate) {
+  # Without `row.names = 1`, read.csv() leaves the names of the rows in the first column.
+  if (is.data.frame(compensate) && ncol(compensate) == nrow(compensate) + 1 && !is.numeric(compensate[[1]])) {
+    compensate <- `rownames<-`(as.matrix(compensate[-1]), compensate[[1]])
+  }
   spillover <- if (length(dim(compensate)) == 2) as.matrix(compensate)
   is_square <- is.numeric(spillover) && nrow(spillover) == ncol(spillover) && all(is.finite(spillover))
   if (!is_square || is.null(colnames(spillover))) {
     fail("{.arg compensate} must be \"auto\", TRUE, FALSE, or a square matrix with columns named by channel.")
   }
-  if (setequal(rownames(spillover), colnames(spillover))) {
-    spillover <- spillover[colnames(spillover), , drop = FALSE]
-  }
-  spillover
+  rows <- match(loose_names(colnames(spillover)), loose_names(rownames(spillover)))
+  if (anyNA(rows) || anyDuplicated(rows)) spillover else spillover[rows, , drop = FALSE]
 }
 
 # Whether compensation would change anything. Spectral instruments state a matrix that is the
@@ -39,8 +41,7 @@ mixes_channels <- function(spillover) {
 }
 
 # Returns what is needed to compensate a data set: the positions of the `channels` that the spillover covers, and
-# the `inverse` of the spillover matrix. The matrix may name channels by their antigens, which are looked up in the
-# data set and in `known`, the study's table of channels.
+# the `inverse` of the spillover matrix. `known` is the study's table of channels.
 unmixing <- function(spillover, set, file, known) {
   way_out <- c(i = "Give a matrix as {.arg compensate}, or set {.code compensate = FALSE}.")
   if (is.null(spillover) || !all(is.finite(spillover))) {
@@ -52,27 +53,29 @@ unmixing <- function(spillover, set, file, known) {
       i = "Give {.arg compensate} as fractions and not percentages, with the rows in the order of the columns."
     ))
   }
-  names <- colnames(spillover)
-  channels <- match(names, set$channels)
-  # FlowJo writes a slash in a channel's name as an underscore.
-  others <- list(
-    set$antigens,
-    known$marker_name[match(set$channels, known$channel_name)],
-    chartr("_", "/", set$channels)
-  )
-  for (aliases in others) {
-    channels <- ifelse(is.na(channels) & !names %in% aliases[duplicated(aliases)], match(names, aliases), channels)
-  }
-  # Some instruments give the channels' numbers in place of their names.
-  if (all(is.na(channels)) && all(names %in% seq_along(set$channels))) {
-    channels <- as.integer(names)
-  }
+  channels <- spillover_channels(spillover, set, known)
   if (anyNA(channels) || anyDuplicated(channels)) {
-    names <- names[is.na(channels) | duplicated(channels)]
+    names <- colnames(spillover)[is.na(channels) | duplicated(channels)]
     fail(c("The spillover matrix names {.val {names}}, which {.file {file}} does not have exactly once.", way_out))
   }
   if (rcond(spillover) < 1e-12) {
     fail(c("The spillover matrix for {.file {file}} is singular, so it cannot be undone.", way_out))
   }
   list(channels = channels, inverse = solve(spillover))
+}
+
+# The position in a data set of each channel of the spillover, or NA. The matrix may name channels by their antigens.
+spillover_channels <- function(spillover, set, known) {
+  names <- colnames(spillover)
+  channels <- rep(NA_integer_, length(names))
+  # FlowJo writes a slash in a channel's name as an underscore, and may add the antigen after two colons.
+  loosely <- function(names) loose_names(chartr("_", "/", sub(" :: .*|[.]{4}.*", "", names)))
+  for (key in list(identity, loosely)) {
+    for (own in list(set$channels, set$antigens, known$marker_name[match(set$channels, known$channel_name)])) {
+      found <- match(key(names), key(own), incomparables = key(own)[duplicated(key(own))])
+      channels <- ifelse(is.na(channels), found, channels)
+    }
+  }
+  # Some instruments give the channels' numbers in place of their names.
+  if (all(is.na(channels)) && all(names %in% seq_along(set$channels))) as.integer(names) else channels
 }

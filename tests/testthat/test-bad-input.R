@@ -130,6 +130,9 @@ test_that("names that nearly match are matched or refused, and never taken by po
   expect_error(fit(x, shuffled), "only partly")
   types <- setNames(meta$type, c("other", colnames(x)[-1]))[order]
   expect_error(scDist(x, meta, "condition", "sample", types), "only partly")
+  numbered <- data.frame(number = order, meta[order, ], row.names = NULL)
   colnames(x) <- seq_len(ncol(x))
-  expect_identical(estimates(fit(x, data.frame(cell_id = order, meta[order, ], row.names = NULL))), expected)
+  expect_error(fit(x, numbered), "row numbers")
+  colnames(x) <- 1000 + seq_len(ncol(x))
+  expect_identical(estimates(fit(x, transform(numbered, number = 1000 + number))), expected)
 })

@@ -44,10 +44,34 @@ test_that("a column that describes samples or counts events is no marker, whatev
   extended <- transform(
     cohort,
     bmi = c(21.5, 30.1, 25, 27.7)[factor(sample)],
-    kept = c(replicate(4, sort(sample(900, 300))))
+    kept = c(replicate(4, sort(sample(900, 300)))),
+    passed = rbinom(1200, 1, 0.5),
+    node = sample(20, 1200, TRUE)
   )
   expect_identical(markers_of(extended), markers_of(cohort))
   expect_identical(markers_of(transform(extended[sample(1200), ], kept = NULL)), markers_of(cohort))
+  names(extended)[1] <- "tube"
+  expect_identical(markers_of(extended), markers_of(cohort))
+  path <- float_fcs(cbind(linear, passed = 0:1))
+  expect_identical(rownames(read_fcs(path))[choose_features(NULL, read_fcs(path))], dyes)
+})
+
+test_that("a sorter's records, raw detectors and barcodes are no markers", {
+  values <- cbind(linear, matrix(rexp(6000), 2000, dimnames = list(NULL, c("Anything", "V1-A", "V2-A"))))
+  expect_identical(markers_of(float_fcs(values, antigens = c(stains, "", "", ""))), stains)
+  types <- setNames(rep(c("Unmixed_Fluorescence", "Index", "Raw_Fluorescence"), c(3, 1, 2)), sprintf("$P%dTYPE", 1:6))
+  expect_identical(markers_of(float_fcs(values, keywords = types)), dyes)
+  colnames(values) <- c("Nd142Di", "Er170Di", "Cd106Di", "Cd110Di", "Ce140Di", "BCKG190Di")
+  antigens <- c("142Nd_CD19", "170Er_CD3", "106Cd_CD45", "110Cd_CD45", "140Ce_Norm_beads", "190BCKG_Noise")
+  expect_identical(markers_of(float_fcs(values, antigens = antigens)), antigens[1:2])
+})
+
+test_that("time is in seconds, and is not transformed", {
+  for (name in c("Time", "HDR-T")) {
+    values <- `colnames<-`(cbind(5 * 1:2000, linear), c(name, dyes))
+    cells <- read_fcs(float_fcs(values, keywords = c("$TIMESTEP" = "0.01", "$P1TYPE" = "Time")))
+    expect_equal(cells[[name]], 0.05 * 1:2000)
+  }
 })
 
 test_that("an antigen finds its channel through a metal or a dye", {
@@ -127,32 +151,67 @@ test_that("a sample on another scale is refused", {
     expect_error(predict(model, x), "H02", class = "cellshift_other_scale")
     expect_error(individuality(x, "sample"), "H02", class = "cellshift_other_scale")
   }
+  names(cohort)[1] <- "tube"
+  expect_error(predict(model, cohort), "H02", class = "cellshift_other_scale")
+
+  # Cells that are dim in every marker are a type, and not a sample on another scale.
+  type <- rep(c("bright", "dim"), each = 500)
+  ions <- data.frame(type, matrix(rexp(3000, ifelse(type == "dim", 1, 0.01)), 1000))
+  expect_identical(cofactors_of(ions), c(5, 5, 5))
 })
 
 spillover <- rbind(c(1, 0.2, 0.01), c(0.05, 1, 0.1), c(0, 0.02, 1))
-mixed <- `colnames<-`(linear %*% spillover, dyes)
-stated <- c(SPILL = paste(c(3, dyes, t(spillover)), collapse = ","))
+# An instrument counts in steps, which for BD's is the area scaling factor.
+mixed <- `colnames<-`(0.81 * round(linear %*% spillover / 0.81), dyes)
+unmixed <- `colnames<-`(mixed %*% solve(spillover), dyes)
+stated <- c(SPILL = paste(c(3, dyes, t(spillover)), collapse = ","), "$CYT" = "LSRII")
+rewritten <- c(stated, transformation = "applied")
 values_in <- function(...) unname(t(as.matrix(read_fcs(...))))
 
 test_that("a file is compensated once, whoever wrote it", {
-  rewritten <- c(stated, "$CYT" = "LSRII", transformation = "applied")
-  commas <- c(SPILL = paste(c(3, dyes, chartr(".", ",", sprintf("%.2f", t(spillover)))), collapse = ","))
+  commas <- replace(stated, 1, paste(c(3, dyes, chartr(".", ",", sprintf("%.2f", t(spillover)))), collapse = ","))
   paths <- c(
-    float_fcs(mixed, keywords = c(stated, "$CYT" = "LSRII")),
+    float_fcs(mixed, keywords = stated),
     float_fcs(mixed, keywords = commas),
     float_fcs(mixed, keywords = rewritten),
-    float_fcs(linear, keywords = rewritten),
-    float_fcs(linear, keywords = c(stated, "$CYT" = "LSRII", "$ORIGINALITY" = "DataModified")),
-    float_fcs(`colnames<-`(linear, paste0("Comp-", dyes)), keywords = stated)
+    float_fcs(unmixed, keywords = rewritten),
+    float_fcs(unmixed, keywords = stated),
+    float_fcs(unmixed, keywords = c(stated, "$ORIGINALITY" = "DataModified")),
+    float_fcs(`colnames<-`(unmixed, paste0("Comp-", dyes)), keywords = stated)
   )
-  expect_lt(max(abs(values_in(paths) - linear[rep(1:2000, 6), ])), 0.02)
-  expect_lt(max(abs(values_in(float_fcs(asinh(linear / 150), keywords = rewritten)) - asinh(linear / 150))), 1e-6)
+  expect_lt(max(abs(values_in(paths[1:3]) - unmixed[rep(1:2000, 3), ])), 0.02)
+  expect_lt(max(abs(values_in(paths[-3]) - unmixed[rep(1:2000, 6), ])), 0.02)
+  expect_error(read_fcs(paths), "may have compensated")
+  transformed <- float_fcs(asinh(unmixed / 150), keywords = c(rewritten, "flowCore_$P2Rmax" = "8.2"))
+  expect_lt(max(abs(values_in(transformed) - asinh(unmixed / 150))), 1e-6)
 
-  unstained <- float_fcs(linear[c(TRUE, FALSE, FALSE, FALSE), ], keywords = rewritten)
-  expect_error(read_fcs(unstained), "may have compensated")
-  expect_identical(values_in(c(unstained, paths[4])), values_in(c(unstained, paths[4]), compensate = FALSE))
+  few <- float_fcs(unmixed[1:20, ], keywords = rewritten)
+  expect_error(read_fcs(few), "may have compensated")
+  expect_identical(values_in(c(few, paths[4])), values_in(c(few, paths[4]), compensate = FALSE))
   expect_error(read_fcs(c(paths[1], float_fcs(mixed))), "no spillover")
-  expect_error(read_fcs(float_fcs(mixed, keywords = c(SPILL = "3,FITC-A,PE-A,APC-A,1,0"))), "incomplete")
+  expect_error(read_fcs(float_fcs(mixed, keywords = replace(stated, 1, "3,FITC-A,PE-A,APC-A,1,0"))), "incomplete")
+})
+
+test_that("no gate, rounding or other matrix makes a file be compensated twice", {
+  other <- mixed
+  other[, 1:2] <- mixed[, 1:2] %*% solve(spillover[1:2, 1:2])
+  for (values in list(unmixed, round(unmixed), round(unmixed, 1), other)) {
+    for (gate in 1:4) {
+      gated <- values[rep_len(1:4, 2000) == gate, ]
+      read <- tryCatch(values_in(float_fcs(gated, keywords = rewritten)), cellshift_unclear_values = function(e) gated)
+      expect_lt(max(abs(read - gated)), 0.02)
+    }
+  }
+})
+
+test_that("a spillover matrix may have been through read.csv()", {
+  path <- float_fcs(mixed)
+  csv <- withr::local_tempfile()
+  for (names in list(dyes, paste(dyes, "::", stains))) {
+    write.csv(`dimnames<-`(spillover, list(names, names))[3:1, ], csv)
+    expect_lt(max(abs(values_in(path, compensate = read.csv(csv, row.names = 1)) - unmixed)), 0.02)
+    expect_lt(max(abs(values_in(path, compensate = read.csv(csv)) - unmixed)), 0.02)
+  }
 })
 
 test_that("a model of uncompensated files is not given compensated ones unasked", {
@@ -160,7 +219,7 @@ test_that("a model of uncompensated files is not given compensated ones unasked"
   plain <- read_fcs(path, compensate = FALSE)
   model <- fit_classifier(plain, rep_len(1:4, 2000), epochs = 40)
   expect_error(predict(model, path), "compensate = FALSE")
-  model$preprocessing$uncompensated <- NULL
+  model$preprocessing$compensation <- NULL
   expect_error(predict(model, path), "compensate = FALSE")
   expect_length(predict(model, plain, max_novelty = Inf), 2000)
 })
@@ -168,7 +227,10 @@ test_that("a model of uncompensated files is not given compensated ones unasked"
 test_that("a model of compensated files is not given uncompensated ones", {
   path <- float_fcs(mixed, keywords = stated)
   model <- suppressMessages(fit_classifier(read_fcs(path), rep_len(1:4, 2000), epochs = 40))
+  model$preprocessing$origin <- "renamed"
   expect_error(predict(model, read_fcs(path, compensate = FALSE)), class = "cellshift_other_scale")
+  done <- read_fcs(float_fcs(round(unmixed), keywords = rewritten), compensate = FALSE)
+  expect_length(suppressMessages(predict(model, done, max_novelty = Inf)), 2000)
   expect_length(suppressMessages(predict(model, path, max_novelty = Inf)), 2000)
 })
 
@@ -186,34 +248,39 @@ test_that("a file whose last events are all zeros is refused", {
   expect_error(read_fcs(float_fcs(rbind(linear, 0 * abs(linear)))), "not copied whole")
 })
 
-test_that("a flowFrame and a flowSet give what their files give", {
-  # They stand in for flowCore's classes, with the slots that it documents.
+test_that("a flowFrame and a flowSet give what their files give, once they are said to be raw", {
+  # They stand in for flowCore's classes. Its compensate() changes `exprs` alone, and leaves the keyword SPILL.
   here <- environment()
   new_class <- function(name, ...) methods::setClass(name, methods::representation(...), where = here)
   annotated <- new_class("AnnotatedTable", data = "data.frame")
   flow_frame <- new_class("flowFrame", exprs = "matrix", parameters = "AnnotatedTable", description = "list")
   flow_set <- new_class("flowSet", frames = "environment", phenoData = "AnnotatedTable")
   frame_of <- function(values) {
-    parameters <- annotated(data = data.frame(name = dyes, desc = stains))
-    flow_frame(exprs = values, parameters = parameters, description = list(SPILL = `colnames<-`(spillover, dyes)))
+    parameters <- annotated(data = data.frame(name = colnames(values), desc = stains[match(colnames(values), dyes)]))
+    keywords <- list(SPILL = `colnames<-`(spillover, dyes), "$TIMESTEP" = "0.01")
+    flow_frame(exprs = values, parameters = parameters, description = keywords)
   }
-  expected <- t(`colnames<-`(linear, stains))
-  expect_equal(as.matrix(as_cell_set(frame_of(mixed))), expected)
-  sheet <- annotated(data = data.frame(arm = c("x", "y"), row.names = c("b.fcs", "a.fcs")))
-  set <- flow_set(
-    frames = list2env(list(a.fcs = frame_of(linear[1:900, ]), b.fcs = frame_of(mixed))),
-    phenoData = sheet
-  )
-  expect_equal(as.matrix(as_cell_set(set)), expected[, c(1:2000, 1:900)])
-  expect_identical(c(table(cell_data(set)[c("sample", "arm")])), c(0L, 2000L, 900L, 0L))
-  expect_identical(individuality(set, "sample")$preprocessing$markers, stains)
+  expected <- t(`colnames<-`(unmixed, stains))
+  for (values in list(mixed, unmixed)) {
+    expect_error(as_cell_set(frame_of(values)), "compensate = FALSE", class = "cellshift_unclear_values")
+  }
+  expect_equal(as.matrix(as_cell_set(frame_of(mixed), compensate = TRUE)), expected)
+  fewer <- as_cell_set(frame_of(cbind(unmixed[, -1], Time = 1:2000)), compensate = FALSE)
+  expect_equal(as.matrix(fewer), rbind(expected[-1, ], Time = 1:2000 / 100))
+  expect_error(as_cell_set(t(mixed), compensate = TRUE), "applies to a flowFrame")
 
-  plain <- read_fcs(float_fcs(mixed, antigens = stains, keywords = stated), compensate = FALSE)
-  model <- fit_classifier(plain, rep_len(1:4, 2000), epochs = 40)
-  expect_error(predict(model, set), class = "cellshift_other_scale")
-  unstained <- frame_of(linear[c(TRUE, FALSE, FALSE, FALSE), ])
-  error <- expect_error(as_cell_set(unstained), "Compensate with flowCore", class = "cellshift_unclear_values")
-  expect_no_match(conditionMessage(error), "`compensate`")
-  unstained@description <- list(`$CYT` = "LSRII")
-  expect_equal(as.matrix(as_cell_set(unstained)), expected[, c(TRUE, FALSE, FALSE, FALSE)])
+  sheet <- annotated(data = data.frame(arm = c("x", "y"), row.names = c("b.fcs", "a.fcs")))
+  set <- flow_set(frames = list2env(list(a.fcs = frame_of(mixed[1:900, ]), b.fcs = frame_of(mixed))), phenoData = sheet)
+  expect_error(individuality(set, "sample"), class = "cellshift_unclear_values")
+  cells <- as_cell_set(set, compensate = TRUE)
+  expect_equal(as.matrix(cells), expected[, c(1:2000, 1:900)])
+  expect_identical(c(table(cell_data(cells)[c("sample", "arm")])), c(0L, 2000L, 900L, 0L))
+  expect_identical(individuality(cells, "sample")$preprocessing$markers, stains)
+
+  unstated <- frame_of(unmixed)
+  unstated@description <- list(`$CYT` = "LSRII")
+  expect_equal(as.matrix(as_cell_set(unstated)), expected)
+  cytoset <- methods::setClass("cytoset", contains = "flowSet", where = here)
+  expect_error(as_cell_set(cytoset()), "cytoset_to_flowSet")
+  expect_error(individuality(new_class("GatingSet", pointer = "list")(), "sample"), "gs_pop_get_data")
 })

@@ -109,6 +109,14 @@ test_that("a derived default assay leads back to the raw counts", {
   expect_identical(rownames(as_cell_set(object)), rownames(residuals))
 })
 
+test_that("a sketch gives way to all the cells", {
+  skip_if_not_installed("Seurat", "5.0.0")
+  object <- suppressMessages(Seurat::SketchData(seurat_object(), ncells = 100, method = "Uniform", verbose = FALSE))
+  expect_identical(SeuratObject::DefaultAssay(object), "sketch")
+  expect_identical(as.matrix(as_cell_set(object)), counts)
+  expect_identical(ncol(suppressMessages(as_cell_set(object, assay = "sketch"))), 100L)
+})
+
 test_that("Seurat 5's split layers are read together", {
   skip_if_not_installed("SeuratObject", "5.0.0")
   object <- seurat_object()
@@ -234,4 +242,25 @@ test_that("files become a SingleCellExperiment that gives their results", {
   cells <- bodenmiller()
   fit <- function(x) scDist(x, fixed.effects = "condition", random.effects = "donor", features = "state")$results
   expect_identical(fit(as_single_cell_experiment(cells)), fit(cells))
+})
+
+test_that("a CATALYST object is analysed on its corrected values, with its own cofactors", {
+  skip_if_not_installed("SingleCellExperiment")
+  # As prepData() leaves it. Its cofactors are named by channel, and a correction for batches replaces `exprs`.
+  cofactor <- setNames(seq(2, 24, 2), paste0("Nd", 142:153, "Di"))
+  corrected <- asinh(intensities / cofactor) + rep(0.5 * (cytometry$sample == "H01"), each = 12)
+  channels <- data.frame(channel_name = names(cofactor), marker_name = rownames(intensities), marker_class = "state")
+  object <- SingleCellExperiment::SingleCellExperiment(
+    list(counts = intensities, exprs = corrected),
+    rowData = channels
+  )
+  SingleCellExperiment::int_metadata(object)$cofactor <- cofactor
+  shown <- function(cells) t(sapply(rownames(cells), function(marker) cells[[marker]]))
+  expect_equal(shown(as_cell_set(object)), corrected, ignore_attr = TRUE)
+  expect_equal(shown(as_cell_set(object[c(5, 2), ])), corrected[c(5, 2), ], ignore_attr = TRUE)
+  expect_equal(shown(as_cell_set(object, assay = "counts")), asinh(intensities / cofactor), ignore_attr = TRUE)
+  for (stated in list(150, NULL)) {
+    SingleCellExperiment::int_metadata(object)$cofactor <- stated
+    expect_equal(shown(as_cell_set(object)), corrected, ignore_attr = TRUE)
+  }
 })

@@ -173,3 +173,17 @@ test_that("16-bit floats and enumerations are read, and big-endian 16-bit floats
   )
   expect_error(read_h5ad(path, "big_endian"), "2-byte", class = "cellshift_bad_file")
 })
+
+test_that("all the genes are read from `raw`, if it has the counts that were cut to the variable ones", {
+  counts <- withr::with_seed(1, counts_for(two_arms(per_arm = 1), 200))
+  cut <- function(factor) {
+    path <- write_h5ad(as_cell_set(counts), tempfile(fileext = ".h5ad"))
+    python_peer("files.cut_to_variable", list(), path = path, genes = 120, factor = factor)
+    path
+  }
+  cells <- read_h5ad(cut(1))
+  expect_identical(as.matrix(as_counts(cells, values_of(cells))), counts)
+  corrected <- cut(2)
+  expect_error(read_h5ad(corrected), "other counts of 200")
+  expect_identical(nrow(read_h5ad(corrected, "counts")), 120L)
+})

@@ -33,7 +33,7 @@ test_that("counts come back from any base, size factors, pseudocount and storage
   for (x in forms) {
     expect_identical(as.matrix(reading(x)$cells), counts)
   }
-  deep <- counts + 3 * (counts > 0)
+  deep <- counts + 3 * (counts > 0 & col(counts) <= 40)
   expect_identical(as.matrix(reading(log1p(deep / factors))$cells), deep)
 })
 
@@ -53,12 +53,8 @@ test_that("each kind of values is named, and an unclear one is refused", {
   expect_match(described(logged), "counts recovered from logged values")
   expect_match(described(fractional), "fractional counts")
   expect_match(described(counts / (1 + (runif(length(counts)) < 0.1))), "fractional counts")
-  expect_match(described(t(scale(t(logged)))), "depth was not allowed for")
+  expect_match(described(noise_for(meta, 200)), "depth was not allowed for")
   expect_output(print(as_cell_set(logged)), "Values: counts recovered from logged values")
-
-  estimated <- reading(log1p(1e4 * t(t(fractional) / colSums(fractional))))
-  expect_match(estimated$recipe$described, "counts estimated from logged values")
-  expect_lt(abs(median(colSums(as.matrix(estimated$cells)) / colSums(counts)) - 1), 0.1)
 
   expect_error(reading(cbind(counts, t(scale(t(logged))))), class = "cellshift_unclear_values")
   expect_error(reading(1000 * noise_for(meta, 5)), class = "cellshift_unclear_values")
@@ -66,6 +62,38 @@ test_that("each kind of values is named, and an unclear one is refused", {
   expect_error(reading(ions), "reads or of ions")
   expect_identical(reading(ions, "relative")$recipe$method, "relative")
   expect_identical(reading(20 * ions + runif(length(ions)))$recipe$method, "asinh")
+})
+
+test_that("values that hold no counts, but still follow depth, are used only when that is asked for", {
+  fractional <- counts * runif(length(counts), 0.9, 1)
+  sparse <- counts * rbinom(length(counts), 1, 0.3)
+  sparse <- log1p(1e4 * proportions(sparse, 2))
+  lost <- list(
+    log1p(logged),
+    log1p(1e4 * proportions(logged, 2)),
+    round(logged, 1),
+    round(sparse),
+    round(shares, 2),
+    sqrt(logged),
+    t(scale(t(logged))),
+    log1p(1e4 * proportions(fractional, 2))
+  )
+  for (x in lost) {
+    expect_error(reading(x), class = "cellshift_unclear_values")
+    expect_identical(as.matrix(reading(x, "none")$cells), as.matrix(as_cell_set(x)))
+    expect_identical(choose_values(as_cell_set(x), list(normalize = "auto"), "pearson", NULL)$recipe$method, "none")
+  }
+  expect_error(table_of(`[<-`(logged, , 7, log1p(logged[, 7])), meta), "cannot be recovered")
+})
+
+test_that("the names of a few features never change their values' meaning in silence", {
+  intensities <- t(as.matrix(simulate_cytometry(2, 0, 100)[-(1:3)]))
+  expect_identical(reading(intensities)$recipe$method, "asinh")
+  for (x in list(intensities, intensities - 1)) {
+    expect_error(reading(`rownames<-`(x, paste0("p", LETTERS[1:12]))), class = "cellshift_unclear_values")
+  }
+  riken <- `rownames<-`(counts[1:4, ], c("1700109I08Rik", "1700123I01Rik", "2310139La01Rik", "Cd163"))
+  expect_identical(reading(riken)$recipe$method, "relative")
 })
 
 test_that("a container's counts are chosen by content", {
@@ -82,15 +110,29 @@ test_that("a container's counts are chosen by content", {
   expect_error(chosen(X = "scaled", one = "counts", other = "counts"), "could hold the counts")
 })
 
-test_that("antibodies, hashtags and peaks are not genes", {
-  names <- c("CD3_TotalSeqB", "HTO-1", "chr1:100-600", "CD4-ADT")
-  others <- matrix(rpois(4 * ncol(counts), rep(ifelse(meta$condition == "stim", 9, 2), each = 4)), 4)
+test_that("antibodies, peaks, controls and summaries are not genes", {
+  names <- c("CD3_TotalSeqB", "HTO-1", "chr1:100-600", "CD4-ADT", "NegControlProbe_1", "ERCC-00002", "__no_feature")
+  others <- matrix(rpois(7 * ncol(counts), rep(ifelse(meta$condition == "stim", 9, 2), each = 7)), 7)
   both <- rbind(`rownames<-`(others, names), counts)
   expect_equal(table_of(both, meta), expected, tolerance = 1e-7)
   some <- reading(both, features = c("g7", "g2"))
   expect_identical(rownames(some$cells)[some$recipe$features], c("g7", "g2"))
   expect_identical(rownames(reading(both, features = 2:1)$cells), names)
   expect_output(print(as_cell_set(both)), "Not genes: CD3_TotalSeqB")
+  expect_match(reading(both)$recipe$described, "without aligner's summaries (1), antibodies (2),", fixed = TRUE)
+  genes <- c("ERCC1", "MT1A", "MTOR", "COX4I1", "COX10", "ATP6V1A", "NDC80", "HTR1A", "PROT", "CITED2", "Blank", "ND")
+  expect_identical(reference_kind(genes, "gene"), rep(NA_character_, 12))
+})
+
+test_that("what the data state of a feature comes before its name", {
+  cells <- as_cell_set(`rownames<-`(counts[1:6, ], c("a", "b", "c", "d", "COX1", "mt:CoI")))
+  private(cells)$feature_data <- data.frame(
+    feature_types = c("Gene Expression", "Some New Probe", rep("Gene Expression", 4)),
+    mt = 1:6 == 3,
+    gene_ids = replace(paste0("id", 1:6), 4, "ENSG00000198804.2")
+  )
+  expect_identical(feature_kinds(cells), c(NA, "Some New Probe", rep("mitochondrial", 4)))
+  expect_identical(is_gene(cells), 1:6 != 2)
 })
 
 test_that("genes with Ensembl IDs get their symbols, and answer to both", {

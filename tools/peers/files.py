@@ -80,3 +80,17 @@ def write_h5ad(job: Job) -> Job:
     with h5py.File(job["path"], "a") as file:
         file["layers"].create_dataset("tiled", data=x, chunks=(7, 5))
     return {"layers": [*layers, "tiled"]}
+
+
+def cut_to_variable(job: Job) -> Job:
+    """Changes a file of counts as scvi-tools' tutorial does, and then multiplies one gene's counts."""
+    import anndata
+
+    found: Any = anndata.read_h5ad(job["path"])
+    counts = found.X.toarray()
+    found.X = np.log1p(1e4 * counts / counts.sum(1, keepdims=True))
+    found.raw = found.copy()
+    counts[:, 0] *= job["factor"]
+    found.layers["counts"] = counts
+    found[:, : job["genes"]].copy().write_h5ad(job["path"])
+    return {}

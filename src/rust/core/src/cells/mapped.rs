@@ -2,8 +2,8 @@
 
 use super::panel::transformed;
 use super::{Cell, CellSource, Form};
-use crate::Result;
 use crate::parallel::Parallel;
+use crate::{Error, Result};
 
 pub enum Change {
     /// Back to the counts that the values were made from.
@@ -40,8 +40,11 @@ impl CellSource for Mapped<'_> {
     fn read(&self, cells: &[usize]) -> Result<Vec<Cell<'_>>> {
         let changed = self.source.read(cells)?.into_iter().par_map(|cell| match &self.change {
             Change::Counts(form) => form.recover(cell),
-            Change::Asinh(cofactors) => cell.map(|marker, value| transformed(value, cofactors[marker])),
+            Change::Asinh(cofactors) => Some(cell.map(|marker, value| transformed(value, cofactors[marker]))),
         });
-        Ok(changed)
+        changed.into_iter().collect::<Option<_>>().ok_or_else(|| Error::Source(NO_COUNTS.into()))
     }
 }
+
+const NO_COUNTS: &str = "some cells were normalised otherwise than the rest, and their counts cannot be recovered. \
+    Give the counts, or set `normalize = \"none\"` to use the values as they are";

@@ -6,7 +6,7 @@
 use std::f64::consts::{LN_2, LN_10};
 
 use super::Cell;
-use crate::numeric::{order, vectorised};
+use crate::numeric::vectorised;
 
 /// What was done to the counts after they were scaled.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -18,14 +18,17 @@ pub struct Form {
 }
 
 /// The logarithms in use: natural, to base 2 and to base 10.
-pub const RATES: [f64; 3] = [1.0, LN_2, LN_10];
+const RATES: [f64; 3] = [1.0, LN_2, LN_10];
 /// For single precision, and for text with three decimals.
 const TOLERANCES: [f64; 2] = [1e-5, 4e-3];
 
 impl Form {
-    /// The first form under which the cell's counts come out whole.
+    /// The first form under which the cell's values are whole multiples of their smallest.
+    ///
+    /// Any values that were rounded to decimals are multiples of the last decimal, so that unit shows nothing.
     pub fn of(cell: &Cell) -> Option<Self> {
-        Self::all().find(|form| form.whole_counts(cell).is_some())
+        let is_decimal = |unit: f64| unit < 0.5 && (unit.log10() - unit.log10().round()).abs() < 1e-5;
+        Self::all().find(|form| form.whole_counts(cell, 1).is_some_and(|(_, unit)| !is_decimal(unit)))
     }
 
     fn all() -> impl Iterator<Item = Self> {
@@ -33,20 +36,22 @@ impl Form {
         TOLERANCES.into_iter().flat_map(with)
     }
 
-    /// A cell's counts. This form is tried first, since a study's samples may differ.
-    pub fn recover<'a>(self, cell: Cell<'a>) -> Cell<'a> {
+    /// A cell's counts, or `None` if they do not come out whole. Other forms are tried too, since a study's
+    /// samples may differ.
+    pub fn recover<'a>(self, cell: Cell<'a>) -> Option<Cell<'a>> {
         if self.rate > 0.0 && cell.values.iter().all(|value| value.fract() == 0.0) {
-            return cell;
+            return Some(cell);
         }
         if let Some(counts) = self.multiples_of_smallest(&cell.values) {
-            return Cell { genes: cell.genes, values: counts.into() };
+            return Some(Cell { genes: cell.genes, values: counts.into() });
         }
         if !cell.values.iter().all(|value| value.is_finite()) {
-            return cell;
+            return Some(cell);
         }
-        let others = Self::all().filter(|other| other.tolerance <= self.tolerance && *other != self);
-        let whole = [self].into_iter().chain(others).find_map(|form| form.whole_counts(&cell));
-        whole.unwrap_or_else(|| self.estimated_counts(&cell))
+        let of_own_form = || Self::of(&cell)?.whole_counts(&cell, 1);
+        // A cell with few genes may have no count of one. A large count would be whole within any tolerance.
+        let without_ones = || self.whole_counts(&cell, (0.02 / self.tolerance).min(100.0) as usize);
+        self.whole_counts(&cell, 1).or_else(of_own_form).or_else(without_ones).map(|(counts, _)| counts)
     }
 
     fn undo(self, value: f64) -> f64 {
@@ -80,49 +85,30 @@ impl Form {
         are_whole.then_some(counts)
     }
 
-    /// The values without their logarithm, less the value that stands for a count of zero.
-    fn unlogged(self, cell: &Cell, zero: f64) -> (Vec<i32>, Vec<f64>) {
-        let counted = cell.entries().filter(|&(_, value)| value != zero);
-        counted.map(|(gene, value)| (gene as i32, self.undo(value - zero))).unzip()
-    }
-
-    fn whole_counts(self, cell: &Cell) -> Option<Cell<'static>> {
+    /// The counts, and what one count came to before any logarithm, if the smallest count is at most `most`.
+    fn whole_counts(self, cell: &Cell, most: usize) -> Option<(Cell<'static>, f64)> {
         let with_zero_at = |zero: f64| {
-            let (genes, mut values) = self.unlogged(cell, zero);
-            let scale = self.whole_scale(&values)?;
-            values.iter_mut().for_each(|value| *value = (*value * scale).round());
-            Some(Cell { genes: Some(genes.into()), values: values.into() })
+            let counted = cell.entries().filter(|&(_, value)| value != zero);
+            let (genes, mut values): (Vec<_>, Vec<_>) =
+                counted.map(|(gene, value)| (gene as i32, self.undo(value - zero))).unzip();
+            let unit = self.unit(&values, most)?;
+            values.iter_mut().for_each(|value| *value = (*value / unit).round());
+            Some((Cell { genes: Some(genes.into()), values: values.into() }, unit))
         };
         with_zero_at(0.0).or_else(|| with_zero_at(floor(cell)?))
     }
 
-    /// The smallest factor that makes the values whole.
-    fn whole_scale(self, values: &[f64]) -> Option<f64> {
+    /// The largest number of which all the values are whole multiples.
+    fn unit(self, values: &[f64], most: usize) -> Option<f64> {
         let smallest = values.iter().copied().fold(f64::INFINITY, f64::min);
         let next = values.iter().copied().filter(|&value| value > smallest).fold(f64::INFINITY, f64::min);
-        let fits = |scale: &f64| {
+        let fits = |unit: &f64| {
             // A large count is whole within any tolerance, so the small ones must be there to judge by.
-            (next.is_infinite() || next * scale * self.tolerance < 0.05)
-                && values.iter().all(|value| self.is_whole(value * scale))
+            smallest > 0.0
+                && (next.is_infinite() || next / unit * self.tolerance < 0.05)
+                && values.iter().all(|value| self.is_whole(value / unit))
         };
-        if smallest <= 0.0 {
-            return None;
-        }
-        Some(1.0 / smallest).filter(fits).or_else(|| {
-            // The smallest count is over one. Few distinct values would fit some large count by chance.
-            let most = distinct(values).pow(2).min((0.02 / self.tolerance) as usize);
-            (2..=most).map(|count| count as f64 / smallest).find(fits)
-        })
-    }
-
-    /// For counts that were fractional to begin with. Over a quarter of a cell's genes have one count.
-    fn estimated_counts(self, cell: &Cell) -> Cell<'static> {
-        let (genes, mut values) = self.unlogged(cell, 0.0);
-        if !values.is_empty() {
-            let unit = order::select(&mut values.clone(), values.len() / 4).0;
-            values.iter_mut().for_each(|value| *value /= unit.abs());
-        }
-        Cell { genes: Some(genes.into()), values: values.into() }
+        (1..=most).map(|count| smallest / count as f64).find(fits)
     }
 }
 
@@ -134,35 +120,38 @@ fn floor(cell: &Cell) -> Option<f64> {
     (is_full && lowest != 0.0 && sharing > 1).then_some(lowest)
 }
 
-pub(super) fn distinct(values: &[f64]) -> usize {
-    let mut sorted = values.to_vec();
-    order::sort(&mut sorted);
-    sorted.dedup();
-    sorted.len()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn recovered(counts: &[f64], store: impl Fn(f64) -> f64) -> Vec<f64> {
-        let cell = Cell::dense(counts.iter().map(|&count| store(count)).collect::<Vec<_>>());
-        let cell = Form::of(&cell).expect("a form").recover(cell);
+    const WITH_ONES: [f64; 6] = [0.0, 1.0, 0.0, 7.0, 2.0, 950.0];
+
+    fn stored(counts: [f64; 6], store: impl Fn(f64) -> f64) -> Cell<'static> {
+        Cell::dense(counts.map(store).to_vec())
+    }
+
+    fn recovered(counts: [f64; 6], store: impl Fn(f64) -> f64) -> Vec<f64> {
+        let form = Form::of(&stored(WITH_ONES, &store)).expect("a form");
+        let cell = form.recover(stored(counts, store)).expect("whole counts");
         (0..counts.len()).map(|gene| cell.get(gene)).collect()
     }
 
     #[test]
     fn counts_come_back_from_any_base_factor_and_pseudocount() {
-        for counts in [[0.0, 1.0, 0.0, 7.0, 2.0, 950.0], [0.0, 3.0, 0.0, 7.0, 4.0, 11.0]] {
-            assert_eq!(recovered(&counts, |count| count * 3.7), counts);
-            assert_eq!(recovered(&counts, |count| f64::from((count * 3.7).ln_1p() as f32)), counts);
-            assert_eq!(recovered(&counts, |count| (count * 0.31 + 1.0).log2()), counts);
-            assert_eq!(recovered(&counts, |count| (count * 412.3 + 0.1).log10()), counts);
+        for counts in [WITH_ONES, [0.0, 3.0, 0.0, 7.0, 4.0, 11.0]] {
+            assert_eq!(recovered(counts, |count| count * 3.7), counts);
+            assert_eq!(recovered(counts, |count| f64::from((count * 3.7).ln_1p() as f32)), counts);
+            assert_eq!(recovered(counts, |count| (count * 0.31 + 1.0).log2()), counts);
+            assert_eq!(recovered(counts, |count| (count * 412.3 + 0.1).log10()), counts);
         }
     }
 
     #[test]
-    fn residuals_have_no_form() {
+    fn values_that_hold_no_counts_have_no_form() {
         assert_eq!(Form::of(&Cell::dense(vec![-0.31, 0.52, -0.12, 2.7, -0.77])), None);
+        assert_eq!(Form::of(&Cell::dense(vec![0.0, 0.1, 0.2, 0.7, 2.3])), None);
+        let twice = stored(WITH_ONES, |count| (count * 3.7).ln_1p().ln_1p());
+        assert_eq!(Form::of(&twice), None);
+        assert!(Form { rate: 1.0, tolerance: 1e-5 }.recover(twice).is_none());
     }
 }

@@ -5,17 +5,12 @@ use crate::numeric::order::quantile;
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
-/// No transformed intensity is this far from zero.
-const LARGE: f64 = 20.0;
-
 /// A summary of a marker's finite values. A marker that has none is taken to be zero.
 pub struct Shape {
     /// The 5th, 50th, 90th and 99.9th percentiles.
     pub quantiles: [f64; 4],
     /// How far below zero the negative values reach, or zero if too few of them show it.
     pub noise: f64,
-    /// The share of the values that are large.
-    pub large: f64,
     pub is_whole: bool,
 }
 
@@ -33,7 +28,6 @@ fn shape(mut values: Vec<f64>) -> Shape {
     Shape {
         quantiles: [0.05, 0.5, 0.9, 0.999].map(|share| quantile(&mut values, share, |value| value)),
         noise: if is_noisy { -quantile(&mut negative, 0.05, |value| value) } else { 0.0 },
-        large: values.iter().filter(|value| value.abs() > LARGE).count() as f64 / count,
         is_whole: values.iter().all(|value| value.fract() == 0.0),
     }
 }

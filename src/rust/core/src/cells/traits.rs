@@ -1,7 +1,7 @@
 //! The traits of a cell's stored values that tell counts from what was made of them.
 
-use super::recover::{RATES, distinct};
 use super::{Cell, CellSource, Form, for_each_sparse, read_groups};
+use crate::numeric::order;
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
@@ -14,9 +14,8 @@ pub struct Traits {
     /// How many are whole, and how many are within 0.15 of that.
     pub whole: usize,
     pub nearly_whole: usize,
-    /// The total after undoing each of the usual logarithms.
-    pub unlogged_totals: [f64; 3],
-    /// Only looked for if some values are not whole.
+    pub has_one: bool,
+    /// Not looked for in values that are plainly counts.
     pub form: Option<Form>,
 }
 
@@ -25,23 +24,26 @@ pub fn cell_traits(source: &dyn CellSource, cells: &[usize], monitor: &Monitor) 
 }
 
 fn traits(cell: &Cell) -> Traits {
-    let values: Vec<f64> = cell.values.iter().copied().filter(|x| *x != 0.0 && x.is_finite()).collect();
+    let mut values: Vec<f64> = cell.values.iter().copied().filter(|x| *x != 0.0 && x.is_finite()).collect();
+    order::sort(&mut values);
     let within = |reach: f64| values.iter().filter(|&&x| (x - x.round()).abs() <= reach).count();
     let whole = within(0.0);
-    let is_whole = whole == values.len();
-    // Counts with a few halves would come out whole when doubled, but are counts as they are.
-    let is_credible = |form: &Form| form.rate > 0.0 || 2 * whole <= values.len();
-    let total =
-        |rate: f64| if is_whole { f64::NAN } else { values.iter().map(|x| (x * rate).exp_m1()).sum() };
+    let has_one = values.contains(&1.0);
+    // Counts with a few halves would come out whole when doubled, but are counts as they are. Any whole numbers are
+    // the logarithms of powers, which are nearly multiples of each other.
+    let is_credible = |form: &Form| match form.rate {
+        0.0 => !has_one || 2 * whole <= values.len(),
+        _ => whole < values.len(),
+    };
     Traits {
         detected: values.len(),
-        distinct: distinct(&values),
+        distinct: values.chunk_by(|a, b| a == b).count(),
         smallest: values.iter().copied().fold(0.0, f64::min),
         largest: values.iter().copied().fold(0.0, f64::max),
         whole,
         nearly_whole: within(0.15),
-        unlogged_totals: RATES.map(total),
-        form: if is_whole { None } else { Form::of(cell).filter(is_credible) },
+        has_one,
+        form: if whole == values.len() && has_one { None } else { Form::of(cell).filter(is_credible) },
     }
 }
 

@@ -234,7 +234,7 @@ impl Channel {
             .map(|x| x.trim().parse().ok().filter(|&x: &f64| (0.0..1e6).contains(&x)))
             .collect();
         let scale = match numbers.as_deref() {
-            _ if name.eq_ignore_ascii_case("time") => {
+            _ if [&name, own("TYPE").unwrap_or("")].iter().any(|word| word.eq_ignore_ascii_case("time")) => {
                 Scale::Linear { factor: keywords.get("$TIMESTEP").and_then(positive).unwrap_or(1.0) }
             }
             Some([0.0] | [0.0, _] | [0.0, 0.0, ..]) => {

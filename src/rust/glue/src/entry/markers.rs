@@ -34,7 +34,6 @@ fn shapes_of_markers(source: Robj, panel: Robj, control: Robj) -> Robj {
             high = each(|shape| shape.quantiles[2]),
             top = each(|shape| shape.quantiles[3]),
             noise = each(|shape| shape.noise),
-            large = each(|shape| shape.large),
             whole = shapes.iter().map(|shape| shape.is_whole).collect_robj()
         )
         .into()

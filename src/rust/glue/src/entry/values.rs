@@ -4,7 +4,7 @@ use cellshift_core::cells::{Traits, cell_totals, cell_traits};
 use cellshift_formats::text::decode;
 use extendr_api::prelude::*;
 
-use crate::bridge::convert::{outcome, positions, to_list, to_reals};
+use crate::bridge::convert::{outcome, positions, to_reals};
 use crate::bridge::source::with_source;
 
 #[extendr]
@@ -20,7 +20,7 @@ fn describe_values(source: Robj, cells: Robj, control: Robj) -> Robj {
             largest = each(&|cell| cell.largest),
             whole = each(&|cell| cell.whole as f64),
             nearly_whole = each(&|cell| cell.nearly_whole as f64),
-            unlogged_totals = to_list((0..3).map(|base| each(&|cell| cell.unlogged_totals[base]))),
+            has_one = cells.iter().map(|cell| cell.has_one).collect_robj(),
             rate = each(&|cell| cell.form.map_or(f64::na(), |form| form.rate)),
             tolerance = each(&|cell| cell.form.map_or(f64::na(), |form| form.tolerance))
         )
@@ -40,8 +40,7 @@ fn total_by_cell(source: Robj, cells: Robj, control: Robj) -> Robj {
 /// `NULL` for bytes that are not text.
 #[extendr]
 fn decode_text(bytes: Robj) -> Robj {
-    let text = decode(bytes.as_raw_slice().unwrap_or_default());
-    if text.contains('\0') { ().into() } else { text.as_ref().into() }
+    decode(bytes.as_raw_slice().unwrap_or_default()).map_or_else(|| ().into(), Robj::from)
 }
 
 extendr_module! {
