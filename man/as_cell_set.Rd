@@ -4,7 +4,13 @@
 \alias{as_cell_set}
 \title{View any container as features × cells}
 \usage{
-as_cell_set(x, meta.data = NULL, assay = NULL, layer = NULL)
+as_cell_set(
+  x,
+  meta.data = NULL,
+  assay = NULL,
+  layer = NULL,
+  compensate = "auto"
+)
 }
 \arguments{
 \item{x}{A base, Matrix or DelayedArray matrix of features × cells; a Seurat, SingleCellExperiment or
@@ -15,6 +21,9 @@ or one of its columns hold the cells' names, rows are matched to cells by name. 
 position.}
 
 \item{assay, layer}{Which of the container's matrices to use.}
+
+\item{compensate}{For a flowFrame or flowSet: \code{TRUE} to apply the spillover that it states, \code{FALSE} if that was done
+already, or a matrix as in \code{\link[=read_fcs]{read_fcs()}}.}
 }
 \value{
 A \code{cell_set}. See \code{\link[=cell_data]{cell_data()}} for how to look at it and subset it.
@@ -35,11 +44,14 @@ are.
 \item \strong{Normalised values} are counts that were scaled for each cell, and perhaps logged to base e, 2 or 10.
 Analyses turn them back into counts as they read them. \code{as.matrix()} still gives the stored values.
 \item \strong{Intensities} from cytometry get an asinh transformation for each marker: see \code{\link[=read_fcs]{read_fcs()}}.
-\item Other values, such as residuals, are \strong{taken as given}, with no correction for sequencing depth.
+\item Values with no trace of counts, such as residuals, are \strong{taken as given}.
+\item Values that were made from counts which cannot be recovered, such as logged TPM or scaled data, still depend on
+sequencing depth. An analysis stops, unless you set \code{normalize = "none"} or use the published method.
 }
 
-Antibodies, hashtags, guides and peaks are not used as genes. Genes that are named by Ensembl ID are renamed to
-their symbols if the container has them, and you can still refer to them by ID.
+Antibodies, hashtags, guides, peaks, control probes and an aligner's summary rows are not used as genes. Genes that
+are named by Ensembl ID are renamed to their symbols if the container has them, and you can still refer to them by
+ID.
 }
 
 \section{Containers}{
@@ -49,9 +61,13 @@ normalised values are preferred to the rest. Use \code{assay} and \code{layer} t
 \itemize{
 \item \strong{Seurat 4 and 5.} Split layers such as \code{counts.1} and \code{counts.2} are read together, and a gene that one of
 them lacks is left out. If the default assay is an SCT or an integrated one, the counts that it was made from
-are used instead, because corrected counts can turn a difference in depth into an apparent effect.
+are used instead, because corrected counts can turn a difference in depth into an apparent effect. A sketch
+oversamples rare cells, so the assay with all the cells is used in its place.
 \item \strong{SingleCellExperiment and SummarizedExperiment.} \code{assay} names an assay, or an alternative experiment.
-\item \strong{flowFrame and flowSet} objects are read as \code{\link[=read_fcs]{read_fcs()}} reads files, with \code{pData()} as the sample sheet.
+\item \strong{CATALYST's} objects are analysed on \code{exprs}, which holds any correction, with the cofactor that they state.
+\code{as.matrix()} gives those values with the transformation undone.
+\item \strong{flowFrame and flowSet} objects are read as \code{\link[=read_fcs]{read_fcs()}} reads files, with \code{pData()} as the sample sheet. If
+they state a spillover, you must set \code{compensate}.
 \item \strong{DelayedArray} matrices, such as HDF5-backed assays, and \strong{BPCells} matrices are read a block at a time.
 \item \strong{Paths} are opened by \code{\link[=read_h5ad]{read_h5ad()}}, \code{\link[=read_10x]{read_10x()}} or \code{\link[=read_fcs]{read_fcs()}}. \code{layer} chooses among the matrices of an
 h5ad file.

@@ -18,7 +18,7 @@ read_10x(
 \code{matrix.mtx}, \code{barcodes.tsv}, and \code{features.tsv} or \code{genes.tsv}, gzipped or not. Any other folder is searched
 for all the samples below it, including files with a prefix such as \code{GSM1_matrix.mtx.gz}. If a sample has both
 filtered and raw counts, only the filtered ones are read. A matrix that pools samples which were also found
-separately is not read.}
+separately is not read. Any other two matrices of the same cells are an error.}
 
 \item{sample_sheet}{A table with a row for each sample, as in \code{\link[=read_fcs]{read_fcs()}}. One of its columns must have the
 names of the files or folders, or the prefixes of the files.}

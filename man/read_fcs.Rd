@@ -24,9 +24,10 @@ linear (\verb{$PnE}), linear channels are divided by their gain (\verb{$PnG}), a
 (\verb{$TIMESTEP}).}
 
 \item{compensate}{Whether to correct for spillover between detectors. \code{"auto"} applies the spillover matrix that
-each file states, unless the file's channel names or its values show that this was done already. \code{TRUE} applies
-it unless the channel names show that, and \code{FALSE} never applies it. You can also give one matrix for all the
-files, with a row for each dye and a column for each detector, named by channel or antigen.}
+an instrument's file states. A file that software rewrote states it whether or not it was applied, so unless the
+channel names or the stored numbers prove which, you are asked. \code{TRUE} applies it to all but channels with names
+such as \code{Comp-PE-A}, and \code{FALSE} never applies it. You can also give one matrix or data frame for all the files,
+with a row for each dye and a column for each detector, named by channel or antigen.}
 
 \item{name_by}{Whether to name each marker by its \code{"antigen"}, where it has one, or by its \code{"channel"}.}
 
@@ -69,7 +70,8 @@ Wherever a function takes \code{markers} or \code{features}, you can give antige
 Metals and dyes in a name are ignored, so \code{"CD3"} also finds \code{"170Er_CD3"} and \code{"CD3 FITC"}.
 
 By default, functions use the markers of the panel. Without a panel, they use every channel except time,
-barcodes, DNA, beads, viability, event numbers, embeddings, and channels that have no antigen.
+barcodes, DNA, beads, viability, columns that software added, and channels that have no antigen. The printout lists
+them. Time is in seconds, and is never transformed.
 
 The channels of different files are matched by name. A marker that some files lack, or left unstained, is left
 out with a warning. If two channels have the same antigen, the channel is added to each name, as in
