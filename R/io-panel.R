@@ -31,7 +31,7 @@ read_panel <- function(panel) {
   data.frame(
     channel,
     antigen,
-    class = tolower(utf8::utf8_normalize(class, map_compat = TRUE)),
+    class = sub("[.]$", "", tolower(utf8::utf8_normalize(class, map_compat = TRUE))),
     cofactor,
     is_used = if (is.null(is_used) && is.null(is_ignored)) NA else (is_used %||% TRUE) & !(is_ignored %||% FALSE)
   )

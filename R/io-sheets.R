@@ -130,7 +130,7 @@ as_numbers <- function(labels, name, points_may_group) {
   is_number <- grepl("^[-+]?([0-9]+[.,]?|[0-9]*[.,][0-9]+)([eE][-+]?[0-9]+)?$", text)
   is_gap <- is.na(text) | grepl("^(n/?a|nan|null|unknown|[-?.]|#.*[!?])$", text, ignore.case = TRUE)
   odd <- unique(text[!is_number & !is_gap])
-  if (length(odd) > 0 && length(unique(text[is_number])) > 4 * length(odd)) {
+  if (length(odd) > 0 && length(unique(text[is_number])) > 2 * length(odd)) {
     caution("The column {.val {name}} is read as labels and not as numbers, because it has {.val {odd}}.")
   }
   if (length(odd) > 0 || !any(is_number) || any(grepl("^0[0-9]", text))) {

@@ -33,7 +33,7 @@ test_that("a sheet saved by Excel gives the same result", {
   expect_identical(cell_data(read_fcs(folder, as_file(clean)), "Group")$Group, expected$group)
 
   panel <- c("fcs_colname,antigen,marker_class", "X(1)Di,CD3,type", "Y2Di,pS6,state")
-  loose <- c("\ufeffChannel; Antigen ;Marker Class", "y2di;pS6;State", ";;", "X.1.Di ;CD3;TYPE")
+  loose <- c("\ufeffChannel; Antigen ;Marker Class", "y2di;pS6;State.", ";;", "X.1.Di ;CD3;TYPE")
   expect_identical(read_fcs(folder, panel = as_file(loose)), read_fcs(folder, panel = as_file(panel)))
 })
 
@@ -46,7 +46,7 @@ test_that("what is unlisted, missing or ambiguous is named", {
   expect_error(with_sheet(sub("007", "", clean)), "no sample for 'c3.fcs'")
   expect_error(with_sheet(sub("x y", "x, y", clean)), "same number of fields")
   expect_message(expect_identical(unique(with_sheet(sub("1.5", "n/a", clean))$dose), c(NA, 2)), "as missing")
-  expect_warning(as_numbers(c(1:5, "about 6"), "age", FALSE), "about 6")
+  expect_warning(as_numbers(c(1:3, "about 6"), "age", FALSE), "about 6")
   expect_error(with_sheet(c("group,dose", "x,1")), "No column")
   expect_error(with_sheet(sub("dose", "Group", clean)), "more than one column")
 })
