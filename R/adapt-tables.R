@@ -32,7 +32,7 @@ adapt_table.data.frame <- function(x, wanted) {
 #' @export
 adapt_table.default <- function(x, wanted) {
   x <- as.matrix(x)
-  markers <- colnames(x) %||% paste0("V", seq_len(ncol(x)))
+  markers <- usable_names(colnames(x)) %||% paste0("V", seq_len(ncol(x)))
   named <- unlist(Filter(function(value) is.character(value) && length(value) < nrow(x), wanted))
   columns <- sapply(intersect(named, markers), function(name) x[, match(name, markers)], simplify = FALSE)
   marker_cell_set(as_storage(x), markers, rownames(x), list2DF(columns, nrow(x)), is.null(colnames(x)))
@@ -43,4 +43,35 @@ marker_cell_set <- function(stored, markers, cell_names, table, by_position) {
   cells <- new_cell_set(list(part), length(markers), markers, seq_len(nrow(table)), cell_names, table, "the table")
   private(cells)$by_position <- by_position
   cells
+}
+
+# The number of cells that each row of a data frame stands for, or NULL if each row is a cell. `roles` names the
+# columns of types and of the design. No study has just one cell of each type in each sample, so a table in which they
+# never repeat is one of counts.
+cells_in_rows <- function(table, roles) {
+  table <- Filter(is_plain_vector, as.list(plain_columns(table)))
+  is_role <- names(table) %in% roles
+  are_distinct <- function(columns) length(columns) > 1 && !anyDuplicated(combine_codes(lapply(columns, as_labels)))
+  recurs <- function(values) !is.numeric(values) && length(unique(values)) <= length(values) / 2
+  is_label <- is_role | vapply(table, recurs, TRUE)
+  is_count <- function(values) is.numeric(values) && isTRUE(all(values >= 0 & values == trunc(values)))
+  # A number that describes a sample or a type, such as age, follows from one of the labels.
+  follows <- function(values, labels) !varies_within(values, combine_codes(list(as_labels(labels))))
+  is_free <- function(values) !any(vapply(table[is_label], follows, TRUE, values = values))
+  if (!are_distinct(table[is_label])) {
+    return(NULL)
+  }
+  counts <- Filter(is_free, Filter(is_count, table[!is_label]))
+  is_long <- are_distinct(table[is_role])
+  if (is_long && length(counts) == 1) {
+    return(counts[[1]])
+  }
+  if (is_long || length(counts) > 0) {
+    fail(c(
+      "No two rows of {.arg x} have the same labels, so it seems to hold counts of cells and not cells.",
+      i = "If so, give one row for each type in each sample, with one column of whole counts and none missing.",
+      i = if (length(counts) > 0) "Its counts could be {.or {.val {names(counts)}}}.",
+      i = if (!is_long) "If its rows are cells, keep only the columns that the design and {.arg clusters} name."
+    ))
+  }
 }

@@ -13,6 +13,7 @@ with_values <- function(cells) {
   if (inherits(private(cells)$parts[[1]], "absent_part")) {
     return(cells)
   }
+  private(cells)["feature_names"] <- list(usable_names(rownames(cells)))
   values <- judge_values(cells)
   if (values$kind == "intensities" && !holds_intensities(cells)) {
     others <- private(cells)$feature_data
@@ -99,7 +100,8 @@ judge_expression <- function(traits, cells) {
     unclear("The values are whole numbers, but they seem to be rounded, since most cells have no 1.", "processed")
   } else if (has_counts && (any(is_negative) || mean(!is_near & traits$largest <= 25) > 0.1)) {
     unclear("Some cells hold counts, and others do not.")
-  } else if (nrow(cells) <= 100 && largest > largest_transformed) {
+  } else if (nrow(cells) <= 100 && largest > max(largest_transformed, -5 * traits$smallest)) {
+    # Intensities reach much further above zero than below it.
     unclear(sprintf("The values are not whole numbers, and reach %.0f, as intensities do.", largest), "processed")
   } else if (!any(is_negative) && (mean(is_near) >= 0.9 && largest >= 1 || largest > 25)) {
     list(kind = "counts", are_whole = FALSE)

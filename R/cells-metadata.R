@@ -22,11 +22,9 @@ with_cell_data <- function(cells, meta.data) {
 
 # Converts a table to a base data frame, keeping its column names. Nested tables in a Bioconductor table are dropped.
 plain_columns <- function(table) {
-  if (is.matrix(table) && !isS4(table)) {
-    return(as.data.frame(table))
-  }
-  if (is.data.frame(table)) {
+  if (is.data.frame(table) || is.matrix(table) && !isS4(table)) {
     table <- as.data.frame(table)
+    names(table) <- usable_names(names(table))
     is_foreign <- vapply(table, inherits, TRUE, c("Rle", "haven_labelled", "integer64"))
     for (at in which(is_foreign)) {
       table[[at]] <- as_plain_vector(table[[at]])
@@ -34,6 +32,7 @@ plain_columns <- function(table) {
     return(table)
   }
   columns <- lapply(as.list(table), as_plain_vector)
+  names(columns) <- usable_names(names(columns))
   plain <- list2DF(Filter(is_plain_vector, columns), nrow(table))
   if (!anyDuplicated(rownames(table))) {
     rownames(plain) <- rownames(table)

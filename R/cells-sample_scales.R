@@ -13,10 +13,8 @@ cell_labellings <- function(cells, some) {
   labels
 }
 
-# The `top` and `high` of each of `features`, as in marker_shapes(), in each group of cells that share a label. Both
-# are groups × features matrices. `is_sample` marks the files and the whole data, since any other group may be a type
-# of cell that is dim in every marker. Groups with too few of the cells that are read are left out.
-group_shapes <- function(cells, kept, features) {
+# Reads `features` in some cells of each sample. Returns their absolute `values`, and the `labellings` of those cells.
+sampled_sizes <- function(cells, kept, features) {
   sizes <- private(cells)$samples$sizes
   # With many files, a run of consecutive events from the middle of each is the quickest to read.
   some <- if (
@@ -24,49 +22,49 @@ group_shapes <- function(cells, kept, features) {
   ) {
     sequence(pmin(sizes, 50L), cumsum(sizes) - sizes + 1L + pmax(sizes - 50L, 0L) %/% 2L)
   } else {
-    evenly_spaced(kept %||% seq_len(ncol(cells)), max(4000, 30 * length(sizes)))
+    evenly_spaced(kept %||% seq_len(ncol(cells)), if (is.null(sizes)) 20000 else max(4000, 30 * length(sizes)))
   }
   values <- abs(marker_values(cells, some, features))
   values[!is.finite(values)] <- 0
-  labellings <- c(list(rep("the data", length(some))), unname(cell_labellings(cells, some)))
-  members <- lapply(labellings, function(labels) {
-    first <- match(labels, labels)
-    is_used <- tabulate(first)[first] >= 20
-    split(which(is_used), as.character(labels[is_used]))
-  })
-  is_sample <- rep(seq_along(members) <= 1 + !is.null(sizes), lengths(members))
-  members <- unlist(members, recursive = FALSE)
-  counts <- lengths(members)
-  rows <- as.integer(unlist(members, use.names = FALSE))
-  group <- rep(seq_along(members), counts)
-  sorted <- apply(values, 2, function(own) own[rows][order(group, own[rows])], simplify = FALSE)
-  below_top <- function(share) {
-    do.call(cbind, lapply(sorted, `[`, cumsum(counts) - floor(share * counts)))
-  }
-  list(names = names(members), is_sample = is_sample, top = below_top(0), high = below_top(0.1))
+  list(values = values, labellings = c(list(rep("the data", length(some))), unname(cell_labellings(cells, some))))
 }
 
-# The names of the groups in which all of the `markers` look transformed.
-transformed_groups <- function(shapes, markers = TRUE) {
-  count <- function(holds) rowSums(holds[, markers, drop = FALSE])
-  is_small <- count(!is_transformed(shapes)) == 0 & count(shapes$top %% 1 != 0) > 0
-  unique(shapes$names[is_small & (shapes$is_sample | count(is_transformed(shapes, may_be_dim = TRUE)) > 0)])
+# The names of the groups of cells in which all of `features` look transformed. A file is a sample, but the cells of
+# any other label may be a type that is dim in those markers. They must look transformed in all the stains, by the test
+# for dim markers.
+transformed_groups <- function(cells, kept, features) {
+  stains <- if (nrow(cells) <= 1000) which(is_default_marker(cells) & !is_scatter(channel_names_of(cells)))
+  read <- sampled_sizes(cells, kept, union(features, stains))
+  is_sample <- seq_along(read$labellings) <= 1 + !is.null(private(cells)$samples)
+  is_large <- function(values) rowSums(values > largest_transformed) > 0
+  of_labels <- function(labels, is_sample) {
+    values <- read$values[, if (is_sample) seq_along(features) else TRUE, drop = FALSE]
+    first <- match(labels, labels)
+    is_small <- tabulate(first)[first] >= (if (is_sample) 20 else 100) & !labels %in% labels[is_large(values)]
+    looks_transformed <- function(rows) {
+      own <- values[rows, , drop = FALSE]
+      shapes <- list(top = apply(own, 2, max), high = apply(own, 2, stats::quantile, 0.9))
+      any(own %% 1 != 0) && any(is_transformed(shapes, may_be_dim = !is_sample))
+    }
+    names(Filter(looks_transformed, split(which(is_small), as.character(labels[is_small]))))
+  }
+  unique(unlist(Map(of_labels, read$labellings, is_sample)))
 }
+
+# Whether each of `features` is so bright that it cannot have been transformed.
+are_bright <- function(cells, kept, features) {
+  colSums(sampled_sizes(cells, kept, features)$values > surely_linear) > 0
+}
+
+surely_linear <- 50
 
 refuse_mixed_scales <- function(cells, kept, features) {
   stains <- features[!is_scatter(channel_names_of(cells)[features])]
-  if (length(stains) < 2 || length(cell_labellings(cells, 1)) == 0) {
-    return()
-  }
-  shapes <- group_shapes(cells, kept, stains)
-  odd <- transformed_groups(shapes)
-  if (length(odd) > 0 && any(rowMeans(shapes$top > surely_linear) >= 0.25)) {
+  odd <- if (length(stains) >= 2 && length(cell_labellings(cells, 1)) > 0) transformed_groups(cells, kept, stains)
+  if (length(odd) > 0 && mean(are_bright(cells, kept, stains)) >= 0.25) {
     refuse_scale("{.val {odd}} seem{?s/} to be transformed already, and the other cells do not.")
   }
 }
-
-# A marker that reaches this is bright enough for a sample under `largest_transformed` to stand out.
-surely_linear <- 100
 
 # Stops if new cells are not on the scale that a model was fitted to. `trained` is the model's preprocessing, and
 # `positions` are those of its markers in the new cells.
@@ -75,16 +73,14 @@ refuse_other_scale <- function(trained, cells, positions) {
   high <- ifelse(is.na(cofactor), trained$high, sinh(trained$high) * cofactor)
   is_stain <- !is_scatter(trained$markers)
   enough <- max(2, sum(is_stain) / 4)
-  shapes <- group_shapes(cells, NULL, positions)
   is_linear <- is_stain & high > surely_linear
-  odd <- if (sum(is_linear) >= enough) transformed_groups(shapes, is_linear)
+  odd <- if (sum(is_linear) >= enough) transformed_groups(cells, NULL, positions[is_linear])
   if (length(odd) > 0) {
     refuse_scale("The model was fitted to intensities, but those of {.val {odd}} seem to be transformed already.")
   }
   is_small <- is_stain & is.na(cofactor) & pmax(high, -trained$low) <= largest_transformed
-  odd <- unique(shapes$names[rowSums(shapes$top[, is_small, drop = FALSE] > surely_linear) >= enough])
-  if (length(odd) > 0) {
-    refuse_scale("The model was fitted to transformed values, but those of {.val {odd}} seem not to be.")
+  if (sum(is_small) >= enough && sum(are_bright(cells, NULL, positions[is_small])) >= enough) {
+    refuse_scale("The model was fitted to transformed values, but some or all of these seem not to be.")
   }
   refuse_other_compensation(upgraded_preprocessing(trained), cells)
 }

@@ -169,7 +169,9 @@ fcs_paths <- function(files) {
 # Reads the keywords of the chosen data sets. Each is named by its path, with "#" and its number added if several
 # are read from one file.
 open_data_sets <- function(paths, dataset) {
-  numbers <- if (!identical(dataset, "all")) unique(vapply(dataset %||% 1, check_count, 0L, 1, "dataset"))
+  numbers <- if (!identical(dataset, "all")) {
+    unique(vapply(if (length(dataset) > 0) dataset else 1, check_count, 0L, 1, "dataset"))
+  }
   of_file <- function(path) {
     sets <- list()
     file <- stamp_file(path)

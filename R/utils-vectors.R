@@ -15,6 +15,7 @@ as_labels <- function(values) {
     labels <- as.character(if (is.object(values)) values[match(distinct, as.vector(values))] else distinct)
     codes <- match(as.vector(values), distinct)
   }
+  labels <- decoded(labels)
   used <- unique(labels[tabulate(codes, length(labels)) > 0 & !is.na(labels) & nzchar(trimws(labels))])
   if (
     identical(attributes(codes)[c("levels", "class")], list(levels = used, class = "factor")) && is.null(names(codes))

@@ -57,5 +57,17 @@ as_utf8 <- function(text) {
     is_unmarked <- Encoding(text) == "unknown" & validUTF8(text)
     text[is_unmarked] <- iconv(text[is_unmarked], "UTF-8", "UTF-8")
   }
-  enc2utf8(text)
+  enc2utf8(decoded(text))
+}
+
+# Text that is not valid in its encoding is read as Windows-1252, as a file would be.
+decoded <- function(text) {
+  is_invalid <- !validEnc(text)
+  replace(text, is_invalid, iconv(text[is_invalid], "CP1252", "UTF-8", sub = "byte"))
+}
+
+# Names that R can look up. One that is blank or missing becomes its position, as in "...3".
+usable_names <- function(names) {
+  blank <- which(is.na(names) | !nzchar(names))
+  if (!is.null(names)) replace(decoded(names), blank, sprintf("...%d", blank))
 }

@@ -125,7 +125,7 @@ run_cases(list(
   },
   survival = function() {
     tumours <- real_data("melanoma_ici")
-    effects <- gene_effects(tumours$x, tumours$meta, "condition", "sample", "cell_type")
+    effects <- gene_effects(tumours$x, tumours$meta, "condition", "sample", "cell_type", normalize = "none")
     folder <- shared_path("data", "bulk", "imvigor210")
     bulk <- read.csv(file.path(folder, "expression.csv.gz"), check.names = FALSE)
     patients <- read.csv(file.path(folder, "samples.csv"))

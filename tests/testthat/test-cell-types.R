@@ -28,7 +28,7 @@ test_that("distances between types are scDist()'s with type as the effect, on on
   counts[1:30, meta$type == "B"] <- 3 * counts[1:30, meta$type == "B"]
   meta$type[1:3] <- "rare"
   relative <- reference("relative_expression")$relative_expression(counts)
-  found <- condition_v_celltype_distance(relative, meta, "condition", "sample", "type")
+  found <- condition_v_celltype_distance(relative, meta, "condition", "sample", "type", normalize = "none")
   # From counts, cells are summed before they are scaled, which weighs them by their depth.
   expect_relative(
     condition_v_celltype_distance(counts, meta, "condition", "sample", "type")$D["A", "B"],
@@ -37,7 +37,7 @@ test_that("distances between types are scDist()'s with type as the effect, on on
   )
   between <- function(pair, ...) {
     cells <- meta$type %in% pair
-    suppressWarnings(scDist(relative[, cells], meta[cells, ], "type", "sample", ...))$results$Dist.
+    suppressWarnings(scDist(relative[, cells], meta[cells, ], "type", "sample", normalize = "none", ...))$results$Dist.
   }
   expect_identical(found$D, t(found$D))
   expect_equal(
@@ -46,7 +46,10 @@ test_that("distances between types are scDist()'s with type as the effect, on on
     # Here each type has its own variance between cells, which scDist() pools over the pair.
     tolerance = 1e-3
   )
-  expect_equal(found$results$Dist., scDist(relative, meta, "condition", "sample", "type")$results$Dist.)
+  expect_equal(
+    found$results$Dist.,
+    scDist(relative, meta, "condition", "sample", "type", normalize = "none")$results$Dist.
+  )
   published <- condition_v_celltype_distance(relative, meta, "condition", "sample", "type", method = "published")
   expect_equal(published$D["C", "B"], between(c("B", "C"), method = "published"), tolerance = 1e-5)
 })

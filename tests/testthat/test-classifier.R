@@ -52,8 +52,8 @@ test_that("whole samples are held out when they are given", {
   marked <- cbind(x, diag(8)[factor(cohort$sample), ] * 100)
   colnames(marked)[13:20] <- letters[1:8]
   arbitrary <- as.integer(factor(cohort$sample)) %% 2
-  expect_gt(fit_classifier(marked, arbitrary, folds = 4)$metrics$accuracy, 0.99)
-  across <- fit_classifier(marked, arbitrary, samples = cohort$sample, folds = 4)
+  expect_gt(fit_classifier(marked, arbitrary, markers = 1:20, folds = 4)$metrics$accuracy, 0.99)
+  across <- fit_classifier(marked, arbitrary, markers = 1:20, samples = cohort$sample, folds = 4)
   expect_lt(across$metrics$accuracy, 0.85)
   expect_identical(c(sum(across$metrics$confusion), nrow(across$metrics$by_fold)), c(nrow(x), 4L))
   expect_error(fit_classifier(x, cohort$sample, samples = cohort$sample), "can be held out")

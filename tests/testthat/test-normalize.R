@@ -15,7 +15,7 @@ test_that("relative and log equal their dense statements", {
     # The calibrated method scales the samples' sums, which test-scale.R checks.
     expect_equal(
       both_methods(stored, meta, normalize = "relative")[[2]],
-      both_methods(relative, meta)[[2]],
+      both_methods(relative, meta, normalize = "none")[[2]],
       tolerance = 1e-6
     )
     expect_equal(

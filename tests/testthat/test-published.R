@@ -73,7 +73,7 @@ test_that("components equal prcomp's for either shape, dense or sparse", {
     x <- pmax(noise_for(meta, genes) - 2, 0)
     exact <- prcomp(t(x), rank. = 10)
     for (stored in list(x, methods::as(x, "CsparseMatrix"))) {
-      found <- scDist(stored, meta, "condition", "sample", d = 10)$vals$all
+      found <- scDist(stored, meta, "condition", "sample", d = 10, normalize = "none")$vals$all
       expect_relative(found$lambda, exact$sdev[1:10], 1e-9)
       expect_equal(abs(found$loadings), abs(exact$rotation), tolerance = 1e-5)
       expect_equal(abs(found$scores), abs(exact$x), tolerance = 1e-5)

@@ -34,7 +34,7 @@ test_that("constant, repeated and missing genes do no harm, and too few are an e
 test_that("a melanoma signature is scored on imvigor210, and tested as survdiff does", {
   skip_if_not_installed("survival")
   tumours <- real_data("melanoma_ici")
-  effects <- gene_effects(tumours$x, tumours$meta, "condition", "sample", "cell_type")
+  effects <- gene_effects(tumours$x, tumours$meta, "condition", "sample", "cell_type", normalize = "none")
   expect_false("not measured in some samples" %in% effects$note)
   table <- read.csv(shared_path("data", "bulk", "imvigor210", "expression.csv.gz"), check.names = FALSE)
   patients <- read.csv(shared_path("data", "bulk", "imvigor210", "samples.csv"))

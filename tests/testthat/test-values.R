@@ -185,3 +185,15 @@ test_that("a matrix on disk that gives sparse blocks is never made dense", {
   expect_equal(table_of(stored, meta), expected, tolerance = 1e-7)
   expect_error(write_h5ad(stored, file.path(stored@dir, "val")), "is being read")
 })
+
+test_that("labels in Windows-1252, and columns without a name, are no obstacle", {
+  odd <- cbind(transform(meta, type = paste0(type, "\xef")), 1, "a")
+  names(odd)[ncol(odd) - 0:1] <- c("", NA)
+  found <- table_of(counts, odd)
+  expect_identical(found$cluster, c("B\u00ef", "T\u00ef"))
+  expect_identical(found$p.val, expected$p.val)
+  expect_identical(
+    rownames(as_marker_set(setNames(data.frame(1, 2), c("CD\xb5", NA)), NULL, NULL)),
+    c("CD\u00b5", "...2")
+  )
+})
