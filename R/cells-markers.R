@@ -65,6 +65,10 @@ bookkeeping_columns <- function(cells, roles) {
 # flags or codes, numbers the events, or has one value for each label, as age has for each sample. `roles` lists
 # further labellings to try, each with a value for every cell.
 is_added_column <- function(cells, some, features, roles = list()) {
+  # So many features are genes, of which the rare ones would pass for flags.
+  if (length(features) > 1000) {
+    return(logical(length(features)))
+  }
   values <- marker_values(cells, some, features)
   every <- function(holds) colSums(!holds, na.rm = TRUE) == 0
   # A column of zeros may be a marker that none of these cells expresses.
@@ -73,7 +77,10 @@ is_added_column <- function(cells, some, features, roles = list()) {
   channels <- channel_names_of(cells)[features]
   is_measured <- is_detector(channels) | has_metal(channels) | is_scatter(channels)
   is_flag <- is_whole & every(values == 0 | values == 1) & !is_measured
-  is_added <- is_flag & !all(is_flag | is_zero) | is_whole & !is_measured & sum(is_whole) < sum(!is_whole & !is_zero)
+  is_added <- is_flag &
+    length(features) <= 100 &
+    !all(is_flag | is_zero) |
+    is_whole & !is_measured & sum(is_whole) < sum(!is_whole & !is_zero)
 
   # An event's number starts again in each sample, so it rises from most cells to the next.
   if (length(some) >= 20) {
@@ -84,7 +91,8 @@ is_added_column <- function(cells, some, features, roles = list()) {
   for (labels in c(cell_labellings(cells, some), lapply(roles, `[`, some), codes)) {
     first <- match(labels, labels)
     if (length(unique(first)) <= length(first) / 2) {
-      is_added <- is_added | every(values == values[first, , drop = FALSE]) & !is_zero
+      is_repeated <- !every(values[duplicated(first), , drop = FALSE] == 0)
+      is_added <- is_added | is_repeated & every(values == values[first, , drop = FALSE])
     }
   }
   unname(is_added %in% TRUE)

@@ -14,6 +14,11 @@ with_cell_data <- function(cells, meta.data) {
       i = if (nrow(meta) == nrow(cells)) "The matrix must be genes by cells: transpose it with {.fn t}."
     ))
   }
+  # Only names can show that a square matrix is the wrong way round.
+  lists <- function(names) !is.null(names) && any(vapply(c(list(rownames(meta)), meta), setequal, TRUE, names))
+  if (nrow(cells) == ncol(cells) && lists(rownames(cells)) && !lists(colnames(cells))) {
+    fail("{.arg meta.data} names the rows of the matrix, and must name its columns. Transpose it with {.fn t}.")
+  }
   order <- cell_order(meta, colnames(cells))
   private(cells)$cell_data <- if (is.null(order)) meta else meta[order, , drop = FALSE]
   private(cells)[c("given_order", "samples")] <- list(order, NULL)
@@ -102,7 +107,7 @@ refuse_other_names <- function(cells) {
   is_other <- vapply(keys, is_text, TRUE) & (is_shuffled | is_name & !any(agrees & lengths(lapply(keys, unique)) > 1))
   if (any(is_other) && !any(is_name & agrees)) {
     fail(c(
-      "The first sample is {.val {colnames(cells)[1]}} in {.arg x}, and {.val {keys[is_other][[1]][1]}} in {.arg meta.data}.",
+      "The first sample is {.val {colnames(cells)[1]}}, but {.arg meta.data} has {.val {keys[is_other][[1]][1]}}.",
       i = "Give the samples the same names in both, or remove those of {.arg x} to match them by position."
     ))
   }

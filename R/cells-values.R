@@ -12,7 +12,15 @@ choose_values <- function(cells, asked, for_counts, threads, is_published = for_
   features <- choose_features(asked$features, cells)
   values <- values_of(cells)
   if (normalize == "asinh" || normalize == "auto" && (is.numeric(asked$cofactor) || values$kind == "intensities")) {
-    return(asinh_reading(cells, asked$cofactor, features))
+    read <- asinh_reading(cells, asked$cofactor, features)
+    if (is.null(asked$features) && length(features) %in% seq_len(nrow(cells) - 1)) {
+      read$recipe$described <- paste0(
+        read$recipe$described,
+        ", without ",
+        toString(marker_names(cells)[-features], 200)
+      )
+    }
+    return(read)
   }
   method <- if (normalize == "auto") automatic_method(values, for_counts, is_published) else normalize
   recipe <- list(method = method, automatic = normalize == "auto")

@@ -119,8 +119,10 @@ refuse_versions <- function(cells, barcodes) {
   for (rows in split(seq_len(nrow(pairs)), pairs[c("inner", "outer")], drop = TRUE)) {
     ranks <- apply(totals[rows, , drop = FALSE], 2, rank)
     if (length(rows) >= 8 && isTRUE(suppressWarnings(stats::cor(ranks)[2]) > 0.95)) {
-      both <- names(barcodes)[sort(c(pairs$inner[rows[1]], pairs$outer[rows[1]]))]
-      fail(c("{.file {both}} hold the same cells.", i = "Name the ones to read, or list them in {.arg sample_sheet}."))
+      fail(c(
+        "{.file {names(barcodes)[sort(unlist(pairs[rows[1], c('inner', 'outer')]))]}} hold the same cells.",
+        i = "Name the ones to read, or list them in {.arg sample_sheet}."
+      ))
     }
   }
 }

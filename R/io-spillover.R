@@ -54,8 +54,8 @@ unmixing <- function(spillover, set, file, known) {
     ))
   }
   channels <- spillover_channels(spillover, set, known)
-  if (anyNA(channels) || anyDuplicated(channels)) {
-    names <- colnames(spillover)[is.na(channels) | duplicated(channels)]
+  names <- colnames(spillover)[is.na(channels) | duplicated(channels)]
+  if (length(names) > 0) {
     fail(c("The spillover matrix names {.val {names}}, which {.file {file}} does not have exactly once.", way_out))
   }
   if (rcond(spillover) < 1e-12) {

@@ -197,3 +197,10 @@ test_that("labels in Windows-1252, and columns without a name, are no obstacle",
     c("CD\u00b5", "...2")
   )
 })
+
+test_that("a square matrix whose rows are the cells is refused", {
+  square <- `colnames<-`(counts[, 1:200], paste0("cell", 1:200))
+  table <- data.frame(cell = colnames(square))
+  expect_identical(dim(as_cell_set(square, table)), c(200L, 200L))
+  expect_error(as_cell_set(t(square), table), "Transpose")
+})
