@@ -82,7 +82,7 @@ refuse_other_scale <- function(trained, cells, positions) {
   if (sum(is_small) >= enough && sum(are_bright(cells, NULL, positions[is_small])) >= enough) {
     refuse_scale("The model was fitted to transformed values, but some or all of these seem not to be.")
   }
-  refuse_other_compensation(upgraded_preprocessing(trained), cells)
+  refuse_other_compensation(trained, cells)
 }
 
 refuse_scale <- function(problem, env = parent.frame()) {
@@ -121,21 +121,4 @@ refuse_other_compensation <- function(trained, cells) {
       "cellshift_other_scale"
     )
   }
-}
-
-# Gives the preprocessing of a model from release 0.3.0 or earlier its `compensation`. Those releases recorded it in
-# `origin`, and release 0.2.0 compensated no file unless it was asked to.
-upgraded_preprocessing <- function(trained) {
-  origin <- trained$origin %||% ""
-  was_plain <- trained$uncompensated %||% grepl("(FCS files|[.](fcs|lmd))$", origin, ignore.case = TRUE)
-  was_applied <- startsWith(origin, "compensated values of ")
-  trained$compensation <- trained$compensation %||%
-    if (was_applied) {
-      "applied"
-    } else if (was_plain) {
-      "skipped"
-    } else {
-      "none"
-    }
-  trained
 }

@@ -6,8 +6,24 @@ upgraded.default <- function(x) {
     attr(x, "analysis") <- upgraded_analysis(attr(x, "analysis"))
   } else if (inherits(x, c("cellshift_sample_check", "cellshift_local"))) {
     x$analysis <- upgraded_analysis(x$analysis)
+  } else if (inherits(x, c("cellshift_classifier", "cellshift_abnormality"))) {
+    x$preprocessing$compensation <- x$preprocessing$compensation %||% former_compensation(x$preprocessing)
   }
   x
+}
+
+# Up to release 0.3.0, a model's `origin` said whether its files were compensated. Release 0.2.0 compensated none
+# unless it was asked to.
+former_compensation <- function(trained) {
+  origin <- trained$origin %||% ""
+  was_plain <- trained$uncompensated %||% grepl("(FCS files|[.](fcs|lmd))$", origin, ignore.case = TRUE)
+  if (startsWith(origin, "compensated values of ")) {
+    "applied"
+  } else if (was_plain) {
+    "skipped"
+  } else {
+    "none"
+  }
 }
 
 #' @export
