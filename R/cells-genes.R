@@ -48,9 +48,10 @@ describe_other_features <- function(cells, positions) {
   in_words(sprintf("%s (%d)", names(counts), counts))
 }
 
-# The positions of the mitochondrial genes. `named` has the user's own list of them, if there is one.
-mitochondrial_features <- function(cells, named = NULL) {
-  if (is.null(named)) which(feature_kinds(cells) == "mitochondrial") else choose_features(named, cells, "mitochondrial")
+# The positions of the mitochondrial genes. The user's argument `mitochondrial` may name more of them.
+find_mitochondrial <- function(cells, mitochondrial = FALSE) {
+  named <- if (is.character(mitochondrial)) choose_features(mitochondrial, cells, "mitochondrial")
+  union(which(feature_kinds(cells) == "mitochondrial"), named)
 }
 
 # Names genes by symbol where they are named by Ensembl ID and their table has symbols.

@@ -8,6 +8,10 @@ reference <- new.env()
 reference_kind <- function(names, of) {
   reference$names <- reference$names %||%
     utils::read.delim(system.file("reference_names.tsv", package = "cellshift"), quote = "")
+  # One analysis asks about the same genes several times.
+  if (identical(reference[[of]]$asked, names)) {
+    return(reference[[of]]$kinds %||% character())
+  }
   table <- reference$names[reference$names$of == of, ]
   matches <- function(pattern, names) grepl(sprintf("(?i)^(?:%s)$", pattern), names, perl = TRUE, useBytes = TRUE)
   kinds <- rep(NA_character_, length(names))
@@ -15,5 +19,6 @@ reference_kind <- function(names, of) {
   for (row in rev(seq_len(nrow(table) * (length(known) > 0)))) {
     kinds[known[matches(table$pattern[row], names[known])]] <- table$kind[row]
   }
+  reference[[of]] <- list(asked = names, kinds = kinds)
   kinds
 }

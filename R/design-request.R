@@ -102,7 +102,9 @@ checked_request <- function(asked) {
     asked$contrasts <- check_choice(asked$contrasts, c("reference", "pairs", "overall"), "contrasts")
   }
   check_flag(asked$ambient, "ambient")
-  check_flag(asked$mitochondrial, "mitochondrial")
+  if (!is.character(asked$mitochondrial)) {
+    check_flag(asked$mitochondrial, "mitochondrial")
+  }
   asked
 }
 

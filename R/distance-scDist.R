@@ -85,7 +85,8 @@
 #' @param ambient Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
 #'   other cell types with genes of their own. The printout says how much was removed.
 #' @param mitochondrial Whether mitochondrial genes count. Their share follows the handling of a sample, so by
-#'   default they count in neither the depth nor the result, unless `features` names them.
+#'   default they count in neither the depth nor the result, unless `features` names them. If they are not recognised,
+#'   give their names here to leave them out.
 #'
 #' @return A list of class `scDist`, with `results`, `vals`, `design` (the model's formula),
 #'   `gene.names`, `analysis` (what the printout reports) and `units` (a compact form of each sample's mean

@@ -7,23 +7,11 @@ genes_set_aside <- function(summary, asked) {
 # The mitochondrial genes to leave out of counts, because their share follows the cells' health and handling. Those
 # that the user asked for are kept.
 mitochondrial_genes <- function(reading, asked) {
-  if (!holds_counts(reading) || asked$mitochondrial) {
+  if (!holds_counts(reading) || isTRUE(asked$mitochondrial)) {
     return(integer())
   }
   named <- if (is.character(asked$features) || is.factor(asked$features)) reading$genes
   reading$of_mitochondria[!rownames(reading$all_features)[reading$of_mitochondria] %in% named]
-}
-
-# The positions of the mitochondrial genes among `names`. These may be symbols, or Ensembl's identifiers of the human
-# and mouse genes for proteins and ribosomal RNA, with or without a version such as ".2".
-find_mitochondrial <- function(names) {
-  symbols <- "(^|[-_])mt[-.:_](nd[1-6]|co|atp|cyb|cytb|rnr|t[a-z])"
-  human <- c(198000 + c(695, 712, 727, 763, 786, 804, 840, 886, 888, 899, 938), 210082, 211459, 212907, 228253)
-  mouse <- c(64300 + c(37, 39, 41, 45, 51, 54, 56, 57, 58, 60, 63, 67, 68, 70), 65947)
-  ids <- c(sprintf("ENSG%011d", human), sprintf("ENSMUSG%011d", mouse))
-  is_found <- grepl(symbols, names, ignore.case = TRUE, perl = TRUE, useBytes = TRUE)
-  by_id <- which(startsWith(as.character(names), "ENS"))
-  which(replace(is_found, by_id[sub("[.][0-9]+$", "", names[by_id], useBytes = TRUE) %in% ids], TRUE))
 }
 
 # Finds each type's genes that may come from ambient RNA or doublets. Returns their positions among the reported
@@ -77,5 +65,6 @@ describe_cleaning <- function(fits) {
   }
   aside <- c(length(mitochondrial_genes(reading, fits$design$asked)), length(fits$summary$unmeasured))
   counted <- paste0(count_of(aside, c("mitochondrial gene", "gene")), c("", " that some samples were not measured on"))
-  paste(c(ambient, if (any(aside > 0)) sprintf("Left out: %s.", in_words(counted[aside > 0]))), collapse = " ")
+  unknown <- if (length(reading$of_mitochondria) == 0) "No mitochondrial gene was recognised."
+  paste(c(ambient, if (any(aside > 0)) sprintf("Left out: %s.", in_words(counted[aside > 0])), unknown), collapse = " ")
 }

@@ -14,13 +14,13 @@ new_reading <- function(x, asked, threads, for_counts = if (asked$is_published) 
     check_for_pseudobulk(x, asked)
     features <- choose_features(asked$features, x$features)
     found <- list(sums = x, all_features = x$features, features = features, values = x$values)
-    return(as_reading(c(found, list(meta = x$samples, parents = x$parents))))
+    return(as_reading(c(found, list(meta = x$samples, parents = x$parents)), asked$mitochondrial))
   }
   values <- choose_values(request_cells(x, asked), asked, for_counts, threads, asked$is_published)
-  reading_of_cells(values$cells, values$recipe, cell_types(values$cells, asked$clusters))
+  reading_of_cells(values$cells, values$recipe, cell_types(values$cells, asked$clusters), asked$mitochondrial)
 }
 
-reading_of_cells <- function(cells, recipe, types) {
+reading_of_cells <- function(cells, recipe, types, mitochondrial = FALSE) {
   values <- list(
     origin = private(cells)$origin,
     normalize = recipe$method,
@@ -29,13 +29,12 @@ reading_of_cells <- function(cells, recipe, types) {
     described = recipe$described
   )
   found <- list(cells = cells, recipe = recipe, all_features = cells, features = recipe$features, values = values)
-  as_reading(c(found, list(meta = cell_data(cells)), types))
+  as_reading(c(found, list(meta = cell_data(cells)), types), mitochondrial)
 }
 
-as_reading <- function(fields) {
-  names <- rownames(fields$all_features)
-  fields$genes <- names[fields$features %||% TRUE]
-  fields$of_mitochondria <- if (holds_counts(fields)) find_mitochondrial(names)
+as_reading <- function(fields, mitochondrial) {
+  fields$genes <- rownames(fields$all_features)[fields$features %||% TRUE]
+  fields$of_mitochondria <- if (holds_counts(fields)) find_mitochondrial(fields$all_features, mitochondrial)
   structure(fields, class = "cellshift_reading")
 }
 

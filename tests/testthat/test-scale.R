@@ -50,7 +50,14 @@ test_that("mitochondrial genes count only when they are asked for", {
   expect_gt(min(fit(stressed)$results$p.val), 0.01)
   expect_lt(max(fit(stressed, mitochondrial = TRUE)$results$p.val), 0.01)
   expect_lt(max(fit(stressed, features = c("MT-CO1", "MT-ND1"))$results$p.val), 0.01)
-  expect_identical(find_mitochondrial(c("MT-CO1", "mt-Nd1", "GRCh38_MT-CYB", "MT1A", "MTOR")), 1:3)
+  names <- c("MT-CO1", "mt-Nd1", "GRCh38_MT-CYB", "ND4L", "MT1A", "MTOR")
+  expect_identical(find_mitochondrial(as_cell_set(matrix(1, 6, dimnames = list(names, NULL)))), 1:4)
+
+  known <- estimates(fit(stressed))
+  own <- grep("^MT-", rownames(stressed))
+  rownames(stressed)[own] <- paste0("orf", own)
+  expect_output(print(fit(stressed)), "No\\s+mitochondrial\\s+gene")
+  expect_equal(estimates(fit(stressed, mitochondrial = paste0("orf", own))), known)
 })
 
 test_that("mitochondrial genes are known by their Ensembl identifiers, with or without a version", {
