@@ -46,12 +46,12 @@ marker_cell_set <- function(stored, markers, cell_names, table, by_position) {
 }
 
 # The number of cells that each row of a data frame stands for, or NULL if each row is a cell. `roles` names the
-# columns of types and of the design. No study has just one cell of each type in each sample, so a table in which they
+# columns of the design. No study has just one cell of each type in each sample, so a table in which they
 # never repeat is one of counts.
-cells_in_rows <- function(table, roles) {
-  table <- Filter(is_plain_vector, as.list(plain_columns(table)))
-  is_role <- names(table) %in% roles
-  are_distinct <- function(columns) length(columns) > 1 && !anyDuplicated(combine_codes(lapply(columns, as_labels)))
+cells_in_rows <- function(table, types, roles) {
+  table <- c(list(types), Filter(is_plain_vector, as.list(plain_columns(table))))
+  is_role <- c(TRUE, names(table)[-1] %in% roles)
+  are_distinct <- function(columns) !anyDuplicated(combine_codes(lapply(columns, as_labels)))
   recurs <- function(values) !is.numeric(values) && length(unique(values)) <= length(values) / 2
   is_label <- is_role | vapply(table, recurs, TRUE)
   is_count <- function(values) is.numeric(values) && isTRUE(all(values >= 0 & values == trunc(values)))

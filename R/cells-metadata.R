@@ -309,7 +309,7 @@ labels_of_clusters <- function(clusters, cells, argument) {
 # Stops if only the cells of a Seurat sketch have `types`, since their numbers say nothing of the samples.
 refuse_sketch <- function(cells, types) {
   is_within <- function(sketch) all(private(cells)$columns[!is.na(types)] %in% sketch)
-  if (any(vapply(private(cells)$sketches, is_within, TRUE))) {
+  if (!is.null(cells) && any(vapply(private(cells)$sketches, is_within, TRUE))) {
     fail(c(
       "Only the cells of a sketch have types, and a sketch oversamples rare cells, so they cannot be counted.",
       i = "Label all the cells with {.fn Seurat::ProjectData}, and use the assay that has them all."

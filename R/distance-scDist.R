@@ -58,7 +58,7 @@
 #' @param d The number of principal components. A type gets fewer if its cells span fewer dimensions.
 #' @param truncate Whether to floor `D.hat` in `vals` at zero.
 #' @param min.count.per.cell The fewest cells that a cell type needs to be analysed. Despite its name, it
-#'   counts cells.
+#'   counts cells. It does not apply to counts that were summed already, with one column for each type in each sample.
 #' @param weights Non-negative gene weights w, for the distance sqrt(sum(w * beta^2)). Named
 #'   weights are matched by name, and genes left out weigh zero.
 #' @param method `"calibrated"` or `"published"`: see Methods.

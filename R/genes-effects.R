@@ -102,7 +102,7 @@ moderated_table <- function(fits, min_detected, others = genes_of_others(fits$su
     detected <- as.integer(round(fits$summary$types[[type]]$detected[rows]))
     note <- replace(usual, place_of_row[fit$doubtful], "ambient RNA differs too much between the arms")
     effects <- if (is_failure(fit$effects)) list() else fit$effects
-    is_seen <- detected[place_of_row[effects$genes]] >= min_detected
+    is_seen <- detected[place_of_row[effects$genes]] >= min_detected | fits$summary$is_summed
     at <- place_of_row[effects$genes[is_seen]]
     is_tested <- fits$rows[[type]]$testable[contrast] && !is_failure(fit$effects)
     figure <- function(name) {

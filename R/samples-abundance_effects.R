@@ -13,9 +13,10 @@
 #' as in "CD8 cells, of T cells". That needs no reference.
 #'
 #' @param x Cells in anything that [as_cell_set()] takes, a data frame with a row for each cell, a
-#'   [pseudobulk()], or without `clusters` a matrix of counts of types × samples.
-#' @param meta.data A data frame with a row for each cell, or for each sample of a matrix of counts. Leave it
-#'   out to use the container's.
+#'   [pseudobulk()], or without `clusters` a matrix of counts of types × samples. A data frame may instead have a row
+#'   for each type in each sample, and one column of counts.
+#' @param meta.data A data frame with a row for each cell, or for each sample of a matrix of counts. If both name
+#'   the samples, the names must match. Leave it out to use the container's.
 #' @param random.effects As in [scDist()]. For a matrix of counts it may be left out. The samples are then the
 #'   replicates, unless a column called `donor`, `patient` or the like shows that some belong together. If another
 #'   column could, that is an error until you set `replicates`.
@@ -68,9 +69,11 @@ abundance_effects <- function(
     } else {
       is_table <- is.data.frame(x) && is.null(asked$meta.data)
       cells <- if (is_table) described_cells(x, list()) else as_cell_set(x, asked$meta.data)
-      labels <- c(list(meta = cell_data(cells)), cell_types(cells, asked$clusters))
+      labels <- c(list(cells = cells, meta = cell_data(cells)), cell_types(cells, asked$clusters))
       parent <- parents_of_cells(cells, labels$types, parent)
-      counts_of_reading(labels, design_of(labels, asked))
+      design <- design_of(labels, asked)
+      is_by_sample <- is_table && has_whole_samples(design)
+      counts_of_reading(labels, design, if (is_by_sample) cells_in_rows(x, labels$types, effect_columns(asked)))
     }
     abundance_table(counted, parent)
   })
@@ -79,6 +82,9 @@ abundance_effects <- function(
 # The positions of each parent's types, named by parent.
 parent_groups <- function(parent, types) {
   listed <- names(parent) %||% as.character(parent)
+  if (length(parent) == 0) {
+    fail("{.arg parent} names no type.")
+  }
   if (!is.atomic(parent) || !all(listed %in% types)) {
     fail(c(
       "{.arg parent} names {.val {setdiff(listed, types)}}, which {?is not a type/are not types}.",

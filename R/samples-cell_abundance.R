@@ -31,6 +31,7 @@ cell_abundance <- function(x, types, samples = "sample") {
     if (nlevels(types) == 0) {
       fail("No cell has a type.")
     }
+    refuse_sketch(cells, types)
     if (as.double(length(known)) * nlevels(samples) > 1e7) {
       fail("{length(known)} types in {nlevels(samples)} samples would make over ten million rows.")
     }
@@ -39,7 +40,12 @@ cell_abundance <- function(x, types, samples = "sample") {
     }
 
     counts <- matrix(0L, length(known), nlevels(samples))
-    counts[match(levels(types), known), ] <- class_counts(samples, types)
+    in_rows <- if (is.data.frame(x)) cells_in_rows(cbind(x, .sample = samples), types, ".sample")
+    counts[match(levels(types), known), ] <- if (is.null(in_rows)) {
+      class_counts(samples, types)
+    } else {
+      tapply(as.integer(in_rows), list(types, samples), sum, default = 0L)
+    }
     totals <- rep(colSums(counts), each = length(known))
     table <- data.frame(
       sample = rep(levels(samples), each = length(known)),

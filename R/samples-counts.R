@@ -1,14 +1,20 @@
 # Counts the cells of each type in the samples of a design, from cells, a pseudobulk or a table.
 
 # Returns the `design`, the `counts` of its samples × types, and any `parents` from cell_types(). Of the reading, only
-# the labels are used.
-counts_of_reading <- function(reading, design) {
+# the labels are used. Each of its rows is one cell, unless `cells` gives their numbers.
+counts_of_reading <- function(reading, design, cells = NULL) {
+  refuse_sketch(reading$cells, reading$types)
   samples <- function(codes) structure(codes, levels = as.character(seq_along(design$unit)), class = "factor")
   of_type <- function(type) tapply(type$all_cells, samples(design$sample[type$of_sample]), sum, default = 0)
-  counts <- if (is.null(reading$sums)) {
+  counts <- if (!is.null(cells)) {
+    tapply(cells, list(samples(design$sample), reading$types), sum, default = 0)
+  } else if (is.null(reading$sums)) {
     `colnames<-`(class_counts(reading$types, samples(design$sample)), levels(reading$types))
   } else {
     do.call(cbind, lapply(reading$sums$types, of_type))
+  }
+  if (max(counts) == 1 && has_whole_samples(design)) {
+    fail("No sample has a second cell of any type, so {.arg x} seems to hold sums, whose cells cannot be counted.")
   }
   list(design = design, counts = counts, parents = reading$parents)
 }
@@ -31,6 +37,7 @@ counts_of_table <- function(x, asked) {
   counts <- unclass(as.matrix(x))
   is_counts <- is.numeric(counts) &&
     length(dim(counts)) == 2 &&
+    length(counts) > 0 &&
     isTRUE(min(counts) >= 0 && max(counts) < Inf) &&
     (is.integer(counts) || all(counts == trunc(counts)))
   if (!is_counts || nrow(counts) > 5000 || is.null(meta.data)) {
@@ -47,7 +54,9 @@ counts_of_table <- function(x, asked) {
       i = if (NROW(meta.data) == nrow(counts)) "The matrix must be types by samples: transpose it with {.fn t}."
     ))
   }
-  meta <- cell_data(with_cell_data(matrix_cell_set(counts[1, , drop = FALSE]), meta.data))
+  samples <- with_cell_data(matrix_cell_set(counts), meta.data)
+  refuse_other_names(samples)
+  meta <- cell_data(samples)
   name <- utils::tail(make.unique(c(names(meta), "sample")), 1)
   meta[[name]] <- make.unique(colnames(counts) %||% as.character(seq_len(ncol(counts))))
   design <- new_design(meta, with_samples_named(asked, name, meta), noun = "sample")

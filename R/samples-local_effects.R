@@ -100,6 +100,7 @@ local_effects <- function(
   with_notices({
     reading <- local_reading(x, asked, threads)
     design <- local_design(reading, asked)
+    refuse_sketch(reading$cells, reading$types)
     space <- local_space(x, reading, design, embedding, settings)
     settings$are_levels <- is.factor(design$variables[[design$tested[1]]]) &&
       all(rowSums(design$cell_weights != 0) == 2 & rowSums(abs(design$cell_weights)) == 2)

@@ -2,6 +2,7 @@
 
 # For each type of a summary, its rows as from type_rows(), with its `n_cells` and `n_samples`.
 summary_rows <- function(summary, design, min_cells) {
+  min_cells <- if (summary$is_summed) 0 else min_cells
   of_type <- function(type) {
     cells <- as.integer(sum(type$cells))
     units <- if (is.null(design$replicate_term)) NA_integer_ else length(type$observations$first)

@@ -46,7 +46,7 @@ pseudobulk <- function(
   if (is_pseudobulk(x)) {
     return(regrouped(x, if (!missing(samples)) samples, clusters))
   }
-  if (missing(samples)) {
+  if (missing(samples) || length(samples) == 0) {
     fail("Name the column of samples, as in {.code samples = \"sample\"}.")
   }
   asked <- new_request(
@@ -157,6 +157,9 @@ subset.cellshift_pseudobulk <- function(x, subset = TRUE, cluster = NULL, ...) {
 }
 
 chosen_types <- function(x, cluster) {
+  if (!is.null(cluster) && length(cluster) == 0) {
+    fail("{.arg cluster} names no type.")
+  }
   x$types[check_each_choice(as.character(cluster %||% names(x$types)), names(x$types), "cluster")]
 }
 

@@ -4,6 +4,7 @@
 #                      counts as `members`, their `observations`, and the sums of any `slopes`
 #   levels, is_finest  with nested annotations, that of each type, and whether it is the finest
 #   pool, unmeasured   for counts, each gene's total, and the genes that some samples were not measured on
+#   is_summed          whether the "cells" are sums already, so that no filter on their number applies
 #   dropped            how many cells were left out, and why
 # Samples are pooled into units, unless they are wanted `by_sample`. `members` and `pool` are for groups of cells other
 # than the types.
@@ -36,8 +37,13 @@ new_summary <- function(
   summary <- list(
     reading = reading,
     dropped = dropped_cells(reading, design, types),
-    is_finest = rep(TRUE, length(types))
+    is_finest = rep(TRUE, length(types)),
+    # No study has just one cell of each type in each sample.
+    is_summed = has_whole_samples(design) && all(unlist(lapply(types, `[[`, "all_cells")) == 1)
   )
+  if (summary$is_summed && !is.null(reading$cells)) {
+    refuse_other_names(reading$cells)
+  }
   if (holds_counts(reading)) {
     summary$pool <- pool %||% Reduce(`+`, lapply(types, `[[`, "totals"))
   }
@@ -129,4 +135,9 @@ find_unmeasured <- function(summary, design) {
 # The unit that each column of a type's sums belongs to, or zero if the column is not used.
 unit_of_column <- function(type, unit_of_member = type$observations$unit_of_member) {
   replace(integer(ncol(type$sums)), type$column, unit_of_member)
+}
+
+# A variable such as pseudotime makes nearly every cell a sample of the design.
+has_whole_samples <- function(design) {
+  length(design$per_cell) == 0 || length(design$unit) <= length(design$sample) / 2
 }

@@ -3,7 +3,7 @@
 # Returns each cell's type as `types`. If `clusters` names several nested columns, those are the finest, and `parents`
 # has a row for each of them, with a column for each annotation from the coarsest to the finest.
 cell_types <- function(cells, clusters) {
-  if (!names_columns(clusters, cells) || length(clusters) == 1) {
+  if (!names_columns(clusters, cells) || length(clusters) <= 1) {
     all <- private(cells)$identities %||% structure(rep(1L, ncol(cells)), levels = "all", class = "factor")
     return(list(types = as_labels(if (is.null(clusters)) all else per_cell(cells, clusters, "clusters"))))
   }
