@@ -18,7 +18,13 @@ kept_samples <- function(fits, genes) {
   }
   types <- lapply(fits$summary$types[vapply(fits$rows, function(rows) any(rows$estimable), TRUE)], of_type)
   reading <- fits$summary$reading
-  list(genes = genes, rows = summed_rows(reading), are_counts = holds_counts(reading), types = types)
+  list(
+    genes = genes,
+    aliases = aliases_of(reading),
+    rows = summed_rows(reading),
+    are_counts = holds_counts(reading),
+    types = types
+  )
 }
 
 # Returns the `values` of the genes at `places` in one type, as a matrix of units × genes. It also returns each unit's

@@ -8,8 +8,14 @@
 #' The distance is the size of the change within a set, in any direction. Under a broad stimulus, nearly every set
 #' changes. To ask which pathways changed more than other genes, use [gene_set_effects()].
 #'
-#' @param gene_sets A named list of gene names, or the path of a GMT file. A GMT line is a
-#'   set's name, a description and its genes, with tabs between them.
+#' @param gene_sets The sets, in one of three forms:
+#'   * A named list of gene names, or of weights that are named by gene.
+#'   * A table with the columns `set`, `gene` and perhaps `weight`. Those of msigdbr, decoupleR, DoRothEA and
+#'     clusterProfiler work as they are.
+#'   * The path of a GMT file, whose lines have a set's name, a description and its genes, with tabs between them.
+#'
+#'   Genes may be named by their IDs if the data have those. If most match only in another letter case, as human sets
+#'   do on a mouse's genes, case is ignored. Only [gene_set_effects()] uses the weights.
 #' @inheritParams gene_effects
 #' @inheritParams scDist
 #' @return A data frame with a row for each set, in each type and contrast that can be estimated. It has `cluster`,
@@ -44,7 +50,7 @@ gene_set_distances <- function(
   asked <- read_request()
   reading <- new_reading(x, asked, threads)
   design <- design_of(reading, asked, may_use_cells = TRUE)
-  sets <- find_sets(gene_sets, reading$genes)
+  sets <- find_sets(gene_sets, reading$genes, aliases_of(reading))
   summary <- new_summary(reading, design, threads)
   set_distances(fit_summary(summary, design, check_count(min.count.per.cell), threads, sets = unname(sets)), sets)
 }

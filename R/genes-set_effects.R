@@ -6,6 +6,9 @@
 #' Genes of one pathway rise and fall together between donors, which makes a set's mean far more variable than
 #' its size suggests. The test measures that for each set, from the residuals that [gene_effects()] keeps.
 #'
+#' A set may have signed weights, as those of PROGENy and CollecTRI do. The test is then of the slope of the genes'
+#' changes on their weights, with zero for the other genes. That is the activity of a pathway or a transcription factor.
+#'
 #' @param effects A result of [gene_effects()] by the moderated method. You may sort it, rename its types or genes,
 #'   and keep only some cell types. But keep all their genes, because each set is compared with the rest.
 #' @param min_genes The fewest tested genes that a set needs.
@@ -16,7 +19,7 @@
 #' |---|---|
 #' | `cluster`, `gene.set`, `contrast` | What is tested |
 #' | `n.genes` | The set's genes that were tested in this type |
-#' | `estimate` | Their mean effect, less that of the other genes |
+#' | `estimate` | Their mean effect, less that of the other genes. With weights, the slope for a typical weight |
 #' | `statistic` | The signed t statistic, by which to rank sets |
 #' | `p.val`, `p.adj` | `p.adj` is Benjamini and Hochberg's, over the sets of that type and contrast |
 #' | `leading` | Up to ten genes that moved furthest in the set's direction, each with p under 0.05 |
@@ -52,8 +55,12 @@ gene_set_effects <- function(effects, gene_sets, min_genes = 5) {
     fail("{.arg effects} has no tested gene.")
   }
   with_notices({
-    sets <- find_sets(gene_sets, genes)
-    members <- list(set = rep(seq_along(sets), lengths(sets)), gene = unlist(sets, use.names = FALSE))
+    sets <- find_sets(gene_sets, genes, attr(effects, "samples")$aliases)
+    members <- list(
+      set = rep(seq_along(sets), lengths(sets)),
+      gene = unlist(sets, use.names = FALSE),
+      weight = unlist(attr(sets, "weights"), use.names = FALSE)
+    )
     of_part <- function(part) {
       c(
         list(cluster = part$cluster, gene.set = names(sets)),
@@ -90,6 +97,7 @@ set_prior_df <- 2
 test_sets <- function(part, members, genes, count, min_genes) {
   at <- replace(integer(length(genes)), part$genes, seq_along(part$genes))[members$gene]
   set <- members$set[at > 0]
+  weight <- members$weight[at > 0]
   at <- at[at > 0]
   total <- length(part$genes)
   sizes <- tabulate(set, count)
@@ -97,16 +105,19 @@ test_sets <- function(part, members, genes, count, min_genes) {
   scores <- pmin.int(pmax.int(scores, -38), 38)
   # A normal score grows more slowly than a large t statistic, and so does its noise.
   damping <- replace(abs(scores / part$statistic), abs(part$statistic) <= 2, 1)
-  values <- cbind(part$estimate, scores, part$axes * damping)
+  values <- unname(cbind(part$estimate, scores, part$axes * damping))
 
-  # The mean of each column in the set, less its mean in the other genes.
-  sums <- matrix(0, count, ncol(values))
-  sums[sizes > 0, ] <- rowsum(values[at, , drop = FALSE], set)
-  differences <- sums / sizes - (rep(colSums(values), each = count) - sums) / (total - sizes)
+  by_set <- function(values) `[<-`(matrix(0, count, NCOL(values)), sizes > 0, , rowsum(values, set))
+  # Weights are scaled to a typical size of one, so that their unit cannot matter.
+  weight <- weight * (by_set(abs(weight)) / by_set(weight^2))[set]
+
+  # The slope of each column on the weights. For weights of one, that is its mean in the set less that of the others.
+  centre <- drop(by_set(weight)) / total
+  independent <- 1 / drop(by_set(weight^2) - total * centre^2)
+  differences <- (by_set(values[at, , drop = FALSE] * weight) - outer(centre, colSums(values))) * independent
   differences[sizes < min_genes | total - sizes < min_genes, ] <- NA
 
   # A random set varies by the spread of the genes' scores. Correlation adds to the part of that which is noise.
-  independent <- 1 / sizes + 1 / (total - sizes)
   axes <- ncol(part$axes)
   own <- rowMeans(differences[, -(1:2), drop = FALSE]^2) / mean(part$axes^2)
   noise <- pmax((axes * own + set_prior_df * (independent + typical_correlation)) / (axes + set_prior_df), independent)
@@ -115,7 +126,7 @@ test_sets <- function(part, members, genes, count, min_genes) {
   df <- 1 / ((1 - (variance - noise + independent) / variance)^2 / axes + 1 / max(total - 2, 1))
   p <- 2 * stats::pt(-abs(statistic), df)
 
-  toward <- scores[at] * sign(statistic[set])
+  toward <- scores[at] * sign(weight * statistic[set])
   leads <- which(toward > 1.96)
   leads <- leads[order(set[leads], -toward[leads])]
   leads <- leads[sequence(tabulate(set[leads], count)) <= 10]

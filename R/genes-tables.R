@@ -21,28 +21,3 @@ report_notes <- function(models) {
     ))
   }
 }
-
-# The positions of each set's genes. Every gene of a duplicated name counts.
-find_sets <- function(sets, genes) {
-  if (rlang::is_string(sets)) {
-    sets <- read_gmt(sets)
-  }
-  is_names <- function(set) is.character(set) || is.factor(set)
-  if (!is.list(sets) || is.data.frame(sets) || !rlang::is_named(sets) || !all(vapply(sets, is_names, TRUE))) {
-    fail("{.arg gene_sets} must be a named list of gene names, or the path of a GMT file.")
-  }
-  if (anyDuplicated(names(sets))) {
-    fail("More than one gene set is called {.val {names(sets)[anyDuplicated(names(sets))]}}.")
-  }
-  sets <- lapply(sets, function(set) unique(as.character(set)))
-  wanted <- unlist(sets, use.names = FALSE)
-  report_unknown(unique(wanted), genes, "gene_sets")
-  distinct <- unique(wanted)
-  by_name <- split(seq_along(genes), structure(match(genes, distinct), levels = distinct, class = "factor"))
-  found <- by_name[match(wanted, distinct)]
-  set <- rep(rep(seq_along(sets), lengths(sets)), lengths(found))
-  stats::setNames(
-    split(unlist(found, use.names = FALSE), structure(set, levels = names(sets), class = "factor")),
-    names(sets)
-  )
-}
