@@ -23,6 +23,11 @@ choose_features <- function(features, cells, argument = "features") {
   positions
 }
 
+asked_features <- function(asked, cells) {
+  of_class <- which(private(cells)$feature_data[["marker_class"]] %in% asked$usual_class)
+  asked$features %||% if (length(of_class) > 0) of_class
+}
+
 # Whether each feature is used by default. Returns NULL for expression data in which every feature is a gene.
 default_features <- function(cells) {
   is_used <- if (holds_intensities(cells)) is_default_marker(cells) else is_gene(cells)

@@ -9,7 +9,7 @@
 choose_values <- function(cells, asked, for_counts, threads, is_published = for_counts == "pearson") {
   normalize <- check_choice(asked$normalize, c("auto", count_normalizations, "asinh", "none"), "normalize")
   are_genes <- is_gene(cells)
-  features <- choose_features(asked$features, cells)
+  features <- choose_features(asked_features(asked, cells), cells)
   values <- values_of(cells)
   if (normalize == "asinh" || normalize == "auto" && (is.numeric(asked$cofactor) || values$kind == "intensities")) {
     read <- asinh_reading(cells, asked$cofactor, features)

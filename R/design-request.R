@@ -17,6 +17,7 @@ request_defaults <- list(
   normalize = "auto",
   cofactor = "auto",
   features = NULL,
+  usual_class = NULL, # the class of markers that stands in for `features`, where the panel has it
   assay = NULL,
   layer = NULL,
   ambient = FALSE,

@@ -8,11 +8,14 @@
 #' [abundance_effects()], [scDist()] with `d = 0`, [gene_effects()] and [gene_set_effects()]. For a column
 #' that differs from cell to cell, such as pseudotime, use those functions.
 #'
+#' @param features The genes or markers to test. If a panel has the class `"state"`, the default is those markers,
+#'   because the others defined the cell types.
 #' @inheritParams gene_effects
 #' @inheritParams gene_set_distances
 #' @inheritParams scDist
 #' @return A `cellshift_comparison`: a list of `samples`, `abundance`, `distances`, `genes` and `gene_sets`.
-#'   `abundance` is `NULL` with one cell type, and `gene_sets` is `NULL` unless sets are given.
+#'   `abundance` is `NULL` with one cell type, and `gene_sets` is `NULL` unless sets are given. A part that
+#'   cannot be made is `NULL` too, with a warning, and `failed` says why.
 #'   `as.data.frame()` has a row for each type and contrast, with its main findings.
 #' @examples
 #' set.seed(1)
@@ -40,13 +43,12 @@ compare_conditions <- function(
   ambient = TRUE,
   mitochondrial = FALSE,
   replicates = NULL,
-  test = NULL
+  test = NULL,
+  features = NULL
 ) {
-  asked <- read_request()
+  asked <- read_request(usual_class = "state")
   settings <- distance_settings("calibrated", 0, FALSE, min.count.per.cell)
-  if (rlang::is_string(gene_sets)) {
-    gene_sets <- read_gmt(gene_sets)
-  }
+  gene_sets <- if (!is.null(gene_sets)) read_gene_sets(gene_sets)
   fits <- with_notices({
     reading <- new_reading(x, asked, threads)
     design <- design_of(reading, asked)
@@ -54,19 +56,28 @@ compare_conditions <- function(
     fit_summary(summary, design, settings$min_cells, threads, distance = TRUE, effects = TRUE)
   })
   others <- genes_of_others(summary)
-  genes <- moderated_table(fits, formals(gene_effects)$min_detected, others)
-  structure(
-    class = "cellshift_comparison",
-    list(
-      samples = if (length(design$unit) >= 3 || NROW(reading$sums$samples) >= 3) {
-        with_notices(checked_samples(summary, design, threads))
-      },
-      abundance = if (sum(summary$is_finest) > 1) with_notices(abundance_table(counts_of_reading(reading, design))),
-      distances = keep_in_analysis(new_scdist(fits, NULL, settings, others), fits$notices),
-      genes = genes,
-      gene_sets = if (!is.null(gene_sets)) gene_set_effects(genes, gene_sets)
-    )
+  failed <- NULL
+  attempt <- function(part, code) {
+    tryCatch(code, cellshift_error = function(cause) {
+      failed[[part]] <<- cli::ansi_strip(gsub("\\s+", " ", conditionMessage(cause)))
+      caution("The part {.field {part}} is left out. {failed[[part]]}")
+      NULL
+    })
+  }
+  genes <- attempt("genes", moderated_table(fits, formals(gene_effects)$min_detected, others))
+  parts <- list(
+    samples = if (length(design$unit) >= 3 || NROW(reading$sums$samples) >= 3) {
+      attempt("samples", with_notices(checked_samples(summary, design, threads)))
+    },
+    abundance = if (sum(summary$is_finest) > 1 && !summary$is_summed) {
+      attempt("abundance", with_notices(abundance_table(counts_of_reading(reading, design))))
+    },
+    distances = keep_in_analysis(new_scdist(fits, NULL, settings, others), fits$notices),
+    genes = genes,
+    gene_sets = if (!is.null(gene_sets) && !is.null(genes)) attempt("gene_sets", gene_set_effects(genes, gene_sets))
   )
+  parts$failed <- unlist(failed)
+  structure(parts, class = "cellshift_comparison")
 }
 
 # The rows of a table that are significant, with the smallest p-value first.
@@ -83,11 +94,11 @@ as.data.frame.cellshift_comparison <- function(x, row.names = NULL, optional = F
   }
   # The significant `names` of each row of the results.
   discoveries <- function(table, names) {
-    found <- significant_rows(table)
+    found <- if (is.null(table)) integer() else significant_rows(table)
     unname(split(names[found], factor(row_of(table, found), seq_len(nrow(results)))))
   }
   abundance <- match(seq_len(nrow(results)), row_of(x$abundance))
-  genes <- discoveries(x$genes, x$genes$gene)
+  genes <- discoveries(x$genes, as.character(x$genes$gene))
   columns <- list(
     cluster = results$cluster,
     level = results[["level"]],
@@ -97,7 +108,7 @@ as.data.frame.cellshift_comparison <- function(x, row.names = NULL, optional = F
     abundance.p.adj = x$abundance$p.adj[abundance],
     distance = results$Dist.,
     distance.p.adj = results$p.adj,
-    n.genes = lengths(genes),
+    n.genes = if (is.null(x$genes)) rep(NA_integer_, length(genes)) else lengths(genes),
     top.genes = vapply(genes, function(own) toString(utils::head(own, 3)), ""),
     top.gene.set = if (!is.null(x$gene_sets)) {
       vapply(discoveries(x$gene_sets, x$gene_sets$gene.set), function(own) c(own, "")[1], "")
@@ -119,21 +130,24 @@ print.cellshift_comparison <- function(x, n = 10, ...) {
   print_fields(c(
     "Changed in state" = types(table$distance.p.adj < 0.05),
     "Changed in number" = if (!is.null(x$abundance)) types(table$abundance.p.adj < 0.05),
-    stats::setNames(
-      sprintf("%s, in %s", with_commas(sum(table$n.genes)), types(table$n.genes > 0)),
-      paste("Changed", noun)
-    ),
+    if (!is.null(x$genes)) {
+      stats::setNames(
+        sprintf("%s, in %s", with_commas(sum(table$n.genes)), types(table$n.genes > 0)),
+        paste("Changed", noun)
+      )
+    },
     "Leading gene sets" = if (!is.null(x$gene_sets)) {
       sets <- unique(x$gene_sets$gene.set[significant_rows(x$gene_sets)])
       if (length(sets) == 0) "none" else toString(utils::head(sets, 2))
     },
     "Samples to check" = if (is.null(x$samples)) {
-      "not checked, which needs three samples"
+      if ("samples" %in% names(x$failed)) "not checked" else "not checked, which needs three samples"
     } else if (length(findings) == 0) {
       "none"
     } else {
       paste(c(utils::head(findings, 3), if (length(findings) > 3) "and more in $samples"), collapse = "; ")
-    }
+    },
+    "Left out" = if (!is.null(x$failed)) paste(names(x$failed), x$failed, sep = ": ", collapse = " ")
   ))
   cat("\n")
   rows <- utils::head(order(-table$distance), n)

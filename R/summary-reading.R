@@ -12,7 +12,7 @@
 new_reading <- function(x, asked, threads, for_counts = if (asked$is_published) "pearson" else "relative") {
   if (is_pseudobulk(x)) {
     check_for_pseudobulk(x, asked)
-    features <- choose_features(asked$features, x$features)
+    features <- choose_features(asked_features(asked, x$features), x$features)
     found <- list(sums = x, all_features = x$features, features = features, values = x$values)
     return(as_reading(c(found, list(meta = x$samples, parents = x$parents)), asked$mitochondrial))
   }
