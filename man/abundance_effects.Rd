@@ -20,10 +20,11 @@ abundance_effects(
 }
 \arguments{
 \item{x}{Cells in anything that \code{\link[=as_cell_set]{as_cell_set()}} takes, a data frame with a row for each cell, a
-\code{\link[=pseudobulk]{pseudobulk()}}, or without \code{clusters} a matrix of counts of types × samples.}
+\code{\link[=pseudobulk]{pseudobulk()}}, or without \code{clusters} a matrix of counts of types × samples. A data frame may instead have a row
+for each type in each sample, and one column of counts.}
 
-\item{meta.data}{A data frame with a row for each cell, or for each sample of a matrix of counts. Leave it
-out to use the container's.}
+\item{meta.data}{A data frame with a row for each cell, or for each sample of a matrix of counts. If both name
+the samples, the names must match. Leave it out to use the container's.}
 
 \item{fixed.effects}{A formula such as \code{~ condition + age + (1 | donor)}, which also stands for the next argument,
 or column names. The first term is tested, and the rest are adjusted for. A factor gives a row for each level

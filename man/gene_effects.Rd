@@ -52,7 +52,7 @@ the results of each from one pass over the cells. The column \code{level} tells 
 within each.}
 
 \item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
-counts cells.}
+counts cells. It does not apply to counts that were summed already, with one column for each type in each sample.}
 
 \item{min_detected}{The fewest cells of a type in which a gene must be detected to get a p-value. With fewer,
 tiny p-values arise by chance.}
@@ -91,7 +91,8 @@ as groups, and other doubtful columns are an error. For an ordered factor, the l
 other cell types with genes of their own. The printout says how much was removed.}
 
 \item{mitochondrial}{Whether mitochondrial genes count. Their share follows the handling of a sample, so by
-default they count in neither the depth nor the result, unless \code{features} names them.}
+default they count in neither the depth nor the result, unless \code{features} names them. If they are not recognised,
+give their names here to leave them out.}
 
 \item{replicates}{The column that names the donors, or whatever else was given the condition independently. It is
 needed only where the labels have two readings, and an error then says so.}

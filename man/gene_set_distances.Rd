@@ -49,11 +49,19 @@ identities, else one type called \code{"all"}. Several nested columns, such as \
 the results of each from one pass over the cells. The column \code{level} tells them apart, and p-values are adjusted
 within each.}
 
-\item{gene_sets}{A named list of gene names, or the path of a GMT file. A GMT line is a
-set's name, a description and its genes, with tabs between them.}
+\item{gene_sets}{The sets, in one of three forms:
+\itemize{
+\item A named list of gene names, or of weights that are named by gene.
+\item A table with the columns \code{set}, \code{gene} and perhaps \code{weight}. Those of msigdbr, decoupleR, DoRothEA and
+clusterProfiler work as they are.
+\item The path of a GMT file, whose lines have a set's name, a description and its genes, with tabs between them.
+}
+
+Genes may be named by their IDs if the data have those. If most match only in another letter case, as human sets
+do on a mouse's genes, case is ignored. Only \code{\link[=gene_set_effects]{gene_set_effects()}} uses the weights.}
 
 \item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
-counts cells.}
+counts cells. It does not apply to counts that were summed already, with one column for each type in each sample.}
 
 \item{normalize}{See Normalisation.}
 
@@ -79,7 +87,8 @@ as groups, and other doubtful columns are an error. For an ordered factor, the l
 other cell types with genes of their own. The printout says how much was removed.}
 
 \item{mitochondrial}{Whether mitochondrial genes count. Their share follows the handling of a sample, so by
-default they count in neither the depth nor the result, unless \code{features} names them.}
+default they count in neither the depth nor the result, unless \code{features} names them. If they are not recognised,
+give their names here to leave them out.}
 
 \item{replicates}{The column that names the donors, or whatever else was given the condition independently. It is
 needed only where the labels have two readings, and an error then says so.}

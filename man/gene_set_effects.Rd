@@ -7,11 +7,19 @@
 gene_set_effects(effects, gene_sets, min_genes = 5)
 }
 \arguments{
-\item{effects}{A result of \code{\link[=gene_effects]{gene_effects()}} by the moderated method. You may sort it, rename its types or genes, and keep only
-some cell types. But keep all their genes, because each set is compared with the rest.}
+\item{effects}{A result of \code{\link[=gene_effects]{gene_effects()}} by the moderated method. You may sort it, rename its types or genes,
+and keep only some cell types. But keep all their genes, because each set is compared with the rest.}
 
-\item{gene_sets}{A named list of gene names, or the path of a GMT file. A GMT line is a
-set's name, a description and its genes, with tabs between them.}
+\item{gene_sets}{The sets, in one of three forms:
+\itemize{
+\item A named list of gene names, or of weights that are named by gene.
+\item A table with the columns \code{set}, \code{gene} and perhaps \code{weight}. Those of msigdbr, decoupleR, DoRothEA and
+clusterProfiler work as they are.
+\item The path of a GMT file, whose lines have a set's name, a description and its genes, with tabs between them.
+}
+
+Genes may be named by their IDs if the data have those. If most match only in another letter case, as human sets
+do on a mouse's genes, case is ignored. Only \code{\link[=gene_set_effects]{gene_set_effects()}} uses the weights.}
 
 \item{min_genes}{The fewest tested genes that a set needs.}
 }
@@ -20,7 +28,7 @@ A data frame with a row for each set, in each type and contrast.\tabular{ll}{
    Column \tab Meaning \cr
    \code{cluster}, \code{gene.set}, \code{contrast} \tab What is tested \cr
    \code{n.genes} \tab The set's genes that were tested in this type \cr
-   \code{estimate} \tab Their mean effect, less that of the other genes \cr
+   \code{estimate} \tab Their mean effect, less that of the other genes. With weights, the slope for a typical weight \cr
    \code{statistic} \tab The signed t statistic, by which to rank sets \cr
    \code{p.val}, \code{p.adj} \tab \code{p.adj} is Benjamini and Hochberg's, over the sets of that type and contrast \cr
    \code{leading} \tab Up to ten genes that moved furthest in the set's direction, each with p under 0.05 \cr
@@ -33,6 +41,9 @@ type. That is a competitive test, so a set is not found merely because most gene
 \details{
 Genes of one pathway rise and fall together between donors, which makes a set's mean far more variable than
 its size suggests. The test measures that for each set, from the residuals that \code{\link[=gene_effects]{gene_effects()}} keeps.
+
+A set may have signed weights, as those of PROGENy and CollecTRI do. The test is then of the slope of the genes'
+changes on their weights, with zero for the other genes. That is the activity of a pathway or a transcription factor.
 }
 \examples{
 set.seed(1)

@@ -65,7 +65,7 @@ counts or larger panels are reduced to \code{d} principal components.}
 \item{draws}{The number of shuffles. No p-value is under \code{1 / (draws + 1)}.}
 
 \item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
-counts cells.}
+counts cells. It does not apply to counts that were summed already, with one column for each type in each sample.}
 
 \item{normalize}{See Normalisation.}
 

@@ -69,7 +69,7 @@ mean of at least 0.05 counts per cell. The default is 100, or a tenth of the fea
 false discovery rate for genes. To allow for testing many cell types, divide it by their number.}
 
 \item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
-counts cells.}
+counts cells. It does not apply to counts that were summed already, with one column for each type in each sample.}
 
 \item{normalize}{See Normalisation.}
 
@@ -94,7 +94,8 @@ Results do not depend on it.}
 other cell types with genes of their own. The printout says how much was removed.}
 
 \item{mitochondrial}{Whether mitochondrial genes count. Their share follows the handling of a sample, so by
-default they count in neither the depth nor the result, unless \code{features} names them.}
+default they count in neither the depth nor the result, unless \code{features} names them. If they are not recognised,
+give their names here to leave them out.}
 
 \item{replicates}{The column that names the donors, or whatever else was given the condition independently. It is
 needed only where the labels have two readings, and an error then says so.}

@@ -59,7 +59,7 @@ within each.}
 \item{truncate}{Whether to floor \code{D.hat} in \code{vals} at zero.}
 
 \item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
-counts cells.}
+counts cells. It does not apply to counts that were summed already, with one column for each type in each sample.}
 
 \item{weights}{Non-negative gene weights w, for the distance sqrt(sum(w * beta^2)). Named
 weights are matched by name, and genes left out weigh zero.}
@@ -98,7 +98,8 @@ as groups, and other doubtful columns are an error. For an ordered factor, the l
 other cell types with genes of their own. The printout says how much was removed.}
 
 \item{mitochondrial}{Whether mitochondrial genes count. Their share follows the handling of a sample, so by
-default they count in neither the depth nor the result, unless \code{features} names them.}
+default they count in neither the depth nor the result, unless \code{features} names them. If they are not recognised,
+give their names here to leave them out.}
 
 \item{replicates}{The column that names the donors, or whatever else was given the condition independently. It is
 needed only where the labels have two readings, and an error then says so.}
