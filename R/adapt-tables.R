@@ -14,7 +14,7 @@ adapt_container.default <- function(x, assay, layer, ...) {
     if (length(text) > 0) {
       fail("Expression must be numbers, unlike the column{?s} {.val {text}}.")
     }
-    x <- as.matrix(x)
+    x <- as.matrix(plain_columns(x))
   }
   with_values(matrix_cell_set(x))
 }

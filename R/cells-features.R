@@ -87,6 +87,9 @@ by_gene <- function(values, genes, argument) {
 }
 
 report_unknown <- function(names, genes, argument) {
+  if (length(names) == 0) {
+    fail("{.arg {argument}} names no gene.")
+  }
   is_known <- names %in% genes
   unknown <- unique(names[!is_known])
   if (!any(is_known)) {

@@ -225,7 +225,7 @@ read_column <- function(meta, name, argument) {
       "cellshift_missing_column"
     )
   }
-  if (sum(names(meta) == name) > 1) {
+  if (sum(names(meta) %in% name) > 1) {
     fail("The metadata has more than one column called {.val {name}}.")
   }
   values <- as_plain_vector(meta[[name]])

@@ -50,7 +50,7 @@ bulk_matrix <- function(x) {
   if (sum(text) != 1) {
     return(as.matrix(as_cell_set(x)))
   }
-  `rownames<-`(as.matrix(x[!text]), as.character(x[[which(text)]]))
+  `rownames<-`(as.matrix(plain_columns(x[!text])), as.character(x[[which(text)]]))
 }
 
 #' Score bulk samples by a signature

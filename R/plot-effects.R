@@ -83,6 +83,9 @@ plot.cellshift_score_effects <- function(x, ...) {
 
 # Returns an attribute of a result table. It stops if the attribute is gone, as it is once columns are selected.
 result_part <- function(x, class, part, maker) {
+  if (identical(nrow(x), 0L)) {
+    fail("{.arg x} has no rows.")
+  }
   (if (inherits(x, class)) attr(x, part)) %||%
     fail("{.arg x} must be a result of {.fn {maker}} with all its columns, not {describe(x)}.")
 }

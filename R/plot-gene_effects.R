@@ -99,6 +99,9 @@ chosen_genes <- function(x, cluster, genes, n) {
   cluster <- chosen_clusters(x, cluster, 1)
   tests <- as.data.frame(x)[x$cluster == cluster, ]
   genes <- unique(genes %||% utils::head(unique(tests$gene[order(tests$p.val, na.last = NA)]), check_count(n, 1)))
+  if (length(genes) == 0) {
+    fail("{.arg genes} chooses nothing.")
+  }
   unknown <- setdiff(genes, samples$genes)
   if (length(unknown) > 0) {
     near <- near_matches(unknown, samples$genes)

@@ -34,7 +34,7 @@ parents_of_cells <- function(cells, types, parent) {
 
 counts_of_table <- function(x, asked) {
   meta.data <- asked$meta.data
-  counts <- unclass(as.matrix(x))
+  counts <- unclass(as.matrix(if (is.data.frame(x)) plain_columns(x) else x))
   is_counts <- is.numeric(counts) &&
     length(dim(counts)) == 2 &&
     length(counts) > 0 &&

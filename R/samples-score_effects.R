@@ -41,10 +41,11 @@ score_effects <- function(
   test = NULL
 ) {
   asked <- read_request()
+  data <- if (is.data.frame(data)) plain_columns(data) else data
   scores <- score_table(scores, data)
   with_notices({
     by <- by %||% intersect(c("cell_type", "cluster", "marker"), setdiff(names(scores)[-1], effect_columns(asked)))
-    keys <- scores[check_each_choice(by, names(scores)[-1], "by")]
+    keys <- scores[if (length(by) > 0) check_each_choice(by, names(scores)[-1], "by")]
     panel <- variable_codes(keys, nrow(scores))
     available <- union(names(scores), table_columns(data))
     column <- function(name) {
@@ -58,10 +59,11 @@ score_effects <- function(
     # The other columns are there only so that an error can list them.
     design <- new_design(replace(meta, setdiff(available, names(meta)), NA), asked, noun = "sample")
     numeric <- setdiff(names(Filter(is.numeric, scores[-1])), c(names(meta), by))
-    score <- check_each_choice(score %||% setdiff(numeric, not_scores), numeric, "score")
+    score <- score %||% setdiff(numeric, not_scores)
     if (length(score) == 0) {
       fail("{.arg scores} has no column of numbers to test.")
     }
+    score <- check_each_choice(score, numeric, "score")
     tested_scores(scores, design, score, by, panel)
   })
 }
@@ -87,7 +89,11 @@ score_table <- function(scores, data) {
   if (!is.data.frame(scores) && !is.object(scores)) {
     fail("{.arg scores} must be a table of samples' scores, not {describe(scores)}.")
   }
-  as.data.frame(scores)
+  scores <- plain_columns(as.data.frame(scores))
+  if (any(dim(scores) == 0)) {
+    fail("{.arg scores} is empty.")
+  }
+  scores
 }
 
 table_columns <- function(data) {

@@ -157,9 +157,6 @@ subset.cellshift_pseudobulk <- function(x, subset = TRUE, cluster = NULL, ...) {
 }
 
 chosen_types <- function(x, cluster) {
-  if (!is.null(cluster) && length(cluster) == 0) {
-    fail("{.arg cluster} names no type.")
-  }
   x$types[check_each_choice(as.character(cluster %||% names(x$types)), names(x$types), "cluster")]
 }
 

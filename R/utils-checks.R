@@ -36,8 +36,11 @@ check_choice <- function(value, choices, name = rlang::caller_arg(value)) {
   value
 }
 
-# Returns `chosen`, after checking that each of them is among the `choices`.
+# Returns `chosen`, after checking that there are some, and that each is among the `choices`.
 check_each_choice <- function(chosen, choices, argument) {
+  if (length(chosen) == 0) {
+    fail(c("{.arg {argument}} chooses nothing.", i = if (length(choices) > 0) "The choices are {.val {choices}}."))
+  }
   vapply(chosen, check_choice, "", choices, argument, USE.NAMES = FALSE)
 }
 

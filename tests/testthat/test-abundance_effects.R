@@ -44,7 +44,11 @@ test_that("aliquots of one donor count once", {
   counts <- drawn_counts(1)
   aliquots <- cbind(samples, donor = rep(c("a", "b", "c", "d", "e", "f"), each = 2))
   expect_message(found <- abundance_effects(counts, aliquots, "condition"), "donor")
-  pooled <- abundance_effects(`colnames<-`(t(rowsum(t(counts), aliquots$donor)), NULL), samples[c(1:3, 7:9), ], "condition")
+  pooled <- abundance_effects(
+    `colnames<-`(t(rowsum(t(counts), aliquots$donor)), NULL),
+    samples[c(1:3, 7:9), ],
+    "condition"
+  )
   expect_equal(tidy(found), tidy(pooled))
   aliquots$donor[1:6] <- "only"
   expect_true(all(is.na(abundance_effects(counts, aliquots, "condition", "donor")$p.val)))

@@ -80,3 +80,15 @@ test_that("an empty selection is an error of ours", {
   expect_error(gene_effects(counts, meta, design, clusters = character()), class = "cellshift_error")
   expect_error(abundance_effects(sums, design, parent = character()), class = "cellshift_error")
 })
+
+test_that("64-bit integers are the numbers that they stand for", {
+  skip_if_not_installed("bit64")
+  in_64_bits <- function(x) list2DF(lapply(as.data.frame(x), bit64::as.integer64)) |> `rownames<-`(rownames(x))
+  expect_equal(effects_of(in_64_bits(counted), samples, "arm"), expected)
+  expect_equal(as.matrix(as_cell_set(in_64_bits(counts))), counts)
+  scores <- data.frame(sample = samples$sample, score = bit64::as.integer64(counted["Mono", ]))
+  samples <- setNames(cbind(samples, 1), c(names(samples), NA))
+  difference <- diff(tapply(counted["Mono", ], samples$arm, mean))[[1]]
+  expect_equal(score_effects(scores, "arm", data = samples)$estimate, difference)
+  expect_error(score_effects(scores[0, ], "arm", data = samples), class = "cellshift_error")
+})
