@@ -46,7 +46,7 @@ pseudobulk <- function(
   if (is_pseudobulk(x)) {
     return(regrouped(x, if (!missing(samples)) samples, clusters))
   }
-  if (missing(samples)) {
+  if (missing(samples) || length(samples) == 0) {
     fail("Name the column of samples, as in {.code samples = \"sample\"}.")
   }
   asked <- new_request(
