@@ -36,19 +36,11 @@ new_cell_set <- function(parts, features, feature_names, columns, cell_names, ce
 
 private <- function(cells) {
   fields <- unclass(cells)
-  if (is.object(fields$parts[[1]])) fields else with_classed_parts(fields)
+  if (is.object(fields$parts[[1]])) fields else unclass(upgraded(cells))
 }
 
 `private<-` <- function(cells, value) {
   structure(value, class = "cell_set")
-}
-
-# In a cell_set that was saved by release 0.2.0, the parts are lists with no class.
-with_classed_parts <- function(fields) {
-  fields$parts <- lapply(fields$parts, function(part) {
-    if (is.null(part$kind)) matrix_part(part$matrix, part$destination) else recast_part(part, part$kind)
-  })
-  fields
 }
 
 matrix_cell_set <- function(x, cell_data = NULL, origin = "the matrix", names = dimnames(x)) {

@@ -117,7 +117,7 @@ marker_states <- function(
 #' @export
 print.cellshift_marker_states <- function(x, ...) {
   NextMethod()
-  thresholds <- if (!is.null(attr(x, "threshold.from"))) describe_thresholds(x)
+  thresholds <- describe_thresholds(upgraded(x))
   if (length(thresholds) > 0) {
     cat("\nPositive above, in the instrument's units:\n")
     print_fields(thresholds)

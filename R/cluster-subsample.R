@@ -7,15 +7,8 @@ inherit_markers <- function(labels, markers, cofactor) {
     return(list(markers = markers, cofactor = cofactor))
   }
   preprocessing <- labels$preprocessing
-  is_inherited <- identical(cofactor, "auto") && upgraded_clusters(labels)$is_cofactor_given
+  is_inherited <- identical(cofactor, "auto") && upgraded(labels)$is_cofactor_given
   list(markers = preprocessing$markers, cofactor = if (is_inherited) preprocessing$cofactor else cofactor)
-}
-
-# Up to release 0.3.0, a clustering recorded only in words whether its cofactors were the user's.
-upgraded_clusters <- function(clusters) {
-  clusters$is_cofactor_given <- clusters$is_cofactor_given %||%
-    (clusters$preprocessing$reason %in% c("as given", "as asked"))
-  clusters
 }
 
 # The positions of the cells in their files. Such cells have no names, so this is how a subsample is found again.

@@ -109,7 +109,7 @@ above_gate <- function(cells, name, position, samples, threads) {
 
 # A line for each marker that has a threshold, with its span over samples and populations.
 describe_thresholds <- function(states) {
-  from <- stats::na.omit(attr(states, "threshold.from")[unique(as.character(states$marker))])
+  from <- stats::na.omit(attr(states, "threshold.from")[unique(as.character(states$marker))] %||% character())
   spans <- vapply(
     names(from),
     function(own) {

@@ -23,7 +23,8 @@
 #' A `panel` given to [read_fcs()] must list these channels, or the cells will not have them.
 #'
 #' @param cells The events, in any form that [fit_classifier()] takes, without a transformation.
-#' @param viability The channel or antigen of the dye that marks dead cells.
+#' @param viability The channel or antigen of the dye that marks dead cells. The default is a channel with a name
+#'   such as `Viability`, `Live/Dead`, `Zombie` or `Cisplatin`. DAPI, PI and 7-AAD have other uses, so must be named.
 #' @param drop Whether to leave the junk out. With `FALSE`, every event stays, and the column `event.label` has its
 #'   reason or `"ok"`.
 #' @param unstable,beads,debris,doublets,dead The rules: see Details.
@@ -65,19 +66,21 @@ clean_cells <- function(
   if (anyNA(samples)) {
     fail("{sum(is.na(samples))} event{?s} ha{?s/ve} no sample.")
   }
-  if (is.null(viability) && is.numeric(dead) || !is.null(viability) && !rlang::is_string(viability)) {
+  is_named <- rlang::is_string(viability)
+  dye <- if (is_named) marker_names(cells)[find_markers(cells, viability)] else viability_channel(cells)
+  if (!is_named && (!is.null(viability) || is.numeric(dead) && length(dye) == 0)) {
     fail("{.arg viability} must name the channel that marks dead cells, not {describe(viability)}.")
   }
-  roles <- cleaning_roles(cells, if (!is.null(viability)) marker_names(cells)[find_markers(cells, viability)])
+  roles <- cleaning_roles(cells, dye)
   found <- label_events(cells, samples, roles, asked, threads)
   counts <- found$counts
   lost <- data.frame(levels(samples), rowSums(counts), counts[, -1, drop = FALSE], counts[, 1])
   names(lost) <- c("sample", "events", junk_reasons, "kept")
   private(cells)$cleaning <- c(found[c("shown", "rules", "runs")], list(lost = lost, roles = roles, is_dropped = drop))
   private(cells)$cleaning$was_aligned <- !is.null(private(cells)$alignment)
-  cells <- with_step(cells, "Cleaned", describe_losses(lost, drop))
+  cells <- with_step(cells, "Cleaned", describe_losses(lost, drop, dye))
   tell_text(c(
-    describe_losses(lost, drop),
+    describe_losses(lost, drop, dye),
     i = describe_idle(names(asked)[!found$is_active & !vapply(asked, isFALSE, NA)], cells, roles)
   ))
   if (!drop) {
@@ -154,9 +157,13 @@ cleaned_sample <- function(cells) {
   runs$sample[findInterval(private(cells)$columns, runs$start)]
 }
 
-describe_losses <- function(lost, drop) {
+describe_losses <- function(lost, drop, dye) {
   shares <- colSums(lost[junk_reasons]) / sum(lost$events)
-  reasons <- sprintf("%s as %s", percent(shares), c("unstable flow", "beads", "debris", "doublets", "dead cells"))
+  reasons <- sprintf(
+    "%s as %s",
+    percent(shares),
+    c("unstable flow", "beads", "debris", "doublets", paste("dead by", dye[1]))
+  )
   sprintf(
     "Of %s, automatic cleaning %s %s.",
     count_of(sum(lost$events), "event"),
@@ -167,22 +174,23 @@ describe_losses <- function(lost, drop) {
 
 describe_idle <- function(rules, cells, roles) {
   rules <- if (length(roles$area) > 0) setdiff(rules, "beads") else rules
-  dyes <- if (is.null(roles$viability) && "dead" %in% rules) likely_viability(cells)
+  dyes <- if (length(roles$viability) == 0 && "dead" %in% rules) viability_channel(cells, doubtful = TRUE)
   if (length(rules) > 0) {
     hint <- if (length(dyes) > 0) cli::format_inline(" If {.val {dyes}} marks dead cells, give it as {.arg viability}.")
     paste0(cli::format_inline("There was no evidence for {.arg {rules}}, so {?it/they} did nothing."), hint)
   }
 }
 
-# A name is no statement, so this serves only in hints and warnings, and never to remove an event.
-likely_viability <- function(cells) {
-  pattern <- "viab|live.?dead|^l.?d$|cisplatin|zombie|ghost.?dye|sytox|^(dapi|pi|7.?aad)$"
-  utils::head(grep(pattern, marker_names(cells), ignore.case = TRUE, value = TRUE), 1)
+# The first channel that has one of the fixed names of viability dyes. Some of those dyes also stain live cells, or
+# measure DNA. They are only `doubtful`, which serves for a hint.
+viability_channel <- function(cells, doubtful = FALSE) {
+  names <- marker_names(cells)[channel_kind(marker_names(cells)) %in% "viability"]
+  utils::head(names[grepl("^(live|dapi|pi|7.?aad)(.[ahw])?$", without_compensation_mark(names), TRUE) == doubtful], 1)
 }
 
 # Each sample's share of events that look like junk, from up to `most` of each. NULL if the channels cannot tell.
 junk_shares <- function(cells, samples, most) {
-  roles <- if (nrow(cells) <= 1000) cleaning_roles(cells, likely_viability(cells))
+  roles <- if (nrow(cells) <= 1000) cleaning_roles(cells, viability_channel(cells))
   if (length(c(roles$area, roles$dna, roles$beads)) == 0) {
     return(NULL)
   }

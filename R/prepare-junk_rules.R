@@ -18,7 +18,7 @@ cleaning_roles <- function(cells, viability) {
   # The two kinds of calibration bead share only cerium and lutetium.
   beads <- list(metals(Eu = 151, Eu = 153, Ho = 165, Lu = 175), metals(Y = 89, In = 115, Tb = 159, Lu = 175, Bi = 209))
   list(
-    time = utils::head(called("^time$"), 1),
+    time = utils::head(c(called("^time$"), names[channel_kind(channels) %in% "time"]), 1),
     stains = names[is_default_marker(cells) & !is_scatter(channels) & !names %in% viability],
     viability = viability,
     area = utils::head(unlist(forward[-3]), 1),

@@ -26,6 +26,34 @@ former_compensation <- function(trained) {
   }
 }
 
+# In release 0.2.0, the parts were lists with no class.
+#' @export
+upgraded.cell_set <- function(x) {
+  fields <- unclass(x)
+  fields$parts <- lapply(fields$parts, function(part) {
+    if (is.null(part$kind)) matrix_part(part$matrix, part$destination) else recast_part(part, part$kind)
+  })
+  structure(fields, class = "cell_set")
+}
+
+# Up to release 0.3.0, a clustering recorded only in words whether its cofactors were the user's.
+#' @export
+upgraded.cellshift_clusters <- function(x) {
+  x$is_cofactor_given <- x$is_cofactor_given %||% (x$preprocessing$reason %in% c("as given", "as asked"))
+  x
+}
+
+# Up to release 0.3.0, each marker had one threshold, on the transformed scale, and its source was not recorded.
+#' @export
+upgraded.cellshift_marker_states <- function(x) {
+  cuts <- attr(x, "thresholds")
+  if (!is.null(cuts) && is.null(attr(x, "threshold.from"))) {
+    x$threshold <- unlist(Map(as_intensities, cuts, attr(x, "preprocessing")$cofactor %||% NA))[as.character(x$marker)]
+    attr(x, "threshold.from") <- ifelse(is.na(cuts), NA, "as given, or from the populations' medians")
+  }
+  x
+}
+
 #' @export
 upgraded.scDist <- function(x) {
   # Release 0.2.0 did not record its replicates. It did not pool their samples, and had another test.

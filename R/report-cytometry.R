@@ -126,12 +126,8 @@ abnormality_legend <- function(has_shift) {
 
 #' @export
 report_section.cellshift_marker_states <- function(x, options) {
-  # A result of release 0.3.0 has its thresholds only on the transformed scale.
-  thresholds <- if (is.null(attr(x, "threshold.from"))) {
-    format(round(attr(x, "thresholds"), 2))
-  } else {
-    describe_thresholds(x)
-  }
+  x <- upgraded(x)
+  thresholds <- describe_thresholds(x)
   thresholds <- if (length(thresholds) > 0) toString(paste(names(thresholds), thresholds))
   panels <- nlevels(droplevels(x$cluster))
   columns <- min(panels, state_columns(x))

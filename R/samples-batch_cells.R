@@ -13,7 +13,11 @@ batch_effects_in_cells <- function(cells, factors, clusters) {
   cofactor <- choose_cofactor("auto", cells, some, markers$positions)$cofactor
   panel <- list(markers = markers$positions, cofactor = cofactor)
   found <- marker_quantiles(values_only(cells, some), panel, sample, one_group(length(some)), 1:9 / 10)$quantiles
-  of_marker <- lapply(seq_along(markers$names), function(at) vapply(found, `[`, design$score, at, 1, TRUE))
+  # A decile that falls between two populations jumps from sample to sample, and must not drown the others.
+  of_marker <- lapply(seq_along(markers$names), function(at) {
+    deciles <- vapply(found, `[`, design$score, at, 1, TRUE)
+    sweep(deciles, 2, pmax(apply(deciles, 2, stats::sd), 0.01), "/")
+  })
 
   types <- if (is.null(clusters)) {
     values <- transform_markers(marker_values(cells, some, markers$positions), cofactor)

@@ -76,7 +76,7 @@ score_effects <- function(
 }
 
 # The numeric columns of our own results that are not scores.
-not_scores <- c("n.cells", "chance", "p.val", "p.adj", "detectable")
+not_scores <- c("n.cells", "n.parent", "chance", "p.val", "p.adj", "detectable")
 
 score_table <- function(scores, data) {
   if (is.numeric(scores) && is.null(dim(scores))) {

@@ -87,7 +87,8 @@ types did not change. If two groups fit about equally well, the result says so, 
 allow for either.
 
 With \code{parent}, the question is a different one: whether a type's share of its parent population changed,
-as in "CD8 cells, of T cells". That needs no reference.
+as in "CD8 cells, of T cells". That needs no reference. For cells from \code{\link[=gate_cells]{gate_cells()}} and no \code{clusters}, every gate
+is tested in this way, as a share of its parent gate.
 }
 \examples{
 set.seed(1)

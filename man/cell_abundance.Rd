@@ -4,7 +4,7 @@
 \alias{cell_abundance}
 \title{How many cells of each type each sample has}
 \usage{
-cell_abundance(x, types, samples = "sample")
+cell_abundance(x, types = NULL, samples = "sample")
 }
 \arguments{
 \item{x}{A matrix or data frame of cells × markers, or a SingleCellExperiment, a Seurat object or
@@ -12,12 +12,13 @@ a \code{cell_set}.}
 
 \item{types}{The cells' types: a column name, one label per cell (such as a classifier's predictions), or a
 result of \code{\link[=cluster_cells]{cluster_cells()}} or \code{\link[=name_clusters]{name_clusters()}}. Cells whose type is \code{NA} are left out, and do not count
-towards their sample's total.}
+towards their sample's total. With \code{NULL}, the types are the gates of \code{\link[=gate_cells]{gate_cells()}}.}
 
 \item{samples}{A column name, or one value per cell. Cells with \code{NA} are left out.}
 }
 \value{
-A data frame with the sample, \code{cell_type}, \code{proportion} and \code{n.cells}.
+A data frame with the sample, \code{cell_type}, \code{proportion} and \code{n.cells}. For gates, the proportion is
+that of the \code{parent} gate, which has \code{n.parent} cells.
 }
 \description{
 Counts the cells of each type in each sample, and gives their proportions. Every sample gets a row for every

@@ -2,19 +2,21 @@
 % Please edit documentation in R/samples-check_batches.R
 \name{check_batches}
 \alias{check_batches}
-\title{How much of the scores is due to batches}
+\title{How far samples follow their batches}
 \usage{
 check_batches(
   scores,
   batches = "batch",
   groups = NULL,
   donors = NULL,
-  data = NULL
+  data = NULL,
+  clusters = NULL
 )
 }
 \arguments{
-\item{scores}{A result of \code{\link[=abnormality_scores]{abnormality_scores()}} or \code{\link[=individuality]{individuality()}}, a data frame, or a list of these. In a
-data frame, the first column names the samples, and the first numeric column after it is the score.}
+\item{scores}{A \code{cell_set} with a column \code{sample}. Or scores: a result of \code{\link[=abnormality_scores]{abnormality_scores()}} or
+\code{\link[=individuality]{individuality()}}, a data frame, or a list of these. In a data frame,
+the first column names the samples, and the first numeric column after it is the score.}
 
 \item{batches, groups, donors}{The batch, clinical group and donor of each sample. Each is the name of a column of
 \code{data} or of \code{scores}, or a vector named by sample. Give \code{donors} when some donors were measured in several
@@ -22,10 +24,14 @@ batches.}
 
 \item{data}{Where to find columns that \code{scores} lacks: a table of samples or of cells, or an object such as a
 Seurat object or a \code{cell_set}. It must also have the column that names the samples.}
+
+\item{clusters}{The cells' clusters, as a column name or one label per cell. The default is 15 k-means clusters of
+about 50,000 cells, which depend on the seed.}
 }
 \value{
 A list of class \code{cellshift_batches}. Its \code{overlap} is the largest share of a contrast between \code{groups}
-that batch accounts for. Its \code{table} has a row for each score, with these columns:
+that batch accounts for. For cells, its \code{markers} has a row for each marker. Its \code{table} has a row for
+each score, one for all the markers and one for the clusters' shares, with these columns:
 \itemize{
 \item \code{share} is the share of the score's variance between samples that batch alone accounts for. \code{chance} is the
 share to be expected with no batch effect.
@@ -37,10 +43,15 @@ share to be expected with no batch effect.
 A value is \code{NA} if the design cannot separate batch from the groups or donors.
 }
 \description{
-The abnormality and individuality scores cannot tell a batch effect from a biological difference. This function
-measures how closely the scores follow the batches, and warns when batch and clinical group cannot be told apart.
+No analysis can tell a batch effect from a biological difference. This function measures how closely the markers,
+the shares of clusters, and any scores follow the batches. It warns when batch and group cannot be told apart.
 }
 \details{
+If cells are given, as \code{scores} or as \code{data}, each marker is summed up in each sample by its nine deciles. The
+markers are tested together and one by one, and so are the shares of \code{clusters} together. The test is an F test with
+Box's correction for correlated figures. After \code{\link[=align_batches]{align_batches()}}, the samples that taught the alignment look more
+alike than new ones would, so check the others.
+
 Each score is fitted by least squares over the samples, on the log scale if all its values are positive. Batch is
 added to the model after \code{groups} and \code{donors}, so it is tested only on the variation that those do not explain.
 
@@ -57,5 +68,6 @@ set.seed(1)
 cohort <- simulate_cytometry(healthy = 6, tumours = 6, cells = 200)
 cohort$batch <- ifelse(cohort$sample \%in\% c("H01", "H02", "H03", "T01", "T02"), "May", "June")
 cohort$CD45 <- cohort$CD45 + 20 * (cohort$batch == "June")
+check_batches(align_batches(cohort, "batch", condition = "group"), "batch", groups = "group")
 check_batches(individuality(cohort, "sample"), "batch", groups = "group", data = cohort)
 }

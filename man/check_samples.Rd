@@ -77,6 +77,7 @@ A \code{cellshift_sample_check}, which \code{\link[=plot]{plot()}} draws as a ma
    \code{sample}, \code{condition}, \code{n.cells} \tab The sample's name, its condition and its number of cells \cr
    \code{depth}, \code{mitochondrial} \tab The mean counts of a cell, and the mitochondrial share of them \cr
    \code{ambient} \tab The share of its counts that is ambient RNA, beyond the median sample's \cr
+   \code{junk} \tab For cytometry, the share of events that \code{\link[=clean_cells]{clean_cells()}} found, or would find, to be junk \cr
    \code{distance}, \code{composition} \tab How far its expression and its proportions lie from its group's. 1 is typical \cr
    \code{flag} \tab What is wrong, or \code{""} \cr
 }
@@ -102,8 +103,8 @@ column called \code{sex} or \code{gender}.
 }
 
 Every column of the metadata that has one value in each sample is compared with the condition, as are the
-depth, the mitochondrial share and the ambient RNA. A column that closely follows the condition is flagged,
-because their effects cannot be separated.
+depth, the mitochondrial share, the ambient RNA and cytometry's share of junk. A column that closely follows the
+condition is flagged, because their effects cannot be separated.
 
 Each combination of the random effects is a sample. If a cell type has over 2,500 of them, as when many donors are
 spread over many lanes, each replicate's samples are pooled within each condition.

@@ -20,7 +20,8 @@ clean_cells(
 \arguments{
 \item{cells}{The events, in any form that \code{\link[=fit_classifier]{fit_classifier()}} takes, without a transformation.}
 
-\item{viability}{The channel or antigen of the dye that marks dead cells.}
+\item{viability}{The channel or antigen of the dye that marks dead cells. The default is a channel with a name
+such as \code{Viability}, \code{Live/Dead}, \code{Zombie} or \code{Cisplatin}. DAPI, PI and 7-AAD have other uses, so must be named.}
 
 \item{drop}{Whether to leave the junk out. With \code{FALSE}, every event stays, and the column \code{event.label} has its
 reason or \code{"ok"}.}

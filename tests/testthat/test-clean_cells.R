@@ -85,8 +85,10 @@ test_that("each rule can be set or turned off, and does nothing without its evid
   )
   expect_message(plain <- clean_cells(raw[1:15]), "no evidence")
   expect_identical(ncol(plain), nrow(raw))
-  expect_message(clean_cells(raw), "Viability")
-  expect_false(any(labelled(raw[raw$cell_type != "dead", ], "Viability") == "dead"))
+  expect_message(clean_cells(raw), "dead by Viability")
+  names(raw)[names(raw) == "Viability"] <- "DAPI"
+  expect_message(clean_cells(raw), 'If\\s+"DAPI"')
+  expect_false(any(labelled(raw[raw$cell_type != "dead", ], "DAPI") == "dead"))
   expect_error(clean_cells(raw, dead = 100), "viability")
   expect_error(clean_cells(raw, debris = NA), "debris")
   expect_error(clean_cells(raw, "Zombie"), "Zombie")
@@ -122,6 +124,7 @@ test_that("the steps are recorded in printouts, models, files and methods", {
   for (type in c("cleaning", "gates", "alignment")) {
     expect_s3_class(ggplot2::ggplot_build(plot(cells, type, sample = "T01")), "ggplot_built")
   }
+  expect_match(paste(readLines(report(cells, withr::local_tempfile())), collapse = " "), steps)
   expect_error(plot(files), "not been cleaned")
 })
 

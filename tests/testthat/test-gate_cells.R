@@ -281,13 +281,13 @@ test_that("gates are counted and tested as shares of their parents", {
     Immune = ~ CD45 > 20,
     "Immune/T" = ~ CD3 > 20,
     Other = ~ !Immune,
-    "Other/dividing" = ~ Ki67 > 10,
+    "Other/dividing" = ~ Ki67 > 4,
     "Other/none" = ~ CD45 > 99,
     "none/under" = ~ CD3 > 1
   )
   gated <- gate_cells(cohort, gates)
   abundance <- cell_abundance(gated)
-  shares <- with(cohort[cohort$CD45 <= 20, ], c(tapply(Ki67 > 10, sample, mean)))
+  shares <- with(cohort[cohort$CD45 <= 20, ], c(tapply(Ki67 > 4, sample, mean)))
   expect_equal(abundance$proportion[abundance$cell_type == "dividing"], unname(shares))
 
   expect_message(found <- abundance_effects(gated, ~ arm + (1 | sample)), "under")
