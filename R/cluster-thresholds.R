@@ -18,6 +18,9 @@ state_thresholds <- function(given, controls, cells, panel, samples, clusters, t
   are_shared <- !is.list(controls)
   controls <- if (are_shared) rep(list(controls), length(markers)) else by_marker(controls, "controls")
   is_gate <- vapply(given, rlang::is_string, NA)
+  if (any(lengths(given) > 1)) {
+    fail("{.arg thresholds} has more than one value for {.val {markers[lengths(given) > 1]}}.")
+  }
   check_thresholds(unlist(stats::setNames(given, markers)[!is_gate]))
   cuts <- matrix(NA_real_, length(markers), nlevels(clusters))
   from <- ifelse(is_gate, sprintf("the gate %s", in_quotes(given)), ifelse(lengths(given) > 0, "as given", NA))

@@ -47,7 +47,7 @@
 #' @export
 gate_cells <- function(cells, gates, populations = NULL, template = NULL, threads = NULL) {
   cells <- as_events(cells, list("sample"))
-  is_file <- is.character(gates)
+  is_file <- rlang::is_string(gates)
   gating <- withCallingHandlers(
     if (is_file) gate_files(cells, gates, template, threads) else gate_values(cells, gates, threads),
     cellshift_bad_gates = function(cause) {
@@ -63,7 +63,7 @@ gate_cells <- function(cells, gates, populations = NULL, template = NULL, thread
   if (length(hidden) > 0) {
     tell("{.val {hidden}} now name{?s/} a gate as well. {.code $} gives a column first, then a gate, then a marker.")
   }
-  chosen <- if (is.null(populations)) seq_along(paths) else vapply(populations, find_gate, 0L, paths = paths, TRUE)
+  chosen <- if (length(populations) == 0) seq_along(paths) else vapply(populations, find_gate, 0L, paths = paths, TRUE)
   private(cells)$gating <- gating
   cells$population <- innermost_gates(gating, unique(chosen))
   source <- if (is_file) basename(gates) else "a list written in R"

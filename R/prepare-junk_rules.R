@@ -100,8 +100,8 @@ dead_cut <- function(dye, cofactor) {
 }
 
 flow_rules <- function(events, sample, roles, asked) {
-  # Scatter that was transformed says nothing of sizes.
-  has_size <- length(roles$area) > 0 && sum(events[, roles$area] > 20) >= max(200, nrow(events) / 2)
+  # Scatter says nothing of sizes if it was transformed, or if it is noise around zero, as that of bacteria is.
+  has_size <- length(roles$area) > 0 && sum(events[, roles$area] > 20) >= max(200, 0.8 * nrow(events))
   area <- if (has_size) events[, roles$area] else rep(1, nrow(events))
   sizes <- function(kept) stained_sizes(area[kept], events[kept, roles$stains, drop = FALSE])
   # The yardstick is the smallest population that an antibody stains, or that makes a sharp peak. The commonest size
@@ -114,7 +114,8 @@ flow_rules <- function(events, sample, roles, asked) {
     # No cell is a fifth of the size of another that is stained.
     size <- exp(min(stained, Filter(function(peak) peak > stained - log(5), sharp_peaks(log(area[kept])))))
     # Events of half that size may be unstained cells, such as erythroid ones. They go only with smaller fragments.
-    size * if (mean(area < size / 3) >= 0.01) 0.6 else 1 / 3
+    cut <- size * if (mean(area < size / 3) >= 0.01) 0.6 else 1 / 3
+    if (has_peak_above(area[kept], cut)) cut else 0
   }
   # Dead cells shrink and bind anything, so they are set aside before size is judged for good.
   is_cell <- area > 0
@@ -136,7 +137,9 @@ flow_rules <- function(events, sample, roles, asked) {
   cuts <- rep_len(given_or(asked$debris, estimate) %||% estimate, length(gain))
   is_cell <- is_cell & area > cuts[sample]
   list(
-    debris = if (!isFALSE(asked$debris)) function(at) range_region(new_axis(roles$area), high = cuts[at]),
+    debris = if (!isFALSE(asked$debris) && any(cuts > 0)) {
+      function(at) range_region(new_axis(roles$area), high = cuts[at])
+    },
     doublet = shared_rule(
       if (!isFALSE(asked$doublets)) flow_doublets(events[is_cell, , drop = FALSE], roles, asked$doublets)
     ),
@@ -158,6 +161,16 @@ stained_sizes <- function(area, stains) {
   if (!is.null(counts)) {
     0.02 * (seen - 1)[max.col(crossprod(counts[seen, , drop = FALSE], exp(-outer(seen, seen, "-")^2 / 32)), "first")]
   }
+}
+
+# Without a peak above the cut, the bright events are only the large end of one population. A pile at the detector's
+# ceiling is no peak.
+has_peak_above <- function(area, cut) {
+  area <- area[area < 0.98 * max(area)]
+  height <- if (any(area > cut) && length(area) > 1) {
+    stats::density(log(area), 0.08, from = log(cut), to = log(max(area)))$y
+  }
+  any(height > 1.15 * cummin(height) + 0.03)
 }
 
 # Peaks that fall steeply on their small side. Debris falls slowly, except where the trigger cuts it off. So a peak at

@@ -32,6 +32,13 @@ test_that("clean studies lose at most 1%", {
   }
 })
 
+test_that("scatter that is noise, or that shows one population, makes no debris", {
+  for (name in c("bd_fortessa.fcs", "bd_lsr2_hts.fcs", "beckman_coulter_two_datasets.lmd")) {
+    cells <- read_fcs(shared_path("data", "fcs", name), compensate = FALSE, dataset = 1)
+    expect_false(any(labelled(cells) == "debris"))
+  }
+})
+
 test_that("real faults of the flow and real beads are found", {
   path <- function(name) shared_path("data", "cyto", "flow_anomaly", name)
   for (case in list(list("flowai_bcells1.fcs", 57000, 58250), list("flowcut_4.fcs", 23995, 23995))) {
