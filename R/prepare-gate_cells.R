@@ -137,15 +137,14 @@ compared_counts <- function(counts) {
   counts <- counts[!is.na(counts$stored), ]
   off <- counts[abs(counts$found - counts$stored) > pmax(0.005 * counts$stored, 1), ]
   if (nrow(off) > 0) {
-    lines <- "{.val {off$gate[%1$d]}} of {.file {off$file[%1$d]}} has {off$found[%1$d]}, not {off$stored[%1$d]}."
-    caution(
-      c(
-        "{nrow(off)} of {nrow(counts)} counts differ from those that FlowJo stored.",
-        rlang::set_names(sprintf(lines, seq_len(min(nrow(off), 3))), "*"),
-        i = "The files may have changed since, or FlowJo not have counted again. See {.code summary(cells)$checked}."
-      ),
-      "cellshift_other_counts"
+    found <- sprintf("%s of %s has %.0f, not %.0f.", in_quotes(off$gate), off$file, off$found, off$stored)
+    # These lines are no template, since filling them in would take a third as long as gating a million events.
+    lines <- c(
+      sprintf("%d of %d counts differ from those that FlowJo stored.", nrow(off), nrow(counts)),
+      paste("*", utils::head(found, 5)),
+      "The files may have changed since, or FlowJo not have counted again. See `summary(cells)$checked`."
     )
+    signal_notice(rlang::warn, paste(lines, collapse = "\n"), c("cellshift_other_counts", "cellshift_warning"))
   }
   if (nrow(counts) > 0) `rownames<-`(counts, NULL)
 }

@@ -7,12 +7,12 @@ source("tests/testthat/helper-prepare.R")
 cyto <- function(...) shared_path("data", "cyto", ...)
 workspace <- shared_path("data", "gates", "flowsom_gating.wsp")
 
-# The events of flowsom_68983 drawn again and again, with its name and spillover, so that its workspace applies.
-grown_file <- function(events, folder) {
+# The events of flowsom_68983 repeated, with its name and spillover, so that its workspace applies.
+grown_file <- function(events, folder, order = identity) {
   real <- read_fcs(cyto("flowsom_68983"), compensate = FALSE)
   dir.create(folder, recursive = TRUE)
   path <- file.path(folder, "68983.fcs")
-  write_fcs(real[, sort(sample(ncol(real), events, replace = TRUE))], path, columns = NULL)
+  write_fcs(real[, order(rep_len(seq_len(ncol(real)), events))], path, columns = NULL)
 }
 
 gating <- function() {
@@ -221,7 +221,7 @@ gate_tests <- function(runs = 300) {
 # 13 files of a million events, in two batches of which each has both conditions.
 large <- function() {
   folder <- tempfile()
-  first <- in_child(function() grown_file(1e6, folder))
+  first <- in_child(function() grown_file(1e6, folder, sort))
   paths <- file.path(folder, sprintf("s%02d.fcs", 1:13))
   file.copy(first, paths)
   sheet <- data.frame(file_name = basename(paths), batch = rep_len(1:2, 13), condition = rep_len(c(1, 1, 2, 2), 13))

@@ -58,7 +58,10 @@ impl CellSource for Aligned<'_> {
             mapped.clear();
             match (self.batches, self.curves[0][markers[at]]) {
                 (_, None) => return visit(at, values),
-                ([], Some(curve)) => mapped.extend(values.iter().map(|&value| curve.at(value))),
+                ([], Some(curve)) => {
+                    mapped.extend_from_slice(values);
+                    curve.apply(&mut mapped);
+                }
                 _ => mapped
                     .extend(cells.iter().zip(values).map(|(&cell, &x)| self.aligned(cell, markers[at], x))),
             }

@@ -95,13 +95,12 @@ fn narrow_on_scales(
     }
     events.truncate(count);
     let place = |&(axis, scale): &Scaled| {
-        let own = events.iter().map(|&event| values[axis][event]);
-        match scale {
-            Some(curve) => {
-                own.map(|x| curve.at(x.clamp(curve.from[0], curve.from[curve.from.len() - 1]))).collect()
-            }
-            None => own.collect(),
+        let mut own: Vec<f64> = events.iter().map(|&event| values[axis][event]).collect();
+        if let Some(curve) = scale {
+            own.iter_mut().for_each(|x| *x = x.clamp(curve.from[0], curve.from[curve.from.len() - 1]));
+            curve.apply(&mut own);
         }
+        own
     };
     let inside = test(&axes.iter().map(place).collect::<Vec<_>>());
     events.iter().zip(inside).for_each(|(&event, inside)| kept[event] = inside);
