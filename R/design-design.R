@@ -9,7 +9,7 @@
 #   terms, tested_terms    the fixed terms, with the tested ones last, and `tested` for the variables of those
 #   conditions, condition  the variables that the test tells apart, and each sample's code of them
 #   random_terms, random   the random terms' columns, and each sample's codes of them
-#   model                  the model matrix, whose columns belong to the terms `adjusted`
+#   stratum                codes of the blocks and other groups that hold whole replicates
 # describe_samples(), describe_replicates() and describe_contrasts() list the fields that they add.
 
 # `meta` has a row for each cell, or for each of whatever `noun` names. If those rows have `types`, one that has none
@@ -126,6 +126,9 @@ with_model <- function(design, numbers) {
     ask_groups_or_line(name, design$variables[[name]])
   }
   design$variables[grouped] <- lapply(design$variables[grouped], as_labels)
+  groups <- c(Filter(is.factor, design$variables[setdiff(names(design$variables), design$conditions)]), design$blocks)
+  groups <- Filter(function(values) !varies_within(values, design$replicate), groups)
+  design$stratum <- variable_codes(groups, length(design$unit))
   design <- structure(c(design, describe_contrasts(design)), class = "cellshift_design")
   if (length(grouped) > 0) {
     everyone <- seq_along(design$unit)

@@ -1,11 +1,14 @@
 # The one fit of rows, for numbers that R holds. Rust does the work, in its module `rows`.
 
 # Fits each column of `values`, which has a row for each observation. Counting gives a column the variance
-# `by_column * by_unit` in a unit. With a `prior_df` of zero, each column gets Welch's test. Returns the fields of the
-# Rust struct ColumnFits, and each effect's `se`.
-fit_rows <- function(rows, values, by_unit = 0, by_column = 1, prior_df = 0) {
-  noise <- list(rep_len(as.double(by_unit), nrow(values)), rep_len(as.double(by_column), ncol(values)))
-  fit <- call_rust(wrap__fit_columns, rows, values + 0, noise[[1]], noise[[2]], as.double(prior_df))
+# `by_column * by_unit` in a unit. With a `prior_df` of zero, each column gets Welch's test. A fit whose p-values are
+# reported `is_shuffled`, which calibrates them. Returns the fields of the Rust struct ColumnFits, and each effect's `se`.
+fit_rows <- function(rows, values, by_unit = 0, by_column = 1, prior_df = 0, is_shuffled = FALSE) {
+  noise <- list(
+    by_unit = rep_len(as.double(by_unit), nrow(values)),
+    by_column = rep_len(as.double(by_column), ncol(values))
+  )
+  fit <- call_rust(wrap__fit_columns, rows, values + 0, noise, as.double(prior_df), is_shuffled)
   c(fit, list(se = fit$unscaled * sqrt(fit$variance)))
 }
 
@@ -16,7 +19,9 @@ t_columns <- function(estimate, se, df) {
     estimate = estimate,
     low = estimate - margin,
     high = estimate + margin,
-    p.val = 2 * stats::pt(-abs(estimate / se), df)
+    p.val = 2 * stats::pt(-abs(estimate / se), df),
+    se = se,
+    df = df
   )
 }
 

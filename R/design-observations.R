@@ -8,16 +8,19 @@
 # `members` are samples of the design. Each has a `weight` (its total counts, or its number of cells), a number of
 # `cells`, and a `sampling` variance relative to that of one cell. They are pooled by the codes `unit`. Returns:
 #   unit_of_member    the unit of each member
+#   shared            for each unit, the code that it has in all the types
 #   first, cells      for each unit, its first sample and its number of cells
 #   size, sampling    for each observation, as in the Rust struct Observations
 #   unit              the unit of each observation, or NA for a shared slope
 pooled_observations <- function(members, weight, cells, sampling, unit) {
-  unit <- combine_codes(list(unit[members]))
+  shared <- unique(unit[members])
+  unit <- match(unit[members], shared)
   first <- members[first_of_each(unit)]
   totals <- unname(rowsum(cbind(weight, weight^2 * sampling, cells), unit, reorder = FALSE))
   list(
     unit_of_member = unit,
     first = first,
+    shared = shared,
     cells = totals[, 3],
     size = totals[, 1],
     sampling = totals[, 2] / totals[, 1]^2,

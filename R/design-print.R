@@ -78,13 +78,13 @@ describe_discoveries <- function(results) {
 
 # Prints a result table as its design, followed by the `n` rows with the smallest p-values. A table that has been
 # subsetted or reordered prints as a plain data frame.
-print_effects <- function(x, title, columns, n, ...) {
+print_effects <- function(x, title, columns, n, ..., more = NULL) {
   if (!is_whole_result(x, c(columns, "p.val", "p.adj"))) {
     print(as.data.frame(x), ...)
     return(invisible(x))
   }
   cat(title, "\n", sep = "")
-  print_fields(analysis_fields(attr(upgraded(x), "analysis"), x))
+  print_fields(c(analysis_fields(attr(upgraded(x), "analysis"), x), more))
   cat("\n")
   shown <- utils::head(order(x$p.val), n)
   print(format_effects(x, shown, columns), row.names = FALSE)

@@ -79,6 +79,7 @@ contrast_rows <- function(design, contrast, columns, observations) {
     has_many_arms = max(arm, na.rm = TRUE) > 2 && is.null(design$along),
     is_own_effect = all(design$tested %in% design$within)
   )
+  found[c("stratum", "flipped")] <- row_strata(design, found)
   # Two numbers, such as 0 and 1, are two groups.
   codes <- lapply(design$variables[design$conditions], function(values) {
     codes <- variable_codes(list(rows_of_variable(values, observations$first)), units)
@@ -151,6 +152,17 @@ row_classes <- function(rows, unit_of_observation, factors, arm, shared) {
   family <- 2L * rows$kind + takes_part
   class <- combine_codes(c(list(family), lapply(factors, if_constant)))
   list(c(class + 1L, rep(1L, shared)), c(family, rep(1L, shared)))
+}
+
+# How shuffles may rearrange the rows. A replicate's own estimate of the contrast is `flipped`: it changes sign. Other
+# rows swap places within their `stratum`. That is their kind and their block, unless the blocks are too small to leave
+# many arrangements. Slopes that all replicates share stay where they are.
+row_strata <- function(design, rows) {
+  is_own <- rows$replicate > 0
+  kind <- replace(rows$kind, !is_own, 2L + seq_len(sum(!is_own)))
+  block <- design$stratum[match(rows$replicate, design$replicate)]
+  by_block <- combine_codes(list(kind, block))
+  list(if (length(kind) >= 4 * max(by_block)) by_block else kind, as.integer(rows$is_own_effect & kind == 1))
 }
 
 # A row for each unit, from which the variance between samples is measured.

@@ -58,6 +58,7 @@ pairs_from_summaries <- function(summary, design, types, request, threads, batch
   pooled <- lapply(unname(summary$types[types]), repooled, design$replicate)
   replicates <- lapply(pooled, function(own) design$replicate[own$first])
   summaries <- Map(describe_type, unname(summary$types[types]), list(summary), pooled)
+  summaries <- lapply(summaries, c, list(is_pooled = FALSE))
   batch <- (cumsum(lengths(replicates)) * 8 * length(summaries[[1]]$squares)) %/% batch_bytes
 
   distances <- matrix(0, length(types), length(types))

@@ -1,13 +1,13 @@
 # Fits each type's distance, by either method.
 
-# `settings` is from distance_settings(), with any `weights`. `members` and `pool` are as in new_summary(). Unless they
-# are given, it is an error that confounding leaves no type with an estimate.
-estimate_distances <- function(reading, design, settings, threads, members = NULL, pool = NULL) {
+# `settings` is from distance_settings(), with any `weights`. `members` is as in new_summary(). Unless it
+# is given, it is an error that confounding leaves no type with an estimate.
+estimate_distances <- function(reading, design, settings, threads, members = NULL) {
   is_strict <- is.null(members)
   members <- members %||% if (is.null(reading$sums)) type_members(reading, design)
   is_calibrated <- settings$method == "calibrated"
   calibrate <- function(reading, members) {
-    fits <- calibrated_fits(reading, design, settings, threads, members, pool)
+    fits <- calibrated_fits(reading, design, settings, threads, members)
     if (is_strict) {
       refuse_confounding(fits$rows, design)
     }
@@ -27,9 +27,9 @@ estimate_distances <- function(reading, design, settings, threads, members = NUL
   })
 }
 
-calibrated_fits <- function(reading, design, settings, threads, members, pool) {
+calibrated_fits <- function(reading, design, settings, threads, members) {
   fit <- function(reading, members) {
-    summary <- new_summary(reading, design, threads, members = members, pool = pool)
+    summary <- new_summary(reading, design, threads, members = members)
     min_cells <- settings$min_cells
     fit_summary(
       summary,

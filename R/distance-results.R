@@ -13,7 +13,7 @@ new_scdist <- function(fits, components, settings, others = genes_of_others(fits
     lapply(seq_len(nrow(design$contrasts)), function(contrast) {
       fit <- fits$found[[at]][[contrast]]
       published <- published_contrast(components$models[[at]], components$fits[[at]], contrast)
-      of_genes <- if (!is_published) gene_detail(fit, others[[at]], reading, settings$weights)
+      of_genes <- if (!is_published) gene_detail(fit, others[[at]], reading$genes, settings$weights)
       list(
         row = c(
           result_row(model, contrast, fit$distance, published, is_published, design, types[at]),
@@ -122,8 +122,7 @@ untested_note <- "too few counts, or too little variation between samples, for a
 
 # Returns the calibrated effect on each gene as `vals`, and the `share` of the squared effects that comes from genes
 # typical of other cell types.
-gene_detail <- function(fit, others, reading, weights) {
-  genes <- reading$genes
+gene_detail <- function(fit, others, genes, weights) {
   effects <- if (!is_failure(fit$distance)) fit$distance$gene_effects
   if (is.null(effects)) {
     return(NULL)
@@ -133,7 +132,6 @@ gene_detail <- function(fit, others, reading, weights) {
     return(list(vals = vals))
   }
   squares <- effects^2 * (weights %||% 1)
-  vals$left.out <- marker_names(reading$all_features)[fit$doubtful]
   vals$of.others <- stats::setNames(others$source, genes[others$at])
   list(vals = vals, share = sum(squares[others$at]) / max(sum(squares), 1e-300))
 }

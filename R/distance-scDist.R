@@ -115,7 +115,7 @@
 #' | `lambda`, `scores`, `loadings` | The components' standard deviations; cells × d; genes × d |
 #' | `data` | The type's model columns, the tested one first |
 #' | `beta.hat` | The effect on each gene. Under the published method it is `loadings %*% beta` |
-#' | `left.out`, `of.others` | The genes left out because of ambient RNA, and the genes of other types that moved |
+#' | `of.others` | The genes that are typical of other types, and the type of each |
 #' | `D.hat`, `D.se` | `sum(beta^2 - beta_sd^2)`, and its standard error |
 #' | `W`, `p.sum`, `p.max` | The sum of Wald statistics, its p-value, and that of the largest |
 #' | `D.post.med`, `D.post.lb`, `D.post.ub` | The distance's posterior median and 95% bounds |

@@ -10,14 +10,12 @@ tree_distances <- function(reading, design, settings, fdr, threads) {
     nodes <- split_types(do.call(rbind, lapply(scores, colMeans)))
     # Counts are normalised within each node, as scDist() would do it.
     reading <- if (holds_counts(reading)) replace(reading, "cells", list(normalized$cells)) else normalized
-    pool <- if (holds_counts(reading) && settings$method == "calibrated") {
-      suppressMessages(new_summary(reading, design, threads))$pool
-    }
-    # Nodes at the same depth share no cells, so they can be fitted together as the cell types of one study.
+    # The nodes at one depth, with the leaves above them, divide the cells. So they can be fitted as the types of one study.
     at_depth <- function(depth) {
-      own <- Filter(function(node) node$depth == depth, nodes)
+      own <- Filter(function(node) node$depth == depth || node$depth < depth && length(node$types) == 1, nodes)
       groups <- lapply(own, function(node) sort(unlist(members[node$types], use.names = FALSE)))
-      suppressMessages(estimate_distances(reading, design, settings, threads, groups, pool))$results
+      results <- suppressMessages(estimate_distances(reading, design, settings, threads, groups))$results
+      results[vapply(own[results$cluster], `[[`, 0, "depth") == depth, ]
     }
     results <- do.call(rbind, lapply(unique(vapply(nodes, `[[`, 0, "depth")), at_depth))
     results$contrast <- test_labels(results)

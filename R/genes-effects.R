@@ -23,9 +23,9 @@
 #' | Column | Meaning |
 #' |---|---|
 #' | `cluster`, `gene`, `contrast`, `reference` | A positive estimate is higher than in the `reference` level |
-#' | `estimate`, `low`, `high` | The log2 fold change, or for other values the difference, with its 95% interval |
-#' | `se`, `df` | The interval's standard error and degrees of freedom |
-#' | `p.val`, `p.adj` | `p.adj` is Benjamini and Hochberg's, over the genes of that type and contrast |
+#' | `estimate`, `low`, `high` | The log2 fold change, or for other values the difference, with its 95% interval. A bound is infinite if an arm may have no counts |
+#' | `se`, `df` | The standard error and degrees of freedom that give the test, for meta-analyses |
+#' | `p.val`, `p.adj` | `p.adj` is Benjamini and Hochberg's, over the genes of that type and contrast. Markers are adjusted over all types |
 #' | `mean` | Midway between the arms, in counts per 10,000 or on the scale of the values |
 #' | `higher.in` | A type with over ten times as much, or `"blood"`. Ambient RNA or doublets may be the cause |
 #' | `n.detected` | The type's cells in which the gene is not zero |
@@ -100,7 +100,6 @@ moderated_table <- function(fits, min_detected, others = genes_of_others(fits$su
     fit <- fits$found[[type]][[contrast]]
     labels <- list(cluster = names(fits$rows)[type], contrast = contrasts$label[contrast])
     detected <- as.integer(round(fits$summary$types[[type]]$detected[rows]))
-    note <- replace(usual, place_of_row[fit$doubtful], "ambient RNA differs too much between the arms")
     effects <- if (is_failure(fit$effects)) list() else fit$effects
     is_seen <- detected[place_of_row[effects$genes]] >= min_detected | fits$summary$is_summed
     at <- place_of_row[effects$genes[is_seen]]
@@ -129,19 +128,38 @@ moderated_table <- function(fits, min_detected, others = genes_of_others(fits$su
       high = figure("high"),
       mean = fit$means %||% blank,
       higher.in = replace(rep(NA_character_, length(genes)), others[[type]]$at, others[[type]]$source %||% character()),
-      note = if (is_failure(fit$effects)) fit$effects$message else replace(note, at, why),
+      note = if (is_failure(fit$effects)) fit$effects$message else replace(usual, at, why),
       .row = seq_along(genes)
     )
   })
   new_result(
     table,
     "cellshift_genes",
-    c(describe_fits(fits), list(cleaning = describe_cleaning(fits))),
+    c(describe_fits(fits), list(cleaning = describe_cleaning(fits), is_one_family = is_panel(reading))),
     residuals = residuals,
     samples = c(kept_samples(fits, genes), list(twins = twin_places(table, genes))),
     keys = c("cluster", ".row"),
-    family = c("cluster", "contrast")
+    family = c(if (!is_panel(reading)) "cluster", "contrast")
   )
+}
+
+# Markers are few, so their p-values are adjusted over all the types together. Genes are adjusted within each type,
+# because one type with thousands of changes would loosen the others.
+is_panel <- function(reading) {
+  !holds_counts(reading) && (!is.null(reading$values$transformation) || gene_count(reading) <= 100)
+}
+
+# Whether each row is a finding of the whole study. Each of many types has its own chance of a false gene. So a type's
+# genes count only if its smallest adjusted p-value, which tests whether any differ, passes an adjustment over the types.
+is_study_finding <- function(effects, fdr = 0.05) {
+  found <- which(effects$p.adj < fdr)
+  if (!isTRUE(attr(effects, "analysis")$is_one_family) && length(found) > 0) {
+    tested <- which(!is.na(effects$p.adj))
+    part <- combine_codes(list(effects$cluster[tested], test_labels(effects)[tested]))
+    passes <- stats::p.adjust(vapply(split(effects$p.adj[tested], part), min, 0), "BH") < fdr
+    found <- intersect(found, tested[passes[part]])
+  }
+  replace(logical(nrow(effects)), found, TRUE)
 }
 
 # The number of genes under `fdr` in each type that has a test, the most first.
@@ -174,6 +192,10 @@ print.cellshift_genes <- function(x, n = 15, ...) {
   if (is_whole_result(x, columns)) {
     found <- discoveries_by_type(x)
     writeLines(strwrap(paste("By type:", toString(paste(names(found), with_commas(found)))), exdent = 2))
+    weak <- setdiff(names(found)[found > 0], x$cluster[is_study_finding(x)])
+    if (length(weak) > 0) {
+      writeLines(strwrap(paste("Among so many types, those of these could be chance:", toString(weak)), exdent = 2))
+    }
   }
   invisible(x)
 }

@@ -103,6 +103,7 @@ test_titles <- function(tests, of_row, panels) {
     }
   )
   lines <- if (several) paste0(test_labels(tests), ": ", lines) else lines
+  lines <- paste0(lines, ifelse(nzchar(tests[["note"]] %||% ""), paste0(" (", tests[["note"]], ")"), ""))
   # Of many contrasts, the three clearest are shown.
   is_shown <- stats::ave(tests$p.val, of_row, FUN = function(p) rank(p, ties.method = "first")) <= 3
   title <- function(panel) paste(wrapped(c(panel, lines[of_row == panel & is_shown]), 32), collapse = "\n")

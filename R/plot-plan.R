@@ -26,13 +26,23 @@ plot.cellshift_plan <- function(x, clusters = NULL, ...) {
   outcomes <- c(distance = "Distance", abundance = "Abundance", genes = "Share of genes found")
   ggplot2::ggplot(data, ggplot2::aes(.data$n, .data$power, colour = .data$outcome)) +
     ggplot2::geom_hline(yintercept = 0.8, colour = "grey45", linetype = "dotted") +
+    (if ("low" %in% names(data)) {
+      band <- ggplot2::aes(
+        ymin = .data$low,
+        ymax = .data$high,
+        fill = .data$outcome,
+        group = paste(.data$outcome, .data$fraction)
+      )
+      ggplot2::geom_ribbon(band, colour = NA, alpha = 0.15, show.legend = FALSE)
+    }) +
     (if (length(unique(data$n)) > 1) ggplot2::geom_line(ggplot2::aes(linetype = .data$fraction))) +
     (if (length(unique(data$n)) < 8) ggplot2::geom_point(size = 1.2)) +
     ggplot2::scale_colour_manual(
       NULL,
       values = stats::setNames(group_colours(3), names(outcomes)),
       breaks = names(outcomes),
-      labels = unname(outcomes)
+      labels = unname(outcomes),
+      aesthetics = c("colour", "fill")
     ) +
     ggplot2::scale_linetype_discrete(
       "Cells, relative to the pilot",

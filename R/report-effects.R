@@ -31,7 +31,7 @@ effects_section <- function(x, heading, body, methods) {
   analysis <- attr(x, "analysis") %||% report_section.default(x)
   list(
     heading = heading,
-    design = analysis_fields(analysis, x),
+    design = c(analysis_fields(analysis, x), reference_field(x)),
     body = list(htmltools::p(describe_discoveries(x)), body),
     notes = attr(x, "notices"),
     methods = c(methods, design_methods(analysis, x$contrast))
@@ -189,8 +189,12 @@ gene_model_methods <- function(analysis) {
       "Where 100 genes or more had enough counts, a robust mean of their effects was subtracted from each."
     },
     sprintf(
-      "P-values were adjusted by the Benjamini-Hochberg method within each cell type%s.",
-      if (is_overall_test(analysis)) "" else " and contrast"
+      "P-values were adjusted by the Benjamini-Hochberg method %s.",
+      if (isTRUE(analysis$is_one_family)) {
+        "over all cell types, within each contrast"
+      } else {
+        paste0("within each cell type", if (!is_overall_test(analysis)) " and contrast")
+      }
     )
   )
 }

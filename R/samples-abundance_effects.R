@@ -7,7 +7,7 @@
 #' therefore compared with a reference made of the types that did not change. Those types all show the same
 #' apparent change in share, so the reference is the largest group of types that agree. This assumes that most
 #' types did not change. If two groups fit about equally well, the result says so, and its intervals and p-values
-#' allow for either.
+#' allow for either. If no two types agree, or there are only two, each type's ratio to one of them is tested.
 #'
 #' With `parent`, the question is a different one: whether a type's share of its parent population changed,
 #' as in "CD8 cells, of T cells". That needs no reference.
@@ -28,7 +28,8 @@
 #' | Column | Meaning |
 #' |---|---|
 #' | `cluster`, `contrast`, and any `parent` | The type, and what is compared |
-#' | `estimate`, `low`, `high` | The log2 fold change, and its 95% interval |
+#' | `estimate`, `low`, `high` | The log2 fold change, and its 95% interval. A bound is infinite if an arm may have no cells |
+#' | `se`, `df` | The standard error and degrees of freedom that give the test, for meta-analyses |
 #' | `p.val`, `p.adj` | `p.adj` is Benjamini and Hochberg's, over the rows |
 #' | `percent.reference`, `percent` | The type's mean percentage of the cells, or of its parent, in each arm |
 #' | `is.reference` | Whether the type was taken to stand still |
@@ -187,7 +188,9 @@ abundance_contrasts <- function(design, counts, parent) {
         percent = percent(2),
         is.reference = columns$is_reference,
         n.cells = as.integer(colSums(counts)),
-        note = columns$note
+        note = columns$note,
+        se = columns$se,
+        df = columns$df
       )
     )
     list2DF(lapply(columns, function(values) rep_len(unname(values), ncol(counts))))
@@ -208,5 +211,22 @@ print.cellshift_abundance <- function(x, n = 25, ...) {
   } else {
     "Log2 fold changes in abundance, against the types that stood still"
   }
-  print_effects(x, title, setdiff(names(x), c("note", "is.reference", "n.cells")), n, ...)
+  columns <- setdiff(names(x), c("note", "is.reference", "n.cells", "se", "df"))
+  print_effects(x, title, columns, n, ..., more = reference_field(x))
+}
+
+# The types that were taken to stand still, as a field of a printout.
+reference_field <- function(x) {
+  rows <- which(x[["is.reference"]])
+  by_contrast <- split(as.character(x$cluster[rows]), factor(test_labels(x)[rows], unique(test_labels(x)[rows])))
+  listed <- vapply(utils::head(by_contrast, 3), toString, "", width = 300)
+  if (length(listed) > 0) {
+    c(
+      Reference = if (length(by_contrast) == 1) {
+        unname(listed)
+      } else {
+        paste(names(listed), listed, sep = ": ", collapse = ". ")
+      }
+    )
+  }
 }

@@ -178,12 +178,12 @@ samples_to_check <- function(summary, design) {
 
 # For each type with three samples or more: its `samples`, their `profiles` and `noise`, and any extra `ambient` RNA.
 sample_profiles <- function(summary, types, asked, threads) {
-  types <- unname(Filter(function(type) length(unique(type$checked)) >= 3, types))
-  pooled <- lapply(types, function(type) repooled(type, seq_len(max(type$checked)), type$checked))
-  described <- Map(describe_type, types, list(summary), pooled)
-  request <- comparison_request(summary, asked)
-  found <- run_rust(wrap__profile_samples, described, request, threads = threads, task = "Comparing samples")
-  named <- function(own, pooled) if (!is_failure(own)) c(own, list(samples = pooled$first, cells = pooled$cells))
+  by_sample <- function(type) if (length(type$checked) > 0) repooled(type, seq_len(max(type$checked)), type$checked)
+  pooled <- replace(vector("list", length(summary$types)), summary$is_finest, lapply(types, by_sample))
+  found <- run_on_types(wrap__profile_samples, summary, comparison_request(summary, asked), threads, pooled)
+  named <- function(own, pooled) {
+    if (!is.null(own) && !is_failure(own)) c(own, list(samples = pooled$first, cells = pooled$cells))
+  }
   Filter(length, Map(named, found, pooled))
 }
 

@@ -8,12 +8,14 @@ abundance_prior_df <- 3
 # standard errors from a candidate shift counts as disagreeing with it.
 agreement_limit <- 1.5
 
+test_columns <- c("low", "high", "p.val", "se", "df")
+
 # Tests each type. `counts` has a column for each type, and a row for each unit (one replicate in one condition).
 # Returns the columns of t_columns(), with `is_reference` and a `note`.
 abundance_test <- function(rows, counts, needs_reference) {
   blank <- rep(NA_real_, ncol(counts))
   found <- c(
-    t_columns(blank, blank, 1),
+    t_columns(blank, blank, blank),
     list(
       is_reference = rep(if (needs_reference) FALSE else NA, ncol(counts)),
       note = rep(paste(rows$notes, collapse = "; "), ncol(counts))
@@ -33,7 +35,7 @@ abundance_test <- function(rows, counts, needs_reference) {
   logs <- arm_logs(rows, counts, totals)
   tested <- if (needs_reference) against_reference(rows, counts, logs) else test_logs(rows, logs, logs$values)
   if (!rows$is_testable) {
-    tested[c("low", "high", "p.val")] <- NA_real_
+    tested[test_columns] <- NA_real_
   }
   for (name in names(tested)) {
     found[[name]][is_counted] <- tested[[name]]
@@ -56,13 +58,14 @@ log_abundance <- function(counts, sizes, typical = exp(mean(log(sizes)))) {
       rep((mean + 1) / pmax(mean, 1e-3), each = nrow(counts)),
     # Counting gives a type the variance `by_unit * by_type` in a unit.
     by_unit = scale,
-    by_type = 1 / pmax(mean, 1e-3)
+    by_type = 1 / pmax(mean, 1e-3),
+    mean = pmax(mean, 1e-3)
   )
 }
 
 # The logarithms at the typical total of the arm that has the fewest cells.
 arm_logs <- function(rows, counts, sizes) {
-  c(log_abundance(counts, sizes, min(typical_sizes(sizes, rows$arms))), list(cells = colSums(counts)))
+  log_abundance(counts, sizes, min(typical_sizes(sizes, rows$arms)))
 }
 
 # Returns the geometric mean of the units' sizes in each arm.
@@ -71,13 +74,18 @@ typical_sizes <- function(sizes, arms) {
 }
 
 # Fits `values`, which are the `logs` or differences between them.
-fit_logs <- function(rows, logs, values) {
-  fit_rows(rows, values, logs$by_unit, logs$by_type, abundance_prior_df)
+fit_logs <- function(rows, logs, values, ...) {
+  fit_rows(rows, values, logs$by_unit, logs$by_type, abundance_prior_df, ...)
 }
 
+# The fitted scale bends for a rare type, so both sides of the contrast are taken back to counts for its fold change.
 test_logs <- function(rows, logs, values) {
-  fit <- fit_logs(rows, logs, values)
-  t_columns(fit$effect / log(2), fit$se / log(2), fit$df)
+  fit <- fit_logs(rows, logs, values, is_shuffled = TRUE)
+  weights <- abs(fit$weights) / sum(abs(fit$weights))
+  middle <- drop(weights %*% logs$values) - log1p(logs$mean) * (1 + 1 / logs$mean)
+  span <- if (rows$has_many_arms) 0 else 2 / sum(abs(fit$weights))
+  parts <- cbind(logs$mean, 1, middle, span, sum(weights * logs$by_unit), fit$effect, fit$se, stats::qt(0.975, fit$df))
+  utils::modifyList(t_columns(fit$effect, fit$se, fit$df), call_rust(wrap__fold_changes, parts))
 }
 
 # Each type's logarithms, less the mean of the other types' under `weights`. No type is part of its own reference.
@@ -88,24 +96,27 @@ less_others <- function(values, weights) {
 }
 
 against_reference <- function(rows, counts, logs) {
+  # A type that one arm nearly lacks cannot have stood still, however many others it agrees with.
+  poorer <- apply(combine_rows(rows$arms, counts / pmax(rowSums(counts), 1)), 2, min)
+  votes <- pmin(1, sqrt(ncol(counts) * poorer)) + 1e-6
   # When a large type grows, the shares of the others shrink. A rare type's logarithm follows that only in part,
   # because of the one that was added. So the counts are scaled again, by the total of the types that did not
   # change.
-  steady <- drop(counts %*% (find_reference(rows, logs)$weights > 0))
+  steady <- drop(counts %*% (find_reference(rows, logs, votes)$weights > 0))
   logs <- arm_logs(rows, counts, pmax(steady, 0.5))
-  reference <- find_reference(rows, logs)
-  relative_to <- function(weights) {
-    # A type that is the whole reference has not changed, by definition.
-    is_alone <- weights > 0 & sum(weights > 0) == 1
-    Map(replace, test_logs(rows, logs, less_others(logs$values, weights)), list(is_alone), c(0, 0, 0, 1))
-  }
+  reference <- find_reference(rows, logs, votes)
+  relative_to <- function(weights) test_logs(rows, logs, less_others(logs$values, weights))
   found <- c(relative_to(reference$weights), list(is_reference = reference$weights > 0))
-  if (!rows$is_testable || is.null(reference$rival) && mean(found$is_reference) > 0.5) {
+  names <- colnames(counts)[found$is_reference]
+  if (length(names) == 1) {
+    return(as_ratios(found, names, rows$is_testable))
+  }
+  if (!rows$is_testable || is.null(reference$rival) && sum(votes[found$is_reference]) > sum(votes) / 2) {
     return(found)
   }
   # The reference is in doubt, so the intervals and p-values must also hold under a second one. That is the rival
   # group if there is one, and otherwise all the types together.
-  weights <- reference$rival %||% rep(1, ncol(counts))
+  weights <- reference$rival %||% votes
   rival <- relative_to(weights)
   found[c("low", "high", "p.val")] <- list(
     pmin(found$low, rival$low),
@@ -115,7 +126,7 @@ against_reference <- function(rows, counts, logs) {
   caution(
     c(
       "The data cannot say which types stood still, since no clear majority of them moved together.",
-      i = "The estimates are relative to {.val {colnames(counts)[found$is_reference]}}.",
+      i = "The estimates are relative to {.val {names}}.",
       i = "The intervals and p-values allow for {.val {colnames(counts)[weights > 0]}} as the reference too.",
       i = "To test plain shares instead, name all the types in {.arg parent}."
     ),
@@ -124,15 +135,33 @@ against_reference <- function(rows, counts, logs) {
   c(found, list(note = "it is unclear which types stood still"))
 }
 
+# If no two types agree, all that can be tested is each one's ratio to one of them, the `reference`.
+as_ratios <- function(found, reference, is_testable) {
+  if (is_testable) {
+    caution(
+      c(
+        "The data cannot say which types stood still, so each type's ratio to {.val {reference}} was tested.",
+        i = "A change in a ratio may come from either of its types."
+      ),
+      "cellshift_unclear_reference"
+    )
+  }
+  found[test_columns] <- lapply(found[test_columns], replace, found$is_reference, NA)
+  found$estimate[found$is_reference] <- 0
+  found$p.val[found$is_reference & is_testable] <- 1
+  note <- sprintf("its ratio to %s: the data cannot tell which of the two moved", reference)
+  c(found, list(note = ifelse(found$is_reference, "the others are ratios to this type", note)))
+}
+
 # Returns each type's weight in a mean over all the types. The weights sum to one, and steadier types get more.
 precision_shares <- function(rows, logs) {
   precision <- 1 / fit_logs(rows, logs, logs$values - rowMeans(logs$values))$variance
   precision / sum(precision)
 }
 
-# Finds the types that did not change, and returns each type's weight in the reference as `weights`. If a separate
+# Finds the types that did not change, by their `votes`. Returns each type's weight in the reference as `weights`. If a separate
 # group of types fits nearly as well, its weights are returned as `rival`.
-find_reference <- function(rows, logs) {
+find_reference <- function(rows, logs, votes) {
   share <- precision_shares(rows, logs)
   # A type is part of the mean that it is compared with, which shrinks its variance by its share.
   fit <- fit_logs(
@@ -141,7 +170,7 @@ find_reference <- function(rows, logs) {
     (logs$values - drop(logs$values %*% share)) / rep(sqrt(1 - share), each = nrow(logs$values))
   )
   effect <- fit$effect * sqrt(1 - share)
-  precision <- 1 / fit$variance
+  precision <- votes / fit$variance
   distance <- function(centre) (effect - centre) / fit$se
   # This is a biweight mean. Types with a small variance count most, and types far from the shift do not count.
   weights_near <- function(centre) {
@@ -151,11 +180,19 @@ find_reference <- function(rows, logs) {
     }
     weights
   }
-  costs <- vapply(effect, function(centre) sum(pmin(distance(centre)^2, agreement_limit^2)), 0)
-  # Costs tie when no two types agree. The type with more cells is then preferred, and not the one listed first.
-  ranked <- order(round(costs, 6), -logs$cells, abs(effect))
+  cost <- function(centre) sum(votes * pmin(distance(centre)^2, agreement_limit^2))
+  costs <- vapply(effect, cost, 0)
+  # A type always agrees with itself, which must not decide between types that agree with no other.
+  is_alone <- vapply(effect, function(centre) sum(abs(distance(centre)) < agreement_limit) == 1, TRUE)
+  costs[is_alone] <- sum(votes) * agreement_limit^2
+  # Among those, the one in the middle is the likeliest to have stood still, and then the one with more cells.
+  spread <- vapply(effect, function(centre) sum(sqrt(votes) * abs(effect - centre)), 0)
+  ranked <- order(round(costs, 6), round(spread / max(spread, 1e-300), 6), -logs$mean)
+  if (length(effect) == 2) {
+    return(list(weights = as.double(1:2 == order(-votes, -logs$mean)[1])))
+  }
   weights <- weights_near(effect[ranked[1]])
   rivals <- ranked[weights[ranked] == 0 & costs[ranked] <= min(costs) + 1]
   rival <- if (length(rivals) > 0) weights_near(effect[rivals[1]])
-  list(weights = weights, rival = if (any(rival > 0) && !any(rival > 0 & weights > 0)) rival)
+  list(weights = weights, rival = if (sum(rival > 0) > 1 && !any(rival > 0 & weights > 0)) rival)
 }

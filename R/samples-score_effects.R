@@ -3,7 +3,8 @@
 #' Tests whether a number that belongs to each sample differs between conditions. It may be the sample's
 #' abnormality, its individuality, a signature's score or any other measure. The function takes the same designs as
 #' [scDist()] and uses the same replicates, so samples that are known to come from one donor are not counted as
-#' independent. Two independent groups are compared by Welch's t test, and pairs by the paired t test.
+#' independent. Two independent groups are compared by Welch's t test, and pairs by the paired t test. Where
+#' shuffles of the replicates show that a skewed score would give too many small p-values, the error is widened.
 #'
 #' @param scores A result of [abnormality_scores()] or [individuality()], scores named by sample, or any
 #'   data frame whose first column names the samples.
@@ -19,7 +20,8 @@
 #'   is whichever of `cell_type`, `cluster` and `marker` it has.
 #' @inheritParams scDist
 #' @return A data frame with a row for each score and contrast. `estimate` is the difference between the conditions,
-#'   and `low` and `high` are its 95% interval. `p.adj` is `p.val` adjusted over all rows. `n.samples` counts each
+#'   and `low` and `high` are its 95% interval, from the standard error `se` on `df` degrees of freedom.
+#'   `p.adj` is `p.val` adjusted over all rows. `n.samples` counts each
 #'   replicate once in each condition, and `note` says why a value is missing.
 #' @seealso [plot_scores()], [abundance_effects()]
 #' @examples
@@ -142,7 +144,7 @@ tested_scores <- function(scores, design, score, by, panel) {
 
 # If this is the `only` panel, confounding is an error.
 score_contrasts <- function(design, members, values, only) {
-  none <- c(t_columns(NA_real_, NA_real_, 1), list(n.samples = 0L, note = "no sample has this score"))
+  none <- c(t_columns(NA_real_, NA_real_, NA_real_), list(n.samples = 0L, note = "no sample has this score"))
   if (length(members) == 0) {
     return(none)
   }
@@ -158,14 +160,14 @@ score_contrasts <- function(design, members, values, only) {
     if (is.null(rows$design)) {
       return(row)
     }
-    fit <- fit_rows(rows, means)
+    fit <- fit_rows(rows, means, is_shuffled = TRUE)
     row$estimate <- fit$effect
     if (!rows$is_testable) {
       row
     } else if (!isTRUE(fit$variance > 1e-24 * mean(means^2))) {
       replace(row, "note", "the score does not vary within conditions")
     } else {
-      replace(row, 1:4, t_columns(fit$effect, fit$se, fit$df))
+      replace(row, 1:6, t_columns(fit$effect, fit$se, fit$df))
     }
   }
   do.call(Map, c(list(c), lapply(found$contrasts, of_contrast)))
@@ -173,5 +175,5 @@ score_contrasts <- function(design, members, values, only) {
 
 #' @export
 print.cellshift_score_effects <- function(x, n = 25, ...) {
-  print_effects(x, "Differences in scores", setdiff(names(x), "note"), n, ...)
+  print_effects(x, "Differences in scores", setdiff(names(x), c("se", "df", "note")), n, ...)
 }

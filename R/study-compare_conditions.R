@@ -16,7 +16,8 @@
 #' @return A `cellshift_comparison`: a list of `samples`, `abundance`, `distances`, `genes` and `gene_sets`.
 #'   `abundance` is `NULL` with one cell type, and `gene_sets` is `NULL` unless sets are given. A part that
 #'   cannot be made is `NULL` too, with a warning, and `failed` says why.
-#'   `as.data.frame()` has a row for each type and contrast, with its main findings.
+#'   `as.data.frame()` has a row for each type and contrast, with its main findings. Genes and sets are counted
+#'   only in the types that pass a test of any change, adjusted over the types.
 #' @examples
 #' set.seed(1)
 #' sim <- simData(nct = 5, N1 = 5, N2 = 5, G = 200, nn = 20, tau = 0.1, counts = TRUE)
@@ -94,7 +95,7 @@ as.data.frame.cellshift_comparison <- function(x, row.names = NULL, optional = F
   }
   # The significant `names` of each row of the results.
   discoveries <- function(table, names) {
-    found <- if (is.null(table)) integer() else significant_rows(table)
+    found <- if (is.null(table)) integer() else intersect(significant_rows(table), which(is_study_finding(table)))
     unname(split(names[found], factor(row_of(table, found), seq_len(nrow(results)))))
   }
   abundance <- match(seq_len(nrow(results)), row_of(x$abundance))
@@ -172,6 +173,6 @@ print.cellshift_comparison <- function(x, n = 10, ...) {
     "A star marks a significant change.\n\n",
     sep = ""
   )
-  print_fields(analysis_fields(analysis, table)[-1])
+  print_fields(c(analysis_fields(analysis, table)[-1], if (!is.null(x$abundance)) reference_field(x$abundance)))
   invisible(x)
 }

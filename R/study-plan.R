@@ -30,14 +30,16 @@
 #' @param changed How many genes change by `effect`. They are taken to be a random choice among the genes with a
 #'   mean of at least 0.05 counts per cell. The default is 100, or a tenth of the features if that is fewer.
 #' @param abundance The log2 fold change in the number of cells of one type, while the other types do not change.
-#' @param level The significance level. It is the p-value that the distance or the abundance must be under, and the
-#'   false discovery rate for genes. To allow for testing many cell types, divide it by their number.
+#' @param level The false discovery rate at which results will be read. The plan allows for the adjustment that each
+#'   result applies, in a study in which only that one type changes.
 #' @inheritParams scDist
 #' @return A data frame with a row for each `cluster`, `outcome`, `fraction` and `n`. For the outcomes
-#'   `"distance"` and `"abundance"`, `power` is the chance of a p-value under `level`. For `"genes"`, it is the
-#'   expected share of the changed genes that are found. `note` says why a power is missing.
+#'   `"distance"` and `"abundance"`, `power` is the chance of a `p.adj` under `level`. For `"genes"`, it is the
+#'   expected share of the changed genes that are found. `low` and `high` are the powers
+#'   at the ends of an 80% range for the noise, which a small pilot measures poorly. `note` says why a power is missing.
 #'
-#' `summary()` gives the table that is printed. Its `n` is the smallest of the given sizes that reaches 80% power.
+#' `summary()` gives the table that is printed. Its `n` is the smallest of the given sizes that reaches 80% power,
+#' and `n.low` and `n.high` are that size at the ends of the range.
 #' `power` is the power at the pilot's size, `twice.donors` the power with twice as many donors, and `twice.cells`
 #' the power with twice as many cells. `more` says whether more cells or only more donors would help.
 #' @seealso [plot.cellshift_plan()]
@@ -119,12 +121,12 @@ plan_request <- function(n, fraction, effect, changed, abundance, level) {
 }
 
 # Builds the result from a list of power curves. A curve is a list with a `cluster` and the names of its `outcomes`.
-# It also has either a function `power(n, fraction)`, or a `note` that says why there is none. The function returns
-# a matrix with a row for each `n` and a column for each outcome.
+# It also has either a function `power(n, fraction, noise)` and the `df` of its variance between samples, or a `note`
+# that says why there is none. `noise` multiplies that variance. The function returns a matrix with a row for each `n` and a column for each outcome.
 new_plan <- function(curves, pilot, wanted) {
   size <- pilot$size
   of_curve <- function(curve) {
-    power <- curve$power %||% function(n, fraction) matrix(NA_real_, length(n), length(curve$outcomes))
+    power <- curve$power %||% function(n, fraction, noise = 1) matrix(NA_real_, length(n), length(curve$outcomes))
     grid <- expand.grid(n = wanted$n, outcome = curve$outcomes, fraction = wanted$fraction, stringsAsFactors = FALSE)
     rows <- list(
       cluster = curve$cluster,
@@ -133,6 +135,11 @@ new_plan <- function(curves, pilot, wanted) {
       fraction = grid$fraction,
       power = unlist(lapply(wanted$fraction, power, n = wanted$n), use.names = FALSE)
     )
+    # The pilot's variances may be too high or too low by these factors.
+    factors <- stats::qchisq(0.5, curve$df %||% 1) / stats::qchisq(c(low = 0.1, high = 0.9), curve$df %||% 1)
+    rows[c("low", "high")] <- lapply(factors, function(noise) {
+      unlist(lapply(wanted$fraction, power, n = wanted$n, noise = noise))
+    })
     rows$note <- ifelse(is.na(rows$power), curve$note %||% "no gene changes", "")
     of_fraction <- function(fraction) {
       by_donors <- power(c(size, 2 * size), fraction)
@@ -169,7 +176,9 @@ summary.cellshift_plan <- function(object, ...) {
   }
   table <- attr(object, "doubled")
   n <- attr(object, "analysis")$wanted$n
-  needed <- apply(matrix(object$power >= 0.8, length(n)), 2, function(is_enough) n[which(is_enough)[1]])
+  fewest <- function(name) {
+    apply(matrix(object[[name]] >= 0.8, length(n)), 2, function(is_enough) n[which(is_enough)[1]])
+  }
   by_cells <- table$twice.cells - table$power
   by_donors <- table$twice.donors - table$power
   # When the sampling of cells causes half of the noise, doubling the cells gains a third as much as doubling the
@@ -177,7 +186,8 @@ summary.cellshift_plan <- function(object, ...) {
   helps <- ifelse(by_cells >= by_donors / 3, "cells or donors", "donors")
   helps[which(by_donors < 0.02)] <- "neither"
   helps[which(table$power >= 0.8)] <- "not needed"
-  data.frame(table[1:3], n = needed, table[-(1:3)], more = helps)
+  found <- data.frame(table[1:3], n = fewest("power"), table[-(1:3)], more = helps)
+  if ("low" %in% names(object)) cbind(found, n.low = fewest("high"), n.high = fewest("low")) else found
 }
 
 is_whole_plan <- function(x) {
@@ -192,8 +202,9 @@ plan_fields <- function(x) {
     if (analysis$has_arms) fields else c(Pilot = "one condition", fields[names(fields) != "Tested"]),
     Effect = describe_planned_effect(analysis),
     Power = sprintf(
-      "the chance of p < %1$s, or the share of changed genes found at a false discovery rate of %1$s",
-      wanted$level
+      "the chance of %2$s < %1$s, or the share of changed genes found at a false discovery rate of %1$s",
+      wanted$level,
+      if ("low" %in% names(x)) "p.adj" else "p"
     )
   )
 }
@@ -217,7 +228,13 @@ describe_planned_effect <- function(analysis) {
 # Formats the table of summary() as text.
 format_plan <- function(x) {
   table <- summary(x)
-  table$n <- ifelse(is.na(table$n), ifelse(is.na(table$power), "", paste(">", max(x$n))), table$n)
+  as_text <- function(n) ifelse(is.na(n), ifelse(is.na(table$power), "", paste(">", max(x$n))), n)
+  range <- ifelse(
+    is.na(table[["n.low"]] %||% NA),
+    "",
+    sprintf(" (%s to %s)", table[["n.low"]], as_text(table[["n.high"]]))
+  )
+  table[c("n", "n.low", "n.high")] <- list(paste0(as_text(table$n), range), NULL, NULL)
   table$more[is.na(table$more)] <- ""
   shares <- c("power", "twice.donors", "twice.cells")
   table[shares] <- lapply(table[shares], function(values) sprintf("%.2f", values))

@@ -13,7 +13,7 @@ abundance_curves <- function(pilot, wanted) {
   if (is.null(rows) || sum(is_counted) < 2) {
     return(lapply(colnames(counts), curve, note = "too few samples or cells to measure the noise"))
   }
-  noise <- abundance_noise(rows, counts[, is_counted, drop = FALSE], rowSums(counts))
+  measured <- abundance_noise(rows, counts[, is_counted, drop = FALSE], rowSums(counts))
   change <- if (wanted$is_own) {
     own <- suppressWarnings(abundance_test(rows, counts, TRUE))
     (own$estimate * without_optimism(own$p.val))[is_counted]
@@ -21,16 +21,20 @@ abundance_curves <- function(pilot, wanted) {
     rep(wanted$abundance, sum(is_counted))
   }
   of_type <- function(at) {
-    power <- function(n, fraction) {
+    power <- function(n, fraction, noise = 1) {
       planned <- planned_design(n, pilot$is_paired)
       fold <- 2^change[at]
       # The noise of counting depends on the number of cells in each arm. With a stated effect, the pilot's numbers
       # are those of the reference arm. With the pilot's own effect, they are midway between the arms.
       counting <- if (wanted$is_own) (1 + fold)^2 / (4 * fold) else (1 + 1 / fold) / 2
-      variance <- noise$between[at] + counting * noise$counting[at] / fraction
-      t(t_power(rbind(log(fold) / sqrt(variance * planned$share)), planned$df + abundance_prior_df, wanted$level))
+      variance <- noise * measured$between[at] + counting * measured$counting[at] / fraction
+      t(t_power(
+        rbind(log(fold) / sqrt(variance * planned$share)),
+        planned$df + abundance_prior_df,
+        wanted$level / sum(is_counted)
+      ))
     }
-    if (is.na(change[at])) list(note = "the pilot has no test of it") else list(power = power)
+    if (is.na(change[at])) list(note = "the pilot has no test of it") else list(power = power, df = measured$df)
   }
   of_name <- function(name, at) {
     c(curve(name), if (at == 0) list(note = sprintf("fewer than %d cells", fewest_cells)) else of_type(at))
@@ -48,5 +52,9 @@ abundance_noise <- function(rows, counts, totals) {
   variance <- fit$variance * fit$df / stats::qchisq(0.5, fit$df)
   counting <- fit$known + (sum(share^2 * fit$known) - share^2 * fit$known) / (1 - share)^2
   of_row <- 1 / mean(fit$roots[rows$is_like_plan]^2)
-  list(counting = unname(counting * of_row), between = unname(pmax(variance - counting, 0.1 * variance) * of_row))
+  list(
+    df = sum(fit$retained),
+    counting = unname(counting * of_row),
+    between = unname(pmax(variance - counting, 0.1 * variance) * of_row)
+  )
 }

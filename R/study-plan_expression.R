@@ -31,13 +31,11 @@ expression_curves <- function(pilot, wanted, min_cells, threads) {
   summary <- summary_by_sample(reading, design, threads)
   fits <- fit_summary(summary, design, min_cells, threads, distance = wanted$is_own)
   rows <- lapply(fits$rows, function(own) pilot_rows(own$contrasts[[1]], pilot))
-  usable <- which(lengths(rows) > 0)
   request <- comparison_request(summary, design$asked)
-  types <- lapply(unname(summary$types[usable]), describe_type, summary)
-  rates <- run_rust(wrap__unit_rates, types, request, threads = threads, task = "Measuring noise")
+  rates <- run_on_types(wrap__unit_rates, summary, request, threads)
   of_type <- function(at) {
     type <- fits$rows[[at]]
-    own <- if (at %in% usable) rates[[match(at, usable)]]
+    own <- if (!is.null(rows[[at]])) rates[[at]]
     if (is.null(own) || is_failure(own)) {
       return(list(note = c(own$message, type$notes[[1]], "too few samples to measure the noise")[1]))
     }
@@ -48,7 +46,11 @@ expression_curves <- function(pilot, wanted, min_cells, threads) {
       return(list(note = "the pilot has no test of it"))
     }
     change <- if (wanted$is_own) own_changes(genes, p) else stated_changes(genes, wanted, reading)
-    list(power = expression_power(genes, change, pilot$is_paired, wanted$level))
+    types <- sum(lengths(rows) > 0)
+    levels <- wanted$level / c(distance = types, genes = if (is_panel(reading)) types else 1)
+    # Genes that move together show the variance between samples no better than one does.
+    df <- (nrow(rows[[at]]$design) - ncol(rows[[at]]$design)) * max(length(genes$position) / genes$inflation, 1)
+    list(power = expression_power(genes, change, pilot$is_paired, levels), df = df)
   }
   lapply(seq_along(rows), function(at) {
     c(list(cluster = names(rows)[at], outcomes = c("distance", "genes")), of_type(at))
@@ -185,11 +187,12 @@ chance_of_any <- function(chances, weight, change) {
 
 # Returns a function of `n` and `fraction`. Its result has a row for each `n`, and two columns: the power of the
 # distance, and the share of the changed genes that are found.
-expression_power <- function(genes, change, is_paired, level) {
+expression_power <- function(genes, change, is_paired, levels) {
+  level <- levels[["genes"]]
   test <- call_rust(wrap__gene_test_constants)
-  variance_of <- function(at, counts, fraction) {
+  variance_of <- function(at, counts, fraction, between = 1) {
     noise <- outer(genes$counting[at] / counts, genes$rows$counting) + outer(genes$within[at], genes$rows$sampling)
-    1 / genes$efficiency / rowMeans(1 / (noise / fraction + genes$between[at]))
+    1 / genes$efficiency / rowMeans(1 / (noise / fraction + between * genes$between[at]))
   }
   all <- seq_along(genes$position)
   counts <- rep_len(change$counts, length(all))
@@ -203,12 +206,13 @@ expression_power <- function(genes, change, is_paired, level) {
   everyone <- representatives(information, rep(1, length(all)))
   changed <- representatives(change$size^2 / variance_of(all, counts, 1), change$chance)
 
-  function(n, fraction) {
+  function(n, fraction, noise = 1) {
     planned <- planned_design(n, is_paired)
     by_n <- function(values) rep(values, each = length(changed$at))
     of_all <- outer(information[everyone$at], fraction / planned$share)
     of_changed <- outer((information * counts)[changed$at], fraction / planned$share)
-    ratio <- change$size[changed$at] / sqrt(outer(variance_of(changed$at, counts[changed$at], fraction), planned$share))
+    ratio <- change$size[changed$at] /
+      sqrt(outer(variance_of(changed$at, counts[changed$at], fraction, noise), planned$share))
     tested <- pmax(colSums(everyone$weight * (of_all >= test$well_counted)), 1)
     is_tested <- of_changed >= test$well_counted
     passing <- function(levels) is_tested * t_power(ratio, planned$df + lent_df, levels)
@@ -220,7 +224,7 @@ expression_power <- function(genes, change, is_paired, level) {
       threshold <- pmin(level * (found + pmax(1 - found / change$total, 0) + threshold * tested) / tested, level)
     }
 
-    each_level <- stats::pnorm(stats::qt(level / 2, test$tail_df))
+    each_level <- stats::pnorm(stats::qt(levels[["distance"]] / 2, test$tail_df))
     sparse <- chance_of_any(passing(each_level / tested), changed$weight, change)
     weight_of <- function(information) (information >= test$barely_counted) / (1 + test$well_counted / information)
     weights <- weight_of(of_all)
@@ -237,6 +241,6 @@ expression_power <- function(genes, change, is_paired, level) {
       lower.tail = FALSE
     )
     # The two tests respond to the same genes, so the weaker one seldom adds power to the stronger.
-    cbind(pmax(dense, sparse, level), if (change$total > 0) found / change$total else NA_real_)
+    cbind(pmax(dense, sparse, levels[["distance"]]), if (change$total > 0) found / change$total else NA_real_)
   }
 }

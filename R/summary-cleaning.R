@@ -4,6 +4,26 @@ genes_set_aside <- function(summary, asked) {
   union(mitochondrial_genes(summary$reading, asked), summary$unmeasured %||% integer())
 }
 
+# A few genes that one arm lacks altogether may have been deleted there, or only not measured. The counts cannot say.
+check_unmeasured <- function(summary, design) {
+  genes <- summary$unmeasured
+  if (length(genes) == 0 || length(genes) > 0.05 * sum(summary$pool > 0) || !is.null(design$asked$features)) {
+    return(invisible())
+  }
+  arm <- tested_arms(design)
+  seen_in <- function(type) arm[type$members[colSums(type$sums[genes, type$column, drop = FALSE]) > 0]]
+  if (length(unique(unlist(lapply(summary$types, seen_in)))) < max(arm)) {
+    fail(
+      c(
+        "One arm has no counts at all of {.val {marker_names(summary$reading$all_features)[genes]}}.",
+        "*" = "If it was not measured on them, leave them out of {.arg features}.",
+        "*" = "If they are truly absent, as deleted genes are, give {.arg features} with their names among the rest."
+      ),
+      "cellshift_unmeasured_genes"
+    )
+  }
+}
+
 # The mitochondrial genes to leave out of counts, because their share follows the cells' health and handling. Those
 # that the user asked for are kept.
 mitochondrial_genes <- function(reading, asked) {
@@ -25,7 +45,7 @@ genes_of_others <- function(summary) {
   rates <- lapply(summary$types, function(type) type$totals[rows] * (1e4 / max(sum(type$totals), 1)))
   highest <- numeric(length(rows))
   source <- integer(length(rows))
-  for (at in which(summary$is_finest & vapply(summary$types, function(type) sum(type$cells) >= 20, TRUE))) {
+  for (at in which(is_sizeable(summary))) {
     higher <- which(rates[[at]] > highest)
     highest[higher] <- rates[[at]][higher]
     source[higher] <- at
@@ -53,14 +73,16 @@ describe_cleaning <- function(fits) {
   } else if (all(is.na(shares))) {
     "Ambient RNA could not be measured, which needs other cell types with genes of their own."
   } else {
+    witnesses <- max(lengths(witnesses_of(fits$summary)))
     sprintf(
-      "Ambient RNA differed between the arms by up to %s of the counts, and was removed%s.",
+      "Ambient RNA differed between the arms by up to %s of the counts, and was removed%s.%s",
       percent(max(shares, na.rm = TRUE)),
       if (anyNA(shares)) {
         sprintf(" where it could be measured (%d of %d comparisons)", sum(!is.na(shares)), length(shares))
       } else {
         ""
-      }
+      },
+      if (witnesses < 2) " With only two types, it cannot be told from a real shift of both towards each other." else ""
     )
   }
   aside <- c(length(mitochondrial_genes(reading, fits$design$asked)), length(fits$summary$unmeasured))

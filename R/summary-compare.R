@@ -21,13 +21,12 @@ fit_summary <- function(summary, design, min_cells, threads, ..., refuse_confoun
   if (refuse_confounded) {
     refuse_confounding(rows, design)
   }
-  is_fitted <- vapply(rows, function(own) any(own$estimable), TRUE)
-  of_type <- function(type, own) describe_type(type, summary, contrasts = own$contrasts[own$estimable])
-  types <- unname(Map(of_type, summary$types[is_fitted], rows[is_fitted]))
-  require_room(4, max(vapply(types, function(type) length(type$size), 0), 0), length(summary$types[[1]]$squares))
   request <- comparison_request(summary, design$asked, ...)
-  found <- vector("list", length(rows))
-  found[is_fitted] <- run_rust(wrap__compare_types, types, request, threads = threads, task = "Comparing conditions")
+  if (request$distance || request$effects) {
+    check_unmeasured(summary, design)
+  }
+  contrasts <- lapply(rows, function(own) own$contrasts[own$estimable])
+  found <- run_on_types(wrap__compare_types, summary, request, threads, contrasts = contrasts)
   by_contrast <- function(rows, own) {
     if (is_failure(own)) {
       own <- list(list(distance = own, effects = own))
@@ -38,11 +37,47 @@ fit_summary <- function(summary, design, min_cells, threads, ..., refuse_confoun
   structure(fits, class = "cellshift_fits")
 }
 
+# Calls a Rust routine on all the types of a summary that have cells, since each can bear witness to the others'
+# ambient RNA. Returns an element for each type.
+run_on_types <- function(routine, summary, request, threads, observations = NULL, contrasts = list(list())) {
+  observations <- observations %||% lapply(summary$types, `[[`, "observations")
+  is_used <- lengths(observations) > 0
+  witnesses <- lapply(witnesses_of(summary)[is_used], match, which(is_used))
+  of_type <- function(type, own, contrasts, is_pooled, witnesses) {
+    c(describe_type(type, summary, own, contrasts), list(is_pooled = is_pooled, witnesses = witnesses))
+  }
+  contrasts <- rep_len(contrasts, length(is_used))[is_used]
+  types <- Map(
+    of_type,
+    summary$types[is_used],
+    observations[is_used],
+    contrasts,
+    is_sizeable(summary)[is_used],
+    witnesses
+  )
+  require_room(6, max(vapply(types, function(type) length(type$size), 0), 0), length(summary$types[[1]]$squares))
+  found <- run_rust(routine, unname(types), request, threads = threads, task = "Comparing samples")
+  replace(vector("list", length(is_used)), is_used, found)
+}
+
+# The types that may say something about other types' counts: the finest, unless they have only a few cells.
+is_sizeable <- function(summary) {
+  summary$is_finest & vapply(summary$types, function(type) sum(type$cells) >= 20, TRUE)
+}
+
+# For each type, the others that can show its samples' ambient RNA, which share no cell with it.
+witnesses_of <- function(summary) {
+  can_witness <- which(is_sizeable(summary))
+  parents <- summary$reading$parents
+  own <- if (is.null(parents)) seq_along(summary$types) else lapply(nested_types(parents), `+`, sum(!summary$is_finest))
+  lapply(own, function(inner) unname(setdiff(can_witness, inner)))
+}
+
 # One type, as the Rust struct SummarisedType.
-describe_type <- function(type, summary, observations = type$observations, contrasts = list()) {
+describe_type <- function(type, summary, observations, contrasts = list()) {
   c(
     type[c("sums", "squares", "detected")],
-    observations[c("cells", "size", "sampling")],
+    observations[c("shared", "cells", "size", "sampling")],
     list(
       are_counts = holds_counts(summary$reading),
       slopes = if (length(observations$slopes) > 0) type$slopes,
@@ -77,7 +112,7 @@ comparison_request <- function(
     genes = summed_rows(reading),
     weights = weights,
     set_aside = genes_set_aside(summary, asked),
-    pool = if (asked$ambient) summary$pool,
+    ambient = asked$ambient && holds_counts(reading),
     size_factors = TRUE,
     centre = centre,
     distance = distance,

@@ -6,19 +6,18 @@
 #   pool, unmeasured   for counts, each gene's total, and the genes that some samples were not measured on
 #   is_summed          whether the "cells" are sums already, so that no filter on their number applies
 #   dropped            how many cells were left out, and why
-# Samples are pooled into units, unless they are wanted `by_sample`. `members` and `pool` are for groups of cells other
+# Samples are pooled into units, unless they are wanted `by_sample`. `members` is for groups of cells other
 # than the types.
 new_summary <- function(
   reading,
   design,
   threads,
   by_sample = FALSE,
-  members = type_members(reading, design),
-  pool = NULL
+  members = type_members(reading, design)
 ) {
   if (!is.null(reading$cells) && !holds_counts(reading) && !is_normalized(reading)) {
     summarise <- function(ready, members) {
-      summary <- new_summary(ready, design, threads, by_sample, members, pool)
+      summary <- new_summary(ready, design, threads, by_sample, members)
       summary$reading$cells <- reading$cells
       summary
     }
@@ -45,7 +44,7 @@ new_summary <- function(
     refuse_other_names(reading$cells)
   }
   if (holds_counts(reading)) {
-    summary$pool <- pool %||% Reduce(`+`, lapply(types, `[[`, "totals"))
+    summary$pool <- Reduce(`+`, lapply(types, `[[`, "totals"))
   }
   if (!is.null(reading$parents)) {
     groups <- nested_types(reading$parents)
@@ -126,8 +125,14 @@ find_unmeasured <- function(summary, design) {
   types <- summary$types[summary$is_finest]
   by_unit <- function(type) list(sums = type$sums, unit = unit_of_column(type, design$unit[type$members]))
   found <- unmeasured_genes(lapply(types, by_unit), summary$pool, Reduce(`+`, lapply(types, `[[`, "detected")))
+  # Genes that the user named are tested as they are.
+  named <- if (is.character(design$asked$features)) summary$reading$features
+  found <- setdiff(found, named)
   if (length(found) > 0) {
-    tell("Left out {length(found)} gene{?s} that some samples were not measured on.")
+    names <- marker_names(summary$reading$all_features)[found]
+    tell(
+      "Left out {length(found)} gene{?s} that some samples were not measured on, such as {.val {utils::head(names, 3)}}."
+    )
   }
   found
 }

@@ -15,6 +15,7 @@
 #' | `cellshift_ignored_samples` | The column of samples or donors was not named |
 #' | `cellshift_numbered_groups` | A column of whole numbers could stand for groups or for amounts |
 #' | `cellshift_unclear_replicates` | The labels do not show which groups are the replicates |
+#' | `cellshift_unmeasured_genes` | One arm lacks a few genes altogether, which may not have been measured there |
 #' | `cellshift_unclear_test` | The design has an interaction, and the term to test is not named |
 #' | `cellshift_confounded` | A covariate cannot be told apart from the condition |
 #' | `cellshift_too_few_replicates` | There are too few donors for the analysis |

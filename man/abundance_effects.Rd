@@ -69,7 +69,8 @@ gets one test of any change. So do several terms of one column, such as \code{c(
 A data frame with a row for each type and contrast.\tabular{ll}{
    Column \tab Meaning \cr
    \code{cluster}, \code{contrast}, and any \code{parent} \tab The type, and what is compared \cr
-   \code{estimate}, \code{low}, \code{high} \tab The log2 fold change, and its 95\% interval \cr
+   \code{estimate}, \code{low}, \code{high} \tab The log2 fold change, and its 95\% interval. A bound is infinite if an arm may have no cells \cr
+   \code{se}, \code{df} \tab The standard error and degrees of freedom that give the test, for meta-analyses \cr
    \code{p.val}, \code{p.adj} \tab \code{p.adj} is Benjamini and Hochberg's, over the rows \cr
    \code{percent.reference}, \code{percent} \tab The type's mean percentage of the cells, or of its parent, in each arm \cr
    \code{is.reference} \tab Whether the type was taken to stand still \cr
@@ -84,7 +85,7 @@ A sample shows only proportions, so when one type grows, every other type's shar
 therefore compared with a reference made of the types that did not change. Those types all show the same
 apparent change in share, so the reference is the largest group of types that agree. This assumes that most
 types did not change. If two groups fit about equally well, the result says so, and its intervals and p-values
-allow for either.
+allow for either. If no two types agree, or there are only two, each type's ratio to one of them is tested.
 
 With \code{parent}, the question is a different one: whether a type's share of its parent population changed,
 as in "CD8 cells, of T cells". That needs no reference.

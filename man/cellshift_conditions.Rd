@@ -15,6 +15,7 @@ one of the classes below.
    \code{cellshift_ignored_samples} \tab The column of samples or donors was not named \cr
    \code{cellshift_numbered_groups} \tab A column of whole numbers could stand for groups or for amounts \cr
    \code{cellshift_unclear_replicates} \tab The labels do not show which groups are the replicates \cr
+   \code{cellshift_unmeasured_genes} \tab One arm lacks a few genes altogether, which may not have been measured there \cr
    \code{cellshift_unclear_test} \tab The design has an interaction, and the term to test is not named \cr
    \code{cellshift_confounded} \tab A covariate cannot be told apart from the condition \cr
    \code{cellshift_too_few_replicates} \tab There are too few donors for the analysis \cr

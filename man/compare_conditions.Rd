@@ -110,7 +110,8 @@ because the others defined the cell types.}
 A \code{cellshift_comparison}: a list of \code{samples}, \code{abundance}, \code{distances}, \code{genes} and \code{gene_sets}.
 \code{abundance} is \code{NULL} with one cell type, and \code{gene_sets} is \code{NULL} unless sets are given. A part that
 cannot be made is \code{NULL} too, with a warning, and \code{failed} says why.
-\code{as.data.frame()} has a row for each type and contrast, with its main findings.
+\code{as.data.frame()} has a row for each type and contrast, with its main findings. Genes and sets are counted
+only in the types that pass a test of any change, adjusted over the types.
 }
 \description{
 Checks the samples, and then tests the abundance, the distance and the genes of every cell type, and any

@@ -65,8 +65,8 @@ mean of at least 0.05 counts per cell. The default is 100, or a tenth of the fea
 
 \item{abundance}{The log2 fold change in the number of cells of one type, while the other types do not change.}
 
-\item{level}{The significance level. It is the p-value that the distance or the abundance must be under, and the
-false discovery rate for genes. To allow for testing many cell types, divide it by their number.}
+\item{level}{The false discovery rate at which results will be read. The plan allows for the adjustment that each
+result applies, in a study in which only that one type changes.}
 
 \item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
 counts cells. It does not apply to counts that were summed already, with one column for each type in each sample.}
@@ -115,10 +115,12 @@ as groups, and other doubtful columns are an error. For an ordered factor, the l
 }
 \value{
 A data frame with a row for each \code{cluster}, \code{outcome}, \code{fraction} and \code{n}. For the outcomes
-\code{"distance"} and \code{"abundance"}, \code{power} is the chance of a p-value under \code{level}. For \code{"genes"}, it is the
-expected share of the changed genes that are found. \code{note} says why a power is missing.
+\code{"distance"} and \code{"abundance"}, \code{power} is the chance of a \code{p.adj} under \code{level}. For \code{"genes"}, it is the
+expected share of the changed genes that are found. \code{low} and \code{high} are the powers
+at the ends of an 80\% range for the noise, which a small pilot measures poorly. \code{note} says why a power is missing.
 
-\code{summary()} gives the table that is printed. Its \code{n} is the smallest of the given sizes that reaches 80\% power.
+\code{summary()} gives the table that is printed. Its \code{n} is the smallest of the given sizes that reaches 80\% power,
+and \code{n.low} and \code{n.high} are that size at the ends of the range.
 \code{power} is the power at the pilot's size, \code{twice.donors} the power with twice as many donors, and \code{twice.cells}
 the power with twice as many cells. \code{more} says whether more cells or only more donors would help.
 }

@@ -134,7 +134,7 @@ expression, which \code{\link[=compare_cell_types]{compare_cell_types()}} and \c
    \code{lambda}, \code{scores}, \code{loadings} \tab The components' standard deviations; cells × d; genes × d \cr
    \code{data} \tab The type's model columns, the tested one first \cr
    \code{beta.hat} \tab The effect on each gene. Under the published method it is \code{loadings \%*\% beta} \cr
-   \code{left.out}, \code{of.others} \tab The genes left out because of ambient RNA, and the genes of other types that moved \cr
+   \code{of.others} \tab The genes that are typical of other types, and the type of each \cr
    \code{D.hat}, \code{D.se} \tab \code{sum(beta^2 - beta_sd^2)}, and its standard error \cr
    \code{W}, \code{p.sum}, \code{p.max} \tab The sum of Wald statistics, its p-value, and that of the largest \cr
    \code{D.post.med}, \code{D.post.lb}, \code{D.post.ub} \tab The distance's posterior median and 95\% bounds \cr

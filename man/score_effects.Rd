@@ -60,14 +60,16 @@ gets one test of any change. So do several terms of one column, such as \code{c(
 }
 \value{
 A data frame with a row for each score and contrast. \code{estimate} is the difference between the conditions,
-and \code{low} and \code{high} are its 95\% interval. \code{p.adj} is \code{p.val} adjusted over all rows. \code{n.samples} counts each
+and \code{low} and \code{high} are its 95\% interval, from the standard error \code{se} on \code{df} degrees of freedom.
+\code{p.adj} is \code{p.val} adjusted over all rows. \code{n.samples} counts each
 replicate once in each condition, and \code{note} says why a value is missing.
 }
 \description{
 Tests whether a number that belongs to each sample differs between conditions. It may be the sample's
 abnormality, its individuality, a signature's score or any other measure. The function takes the same designs as
 \code{\link[=scDist]{scDist()}} and uses the same replicates, so samples that are known to come from one donor are not counted as
-independent. Two independent groups are compared by Welch's t test, and pairs by the paired t test.
+independent. Two independent groups are compared by Welch's t test, and pairs by the paired t test. Where
+shuffles of the replicates show that a skewed score would give too many small p-values, the error is widened.
 }
 \examples{
 scores <- data.frame(sample = 1:12, donor = 1:6, visit = rep(c("before", "after"), each = 6))

@@ -8,7 +8,7 @@ use crate::distance::{Calibrated, Metric, Profiles, Replicates, calibrated_dista
 use crate::genes::{GeneEffect, GeneFits};
 use crate::parallel::Parallel;
 use crate::rows::{Contrast, NO_RESIDUALS, Rows};
-use crate::summary::{Background, Observations, Rates, Summary};
+use crate::summary::{Background, Foreign, Observations, Rates, Summary, agreed_excess};
 use crate::{Monitor, Result};
 
 /// So many residual axes of each gene are kept, for tests of gene sets.
@@ -17,12 +17,16 @@ const KEPT_AXES: usize = 32;
 pub struct SummarisedType<'a> {
     pub summary: Summary<'a>,
     pub observations: Observations,
+    /// Whether its cells count in their samples' pools. Those of a tiny type do not, nor of one that joins others.
+    pub is_pooled: bool,
+    /// The other types that bear witness to its samples' ambient RNA.
+    pub witnesses: Vec<usize>,
     /// Each contrast comes with a row for every unit, unless the contrast's own rows are the units.
     pub contrasts: Vec<(Contrast, Option<Rows>)>,
 }
 
 pub struct Request<'a> {
-    pub background: Background<'a>,
+    pub background: Background,
     /// The genes to report, with their weights.
     pub genes: Vec<(usize, f64)>,
     /// By gene, the mean counts per 10,000 that set its scale, in place of those between the arms.
@@ -36,8 +40,6 @@ pub struct Request<'a> {
 pub struct Comparison {
     /// The share of counts by which the arms' ambient RNA differed, if it was removed.
     pub ambient: Option<f64>,
-    /// The requested genes for which that correction is too large to trust.
-    pub doubtful: Vec<usize>,
     /// By requested gene, its mean between the arms.
     pub means: Vec<f64>,
     /// The distance, and the effect on each requested gene on the scale of that distance.
@@ -58,7 +60,8 @@ pub fn compare_types(
     request: &Request,
     monitor: &Monitor,
 ) -> Result<Vec<Result<Vec<Comparison>>>> {
-    with_rates(types, &request.background, monitor, |own, rates| {
+    let is_wanted = |own: &SummarisedType| !own.contrasts.is_empty();
+    with_rates(types, (&request.background, &is_wanted), monitor, |own, rates| {
         let compare = |(contrast, samples): &(Contrast, Option<Rows>)| {
             compare(&rates, (contrast, samples.as_ref()), request, monitor)
         };
@@ -77,7 +80,7 @@ pub fn unit_profiles(
     request: &Request,
     monitor: &Monitor,
 ) -> Result<Vec<Result<UnitProfiles>>> {
-    with_rates(types, &request.background, monitor, |_, rates| {
+    with_rates(types, (&request.background, &|own| own.observations.cells.len() >= 3), monitor, |_, rates| {
         let centre = rates.mean();
         let genes = request.weighted_genes(&rates, &centre);
         let noise = Metric { genes: &genes, centre: &centre }.noise(&rates);
@@ -86,22 +89,70 @@ pub fn unit_profiles(
     })
 }
 
-/// Calls `work` with each type's rates, in parallel. An inner error is its type's own.
+/// Calls `work` with the rates of each type that `is_wanted`, in parallel. An inner error is its type's own.
 pub fn with_rates<T: Send>(
     types: &[SummarisedType],
-    background: &Background,
+    (background, is_wanted): (&Background, &(dyn Fn(&SummarisedType) -> bool + Sync)),
     monitor: &Monitor,
     work: impl Fn(&SummarisedType, Rates) -> Result<T> + Sync,
 ) -> Result<Vec<Result<T>>> {
     monitor.expect(types.len());
+    let is_witness =
+        |at: usize| background.removes_ambient && types.iter().any(|own| own.witnesses.contains(&at));
+    let pools = (0..types.len()).any(is_witness).then(|| sample_pools(types));
+    // By shared number of a unit, its excess in one type and the weight of that.
+    let shown_by = |at: usize| {
+        let (own, pools) = (&types[at], pools.as_ref().filter(|_| is_witness(at))?);
+        let rates =
+            monitor.check().and_then(|()| Rates::new(&own.summary, &own.observations, background)).ok()?;
+        let excess = Foreign::new(&rates, pools, &own.observations.shared)?.shown_excess(&rates);
+        let mut shown = vec![None; pools.ncols()];
+        for (unit, &shared) in own.observations.shared.iter().enumerate() {
+            shown[shared] = Some((excess[unit], rates.cells[unit].sqrt()));
+        }
+        Some(shown)
+    };
+    let shown: Vec<Option<Vec<Option<(f64, f64)>>>> = (0..types.len()).par_map(shown_by);
     let of_type = |own: &SummarisedType| {
         monitor.check()?;
-        let found = work(own, Rates::new(&own.summary, &own.observations, background)?);
         monitor.advance(1);
-        found
+        if !is_wanted(own) {
+            return Err(NO_RESIDUALS);
+        }
+        let mut rates = Rates::new(&own.summary, &own.observations, background)?;
+        let witnesses: Vec<_> = own.witnesses.iter().filter_map(|&at| shown[at].as_ref()).collect();
+        let pools = pools.as_ref().filter(|_| !own.witnesses.is_empty());
+        if let Some(foreign) = pools.and_then(|pools| Foreign::new(&rates, pools, &own.observations.shared)) {
+            let agreed = |&unit: &usize| {
+                agreed_excess(&witnesses.iter().filter_map(|own| own[unit]).collect::<Vec<_>>())
+            };
+            foreign.remove_from(&mut rates, own.observations.shared.iter().map(agreed).collect());
+        }
+        if rates.are_counts && background.with_size_factors {
+            rates.apply_size_factors();
+        }
+        work(own, rates)
     };
     let found = types.iter().par_map(of_type);
     monitor.check().map(|()| found)
+}
+
+/// Genes × shared numbers of units: the counts of all their cells.
+fn sample_pools(types: &[SummarisedType]) -> Mat<f64> {
+    let genes = types[0].summary.genes();
+    let count = types.iter().flat_map(|own| &own.observations.shared).max().map_or(0, |last| last + 1);
+    let mut pools = Mat::zeros(genes, count);
+    for SummarisedType { summary, observations, .. } in types.iter().filter(|own| own.is_pooled) {
+        for (samples, &shared) in observations.samples.iter().zip(&observations.shared) {
+            for sample in samples {
+                summary
+                    .sums
+                    .part(sample * genes..(sample + 1) * genes)
+                    .add_to(pools.col_as_slice_mut(shared), 1.0);
+            }
+        }
+    }
+    pools
 }
 
 impl Request<'_> {
@@ -125,12 +176,9 @@ fn compare(
     monitor: &Monitor,
 ) -> Comparison {
     let centre = rates.centre(contrast);
-    let (ambient, doubtful) = rates.ambient(contrast, &centre).unzip();
     let mut is_used: Vec<bool> =
         rates.detected.iter().map(|&share| share > 0.0 || !rates.are_counts).collect();
     request.background.set_aside.iter().for_each(|&gene| is_used[gene] = false);
-    let was_used = is_used.clone();
-    doubtful.iter().flatten().for_each(|&gene| is_used[gene] = false);
 
     // All genes of counts inform the prior of their variances, whichever are reported. Other values need not be
     // alike, so only the requested ones are used.
@@ -174,8 +222,7 @@ fn compare(
         Ok((effects, residuals))
     };
     Comparison {
-        ambient,
-        doubtful: requested().filter(|&gene| was_used[gene] && !is_used[gene]).collect(),
+        ambient: rates.ambient_difference(contrast),
         means: if request.effects { requested().map(|gene| centre[gene]).collect() } else { Vec::new() },
         distance: request.distance.then(|| distance(&mut (0..request.genes.len()), true).map(with_effects)),
         effects: request.effects.then(|| fits.as_ref().map_err(Clone::clone).and_then(effects)),

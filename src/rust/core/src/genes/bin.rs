@@ -1,9 +1,11 @@
 //! Weighted least squares for genes that are alike in their noise.
 
+use faer::Mat;
+
 use super::scale::{Gene, Scale};
 use crate::numeric::dense::{dot, times_vector};
 use crate::numeric::sum_to;
-use crate::rows::{Contrast, Evidence, Fit, Pooling, Spread, Weighting, squares_by_column};
+use crate::rows::{Contrast, Evidence, Fit, Pooling, Refits, Shuffles, Spread, Weighting, squares_by_column};
 use crate::{Monitor, Result};
 
 /// Genes that vary more between cells vary more between samples too: as the sum of that variance and `BURST_FLOOR`,
@@ -14,8 +16,9 @@ pub const BURST_FLOOR: f64 = 0.3;
 pub(super) struct Bin {
     pub genes: Vec<BinGene>,
     pub fit: Fit,
-    /// By row, its sum of squares over the genes.
-    pub sizes: Vec<f64>,
+    /// Genes × rows.
+    pub values: Mat<f64>,
+    spread: Spread,
 }
 
 pub(super) struct BinGene {
@@ -30,6 +33,10 @@ pub(super) struct BinGene {
     /// What one count adds to a typical row, in counts per 10,000.
     pub count: f64,
     pub evidence: Evidence,
+    /// The variance that the correction for ambient RNA adds, on the scale of the evidence.
+    pub doubt: f64,
+    /// For the shuffles in which its effect is large, the squares of that and its observed variance.
+    pub shuffled: Vec<[f32; 2]>,
 }
 
 impl BinGene {
@@ -64,6 +71,7 @@ impl Bin {
 
         let mut of_units = rows.observation_weights(&weights, observations.ncols());
         of_units[scale.rates.units()..].fill(0.0);
+        let removed = scale.rates.removed(&of_units, genes.iter().map(|gene| gene.position));
         let reach: f64 = of_units.iter().map(|weight| weight.abs()).sum();
         of_units.iter_mut().for_each(|weight| *weight = weight.abs() / reach.max(f64::MIN_POSITIVE));
         let (middles, count) =
@@ -83,6 +91,11 @@ impl Bin {
             middle: middles[g],
             span: if scale.contrast.has_many_arms || reach == 0.0 { 0.0 } else { 2.0 / reach },
             count,
+            // The 95% interval then reaches from no correction to twice as much.
+            doubt: removed
+                .as_ref()
+                .map_or(0.0, |removed| (removed[g] / (2.0 * gene.mean * unscaled)).powi(2)),
+            shuffled: Vec::new(),
             evidence: Evidence {
                 observed: variances[g],
                 df: spread.df,
@@ -90,8 +103,21 @@ impl Bin {
                 between: between * (burstiness(gene) - typical_burstiness).exp(),
             },
         };
-        let sizes =
-            (0..rows.count()).map(|row| dot(values.col_as_slice(row), values.col_as_slice(row))).collect();
-        Ok(Self { genes: genes.iter().enumerate().map(finish).collect(), fit, sizes })
+        let genes = genes.iter().enumerate().map(finish).collect();
+        Ok(Self { genes, fit, values, spread })
+    }
+
+    /// Only a large effect can reach the tail, so the rest are not kept.
+    pub fn shuffle(&mut self, shuffles: &Shuffles) {
+        let Refits { effects, variances } =
+            shuffles.refit((&self.fit, &self.values), &[&self.spread.weights]);
+        for draw in 0..shuffles.count() {
+            let refits = effects.col_as_slice(draw).iter().zip(variances[0].col_as_slice(draw));
+            for (gene, (effect, &observed)) in self.genes.iter_mut().zip(refits) {
+                if effect * effect > observed + gene.expected() {
+                    gene.shuffled.push([(effect * effect) as f32, observed as f32]);
+                }
+            }
+        }
     }
 }

@@ -15,9 +15,10 @@ pub use scale::BARELY_COUNTED;
 use faer::Mat;
 
 use crate::numeric::dense::{dot, product, split_rows};
-use crate::numeric::{order::lowest_covering, sum_to};
+use crate::numeric::order::{lowest_covering, median};
+use crate::numeric::sum_to;
 use crate::parallel::Parallel;
-use crate::rows::{Contrast, Posterior, ResidualSpace, moderate};
+use crate::rows::{Contrast, Evidence, GridPrior, Posterior, ResidualSpace, Shuffles, Tail, squared_score};
 use crate::summary::Rates;
 use crate::{Error, Monitor, Result};
 use bin::{Bin, BinGene};
@@ -28,6 +29,12 @@ use scale::{Gene, Scale};
 pub const WELL_COUNTED: f64 = 8.0;
 const GENES_PER_BIN: usize = 150;
 const MOST_BINS: usize = 12;
+/// Genes that are alike in their noise share a prior and a tail, so that the sparse ones cost the others no power.
+const GENES_PER_STRATUM: usize = 300;
+const MOST_STRATA: usize = 3;
+/// There are shuffles enough for about so many tests of the well counted genes, within these bounds.
+const SHUFFLED_TESTS: usize = 40_000;
+const DRAWS: [usize; 2] = [32, 400];
 
 /// Every gene with enough counts, fitted to one contrast.
 pub struct GeneFits {
@@ -55,6 +62,29 @@ struct GeneFit {
     posterior: Option<Posterior>,
 }
 
+/// Gives each gene its posterior, with the tail that the genes' `draws` shuffles show.
+fn moderate(genes: &mut [&mut GeneFit], draws: usize) {
+    let evidence: Vec<Evidence> = genes.iter().map(|own| own.fit.evidence).collect();
+    let prior = GridPrior::new(&evidence);
+    let posteriors = prior.posteriors(&evidence);
+    let (mut squares, mut shuffled) = (Vec::new(), Vec::new());
+    for own in genes.iter_mut() {
+        for [square, observed] in std::mem::take(&mut own.fit.shuffled) {
+            squares.push(f64::from(square));
+            shuffled.push(Evidence { observed: observed.into(), ..own.fit.evidence });
+        }
+    }
+    let score = |(square, own): (&f64, Posterior)| squared_score(square / own.variance, own.df);
+    let mut scores: Vec<f64> = squares.iter().zip(prior.posteriors(&shuffled)).map(score).collect();
+    let df = median(&mut posteriors.iter().map(|own| own.df).collect::<Vec<_>>());
+    // The far end lies where about one gene of each shuffle does, which is where discoveries begin.
+    let tail = Tail::new(&mut scores, genes.len() * draws, (draws as f64 / 3.0).max(10.0), (df, 3.0));
+    for (own, posterior) in genes.iter_mut().zip(posteriors) {
+        let (variance, df) = tail.widen(posterior.variance, posterior.df);
+        own.posterior = Some(Posterior { variance: variance + own.fit.doubt, df });
+    }
+}
+
 impl GeneFits {
     /// Fits those of `genes` that vary. `centre` is their mean between the arms.
     pub fn new(
@@ -79,16 +109,28 @@ impl GeneFits {
         let bins: Vec<Bin> = genes.chunks_mut(size).par_try_map(fit_bin)?;
         let typical = &bins[bins.len() / 2];
         let space = contrast.is_testable.then(|| ResidualSpace::new(contrast, &typical.fit)).transpose()?;
-        let row_keys = typical.sizes.clone();
+        let size_of = |row: usize| dot(typical.values.col_as_slice(row), typical.values.col_as_slice(row));
+        let row_keys = (0..contrast.rows.count()).map(size_of).collect();
+        let is_counted = |gene: &Gene| gene.information >= WELL_COUNTED;
+        let draws = (SHUFFLED_TESTS / genes.iter().filter(|gene| is_counted(gene)).count().max(1))
+            .clamp(DRAWS[0], DRAWS[1]);
+        let shuffles =
+            space.as_ref().map(|_| Shuffles::new(contrast, (&typical.fit, &typical.values), draws, true));
         let mut axes = Mat::zeros(1 + space.as_ref().map_or(0, ResidualSpace::count), genes.len());
         let blocks = split_rows(axes.as_mut().transpose_mut(), size);
-        let parts = bins.into_iter().zip(blocks).par_try_map(|(mut bin, mut out)| {
-            bin.genes.iter().enumerate().for_each(|(g, gene)| out[(g, 0)] = gene.effect / gene.unscaled);
-            if let Some(space) = &space {
-                out.get_mut(.., 1..).copy_from(space.axes_of(&mut bin.fit)?);
-            }
-            Ok(bin.genes)
-        })?;
+        let parts = bins.into_iter().zip(blocks).zip(genes.chunks(size)).par_try_map(
+            |((mut bin, mut out), genes)| {
+                shuffles
+                    .iter()
+                    .filter(|_| genes.iter().any(is_counted))
+                    .for_each(|shuffles| bin.shuffle(shuffles));
+                bin.genes.iter().enumerate().for_each(|(g, gene)| out[(g, 0)] = gene.effect / gene.unscaled);
+                if let Some(space) = &space {
+                    out.get_mut(.., 1..).copy_from(space.axes_of(&mut bin.fit)?);
+                }
+                Ok(bin.genes)
+            },
+        )?;
 
         let mut fits = Self {
             genes: Vec::with_capacity(genes.len()),
@@ -113,8 +155,9 @@ impl GeneFits {
         let mut counted: Vec<&mut GeneFit> =
             fits.genes.iter_mut().filter(|own| own.gene.information >= WELL_COUNTED).collect();
         counted.sort_by(|a, b| a.gene.by_noise(&b.gene));
-        let posteriors = moderate(&counted.iter().map(|own| own.fit.evidence).collect::<Vec<_>>());
-        counted.iter_mut().zip(posteriors).for_each(|(own, posterior)| own.posterior = Some(posterior));
+        let size = counted.len().div_ceil((counted.len() / GENES_PER_STRATUM).clamp(1, MOST_STRATA));
+        let draws = shuffles.map_or(0, |shuffles| shuffles.count());
+        counted.chunks_mut(size.max(1)).par_map(|stratum| moderate(stratum, draws));
         if rates.are_counts {
             fits.shift = fits.common_shift();
         }

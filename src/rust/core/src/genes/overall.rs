@@ -58,6 +58,7 @@ impl GeneFits {
                 let counted = 1.0 / (1.0 + WELL_COUNTED / own.gene.information);
                 let variance = PRIOR_DF * own.typical + count as f64 * self.total_variance(place);
                 let scale = if variance > 0.0 { (counted / variance).sqrt() } else { 0.0 };
+                let scale = scale / (1.0 + own.fit.doubt / own.typical.max(1e-300));
                 let axes = self.axes.col_as_slice(place);
                 weighted
                     .col_as_slice_mut(at)

@@ -9,7 +9,7 @@ use faer::Mat;
 use crate::Result;
 use crate::numeric::dense::{add_scaled, dot, scale_rows};
 use crate::numeric::{fast, sum_to, vectorised};
-use crate::rows::{Contrast, Regression};
+use crate::rows::{Contrast, Regression, level_at};
 use crate::summary::Rates;
 
 /// The offset `c` is this many times what one count, or one burst of them, adds in the noisier arm.
@@ -183,7 +183,7 @@ impl<'a> Scale<'a> {
             let mut means = vec![0.0; genes.len()];
             arm.iter().for_each(|&(unit, weight)| add_scaled(&mut means, weight, out.col_as_slice(unit)));
             for (g, (gene, &mean)) in genes.iter().zip(&means).enumerate() {
-                let level = gene.restore(mean).max(0.0) + gene.offset / 32.0;
+                let level = level_at(mean, gene.mean, gene.offset).max(0.0) + gene.offset / 32.0;
                 let slope = (level + gene.offset) / level * gene.mean / (gene.mean + gene.offset);
                 arm.iter().for_each(|&(unit, _)| {
                     out[(g, unit)] = (level / gene.mean).ln() + slope * (out[(g, unit)] - mean)
@@ -204,11 +204,5 @@ impl Gene {
     /// How far a variance of one lowers the mean on the fitted scale.
     pub fn curvature(&self) -> f64 {
         if self.offset > 0.0 { 0.5 * self.mean / (self.mean + self.offset) } else { 0.0 }
-    }
-
-    /// The counts per 10,000 at a point of the fitted scale.
-    pub fn restore(&self, fitted: f64) -> f64 {
-        let middle = self.mean + self.offset;
-        middle * (fitted * self.mean / middle).exp() - self.offset
     }
 }

@@ -26,6 +26,9 @@ pub struct Contrast {
     pub class: Factor,
     /// Classes of one family may share what they say of a gene's variance.
     pub family: Factor,
+    /// Shuffles swap rows within their stratum, or else change their signs.
+    pub stratum: Factor,
+    pub is_flipped: Vec<bool>,
     /// The units of each arm that is compared, with weights that add up to one.
     pub arms: Vec<Vec<(usize, f64)>>,
     /// Whether it compares more than two arms, as a difference between differences does.

@@ -13,8 +13,6 @@ const BLUR_DF: f64 = 12.0;
 /// So many imaginary genes, spread over the grid, keep the prior wide when there are few real ones.
 const IMAGINARY_GENES: f32 = 4.0;
 const ROUNDS: usize = 15;
-const GENES_PER_STRATUM: usize = 300;
-const MOST_STRATA: usize = 3;
 
 /// All variances are relative to the one that the gene's weights supposed.
 #[derive(Clone, Copy)]
@@ -32,11 +30,8 @@ pub struct Posterior {
     pub df: f64,
 }
 
-/// `genes` are in order of their noise, and each stretch of them gets a prior of its own.
-pub fn moderate(genes: &[Evidence]) -> Vec<Posterior> {
-    let size = genes.len().div_ceil((genes.len() / GENES_PER_STRATUM).clamp(1, MOST_STRATA));
-    genes.chunks(size.max(1)).flat_map(moderate_stratum).collect()
-}
+/// The weights of the grid's points.
+pub struct GridPrior(Points);
 
 /// The grid, padded to a whole vector. The padding has no prior weight.
 type Points = [f32; 16];
@@ -65,33 +60,45 @@ impl Evidence {
     }
 }
 
-fn moderate_stratum(genes: &[Evidence]) -> Vec<Posterior> {
-    let spread: Points =
-        std::array::from_fn(|at| GRID.get(at).map_or(0.0, |multiple| 1.0 / (1.0 + multiple).sqrt()));
-    let imaginary = spread.map(|weight| IMAGINARY_GENES * weight / spread.iter().sum::<f32>());
-    vectorised(
-        #[inline(always)]
-        || {
-            let mut likelihoods = Vec::with_capacity(genes.len());
-            for gene in genes {
-                likelihoods.push(gene.likelihoods());
-            }
-            let mut weights = imaginary;
-            for _ in 1..ROUNDS {
-                let mut counts = imaginary;
-                for own in &likelihoods {
-                    let chances = normalised(own, &weights);
-                    (0..counts.len()).for_each(|at| counts[at] += chances[at]);
+impl GridPrior {
+    /// Fits the weights to `genes`, by EM.
+    pub fn new(genes: &[Evidence]) -> Self {
+        let spread: Points =
+            std::array::from_fn(|at| GRID.get(at).map_or(0.0, |multiple| 1.0 / (1.0 + multiple).sqrt()));
+        let imaginary = spread.map(|weight| IMAGINARY_GENES * weight / spread.iter().sum::<f32>());
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut likelihoods = Vec::with_capacity(genes.len());
+                for gene in genes {
+                    likelihoods.push(gene.likelihoods());
                 }
-                weights = counts;
-            }
-            genes
-                .iter()
-                .zip(&likelihoods)
-                .map(|(gene, own)| posterior(gene, normalised(own, &weights)))
-                .collect()
-        },
-    )
+                let mut weights = imaginary;
+                for _ in 1..ROUNDS {
+                    let mut counts = imaginary;
+                    for own in &likelihoods {
+                        let chances = normalised(own, &weights);
+                        (0..counts.len()).for_each(|at| counts[at] += chances[at]);
+                    }
+                    weights = counts;
+                }
+                Self(weights)
+            },
+        )
+    }
+
+    pub fn posteriors(&self, genes: &[Evidence]) -> Vec<Posterior> {
+        let mut found = Vec::with_capacity(genes.len());
+        vectorised(
+            #[inline(always)]
+            || {
+                for gene in genes {
+                    found.push(posterior(gene, normalised(&gene.likelihoods(), &self.0)));
+                }
+            },
+        );
+        found
+    }
 }
 
 #[inline(always)]
@@ -103,17 +110,16 @@ fn normalised(likelihoods: &Points, weights: &Points) -> Points {
     products.map(|product| product * scale)
 }
 
+#[inline(always)]
 fn posterior(gene: &Evidence, chances: Points) -> Posterior {
     let (df, scales) = (BLUR_DF + gene.df, gene.scales().1);
-    let moment = |power: i32| {
-        chances
-            .iter()
-            .zip(&scales)
-            .map(|(&chance, &scale)| f64::from(chance) * f64::from(scale).powi(power))
-            .sum::<f64>()
-    };
-    let mean = moment(1) * df / (df - 2.0);
-    let mean_square = moment(2) * moment(0) * df * df / ((df - 2.0) * (df - 4.0));
+    let mut moments = [0.0; 3];
+    for (&chance, &scale) in chances.iter().zip(&scales) {
+        let (chance, scale) = (f64::from(chance), f64::from(scale));
+        moments = [moments[0] + chance, moments[1] + chance * scale, moments[2] + chance * scale * scale];
+    }
+    let mean = moments[1] * df / (df - 2.0);
+    let mean_square = moments[2] * moments[0] * df * df / ((df - 2.0) * (df - 4.0));
     let df = 4.0 + 2.0 / (mean_square / (mean * mean) - 1.0);
     Posterior { variance: mean * (df - 2.0) / df, df }
 }
@@ -127,7 +133,7 @@ mod tests {
         let gene = |observed| Evidence { observed, df: 4.0, sampling: 0.5, between: 0.5 };
         let mut genes: Vec<Evidence> = (0..250).map(|at| gene(0.3 + 1.4 * f64::from(at) / 250.0)).collect();
         genes.push(gene(1e4));
-        let found = moderate(&genes);
+        let found = GridPrior::new(&genes).posteriors(&genes);
         assert!(found[125].df > 10.0 && (0.7..1.3).contains(&found[125].variance));
         assert!(found[0].variance > 0.5 && found[250].variance > 5e3);
     }

@@ -9,7 +9,9 @@ mod columns;
 mod contrast;
 mod fit;
 mod grid_prior;
+mod ratio;
 mod regression;
+mod shuffles;
 mod spread;
 
 pub use added::{Added, added_variance};
@@ -17,8 +19,10 @@ pub use axes::ResidualSpace;
 pub use columns::{ColumnFits, Noise, fit_columns};
 pub use contrast::{Contrast, Rows};
 pub use fit::{Fit, Weighting};
-pub use grid_prior::{Evidence, Posterior, moderate};
+pub use grid_prior::{Evidence, GridPrior, Posterior};
+pub use ratio::{FoldChange, Ratio, level_at};
 pub use regression::Regression;
+pub use shuffles::{Refits, Shuffles, Tail, squared_score};
 pub use spread::{Pooling, Spread, squares_by_column};
 
 use crate::Error;

@@ -1,88 +1,191 @@
 //! Ambient RNA: transcripts of broken cells, which every droplet of a sample takes up.
 //!
-//! It is read from genes that a type hardly expresses and the rest of the study does. The pool is
-//! the whole study's, since each sample's own would turn a change of composition into one of expression.
+//! It reaches all of a sample's types, and biology need not. So a type's excess is read from the *other* types, in the
+//! genes that they hardly express and their sample does. The type itself only says what multiple of that it holds.
+//! Nothing here sees the design.
+
+use faer::{Mat, MatRef};
 
 use super::Rates;
-use super::size_factors::{TYPICAL_DISPERSION, trimmed_weights};
 use crate::cells::COUNTS_PER;
-use crate::numeric::dense::dot;
+use crate::numeric::dense::{add_scaled, dot};
+use crate::numeric::order::{ascending, median};
+use crate::numeric::sum_to;
 
 /// A gene is foreign to a type when the pool has this many times as much of it...
 const FOREIGN_MULTIPLE: f64 = 4.0;
 /// ...and at least this many counts per 10,000.
 const LEAST_IN_POOL: f64 = 0.5;
 const FEWEST_GENES: usize = 10;
-/// The rest may be changing in the type itself, and must not pass for ambient RNA.
-const KEPT_SHARE: f64 = 0.7;
-/// Ambient RNA is never quite the pool, so a gene is left out if its correction exceeds this share of it.
-const TRUSTED: f64 = 0.1;
+/// A type with little RNA of its own may hold up to this many times the others' excess.
+const MOST_MULTIPLE: f64 = 3.0;
+/// Ambient RNA is never quite the pool. This share of it is allowed for, so that no few genes decide alone.
+const MISMATCH: f64 = 0.02;
 
 pub(super) struct Ambient {
-    /// By unit, how much more of the pool it holds than the average unit, as a share of its counts.
+    /// By unit, how much more of its pool it was taken to hold than the average unit, as a share of its counts.
     pub excess: Vec<f64>,
-    /// In counts per 10,000.
-    pub pool: Vec<f64>,
+    /// Genes × units: what the correction took away.
+    pub removed: Mat<f64>,
 }
 
-impl Ambient {
+/// One type beside the pools of its units' samples, which are those samples' counts over all their cells.
+pub struct Foreign<'a> {
+    pools: MatRef<'a, f64>,
+    /// By unit, its column of `pools`, and what brings that to counts per 10,000.
+    columns: &'a [usize],
+    scales: Vec<f64>,
+    weights: Vec<f64>,
+    /// By gene of the data, its mean in the type and in the pools.
+    mean: Vec<f64>,
+    level: Vec<f64>,
+    /// The foreign genes, and the least variance that each can have.
+    genes: Vec<usize>,
+    least: Vec<f64>,
+}
+
+impl<'a> Foreign<'a> {
     /// `None` when too few genes are foreign to the type.
-    pub fn estimate(rates: &Rates, mean: &[f64], pool: &[f64], ordinary: &[f64]) -> Option<Self> {
-        let scale = COUNTS_PER / dot(pool, ordinary);
-        let pool: Vec<f64> = pool.iter().map(|counts| counts * scale).collect();
-        let is_foreign =
-            |&gene: &usize| pool[gene] * ordinary[gene] > LEAST_IN_POOL.max(FOREIGN_MULTIPLE * mean[gene]);
-        let genes: Vec<usize> = (0..pool.len()).filter(is_foreign).collect();
-        if genes.len() < FEWEST_GENES {
-            return None;
+    pub fn new(rates: &Rates, pools: &'a Mat<f64>, columns: &'a [usize]) -> Option<Self> {
+        let (weights, mean) = (rates.unit_weights(), rates.mean());
+        let scale = |&at: &usize| COUNTS_PER / dot(pools.col_as_slice(at), &rates.ordinary).max(1.0);
+        let scales: Vec<f64> = columns.iter().map(scale).collect();
+        let mut level = vec![0.0; mean.len()];
+        for (unit, &at) in columns.iter().enumerate() {
+            add_scaled(&mut level, weights[unit] * scales[unit], pools.col_as_slice(at));
         }
-        // The last term keeps the pool's few most abundant genes from deciding alone.
-        let count = rates.typical_count();
-        let variance = |&gene: &usize| {
-            let level = mean[gene] + 0.02 * pool[gene];
-            level * (count + TYPICAL_DISPERSION * level) + (0.02 * pool[gene]).powi(2)
+        let is_foreign = |&gene: &usize| {
+            level[gene] * rates.ordinary[gene] > LEAST_IN_POOL.max(FOREIGN_MULTIPLE * mean[gene])
         };
-        let variances: Vec<f64> = genes.iter().map(variance).collect();
-        let unit_weights = rates.unit_weights();
-        let mut excess = vec![0.0; rates.units()];
-        for share in [1.0, KEPT_SHARE, KEPT_SHARE, KEPT_SHARE] {
-            let misfits =
-                rates.misfits(&genes, |gene, unit| mean[gene] + excess[unit] * (pool[gene] - mean[gene]));
-            let weights =
-                trimmed_weights(&misfits, &variances, share, |at| pool[genes[at]] - mean[genes[at]]);
-            let shares = rates.weigh_genes(&genes, &weights);
-            let average = dot(&shares, &unit_weights);
-            excess = shares.into_iter().map(|share| (share - average).clamp(-0.5, 0.5)).collect();
-        }
-        Some(Self { excess, pool })
+        let genes: Vec<usize> = (0..mean.len()).filter(is_foreign).collect();
+        let count = dot(&weights, &rates.counting[..weights.len()]);
+        let least =
+            |&gene: &usize| (mean[gene] + MISMATCH * level[gene]) * count + (MISMATCH * level[gene]).powi(2);
+        let least = genes.iter().map(least).collect();
+        let pools = pools.as_ref();
+        (genes.len() >= FEWEST_GENES).then_some(Self {
+            pools,
+            columns,
+            scales,
+            weights,
+            mean,
+            level,
+            genes,
+            least,
+        })
     }
 
-    /// Brings every unit to the ambient RNA of the average one.
-    ///
-    /// A gene that is rich in the pool has the excess subtracted. The type's own genes are scaled by what it
-    /// does to their mean, since subtracting would take a gene that one arm lacks below zero.
-    pub fn remove_from(&self, rates: &mut Rates, mean: &[f64]) {
-        let is_own = |gene: usize| self.pool[gene] < 2.0 * mean[gene];
-        let parts = |gene: usize| {
-            if is_own(gene) { (0.0, 1.0 - self.pool[gene] / mean[gene]) } else { (self.pool[gene], 1.0) }
-        };
-        let (subtracted, diluted): (Vec<f64>, Vec<f64>) = (0..mean.len()).map(parts).unzip();
-        for (unit, excess) in self.excess.iter().enumerate() {
-            let values = rates.values.col_as_slice_mut(unit).iter_mut().zip(subtracted.iter().zip(&diluted));
-            values.for_each(|(value, (subtracted, diluted))| {
-                *value = (*value - excess * subtracted) / (1.0 - excess * diluted)
-            });
-        }
+    /// Foreign genes × units.
+    fn table(&self, value: impl Fn(usize, usize) -> f64) -> Mat<f64> {
+        Mat::from_fn(self.genes.len(), self.columns.len(), |at, unit| value(self.genes[at], unit))
     }
 
-    /// The largest difference in excess between the arms, and the genes that it leaves in doubt.
-    pub fn between_arms(&self, arms: &[Vec<(usize, f64)>], centre: &[f64]) -> (f64, Vec<usize>) {
-        let of_arm = |arm: &Vec<(usize, f64)>| {
-            arm.iter().map(|&(unit, weight)| weight * self.excess[unit]).sum::<f64>()
-        };
-        let excesses = || arms.iter().map(of_arm);
-        let difference = excesses().fold(f64::MIN, f64::max) - excesses().fold(f64::MAX, f64::min);
-        let is_doubtful = |&gene: &usize| difference * self.pool[gene] > TRUSTED * centre[gene].max(0.0);
-        (difference, (0..centre.len()).filter(is_doubtful).collect())
+    fn pool(&self, gene: usize, unit: usize) -> f64 {
+        self.pools[(gene, self.columns[unit])] * self.scales[unit]
     }
+
+    /// The share of its pool that the typical foreign gene has. The type cannot hold more ambient RNA than that.
+    fn typical_share(&self) -> f64 {
+        median(&mut self.genes.iter().map(|&gene| self.mean[gene] / self.level[gene]).collect::<Vec<_>>())
+    }
+
+    /// How much more of its own pool each unit shows in this type than the average unit does.
+    pub fn shown_excess(&self, rates: &Rates) -> Vec<f64> {
+        // What a gene has beyond the typical share is the type's own.
+        let typical = self.typical_share();
+        let own = |gene: usize| (self.mean[gene] - typical * self.level[gene]).max(0.0);
+        let values = self.table(|gene, unit| rates.values[(gene, unit)] - own(gene));
+        let pools = self.table(|gene, unit| self.pool(gene, unit));
+        let (mut misfits, mut shares) = (vec![0.0; self.genes.len()], vec![0.0; self.columns.len()]);
+        for _ in 0..3 {
+            // A gene that changes for reasons of its own fits badly, and so counts for little.
+            let weight = |at: usize| self.level[self.genes[at]] / (self.least[at] + misfits[at]);
+            let weights: Vec<f64> = (0..self.genes.len()).map(weight).collect();
+            misfits.fill(0.0);
+            for (unit, share) in shares.iter_mut().enumerate() {
+                let (values, pool) = (values.col_as_slice(unit), pools.col_as_slice(unit));
+                let reach = dot(&weights, pool);
+                *share = if reach > 0.0 { dot(&weights, values) / reach } else { typical };
+                for (at, misfit) in misfits.iter_mut().enumerate() {
+                    *misfit += self.weights[unit] * (values[at] - *share * pool[at]).powi(2);
+                }
+            }
+        }
+        self.centred(shares)
+    }
+
+    fn centred(&self, by_unit: Vec<f64>) -> Vec<f64> {
+        let average = dot(&by_unit, &self.weights);
+        by_unit.into_iter().map(|value| value - average).collect()
+    }
+
+    /// Two bounded slopes over the foreign genes. The first is on the others' excess, and is near zero if they changed
+    /// and this type did not. The second is on how each pool differs from the average one, which carries one type's
+    /// response into the others. It is near zero if sorting changed the pools and not the ambient RNA.
+    fn slopes(&self, rates: &Rates, others: &[f64]) -> [f64; 2] {
+        let products_of = |&gene: &usize| {
+            let (mut sums, mut products) = ([0.0; 3], [[0.0; 3]; 3]);
+            for (unit, weight) in self.weights.iter().enumerate() {
+                let pool = self.pool(gene, unit);
+                let parts = [(pool - self.mean[gene]) * others[unit], pool, rates.values[(gene, unit)]];
+                for i in 0..3 {
+                    sums[i] += weight * parts[i];
+                    (0..3).for_each(|j| products[i][j] += weight * parts[i] * parts[j]);
+                }
+            }
+            std::array::from_fn(|i| std::array::from_fn(|j| products[i][j] - sums[i] * sums[j]))
+        };
+        let products: Vec<[[f64; 3]; 3]> = self.genes.iter().map(products_of).collect();
+        let largest = others.iter().fold(0.0, |most: f64, own| most.max(own.abs()));
+        let (limits, mut slopes) = ([MOST_MULTIPLE.min(0.5 / largest), self.typical_share()], [0.0; 2]);
+        for _ in 0..10 {
+            let mix = [-slopes[0], -slopes[1], 1.0];
+            let mut total = [[0.0; 3]; 3];
+            for (own, least) in products.iter().zip(&self.least) {
+                let weight = 1.0 / (least + sum_to(3, |i| mix[i] * dot(&own[i], &mix)));
+                (0..3).for_each(|i| add_scaled(&mut total[i], weight, &own[i]));
+            }
+            for (k, other) in [(0, 1), (1, 0)] {
+                let slope = (total[k][2] - slopes[other] * total[k][other]) / total[k][k].max(1e-300);
+                slopes[k] = slope.min(limits[k]).max(0.0);
+            }
+        }
+        slopes
+    }
+
+    /// Brings every unit to the average unit's amount of ambient RNA, and to its make-up. `others` is each unit's
+    /// excess as the other types show it.
+    pub fn remove_from(&self, rates: &mut Rates, others: Vec<f64>) {
+        let others = self.centred(others);
+        let [multiple, share] = self.slopes(rates, &others);
+        let excess: Vec<f64> = others.iter().map(|own| multiple * own).collect();
+        let mut removed = Mat::zeros(self.mean.len(), excess.len());
+        for (unit, excess) in excess.iter().enumerate() {
+            let (values, removed) = (rates.values.col_as_slice_mut(unit), removed.col_as_slice_mut(unit));
+            let (of_pool, undiluted) = ((excess + share) * self.scales[unit], 1.0 / (1.0 - excess));
+            for (gene, pool) in self.pools.col(self.columns[unit]).iter().enumerate() {
+                let cleaned = (values[gene] - of_pool * pool + share * self.level[gene]) * undiluted;
+                (removed[gene], values[gene]) = (values[gene] - cleaned, cleaned);
+            }
+        }
+        rates.ambient = Some(Ambient { excess, removed });
+    }
+}
+
+/// The weighted median of what several types show of one sample, or zero if none bears witness.
+pub fn agreed_excess(shown: &[(f64, f64)]) -> f64 {
+    let order = ascending(shown.iter().map(|own| own.0));
+    let half = shown.iter().map(|own| own.1).sum::<f64>() / 2.0;
+    // From each end, the first value that passes half of the weight. They differ only if the weights balance exactly.
+    let middle = |order: &mut dyn Iterator<Item = &usize>| {
+        let mut passed = 0.0;
+        for &at in order {
+            passed += shown[at].1;
+            if passed >= half * (1.0 - 1e-9) {
+                return shown[at].0;
+            }
+        }
+        0.0
+    };
+    0.5 * (middle(&mut order.iter()) + middle(&mut order.iter().rev()))
 }

@@ -9,6 +9,7 @@ mod rates;
 mod size_factors;
 mod values;
 
+pub use ambient::{Foreign, agreed_excess};
 pub use counts::{CountSums, Sums, sum_counts};
 pub use rates::{Background, Observations, Rates};
 

@@ -15,6 +15,8 @@ use crate::{Error, Result};
 pub struct Observations {
     /// The samples of each unit.
     pub samples: Vec<Vec<usize>>,
+    /// By unit, a number that its cells have in all the types.
+    pub shared: Vec<usize>,
     /// By unit.
     pub cells: Vec<f64>,
     /// By observation, the number of counts (or of cells, for other values) that its precision equals.
@@ -24,11 +26,10 @@ pub struct Observations {
 }
 
 /// What the whole study says about counts.
-pub struct Background<'a> {
+pub struct Background {
     /// Genes that count towards no depth, such as the mitochondrial ones.
     pub set_aside: Vec<usize>,
-    /// Each gene's counts in the whole study, if ambient RNA is to be removed.
-    pub pool: Option<&'a [f64]>,
+    pub removes_ambient: bool,
     /// Whether to scale the units so that most genes agree between them.
     pub with_size_factors: bool,
 }
@@ -45,10 +46,13 @@ pub struct Rates {
     pub within: Vec<f64>,
     /// By gene, the share of cells in which it is not zero.
     pub detected: Vec<f64>,
+    /// By gene, one if it counts towards the depth, and otherwise zero. It is empty for other values than counts.
+    pub(super) ordinary: Vec<f64>,
     pub(super) ambient: Option<Ambient>,
 }
 
 impl Rates {
+    /// The rates before ambient RNA is removed, and before size factors.
     pub fn new(summary: &Summary, observations: &Observations, background: &Background) -> Result<Self> {
         let (genes, units) = (summary.genes(), observations.cells.len());
         if !summary.squares.iter().sum::<f64>().is_finite() {
@@ -73,6 +77,7 @@ impl Rates {
             sampling: observations.sampling.clone(),
             within: summary.squares.to_vec(),
             detected: summary.detected.iter().map(|detected| detected / cells).collect(),
+            ordinary: Vec::new(),
             ambient: None,
         };
         // What the observations explain leaves the variation between cells.
@@ -126,15 +131,37 @@ impl Rates {
         self.combine(contrast.arms.iter().flatten().map(|&(unit, weight)| (unit, weight / arms)))
     }
 
-    /// The share of counts by which the arms' ambient RNA differed, and the genes for which that
-    /// correction is too large to trust. `None` if it was not removed.
-    pub fn ambient(&self, contrast: &Contrast, centre: &[f64]) -> Option<(f64, Vec<usize>)> {
-        self.ambient.as_ref().map(|ambient| ambient.between_arms(&contrast.arms, centre))
+    /// The share of counts by which the arms' ambient RNA differed. `None` if it was not removed.
+    pub fn ambient_difference(&self, contrast: &Contrast) -> Option<f64> {
+        let excess = &self.ambient.as_ref()?.excess;
+        let of_arm =
+            |arm: &Vec<(usize, f64)>| arm.iter().map(|&(unit, weight)| weight * excess[unit]).sum::<f64>();
+        let excesses = || contrast.arms.iter().map(of_arm);
+        Some(excesses().fold(f64::MIN, f64::max) - excesses().fold(f64::MAX, f64::min))
     }
 
     /// Each unit's excess of ambient RNA over the average unit's, as a share of its counts.
     pub fn ambient_excess(&self) -> Option<&[f64]> {
         self.ambient.as_ref().map(|ambient| &ambient.excess[..])
+    }
+
+    /// What removing ambient RNA took from a weighted sum of the units, for each of `genes`.
+    pub fn removed(&self, weights: &[f64], genes: impl Iterator<Item = usize>) -> Option<Vec<f64>> {
+        let removed = &self.ambient.as_ref()?.removed;
+        let genes: Vec<usize> = genes.collect();
+        let mut sums = vec![0.0; genes.len()];
+        for (unit, weight) in weights.iter().enumerate().take(self.units()) {
+            let own = removed.col_as_slice(unit);
+            sums.iter_mut().zip(&genes).for_each(|(sum, &gene)| *sum += weight * own[gene]);
+        }
+        Some(sums)
+    }
+
+    /// Scales the units of counts so that most genes agree between them.
+    pub fn apply_size_factors(&mut self) {
+        for (unit, factor) in size_factors(self, &self.mean(), &self.ordinary).into_iter().enumerate() {
+            self.rescale(unit, 1.0 / factor);
+        }
     }
 
     /// Weights that add up to one, and are nearly equal for units of more than a few cells.
@@ -178,15 +205,7 @@ impl Rates {
         for (slope, share) in shares.iter().enumerate().skip(units) {
             add_scaled(self.values.col_as_slice_mut(slope), -share / typical, &mean);
         }
-
-        let ambient = background.pool.and_then(|pool| Ambient::estimate(self, &mean, pool, &ordinary));
-        ambient.iter().for_each(|ambient| ambient.remove_from(self, &mean));
-        self.ambient = ambient;
-        if background.with_size_factors {
-            for (unit, factor) in size_factors(self, &mean, &ordinary).into_iter().enumerate() {
-                self.rescale(unit, 1.0 / factor);
-            }
-        }
+        self.ordinary = ordinary;
         Ok(())
     }
 

@@ -8,7 +8,7 @@ const MOST_GENES: usize = 1000;
 /// With fewer genes than this, those that stand still cannot be told from the rest.
 const FEWEST_GENES: usize = 20;
 /// The variance of a typical gene between samples, relative to its squared mean.
-pub(super) const TYPICAL_DISPERSION: f64 = 0.02;
+const TYPICAL_DISPERSION: f64 = 0.02;
 const KEPT_SHARE: f64 = 0.8;
 
 /// Each unit's trimmed, weighted mean ratio to `mean`, over the more abundant half of the genes.
@@ -39,7 +39,7 @@ pub(super) fn size_factors(rates: &Rates, mean: &[f64], ordinary: &[f64]) -> Vec
 
 /// The weights of a regression through the origin on `predictor`, for the `share` of genes whose
 /// misfits are smallest for their variances. The other genes get zero.
-pub(super) fn trimmed_weights(
+fn trimmed_weights(
     misfits: &[f64],
     variances: &[f64],
     share: f64,

@@ -36,6 +36,8 @@ pub fn contrast(contrast: &Robj) -> Contrast {
         rows: rows(contrast),
         class: factor(&field(contrast, "class")),
         family: factor(&field(contrast, "family")),
+        stratum: factor(&field(contrast, "stratum")),
+        is_flipped: integers(&field(contrast, "flipped")).iter().map(|&own| own == 1).collect(),
         arms: weighted_groups(&field(contrast, "arms")),
         has_many_arms: flag(&field(contrast, "has_many_arms")),
         is_testable: flag(&field(contrast, "is_testable")),
@@ -67,15 +69,23 @@ fn summarised_type<'a>(own: &Element<'a>) -> SummarisedType<'a> {
             detected: numbers("detected"),
             slopes: numbers("slopes"),
         },
-        observations: Observations { samples, cells, size, sampling },
+        observations: Observations {
+            samples,
+            shared: positions(&field(own, "shared")),
+            cells,
+            size,
+            sampling,
+        },
+        is_pooled: flag(&field(own, "is_pooled")),
+        witnesses: positions(&field(own, "witnesses")),
         contrasts: elements(&field(own, "contrasts")).iter().map(with_samples).collect(),
     }
 }
 
-pub fn background(request: &Robj) -> Background<'_> {
+pub fn background(request: &Robj) -> Background {
     Background {
         set_aside: positions(&field(request, "set_aside")),
-        pool: optional(field(request, "pool")).map(|pool| reals(&pool)),
+        removes_ambient: flag(&field(request, "ambient")),
         with_size_factors: flag(&field(request, "size_factors")),
     }
 }

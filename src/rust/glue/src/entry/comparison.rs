@@ -8,8 +8,7 @@ use extendr_api::prelude::*;
 use faer::Mat;
 
 use crate::bridge::convert::{
-    Element, elements, field, flag, matrix, optional, outcome, positions, reals, to_list, to_matrix,
-    to_positions, to_reals,
+    Element, elements, field, flag, matrix, optional, outcome, positions, reals, to_list, to_matrix, to_reals,
 };
 use crate::bridge::session::Session;
 use crate::bridge::summaries::{background, rows, summarised_types};
@@ -50,8 +49,9 @@ fn profile_samples(types: Robj, wanted: Robj, control: Robj) -> Robj {
 #[extendr]
 fn unit_rates(types: Robj, wanted: Robj, control: Robj) -> Robj {
     let (types, background) = (summarised_types(&types), background(&wanted));
-    let found = Session::new(&control)
-        .run(|monitor| comparison::with_rates(&types, &background, monitor, |_, rates| Ok(rates)));
+    let found = Session::new(&control).run(|monitor| {
+        comparison::with_rates(&types, (&background, &|_| true), monitor, |_, rates| Ok(rates))
+    });
     let of_type = |rates: Rates| {
         list!(
             values = to_matrix(rates.values.transpose()),
@@ -107,7 +107,6 @@ fn from_comparison(found: Comparison) -> Robj {
     );
     list!(
         ambient = found.ambient,
-        doubtful = to_positions(&found.doubtful),
         means = found.means,
         distance = found.distance.map_or(r!(NULL), |own| outcome(own, from_distance)),
         effects = found.effects.map_or(r!(NULL), |own| outcome(own, from_effects)),

@@ -1,19 +1,29 @@
 //! The fit of rows, for the few numbers of each sample that R holds.
 
-use cellshift_core::rows::{self, Added, ColumnFits, Noise};
+use cellshift_core::rows::{self, Added, ColumnFits, FoldChange, Noise, Ratio};
 use cellshift_core::{Monitor, genes};
 use extendr_api::prelude::*;
 
-use crate::bridge::convert::{factor, matrix, outcome, reals, to_matrix};
+use crate::bridge::convert::{factor, field, matrix, outcome, reals, to_matrix, to_reals};
 use crate::bridge::summaries::contrast;
 
 #[extendr]
-fn fit_columns(rows: Robj, values: Robj, by_observation: Robj, by_column: Robj, prior_df: f64) -> Robj {
-    let noise = Noise { by_observation: reals(&by_observation), by_column: reals(&by_column) };
-    let found = rows::fit_columns(&contrast(&rows), matrix(&values), noise, prior_df, &Monitor::default());
+fn fit_columns(rows: Robj, values: Robj, noise: Robj, prior_df: f64, is_shuffled: bool) -> Robj {
+    let noise = Noise {
+        by_observation: reals(&field(&noise, "by_unit")),
+        by_column: reals(&field(&noise, "by_column")),
+    };
+    let found = rows::fit_columns(
+        &contrast(&rows),
+        matrix(&values),
+        noise,
+        (prior_df, is_shuffled),
+        &Monitor::default(),
+    );
     outcome(found, |found: ColumnFits| {
         list!(
             effect = found.effects,
+            weights = found.weights,
             unscaled = found.unscaled,
             variance = found.variances,
             known = found.known,
@@ -24,6 +34,25 @@ fn fit_columns(rows: Robj, values: Robj, by_observation: Robj, by_column: Robj, 
         )
         .into()
     })
+}
+
+/// `parts` has a row for each effect: the fields of a `Ratio` but its factor, then the effect, its error and its reach.
+#[extendr]
+fn fold_changes(parts: Robj) -> Robj {
+    let read = |own: faer::RowRef<f64>| {
+        let ratio =
+            Ratio { mean: own[0], offset: own[1], middle: own[2], span: own[3], count: own[4], factor: 0.0 };
+        ratio.read(own[5], own[6], own[7])
+    };
+    let found: Vec<FoldChange> = matrix(&parts).row_iter().map(read).collect();
+    let each = |field: fn(&FoldChange) -> f64| to_reals(found.iter().map(field));
+    list!(
+        estimate = each(|own| own.estimate),
+        low = each(|own| own.low),
+        high = each(|own| own.high),
+        se = each(|own| own.error)
+    )
+    .into()
 }
 
 #[extendr]
@@ -49,6 +78,7 @@ fn gene_test_constants() -> Robj {
 extendr_module! {
     mod rows;
     fn fit_columns;
+    fn fold_changes;
     fn added_variance;
     fn gene_test_constants;
 }
