@@ -60,6 +60,11 @@ reference:
       - plan_study
       - plot.cellshift_plan
 
+  - title: Check a result on its own data
+    contents:
+      - cross_check
+      - plot.cellshift_cross_check
+
   - title: Test a signature in a bulk cohort
     contents:
       - counts_to_tpm

@@ -29,6 +29,8 @@ new_scdist <- function(fits, components, settings, others = genes_of_others(fits
   entries <- unlist(lapply(seq_along(types), of_type), recursive = FALSE)
   analysis <- c(
     list(method = settings$method, weighted = !is.null(settings$weights), min_cells = settings$min_cells),
+    # The calibrated test has no use for components.
+    list(settings = if (is_published) settings else replace(settings, "components", 0L)),
     if (is_published) {
       # The published model is fitted as given, and not by the rule for replicates.
       dropped <- c(missing = sum(is.na(design$sample)), empty = reading$recipe$empty %||% 0L)

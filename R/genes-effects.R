@@ -132,12 +132,15 @@ moderated_table <- function(fits, min_detected, others = genes_of_others(fits$su
       .row = seq_along(genes)
     )
   })
+  samples <- c(kept_samples(fits, genes), list(twins = twin_places(table, genes)))
+  limits <- list(min_cells = fits$min_cells, min_detected = min_detected)
   new_result(
     table,
     "cellshift_genes",
-    c(describe_fits(fits), list(cleaning = describe_cleaning(fits), is_one_family = is_panel(reading))),
+    c(describe_fits(fits), list(cleaning = describe_cleaning(fits), is_one_family = is_panel(reading)), limits),
     residuals = residuals,
-    samples = c(kept_samples(fits, genes), list(twins = twin_places(table, genes))),
+    samples = samples,
+    kept = kept_reading(fits, samples),
     keys = c("cluster", ".row"),
     family = c(if (!is_panel(reading)) "cluster", "contrast")
   )

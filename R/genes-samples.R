@@ -48,3 +48,37 @@ twin_places <- function(table, genes) {
 twin_keys <- function(tests) {
   paste(tests$gene, tests$estimate, tests$mean)
 }
+
+
+# A reading from which cross_check() can repeat the analysis without the cells, or NULL if the sums are not enough. It
+# lacks those sums that `samples` from kept_samples() has, since saveRDS() would write them twice.
+kept_reading <- function(fits, samples) {
+  reading <- fits$summary$reading
+  types <- fits$summary$types[fits$summary$is_finest]
+  if (
+    length(fits$design$random) == 0 ||
+      any(vapply(types, function(type) anyDuplicated(type$column) > 0 && !is.null(type$slopes), TRUE))
+  ) {
+    return(NULL)
+  }
+  of_type <- function(type, name) {
+    fields <- c(sample_fields, "column", "squares", "detected", "totals", if (!name %in% names(samples$types)) "sums")
+    replace(type[intersect(fields, names(type))], "of_sample", list(type$members))
+  }
+  list(
+    sums = list(types = Map(of_type, types, names(types)), dropped = 0L),
+    all_features = summed_features(reading),
+    features = if (holds_counts(reading) || is.null(reading$cells)) reading$features,
+    genes = reading$genes,
+    of_mitochondria = reading$of_mitochondria,
+    values = reading$values,
+    meta = fits$design$table
+  )
+}
+
+with_sums <- function(kept, samples) {
+  for (name in intersect(names(kept$sums$types), names(samples$types))) {
+    kept$sums$types[[name]]$sums <- samples$types[[name]]$sums
+  }
+  kept
+}

@@ -158,6 +158,7 @@ abundance_table <- function(counted, parent = NULL) {
     "cellshift_abundance",
     analysis,
     points = points,
+    kept = list(meta = design$table, counts = counted$counts, parents = counted$parents, parent = parent),
     keys = intersect(c("cluster", "parent"), names(table))
   )
 }
@@ -217,7 +218,7 @@ print.cellshift_abundance <- function(x, n = 25, ...) {
 
 # The types that were taken to stand still, as a field of a printout.
 reference_field <- function(x) {
-  rows <- which(x[["is.reference"]])
+  rows <- which(x[["is.reference"]] %in% TRUE)
   by_contrast <- split(as.character(x$cluster[rows]), factor(test_labels(x)[rows], unique(test_labels(x)[rows])))
   listed <- vapply(utils::head(by_contrast, 3), toString, "", width = 300)
   if (length(listed) > 0) {

@@ -111,7 +111,10 @@ against_reference <- function(rows, counts, logs) {
   if (length(names) == 1) {
     return(as_ratios(found, names, rows$is_testable))
   }
-  if (!rows$is_testable || is.null(reference$rival) && sum(votes[found$is_reference]) > sum(votes) / 2) {
+  # A type may have a little weight in the reference, and yet differ clearly from the rest of it.
+  is_steady <- found$is_reference & found$p.val >= 0.05
+  is_majority <- mean(is_steady) > 0.5 && sum(votes[is_steady]) > sum(votes) / 2
+  if (!rows$is_testable || is.null(reference$rival) && is_majority) {
     return(found)
   }
   # The reference is in doubt, so the intervals and p-values must also hold under a second one. That is the rival

@@ -138,6 +138,7 @@ tested_scores <- function(scores, design, score, by, panel) {
     "cellshift_score_effects",
     c(describe_design(design), list(arms = arms)),
     points = points,
+    kept = list(meta = design$table[samples, , drop = FALSE], score = score, by = by, panel = panel[kept]),
     keys = c(by, "score")
   )
 }

@@ -34,7 +34,7 @@ fit_summary <- function(summary, design, min_cells, threads, ..., refuse_confoun
     replace(vector("list", length(rows$estimable)), rows$estimable, own)
   }
   fits <- list(summary = summary, design = design, rows = rows, found = Map(by_contrast, rows, found))
-  structure(fits, class = "cellshift_fits")
+  structure(c(fits, list(min_cells = min_cells)), class = "cellshift_fits")
 }
 
 # Calls a Rust routine on all the types of a summary that have cells, since each can bear witness to the others'

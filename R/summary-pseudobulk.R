@@ -73,18 +73,24 @@ pseudobulk <- function(
     sum_members(reading, members, grouped$sample, seq_along(grouped$sample_names), threads)
   }
   types <- if (holds_counts(reading)) read(reading, members) else with_normalized(reading, NULL, members, threads, read)
-  kept <- if (holds_counts(reading)) TRUE else reading$features %||% TRUE
-  features <- matrix_cell_set(matrix(0, nrow(types[[1]]$sums), 1, dimnames = list(rownames(cells)[kept], NULL)))
-  private(features)$feature_data <- private(cells)$feature_data[kept, , drop = FALSE]
   structure(
     class = "cellshift_pseudobulk",
     c(
       list(types = lapply(types, `[[<-`, "column", NULL)),
       grouped[c("samples", "sample_names", "varying")],
-      list(features = features, values = reading$values, dropped = sum(is.na(grouped$sample))),
+      list(features = summed_features(reading), values = reading$values, dropped = sum(is.na(grouped$sample))),
       list(parents = reading$parents[levels(reading$types) %in% names(types), , drop = FALSE])
     )
   )
+}
+
+# The features that a reading's sums have, as a cell_set that holds none of the cells.
+summed_features <- function(reading) {
+  all <- reading$all_features
+  kept <- (if (!holds_counts(reading) && !is.null(reading$cells)) reading$features) %||% seq_len(nrow(all))
+  features <- matrix_cell_set(matrix(0, length(kept), 1, dimnames = list(rownames(all)[kept], NULL)))
+  private(features)$feature_data <- private(all)$feature_data[kept, , drop = FALSE]
+  features
 }
 
 is_pseudobulk <- function(x) {

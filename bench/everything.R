@@ -163,6 +163,7 @@ jobs <- list(
     compare_conditions = compare_conditions(input, meta, "condition", random, "type"),
     "report, study" = report(study, tempfile(fileext = ".html")),
     tidy = tidy(study),
+    cross_check = if (samples > 3) cross_check(study, shuffles = 10, edger = FALSE),
     "draw volcano" = if (samples > 3) drawn(plot_volcano(effects)),
     "draw genes" = if (samples > 3) drawn(plot_genes(effects, cluster = "type1")),
     "draw heatmap" = if (samples > 3) drawn(plot_gene_heatmap(effects, cluster = "type1")),

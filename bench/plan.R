@@ -37,7 +37,7 @@ expression_rows <- function(size, genes, draw = function(n) split_donors(real_da
     distances <- quietly(scDist(sums, "treated", "donor"))$results
     effects <- quietly(gene_effects(sums, "treated", "donor"))
     share <- function(type) sum(effects$p.adj[effects$cluster == type][study$changes[[type]] != 0] < 0.05, na.rm = TRUE)
-    rbind((distances$p.val[match(types, distances$cluster)] < 0.05) %in% TRUE, vapply(types, share, 0) / genes)
+    rbind((distances$p.adj[match(types, distances$cluster)] < 0.05) %in% TRUE, vapply(types, share, 0) / genes)
   }
   reached <- t(vapply(
     planned,
@@ -70,7 +70,7 @@ abundance_rows <- function(size) {
   is_found <- function(n, type) {
     study <- draw_counts(whole, n, 2^(size * (rownames(whole$counts) == type)))
     found <- quietly(abundance_effects(study$counts, study$meta, "treated", "donor"))
-    isTRUE(found$p.val[found$cluster == type] < 0.05)
+    isTRUE(found$p.adj[found$cluster == type] < 0.05)
   }
   reached <- mapply(function(n, type) mean(replicate(runs(100), is_found(n, type))), cases$n, cases$cluster)
   one_pilot <- function() {

@@ -33,6 +33,7 @@ export_calls <- function(folder) {
     gene_set_effects = function() gene_set_effects(effects, list(some = paste0("g", 1:20))),
     compare_conditions = function() tidy(by_type(compare_conditions, gene_sets = list(some = paste0("g", 1:20)))),
     local_effects = function() by_type(local_effects, draws = 99),
+    cross_check = function() cross_check(effects, shuffles = 2, edger = FALSE)$shuffles,
     plan_study = function() by_type(plan_study, n = 5),
     gene_set_distances = function() by_type(gene_set_distances, gene_sets = list(some = paste0("g", 1:20))),
     condition_v_celltype_distance = function() by_type(condition_v_celltype_distance)$D,

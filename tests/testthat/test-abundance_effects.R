@@ -117,3 +117,22 @@ test_that("real cytometry: paired B cells are found, and one adult's aliquots ar
   expect_match(found$note, "one sample")
   expect_true(all(is.na(found$p.val)))
 })
+
+test_that("a type that one arm lacks has an infinite far bound, and cannot be the reference", {
+  set.seed(7)
+  counts <- drawn_counts(rep(1, 10))
+  counts[1:4, 7:12] <- 0
+  found <- suppressWarnings(abundance_effects(counts, samples, "condition"))
+  expect_identical(found$low[1:4], rep(-Inf, 4))
+  expect_true(all(found$p.adj[1:4] < 0.05) && all(found$p.adj[-(1:4)] > 0.05))
+  expect_false(any(found$is.reference[1:4]))
+  expect_equal(2 * pt(-abs(found$estimate / found$se), found$df)[1:4], found$p.val[1:4], tolerance = 1e-4)
+})
+
+test_that("with two types, their ratio is tested, and the result says that either may have moved", {
+  set.seed(8)
+  counts <- drawn_counts(c(1, 8, rep(1, 8)))[1:2, ]
+  expect_warning(found <- abundance_effects(counts, samples, "condition"), "may come from either")
+  expect_lt(min(found$p.adj), 0.001)
+  expect_lt(abs(diff(found$estimate) - 3), 0.6)
+})

@@ -71,3 +71,15 @@ test_that("paired donors stay the replicates when their libraries or lanes are n
     expect_calibrated(samples, "condition", random, c(own = 0.4), prepare = add_lanes)
   }
 })
+
+test_that("a skewed variable, or a few donors against many, keeps the level of scores", {
+  set.seed(8)
+  level <- function(draw) {
+    one_study <- function() {
+      score_effects(data.frame(sample = 1:34, v = draw(), matrix(rlnorm(34 * 25, 0, 1.5), 34)), "v", "sample")$p.val
+    }
+    mean(replicate(20, one_study()) < 0.05)
+  }
+  expect_lt(level(function() rlnorm(34, 0, 1.5)), 0.075)
+  expect_lt(level(function() 1:34 <= 4), 0.075)
+})

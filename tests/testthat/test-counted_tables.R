@@ -61,7 +61,7 @@ test_that("the cells of a sketch are never counted", {
   some <- sort(sample(240, 120, prob = 1 + 4 * (meta$type == "B")))
   object[["few"]] <- SeuratObject::CreateAssay5Object(methods::as(counts[, some], "CsparseMatrix"))
   SeuratObject::DefaultAssay(object) <- "few"
-  expect_identical(abundance_effects(object, design, clusters = "type")$n.cells, c(120L, 120L))
+  expect_identical(suppressWarnings(abundance_effects(object, design, clusters = "type"))$n.cells, c(120L, 120L))
   object$type[-some] <- NA
   suppressMessages({
     expect_error(abundance_effects(object, design, clusters = "type"), "sketch")

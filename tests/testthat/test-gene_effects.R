@@ -30,16 +30,27 @@ test_that("the moderated model equals its plain statement, for unequal arms and 
   unit <- as.integer(factor(meta$sample[is_used]))
   treated <- rep(c(FALSE, TRUE), each = 4)
   differences <- cbind(-diag(4), diag(4))
-  stated <- list(
-    sample = reference("moderated_genes")$moderated_genes(x, unit, treated, diag(8), cbind(1, treated), treated),
-    donor = reference("moderated_genes")$moderated_genes(x, unit, treated, differences, matrix(1, 4), rep(1, 4))
+  models <- list(
+    sample = list(diag(8), cbind(1, treated), treated),
+    donor = list(differences, matrix(1, 4), rep(1, 4))
   )
-  for (random in names(stated)) {
+  for (random in names(models)) {
     found <- gene_effects(x, meta[is_used, ], "condition", random, min_detected = 0)
-    expect_identical(which(!is.na(found$p.val)), stated[[random]]$gene)
-    expect_lt(max(abs(na.omit(found$estimate) - stated[[random]]$estimate)), 1e-5)
-    expect_relative(c(na.omit(found$df)), stated[[random]]$df, 1e-4)
-    expect_relative(c(na.omit(found$p.val)), stated[[random]]$p.val, 1e-3)
+    state <- function(widening) {
+      do.call(reference("moderated_genes")$moderated_genes, c(list(x, unit, treated), models[[random]], list(widening)))
+    }
+    # The shuffles multiply all the variances of a stratum by one number, which is read from the result.
+    widening <- rep(1, 3)
+    for (round in 1:3) {
+      stated <- state(widening)
+      ratios <- (qt(stated$p.val / 2, stated$df) / qt(found$p.val[stated$gene] / 2, stated$df))^2
+      widening <- widening[seq_len(max(stated$stratum))] * tapply(ratios, stated$stratum, median)
+    }
+    expect_true(all(widening > 1 - 1e-4 & widening < 1.2))
+    expect_identical(which(!is.na(found$p.val)), stated$gene)
+    expect_lt(max(abs(na.omit(found$estimate) - stated$estimate)), 1e-5)
+    expect_relative(c(na.omit(found$df)), stated$df, 1e-4)
+    expect_relative(c(na.omit(found$p.val)), stated$p.val, 1e-3)
   }
 })
 
@@ -151,4 +162,28 @@ test_that("subset() gives what choosing the rows gives", {
   effects <- gene_effects(counts_for(meta, 40), meta, "condition", "sample")
   expect_identical(subset(effects, estimate > 0), effects[which(effects$estimate > 0), ])
   expect_s3_class(plot_volcano(subset(effects, estimate > 0)), "ggplot")
+})
+
+test_that("a gene that one arm lacks has an infinite far bound, and its error still gives its p-value", {
+  lacking <- planted(null, is_stim, replace(numeric(1200), order(-Matrix::rowSums(null))[301:305], -30))
+  found <- subset(effects_of(lacking), !is.na(p.val))
+  absent <- found[found$gene %in% rownames(null)[Matrix::rowSums(lacking[, is_stim]) == 0], ]
+  expect_gte(nrow(absent), 5)
+  expect_true(all(absent$low == -Inf & absent$high < -2))
+  expect_equal(log(2 * pt(-abs(absent$estimate / absent$se), absent$df)), log(absent$p.val), tolerance = 0.01)
+})
+
+test_that("markers are adjusted over all the types", {
+  markers <- matrix(rnorm(8 * nrow(meta)), 8, dimnames = list(paste0("CD", 1:8), NULL))
+  found <- effects_of(markers)
+  expect_identical(found$p.adj, p.adjust(found$p.val, "BH"))
+})
+
+
+test_that("a few genes that one arm lacks altogether are a question, and are tested once they are named", {
+  deleted <- order(-Matrix::rowSums(null))[101:130]
+  lacking <- planted(null, is_stim, replace(numeric(1200), deleted, -30))
+  expect_error(effects_of(lacking), class = "cellshift_unmeasured_genes")
+  found <- effects_of(lacking, features = rownames(null))
+  expect_gt(mean(found$p.adj[found$gene %in% rownames(null)[deleted]] < 0.05, na.rm = TRUE), 0.95)
 })

@@ -19,7 +19,7 @@ test_that("the power of a t test agrees with its exact value", {
 test_that("the predicted power for abundance is what the test reaches", {
   set.seed(1)
   is_found <- function(study) {
-    suppressWarnings(abundance_effects(study$x, study$meta, "condition", "sample"))$p.val[1] < 0.05
+    suppressWarnings(abundance_effects(study$x, study$meta, "condition", "sample"))$p.adj[1] < 0.05
   }
   reached <- mean(replicate(150, is_found(type_table(12, 1.5))))
   predict <- function(pilot) plan_study(pilot$x, pilot$meta, "condition", "sample", n = 12, abundance = log2(1.5))$power
@@ -66,7 +66,7 @@ test_that("more cells help where counting is the noise, and pairs help where don
   set.seed(3)
   # A large pilot, so that each type's own variance is well measured.
   advice <- function(cells) {
-    summary(with(type_table(40, cells = cells), plan_study(x, meta, "condition", "sample", abundance = 0.2)))$more
+    summary(with(type_table(40, cells = cells), plan_study(x, meta, "condition", "sample", abundance = 0.3)))$more
   }
   expect_gt(mean(advice(1.5) == "cells or donors"), 0.5)
   expect_identical(unique(advice(3000)), "donors")

@@ -83,8 +83,10 @@ test_that("every cytometry plot draws, from the right numbers", {
   parts <- split(plots$heatmaps$data, plots$heatmaps$data$part)
   expect_identical(parts$Input$cell, parts$Residual$cell)
   groups <- cohort$group[match(scores$sample, cohort$sample)]
-  pairs <- pairwise.t.test(alike$scores, groups, "BH", pool.sd = FALSE)$p.value
-  expect_equal(attr(plots$groups, "test")$p.val, min(pairs, na.rm = TRUE))
+  pairs <- score_effects(data.frame(scores["sample"], groups, alike = alike$scores), "groups", contrasts = "pairs")
+  expect_equal(attr(plots$groups, "test")$p.val, min(pairs$p.adj))
+  # Shuffles can only raise Welch's p-value.
+  expect_gte(min(pairs$p.adj), min(pairwise.t.test(alike$scores, groups, "BH", pool.sd = FALSE)$p.value, na.rm = TRUE))
   sick <- rev(setNames(groups != "healthy", scores$sample))
   test <- attr(plot_scores(scores, sick, score = "abnormality"), "test")
   expect_equal(test$p.val, t.test(scores$abnormality ~ rev(sick))$p.value)

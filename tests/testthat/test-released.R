@@ -53,7 +53,8 @@ saved <- readRDS(test_path("fixtures", "objects-0.3.0.rds"))
 
 test_that("the objects of release 0.3.0 print as they did, and go on to the next function", {
   for (name in names(saved$printed)) {
-    expect_identical(capture.output(print(saved[[name]])), saved$printed[[name]])
+    # A printout may have gained lines at its end, but none of the old ones may change.
+    expect_identical(head(capture.output(print(saved[[name]])), length(saved$printed[[name]])), saved$printed[[name]])
   }
   expect_equal(compare_cell_types(saved$distances, "B", "T"), saved$compared, tolerance = 1e-6)
   importance <- featureImportance(saved$cells, scd = saved$distances, cluster = "B", component = 1)

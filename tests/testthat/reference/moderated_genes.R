@@ -3,7 +3,8 @@
 #   counts   genes x cells of one type;  unit  each cell's donor in its arm, as codes;  treated  by unit
 #   rows     rows x units, the weights that make the independent rows;  design  rows x coefficients, the tested last
 #   class    by row, the rows that share a variance between samples
-moderated_genes <- function(counts, unit, treated, rows, design, class) {
+#   widening by stratum of genes, the multiple of its variances that the shuffles call for
+moderated_genes <- function(counts, unit, treated, rows, design, class, widening = rep(1, 3)) {
   units <- unit_rates(counts, unit)
   in_arm <- function(arm) proportions(units$weight * (treated == arm))
   mean <- drop(units$rates %*% (in_arm(TRUE) + in_arm(FALSE)) / 2)
@@ -67,9 +68,11 @@ moderated_genes <- function(counts, unit, treated, rows, design, class) {
   fitted <- Filter(function(at) genes$information[at] >= 1, order(genes$noise))
   found <- do.call(rbind, lapply(stretches(fitted, 150, 12), fit_bin))
   found <- found[genes$information[found$at] >= 8, ]
-  found <- do.call(rbind, lapply(stretches(seq_len(nrow(found)), 300, 3), function(at) with_posterior(found[at, ])))
+  strata <- stretches(seq_len(nrow(found)), 300, 3)
+  found <- do.call(rbind, lapply(strata, function(at) with_posterior(found[at, ])))
+  stratum <- rep(seq_along(strata), lengths(strata))
 
-  variance <- found$variance * found$unscaled
+  variance <- found$variance * found$unscaled * widening[stratum]
   shift <- 0
   for (round in 1:8) {
     weight <- pmax(1 - (found$effect - shift)^2 / (9 * variance), 0)^2 /
@@ -84,6 +87,7 @@ moderated_genes <- function(counts, unit, treated, rows, design, class) {
   data.frame(
     gene = found$at,
     estimate = log2(side(1) / side(-1)) + (found$correction - shift) / log(2),
+    stratum,
     df = found$t_df,
     p.val = 2 * pt(-abs(found$effect - shift) / sqrt(variance), found$t_df)
   )[order(found$at), ]
