@@ -13,7 +13,7 @@ new_scdist <- function(fits, components, settings, others = genes_of_others(fits
     lapply(seq_len(nrow(design$contrasts)), function(contrast) {
       fit <- fits$found[[at]][[contrast]]
       published <- published_contrast(components$models[[at]], components$fits[[at]], contrast)
-      of_genes <- if (!is_published) gene_detail(fit, others[[at]], reading, settings$weights)
+      of_genes <- if (!is_published) gene_detail(fit, others[[at]], reading$genes, settings$weights)
       list(
         row = c(
           result_row(model, contrast, fit$distance, published, is_published, design, types[at]),
@@ -29,6 +29,8 @@ new_scdist <- function(fits, components, settings, others = genes_of_others(fits
   entries <- unlist(lapply(seq_along(types), of_type), recursive = FALSE)
   analysis <- c(
     list(method = settings$method, weighted = !is.null(settings$weights), min_cells = settings$min_cells),
+    # The calibrated test has no use for components.
+    list(settings = if (is_published) settings else replace(settings, "components", 0L)),
     if (is_published) {
       # The published model is fitted as given, and not by the rule for replicates.
       dropped <- c(missing = sum(is.na(design$sample)), empty = reading$recipe$empty %||% 0L)
@@ -122,8 +124,7 @@ untested_note <- "too few counts, or too little variation between samples, for a
 
 # Returns the calibrated effect on each gene as `vals`, and the `share` of the squared effects that comes from genes
 # typical of other cell types.
-gene_detail <- function(fit, others, reading, weights) {
-  genes <- reading$genes
+gene_detail <- function(fit, others, genes, weights) {
   effects <- if (!is_failure(fit$distance)) fit$distance$gene_effects
   if (is.null(effects)) {
     return(NULL)
@@ -133,7 +134,6 @@ gene_detail <- function(fit, others, reading, weights) {
     return(list(vals = vals))
   }
   squares <- effects^2 * (weights %||% 1)
-  vals$left.out <- marker_names(reading$all_features)[fit$doubtful]
   vals$of.others <- stats::setNames(others$source, genes[others$at])
   list(vals = vals, share = sum(squares[others$at]) / max(sum(squares), 1e-300))
 }
