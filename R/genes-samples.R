@@ -71,7 +71,8 @@ kept_reading <- function(fits, samples) {
     features = if (holds_counts(reading) || is.null(reading$cells)) reading$features,
     genes = reading$genes,
     of_mitochondria = reading$of_mitochondria,
-    values = reading$values,
+    # The design's table has no control tube, and its request has the batch already.
+    values = replace(reading$values, "aligned", NULL),
     meta = fits$design$table
   )
 }

@@ -171,7 +171,13 @@ abundance_table <- function(counted, parent = NULL) {
     "cellshift_abundance",
     analysis,
     points = points,
-    kept = list(meta = design$table, counts = counted$counts, parents = counted$parents, parent = parent),
+    kept = list(
+      meta = design$table,
+      counts = counted$counts,
+      parents = counted$parents,
+      parent = parent,
+      gates = counted$gates
+    ),
     keys = intersect(c("cluster", "parent"), names(table))
   )
 }

@@ -60,7 +60,13 @@ cross_check <- function(
   if (length(c(asked$random.effects, asked$replicates)) == 0) {
     fail("This analysis took cells for replicates. Name the donors' column in {.arg replicates}, and give {.arg x}.")
   }
-  design <- quietly(new_design(redo$reading$meta, asked, redo$reading$types))
+  design <- quietly(design_after_alignment(
+    redo$reading$meta,
+    asked,
+    redo$reading$types,
+    "cell",
+    redo$reading$values$aligned
+  ))
   dealt <- false_splits(design, shuffles)
   of_split <- function(at) {
     false <- falsified(redo$reading$meta, redo$asked, design, dealt, dealt$splits[[at]])
@@ -143,6 +149,14 @@ repeatable_by_sample <- function(result, kept, asked) {
     design <- new_design(reading$meta, asked, noun = "sample")
     table <- if (outcome == "abundance") {
       counted <- list(design = design, counts = rowsum(kept$counts, design$sample), parents = kept$parents)
+      pooled <- function(own) {
+        list(
+          counts = rowsum(own$counts, design$sample),
+          parent = own$parent,
+          totals = c(rowsum(own$totals, design$sample))
+        )
+      }
+      counted$gates <- if (!is.null(kept$gates)) lapply(kept$gates, pooled)
       abundance_table(counted, kept$parent)
     } else {
       tested_scores(attr(result, "points")$scores, design, kept$score, kept$by, kept$panel)

@@ -110,6 +110,9 @@ test_that("later tests add the batch and leave the control tubes out", {
   # A pseudobulk cannot take the control tubes out of its sums of squares exactly, and those weigh the samples.
   expected <- quiet(gene_effects(plain, ~ arm + batch + (1 | sample), clusters = "cell_type"))
   expect_equal(summed$estimate, expected$estimate, tolerance = 0.005)
+  checked <- function(...) withr::with_seed(1, cross_check(summed_cells, 3, edger = FALSE, ...))$shuffles
+  summed_cells <- quiet(gene_effects(cells, ~ arm + (1 | sample)))
+  expect_equal(checked(x = cells), checked())
   page <- paste(readLines(report(summed, withr::local_tempfile())), collapse = " ")
   expect_match(page, "We aligned 12 markers.*control tubes were left out.*adjusting for")
 

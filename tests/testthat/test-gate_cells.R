@@ -297,5 +297,6 @@ test_that("gates are counted and tested as shares of their parents", {
   expect_equal(found$estimate[4], -diff(unname(welch$estimate)), tolerance = 0.05)
   expect_equal(found$percent[4], 100 * mean(shares[5:8]))
   expect_s3_class(ggplot2::ggplot_build(plot_abundance(found)), "ggplot_built")
+  expect_identical(cross_check(found, 5)$shuffles$outcome, "abundance")
   expect_error(cell_abundance(cohort), "types")
 })

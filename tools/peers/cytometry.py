@@ -21,7 +21,7 @@ def timed(work: Callable[[], Any]) -> tuple[Any, Job]:
 
 
 def flowkit_counts(job: Job) -> Job:
-    """`gating` is the time for events that are in memory, and `whole` includes reading both files."""
+    """`gating` is the time for events in memory, and `whole` includes reading both files."""
     import flowkit
 
     def opened() -> Any:
