@@ -47,8 +47,9 @@ No analysis can tell a batch effect from a biological difference. This function 
 the shares of clusters, and any scores follow the batches. It warns when batch and group cannot be told apart.
 }
 \details{
-If cells are given, as \code{scores} or as \code{data}, each marker is summed up in each sample by its nine deciles. The
-markers are tested together and one by one, and so are the shares of \code{clusters} together. The test is an F test with
+If cells are given, as \code{scores} or as \code{data}, each marker is summed up in each sample by its nine deciles, each
+scaled by its spread over the samples. The markers
+are tested together and one by one, and so are the shares of \code{clusters} together. The test is an F test with
 Box's correction for correlated figures. After \code{\link[=align_batches]{align_batches()}}, the samples that taught the alignment look more
 alike than new ones would, so check the others.
 
