@@ -126,7 +126,7 @@ find_unmeasured <- function(summary, design) {
   by_unit <- function(type) list(sums = type$sums, unit = unit_of_column(type, design$unit[type$members]))
   found <- unmeasured_genes(lapply(types, by_unit), summary$pool, Reduce(`+`, lapply(types, `[[`, "detected")))
   # Genes that the user named are tested as they are.
-  named <- if (is.character(design$asked$features)) summary$reading$features
+  named <- if (is.character(design$asked$features)) summary$reading$features %||% found
   found <- setdiff(found, named)
   if (length(found) > 0) {
     names <- marker_names(summary$reading$all_features)[found]

@@ -141,6 +141,13 @@ run_cases(list(
       level("kang_ctrl8", 4, 0.1)
     )
   },
+  cross_check = function() {
+    study <- quietly(compare_conditions(kang()$x, kang()$meta, ~ condition + (1 | donor), clusters = "cell_type"))
+    print(cross_check(study))
+    null <- split_donors(real_data("onek1k"), 6, 6)
+    naive <- quietly(scDist(null$x, null$meta, "treated", NULL, "cell_type", d = 0))
+    cross_check(naive, 20, "donor", null$x, null$meta)$shuffles
+  },
   # One type has 300 changed genes, and the others have none.
   beside_a_responder = function() {
     one_study <- function() {

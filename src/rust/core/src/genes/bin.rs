@@ -33,13 +33,18 @@ pub(super) struct BinGene {
     /// What one count adds to a typical row, in counts per 10,000.
     pub count: f64,
     pub evidence: Evidence,
-    /// The variance that the correction for ambient RNA adds, on the scale of the evidence.
-    pub doubt: f64,
+    /// What the correction for ambient RNA took from the effect, in units of `unscaled`.
+    pub removed: f64,
     /// For the shuffles in which its effect is large, the squares of that and its observed variance.
     pub shuffled: Vec<[f32; 2]>,
 }
 
 impl BinGene {
+    /// The variance that the correction adds, so that the 95% interval reaches from none of it to twice as much.
+    pub fn doubt(&self) -> f64 {
+        (self.removed / 2.0).powi(2)
+    }
+
     pub fn expected(&self) -> f64 {
         self.evidence.sampling + self.evidence.between
     }
@@ -91,10 +96,7 @@ impl Bin {
             middle: middles[g],
             span: if scale.contrast.has_many_arms || reach == 0.0 { 0.0 } else { 2.0 / reach },
             count,
-            // The 95% interval then reaches from no correction to twice as much.
-            doubt: removed
-                .as_ref()
-                .map_or(0.0, |removed| (removed[g] / (2.0 * gene.mean * unscaled)).powi(2)),
+            removed: removed.as_ref().map_or(0.0, |removed| removed[g] / (gene.mean * unscaled)),
             shuffled: Vec::new(),
             evidence: Evidence {
                 observed: variances[g],

@@ -51,6 +51,8 @@ pub struct GeneFits {
     row_keys: Vec<f64>,
     /// The change that most genes share, which is one of composition and not of theirs.
     shift: f64,
+    /// The degrees of freedom with which the overall test reads a normal score.
+    tail_df: f64,
 }
 
 struct GeneFit {
@@ -81,7 +83,7 @@ fn moderate(genes: &mut [&mut GeneFit], draws: usize) {
     let tail = Tail::new(&mut scores, genes.len() * draws, (draws as f64 / 3.0).max(10.0), (df, 3.0));
     for (own, posterior) in genes.iter_mut().zip(posteriors) {
         let (variance, df) = tail.widen(posterior.variance, posterior.df);
-        own.posterior = Some(Posterior { variance: variance + own.fit.doubt, df });
+        own.posterior = Some(Posterior { variance: variance + own.fit.doubt(), df });
     }
 }
 
@@ -109,6 +111,7 @@ impl GeneFits {
         let bins: Vec<Bin> = genes.chunks_mut(size).par_try_map(fit_bin)?;
         let typical = &bins[bins.len() / 2];
         let space = contrast.is_testable.then(|| ResidualSpace::new(contrast, &typical.fit)).transpose()?;
+        let tail_df = overall::tail_df(&typical.fit);
         let size_of = |row: usize| dot(typical.values.col_as_slice(row), typical.values.col_as_slice(row));
         let row_keys = (0..contrast.rows.count()).map(size_of).collect();
         let is_counted = |gene: &Gene| gene.information >= WELL_COUNTED;
@@ -142,6 +145,7 @@ impl GeneFits {
             }),
             row_keys,
             shift: 0.0,
+            tail_df,
         };
         for (own, genes) in parts.into_iter().zip(genes.chunks(size)) {
             let first = fits.genes.len();

@@ -8,6 +8,7 @@ use crate::Result;
 use crate::numeric::dense::{Eigen, add_outer_lower, eigenvalues, inner, outer, product, squared_norm};
 use crate::numeric::order;
 use crate::numeric::tails::{normal_quantile_above, t_tail, weighted_chi_square_tail};
+use crate::rows::Fit;
 
 /// How far a gene's own variance is drawn towards its bin's, in degrees of freedom.
 pub const PRIOR_DF: f64 = 4.0;
@@ -17,12 +18,23 @@ const PANEL: usize = 512;
 /// degrees of freedom. On random splits of real donors, that is what holds the level at 0.001.
 pub const TAIL_DF: f64 = 20.0;
 
-/// Shrinks the normal score of a p-value by `doubt`, and gives it a heavier tail.
-fn tempered(p: f64, doubt: f64) -> f64 {
-    if p < 0.5 { t_tail(doubt * normal_quantile_above(p.max(1e-300)), TAIL_DF) } else { p }
+/// `TAIL_DF` holds for an effect that averages this many rows.
+const TAIL_ROWS: f64 = 8.0;
+
+/// An effect that rests on a few of its rows keeps more of their kurtosis, which for a t distribution is 6 / (df - 4).
+/// Shuffles cannot show all of that, since they leave out the real condition's own extreme rows.
+pub(super) fn tail_df(fit: &Fit) -> f64 {
+    let basis = &fit.regression.basis;
+    let deciding = 1.0 / basis.row(basis.nrows() - 1).iter().map(|weight| weight.powi(4)).sum::<f64>();
+    4.0 + (TAIL_DF - 4.0) * (deciding / TAIL_ROWS.min(basis.ncols() as f64)).min(1.0)
 }
 
 impl GeneFits {
+    /// Shrinks the normal score of a p-value by `doubt`, and gives it a heavier tail.
+    fn tempered(&self, p: f64, doubt: f64) -> f64 {
+        if p < 0.5 { t_tail(doubt * normal_quantile_above(p.max(1e-300)), self.tail_df) } else { p }
+    }
+
     /// `None` if none of `genes` was fitted.
     pub fn overall_test(&self, genes: impl Iterator<Item = usize>) -> Result<Option<f64>> {
         let places: Vec<usize> = genes.filter_map(|gene| Some(self.places[gene]? as usize)).collect();
@@ -43,7 +55,7 @@ impl GeneFits {
         let mut p: Vec<f64> = large.map(|&(statistic, df)| 2.0 * t_tail(statistic.abs(), df)).collect();
         order::sort(&mut p);
         let adjusted = p.iter().zip(1..).map(|(p, rank)| p * statistics.len() as f64 / f64::from(rank));
-        (!statistics.is_empty()).then(|| tempered(adjusted.fold(1.0, f64::min), 1.0))
+        (!statistics.is_empty()).then(|| self.tempered(adjusted.fold(1.0, f64::min), 1.0))
     }
 
     /// How often a random direction among the axes is as long as the effect's.
@@ -52,19 +64,29 @@ impl GeneFits {
     /// genes. The few directions in which samples differ most are damped, or they would drown the rest.
     fn dense_test(&self, places: &[usize], effect_weighting: &Mat<f64>) -> Result<f64> {
         let count = self.axes.nrows();
+        let scale_of = |place: usize| {
+            let own = &self.genes[place];
+            let counted = 1.0 / (1.0 + WELL_COUNTED / own.gene.information);
+            let variance = PRIOR_DF * own.typical + count as f64 * self.total_variance(place);
+            let scale = if variance > 0.0 { (counted / variance).sqrt() } else { 0.0 };
+            scale / (1.0 + own.fit.doubt() / own.typical.max(1e-300))
+        };
+        // An error in the amount of ambient RNA is the same in all genes, and would add up over them. So the effect
+        // is tested after whichever amount explains most of it, from none to twice the estimate.
+        let (mut along, mut length) = (0.0, f64::MIN_POSITIVE);
+        for &place in places.iter().filter(|&&place| self.genes[place].fit.removed != 0.0) {
+            let removed = self.genes[place].fit.removed;
+            let weighted = scale_of(place).powi(2) * removed;
+            (along, length) = (along + weighted * self.axes[(0, place)], length + weighted * removed);
+        }
+        let further = (along / length).clamp(-1.0, 1.0);
         let fill = |places: &[usize], weighted: &mut Mat<f64>| {
             for (at, &place) in places.iter().enumerate() {
-                let own = &self.genes[place];
-                let counted = 1.0 / (1.0 + WELL_COUNTED / own.gene.information);
-                let variance = PRIOR_DF * own.typical + count as f64 * self.total_variance(place);
-                let scale = if variance > 0.0 { (counted / variance).sqrt() } else { 0.0 };
-                let scale = scale / (1.0 + own.fit.doubt / own.typical.max(1e-300));
-                let axes = self.axes.col_as_slice(place);
-                weighted
-                    .col_as_slice_mut(at)
-                    .iter_mut()
-                    .zip(axes)
+                let (scale, out) = (scale_of(place), weighted.col_as_slice_mut(at));
+                out.iter_mut()
+                    .zip(self.axes.col_as_slice(place))
                     .for_each(|(out, value)| *out = scale * value);
+                out[0] -= scale * further * self.genes[place].fit.removed;
             }
         };
         // With fewer genes than axes, one panel holds them all.
@@ -103,6 +125,6 @@ impl GeneFits {
             lengths[..rank].copy_from_slice(&eigenvalues(outer(along.transpose()).as_ref())?);
         }
         let p = weighted_chi_square_tail(&lengths.iter().map(|length| length - observed).collect::<Vec<_>>());
-        Ok(tempered(p, doubt))
+        Ok(self.tempered(p, doubt))
     }
 }

@@ -25,7 +25,7 @@ const MISMATCH: f64 = 0.02;
 pub(super) struct Ambient {
     /// By unit, how much more of its pool it was taken to hold than the average unit, as a share of its counts.
     pub excess: Vec<f64>,
-    /// Genes × units: what the correction took away.
+    /// Genes × units: what the correction took away, or might have if the type held at least the others' excess.
     pub removed: Mat<f64>,
 }
 
@@ -163,9 +163,12 @@ impl<'a> Foreign<'a> {
         for (unit, excess) in excess.iter().enumerate() {
             let (values, removed) = (rates.values.col_as_slice_mut(unit), removed.col_as_slice_mut(unit));
             let (of_pool, undiluted) = ((excess + share) * self.scales[unit], 1.0 / (1.0 - excess));
+            // Noisy witnesses make the multiple too small, so the rest of their excess is in doubt too.
+            let unclaimed = (1.0 - multiple).max(0.0) * others[unit];
             for (gene, pool) in self.pools.col(self.columns[unit]).iter().enumerate() {
                 let cleaned = (values[gene] - of_pool * pool + share * self.level[gene]) * undiluted;
-                (removed[gene], values[gene]) = (values[gene] - cleaned, cleaned);
+                removed[gene] = values[gene] - cleaned + unclaimed * (self.scales[unit] * pool - cleaned);
+                values[gene] = cleaned;
             }
         }
         rates.ambient = Some(Ambient { excess, removed });
