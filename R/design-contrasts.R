@@ -39,7 +39,7 @@ describe_contrasts <- function(design) {
       if (is.list(wanted) || wanted == "reference" && !is_overall) join("name", ":") else join("label", ", by "),
       join("name", "", others)
     ),
-    label = paste0(join("label", ", by "), setting),
+    label = paste0(gsub(", by per unit of ", ", per unit of ", join("label", ", by "), fixed = TRUE), setting),
     reference = join("reference", ":"),
     positive = if (length(tested) > 1) "Positive interaction" else join("positive", ""),
     negative = if (length(tested) > 1) "Negative interaction" else join("negative", ""),
