@@ -5,11 +5,14 @@
 #'
 #' @details
 #' A sample is flagged if:
-#' * **it is an outlier**: its mean expression is over 1.75 times as far from its condition's as a typical
-#'   sample's is, allowing for its number of cells. For its proportions of cell types, the limit is four times;
+#' * **it is an outlier**: its mean expression, or its proportions of cell types, are over 1.75 times as far from its
+#'   condition's as a typical sample's are, and clearly beyond the range of the other samples. This allows for its
+#'   number of cells, and for a condition whose samples are more varied;
 #' * **it looks like another condition**, where the conditions are clearly apart in the other samples;
 #' * **its stated sex is contradicted** by XIST and the genes of the Y chromosome. The sex is read from a
-#'   column called `sex` or `gender`.
+#'   column called `sex` or `gender`. Genes may be named by symbol or by Ensembl ID, in humans and mice.
+#'
+#' The printout lists the checks that could not be made, with the reasons.
 #'
 #' Every column of the metadata that has one value in each sample is compared with the condition, as are the
 #' depth, the mitochondrial share and the ambient RNA. A column that closely follows the condition is flagged,
@@ -33,7 +36,7 @@
 #' `covariates` has a row for each column of the samples: its `overlap` with the condition, from 0 to 1, and a
 #' `flag` if that is large. `state` and `composition` are the shares of the variance in expression, and in
 #' proportions, that the column explains beyond the condition. Each has a p-value, as in [check_batches()].
-#' `map` has the samples' places and metadata.
+#' `map` has the samples' places and metadata. `unchecked` has the reason for each check that was not made.
 #' @seealso [plot_samples()], [check_batches()]
 #' @examples
 #' set.seed(1)
@@ -102,12 +105,13 @@ checked_samples <- function(summary, design, threads) {
   )
   composition <- composition_profiles(counts)
   quality <- sample_quality(summary$reading, types, count, profiles)
-  state <- judge_samples(profiles, group, limit = 1.75)
-  shares <- judge_samples(composition, group, limit = 4, may_swap = FALSE)
+  state <- judge_samples(profiles, group)
+  shares <- judge_samples(composition, group, may_swap = FALSE)
+  sex <- check_sex(summary$reading, types, meta)
   flags <- cbind(
     state$flag,
     sub("outlier", "unusual composition", shares$flag),
-    sex_flags(summary$reading, types, meta)
+    sex$flag
   )
   samples <- data.frame(
     sample = found$names,
@@ -128,6 +132,7 @@ checked_samples <- function(summary, design, threads) {
     class = "cellshift_sample_check",
     list(
       samples = samples,
+      unchecked = checks_not_made(summary$reading, samples, state, sex),
       covariates = covariate_table(
         c(others, Filter(function(values) !anyNA(values), quality)),
         condition,
@@ -187,19 +192,24 @@ sample_profiles <- function(summary, types, asked, threads) {
   Filter(length, Map(named, found, pooled))
 }
 
-# The samples' centred logarithms of abundance, each type in units of its own spread, in the form of sample_profiles().
+# The logarithms of the samples' shares, each type in units of its own spread, in the form of sample_profiles(). They
+# are not centred within a sample, since that would halve the distance of one that has lost half of its types.
 composition_profiles <- function(counts) {
   counts <- counts[, colSums(counts) >= fewest_cells, drop = FALSE]
   if (ncol(counts) < 2) {
     return(list())
   }
-  logs <- log_abundance(counts, pmax(rowSums(counts), 1))
-  values <- sweep(logs$values, 2, apply(logs$values, 2, stats::median))
-  values <- values - apply(values, 1, stats::median)
-  spreads <- sqrt(apply(values, 2, stats::mad)^2 + stats::median(logs$by_unit) * logs$by_type + 0.05)
+  shares <- counts / pmax(rowSums(counts), 1)
+  # A large sample is scaled down, or it would stand out by the rare types that the others have too few cells to show.
+  sizes <- pmin(rowSums(counts), stats::median(rowSums(counts)))
+  expected <- outer(sizes, apply(shares, 2, stats::median))
+  # One cell is added, so that a count says little where few cells are expected.
+  values <- log((shares * sizes + 1) / (expected + 1))
+  counting <- expected / (expected + 1)^2
+  spreads <- sqrt(apply(values, 2, stats::mad)^2 + apply(1 / (expected + 1), 2, stats::median) + 0.05)
   list(list(
     profiles = sweep(values, 2, spreads, "/"),
-    noise = logs$by_unit * sum(logs$by_type / spreads^2),
+    noise = drop(counting %*% spreads^-2),
     samples = seq_len(nrow(counts)),
     cells = rowSums(counts)
   ))
@@ -238,6 +248,7 @@ print.cellshift_sample_check <- function(x, ...) {
   cat(
     "\n",
     if (length(findings) == 0) "Nothing is flagged.\n" else c("Flagged:\n", sprintf("  %s\n", findings)),
+    if (length(x$unchecked) > 0) c("\nNot checked:\n", sprintf("  %s\n", unchecked_lines(x))),
     sep = ""
   )
   invisible(x)

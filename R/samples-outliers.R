@@ -3,30 +3,69 @@
 # `types` has for each type the `samples` that have it, their `profiles` (rows whose distances are those of
 # their expression), and the `noise` that the sampling of cells adds to each squared distance.
 
-# Each sample's `distance` from its group, in which a typical sample has 1, and its `flag`. A flagged sample
-# is left out of its group before the rest are judged, so that it cannot make them look odd.
-judge_samples <- function(types, group, limit, may_swap = TRUE) {
-  flag <- character(length(group))
+# An outlier lies at least this many times as far from its group as a typical sample does.
+outlier_limit <- 1.75
+
+# Each sample's `distance` from its group, in which a typical sample has 1, and its `flag`. A suspect is left out of
+# its group before the rest are judged, so that it can neither hide another nor make the rest look odd.
+# `unswapped` says why swaps could not be looked for, if they could not.
+judge_samples <- function(types, group, may_swap = TRUE) {
+  count <- length(group)
   if (length(types) == 0) {
-    return(list(distance = rep(NA_real_, length(group)), flag = flag))
+    return(list(distance = rep(NA_real_, count), flag = character(count), unswapped = "no distances were measured"))
   }
-  repeat {
-    is_clean <- !nzchar(flag)
-    seen <- compare_with_groups(types, as.integer(group), is_clean)
-    distance <- sqrt(seen$ratio / stats::median(seen$ratio[is_clean], na.rm = TRUE))
-    swapped <- if (may_swap) swapped_to(seen$positions, is_clean, as.integer(group)) else rep(NA, length(group))
+  codes <- as.integer(group)
+  judge <- function(is_clean) {
+    seen <- compare_with_groups(types, codes, is_clean)
+    squares <- seen$ratio / stats::median(seen$ratio[is_clean], na.rm = TRUE)
     # Where few cells decide it, a distance is itself noisy.
-    is_far <- distance > limit * (1 + 2 * seen$noise_share / sqrt(seen$cells))
-    suspects <- which(is_clean & (is_far | !is.na(swapped)))
-    if (length(suspects) == 0 || sum(is_clean) <= 0.6 * length(group)) {
-      return(list(
-        distance = distance,
-        flag = ifelse(is_clean, "", ifelse(is.na(swapped), "outlier", paste("looks like", levels(group)[swapped])))
-      ))
-    }
-    worst <- suspects[distance[suspects] >= 0.8 * max(distance[suspects])]
-    flag[worst] <- "flagged"
+    limit <- outlier_limit * (1 + 2 * seen$noise_share / sqrt(seen$cells))
+    in_group <- sqrt(squares / group_variety(squares, codes, is_clean))
+    list(
+      distance = sqrt(squares),
+      in_group = in_group,
+      is_far = in_group > limit,
+      swapped = if (may_swap) swapped_to(seen$positions, is_clean, codes) else rep(NA, count),
+      positions = seen$positions
+    )
   }
+  is_clean <- rep(TRUE, count)
+  repeat {
+    seen <- judge(is_clean)
+    suspects <- which(is_clean & (seen$is_far | !is.na(seen$swapped)))
+    if (length(suspects) == 0 || sum(is_clean) <= 0.6 * count) {
+      break
+    }
+    is_clean[suspects[seen$distance[suspects] >= 0.8 * max(seen$distance[suspects])]] <- FALSE
+  }
+  is_cleared <- with_cleared(is_clean, seen$in_group, which(!is_clean & is.na(seen$swapped)))
+  if (any(is_cleared != is_clean)) {
+    seen <- judge(is_cleared)
+  }
+  flag <- ifelse(is.na(seen$swapped), "outlier", paste("looks like", levels(group)[seen$swapped]))
+  list(
+    distance = seen$distance,
+    flag = replace(flag, is_cleared, ""),
+    unswapped = if (may_swap) why_unswapped(seen$positions, is_cleared, codes)
+  )
+}
+
+# Tumours differ more among themselves than healthy tissues do. So each sample is held against the typical squared
+# distance in its own group, if that is over 1. The part that it causes itself, by pulling at the mean, is taken off.
+group_variety <- function(squares, group, is_clean) {
+  typical <- stats::ave(replace(squares, !is_clean, NA), group, FUN = function(own) stats::median(own, na.rm = TRUE))
+  pmax(typical - squares / (stats::ave(as.double(is_clean), group, FUN = sum) - 1)^2, 1, na.rm = TRUE)
+}
+
+# With few markers or types, clean samples differ widely in their distances, and the farthest is only the end of that
+# range. So the `suspects` return, the nearest first, unless a t test sets them apart from the clean samples.
+with_cleared <- function(is_clean, distance, suspects) {
+  for (at in suspects[order(distance[suspects])]) {
+    others <- log(distance[which(is_clean & distance > 0)])
+    t <- (log(distance[at]) - mean(others)) / (stats::sd(others) * sqrt(1 + 1 / length(others)))
+    is_clean[at] <- !is.na(t) && stats::pt(t, length(others) - 1, lower.tail = FALSE) > 0.05 / length(distance)
+  }
+  is_clean
 }
 
 # For each sample, its squared distance from the clean samples of its group as a `ratio` to what is expected,
@@ -110,17 +149,29 @@ swapped_to <- function(positions, is_clean, group) {
   swapped <- rep(NA_integer_, length(group))
   for (at in which(rowSums(positions > 0.6, na.rm = TRUE) > 0)) {
     other <- which.min(abs(positions[at, ] - 1))
-    peers <- setdiff(which(is_clean), at)
-    others <- c(positions[peers[group[peers] == group[at]], other], positions[peers[group[peers] == other], group[at]])
-    is_clear <- length(others) >= 5 &&
-      !anyNA(others) &&
-      stats::quantile(others, 0.75) < 0.25 &&
-      stats::quantile(abs(others), 0.75) < 0.5
+    is_clear <- are_apart(positions, setdiff(which(is_clean), at), group, group[at], other)
     if (is_clear && abs(positions[at, other] - 1) < 0.5) {
       swapped[at] <- other
     }
   }
   swapped
+}
+
+# Whether the `peers` in two groups are enough, and stay near enough to their own group, to show a swap between them.
+are_apart <- function(positions, peers, group, one, other) {
+  along <- c(positions[peers[group[peers] == one], other], positions[peers[group[peers] == other], one])
+  length(along) >= 5 && !anyNA(along) && stats::quantile(along, 0.75) < 0.25 && stats::quantile(abs(along), 0.75) < 0.5
+}
+
+why_unswapped <- function(positions, is_clean, group) {
+  if (max(group) == 1) {
+    return("the conditions have too few samples each")
+  }
+  pairs <- utils::combn(max(group), 2, function(two) are_apart(positions, which(is_clean), group, two[1], two[2]))
+  if (!all(pairs)) {
+    which <- if (any(pairs)) sprintf("%d of %d pairs of conditions", sum(!pairs), length(pairs)) else "the conditions"
+    paste(which, "are not clearly apart in these samples")
+  }
 }
 
 # Samples × coordinates, with a total variance of one. Each sample's profile of a type is drawn towards the

@@ -33,28 +33,85 @@ sample_quality <- function(reading, types, count, profiles) {
   )
 }
 
-# The genes that only each sex expresses, in humans and mice.
-sex_genes <- list(female = "XIST", male = c("RPS4Y1", "DDX3Y", "EIF1AY", "KDM5D", "UTY", "EIF2S3Y"))
+# The genes that only each sex expresses, in humans and mice, by symbol and by Ensembl ID.
+sex_genes <- list(
+  female = c(XIST = "ENSG00000229807", Xist = "ENSMUSG00000086503"),
+  male = c(
+    RPS4Y1 = "ENSG00000129824",
+    DDX3Y = "ENSG00000067048",
+    EIF1AY = "ENSG00000198692",
+    KDM5D = "ENSG00000012817",
+    UTY = "ENSG00000183878",
+    Ddx3y = "ENSMUSG00000069045",
+    Eif2s3y = "ENSMUSG00000069049",
+    Kdm5d = "ENSMUSG00000056673",
+    Uty = "ENSMUSG00000068457"
+  )
+)
 
-sex_flags <- function(reading, types, meta) {
+# Each sample's `flag`, and why any were left `unchecked`.
+check_sex <- function(reading, types, meta) {
   column <- grep("^(sex|gender)$", names(meta), ignore.case = TRUE)[1]
-  if (is.na(column) || !holds_counts(reading)) {
-    return(character(nrow(meta)))
+  genes <- toupper(sub("^(ENS.*)[.][0-9]+$", "\\1", rownames(reading$all_features)))
+  rows <- lapply(sex_genes, function(own) which(genes %in% c(own, toupper(names(own)))))
+  obstacle <- if (!holds_counts(reading)) {
+    "the values are not counts of genes"
+  } else if (is.na(column)) {
+    "no column called `sex` or `gender` has one value in each sample"
+  } else if (all(lengths(rows) == 0)) {
+    "neither XIST nor a Y gene was found, by symbol or by Ensembl ID"
+  }
+  if (!is.null(obstacle)) {
+    return(list(flag = character(nrow(meta)), unchecked = obstacle))
   }
   words <- c(f = "female", female = "female", woman = "female", m = "male", male = "male", man = "male")
   stated <- unname(words[tolower(trimws(as.character(meta[[column]])))])
   total <- sample_sums(types, nrow(meta))
   # By sample, 1 if the genes of this sex agree with what is stated, -1 if they contradict it, and 0 if they are silent.
   verdict <- function(sex) {
-    counts <- sample_sums(types, nrow(meta), which(toupper(rownames(reading$all_features)) %in% sex_genes[[sex]]))
+    counts <- sample_sums(types, nrow(meta), rows[[sex]])
     expected <- total * stats::quantile((counts / total)[stated %in% sex], 0.75, na.rm = TRUE, names = FALSE)
     seen <- ifelse(counts > expected / 3, 1, ifelse(counts < expected / 10, -1, 0))
     ifelse(!is.na(expected) & !is.na(stated) & expected >= 15, seen * ifelse(stated == sex, 1, -1), 0)
   }
   verdicts <- cbind(verdict("female"), verdict("male"))
-  ifelse(
-    rowSums(verdicts < 0) > 0 & rowSums(verdicts > 0) == 0,
-    sprintf("stated %s, but its genes say otherwise", stated),
-    ""
+  is_wrong <- rowSums(verdicts < 0) > 0 & rowSums(verdicts > 0) == 0
+  reasons <- c(
+    in_samples(is.na(stated), sprintf("`%s` says neither female nor male", names(meta)[column])),
+    in_samples(!is.na(stated) & rowSums(verdicts) == 0, "XIST and the Y genes give no clear answer")
   )
+  list(
+    flag = ifelse(is_wrong, sprintf("stated %s, but its genes say otherwise", stated), ""),
+    unchecked = if (length(reasons) > 0) paste(reasons, collapse = "; ")
+  )
+}
+
+# The `reason` with the number of samples that it applies to, or NULL if there are none.
+in_samples <- function(applies, reason) {
+  if (all(applies)) {
+    reason
+  } else if (any(applies)) {
+    sprintf("in %s, %s", count_of(sum(applies), "sample"), reason)
+  }
+}
+
+# The reason for each check that was not made, or not in every sample.
+checks_not_made <- function(reading, samples, state, sex) {
+  no_counts <- if (!holds_counts(reading)) "the values are not counts of genes"
+  c(
+    character(),
+    expression = in_samples(is.na(samples$distance), "too few samples of the same condition share a cell type"),
+    composition = in_samples(is.na(samples$composition), "there are too few cell types or samples to compare"),
+    "swapped conditions" = state$unswapped,
+    sex = sex$unchecked,
+    depth = no_counts,
+    "mitochondrial share" = no_counts %||% in_samples(is.na(samples$mitochondrial), "no mitochondrial gene was found"),
+    "ambient RNA" = no_counts %||% in_samples(is.na(samples$ambient), "the cell types are too few or too alike")
+  )
+}
+
+# A line for each reason, with the checks that it prevented.
+unchecked_lines <- function(x) {
+  checks <- split(as.character(names(x$unchecked)), factor(x$unchecked, unique(x$unchecked)))
+  sprintf("%s: %s", vapply(checks, toString, ""), names(checks))
 }

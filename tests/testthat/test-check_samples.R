@@ -86,3 +86,62 @@ test_that("a swapped donor of kang16 is named, and nobody else", {
   samples <- suppressMessages(check_samples(data$x, data$meta, "condition", c("donor", "sample"), "cell_type"))$samples
   expect_setequal(samples$sample[nzchar(samples$flag)], data$meta$sample[own])
 })
+
+test_that("the sex check reads Ensembl IDs, and says when it could not be made", {
+  set.seed(4)
+  is_female <- meta$donor %in% c("d1", "d2", "d3")
+  stated <- cbind(meta, sex = ifelse(is_female & meta$sample != "s2", "F", "M"))
+  sexed <- rbind(counts, rpois(nrow(meta), is_female), rpois(nrow(meta), !is_female))
+  named <- function(names) `rownames<-`(sexed, c(rownames(counts), names))
+  for (names in list(c("ENSG00000229807.13", "ENSG00000129824.16"), c("ENSMUSG00000086503", "ENSMUSG00000069045"))) {
+    expect_identical(flags(named(names), stated), c(s2 = "stated male, but its genes say otherwise"))
+  }
+  why <- function(x, meta) check_samples(x, meta, "condition", "sample", "type")$unchecked["sex"]
+  sexed <- named(c("Xist", "Ddx3y"))
+  expect_true(is.na(why(sexed, stated)))
+  expect_match(why(counts, stated), "neither XIST nor a Y gene")
+  expect_match(why(sexed, meta), "no column")
+  expect_match(why(sexed, transform(stated, sex = ifelse(sample == "s1", "2", sex))), "in 1 sample, `sex` says neither")
+})
+
+test_that("the printout names the checks that were not made", {
+  set.seed(5)
+  markers <- matrix(rnorm(3 * nrow(meta)), 3, dimnames = list(c("a", "b", "c"), NULL))
+  checked <- check_samples(markers, meta, "condition", "sample")
+  expect_output(print(checked), "Not checked:\n  composition: .*\n  swapped conditions: .*\n  sex, depth, ")
+  made <- c("expression", "composition", "swapped conditions", "depth")
+  expect_false(any(made %in% names(check_samples(counts, meta, "condition", "sample", "type")$unchecked)))
+})
+
+test_that("a sort of T cells is flagged among real bloods, and a large or a small sample is not", {
+  set.seed(6)
+  whole <- as.matrix(read.csv(shared_path("data", "abundance", "gong_medium.csv"), row.names = 1))
+  is_t_cell <- grepl("T_cell|gdT|MAIT|Treg|CD8aa", colnames(whole))
+  flagged <- function(sizes, kept = 1) {
+    shares <- whole[sample(nrow(whole), 12), ]
+    shares[1, !is_t_cell] <- kept * shares[1, !is_t_cell]
+    counts <- t(vapply(1:12, function(at) drop(rmultinom(1, sizes[at], shares[at, ])), whole[1, ]))
+    nzchar(judge_samples(composition_profiles(counts), gl(2, 6), may_swap = FALSE)$flag)
+  }
+  sorted <- replicate(30, flagged(rep(2000, 12), kept = 0.01))
+  expect_gte(mean(sorted[1, ]), 0.8)
+  expect_lte(mean(sorted[-1, ]), 0.02)
+  expect_lte(mean(replicate(20, flagged(c(20000, rep(200, 11)))[1])), 0.1)
+  expect_lte(mean(replicate(20, flagged(c(20, rep(2000, 11)))[1])), 0.1)
+})
+
+test_that("leukaemias are not flagged for being more varied than normal samples", {
+  checked <- suppressMessages(check_samples(read_cohort("aml"), "condition", "sample"))
+  expect_lte(sum(nzchar(checked$samples$flag)), 1)
+})
+
+test_that("a varied condition is not flagged whole, and an outlier in the other still is", {
+  set.seed(7)
+  profiles <- matrix(rnorm(24 * 200), 24) * rep(c(1, 2.5), c(18, 6))
+  judged <- function(profiles) {
+    type <- list(profiles = profiles, noise = rep(1, 24), samples = 1:24, cells = rep(1000, 24))
+    which(nzchar(judge_samples(list(type), factor(1:24 > 18))$flag))
+  }
+  expect_identical(judged(profiles), integer())
+  expect_identical(judged(profiles * c(2.5, rep(1, 23))), 1L)
+})
