@@ -4,13 +4,15 @@
 #' tests whether the sample could come from one more healthy donor. `predict()` scores single cells.
 #'
 #' @details
-#' A sample can be abnormal in three ways, and each has its own column in the result:
+#' A sample can be abnormal in four ways:
 #' * Its cells may be of the usual kinds, but in unusual numbers. `shift` measures that.
 #' * A few of its cells may be of a kind that healthy samples lack. `outlying` measures that.
+#' * A marker may be higher or lower throughout. `drivers` shows that.
 #' * Most of its cells may be unlike any healthy cell. `abnormality`, the score of scQUEST, measures that.
 #'
-#' The p-value combines a test of the shift with a test of the outlying cells. It needs at least three reference
-#' samples, each from a different donor, and has little power with fewer than about eight. Gate `newdata` in the
+#' The p-value and the first score, `deviation`, combine a test of each. They need at least three reference
+#' samples, each from a different donor, and have little power with fewer than about eight. The last test is left
+#' out if the model has one network, or was fitted by cellshift 0.3.0. Gate `newdata` in the
 #' same way as the reference. A row of the result that holds only a part of a sample, or that pools several samples,
 #' gets no p-value. `docs/cytometry.md` in the source has the equations and the measured error rates.
 #'
@@ -41,6 +43,8 @@
 #'
 #' `abnormality_scores()` gives a data frame with a row for each group of `by`, which `plot()` draws. Its columns
 #' are:
+#' * `deviation`: the evidence of all the tests, as the normal quantile of `p.val`. Healthy samples mostly lie
+#'   between -1 and 1.5, and a value over 1.64 has `p.val < 0.05`. Use it to rank samples or to compare groups.
 #' * `shift`: how far the distribution of the sample's cells lies from that of the reference samples. It is 0 when
 #'   the two are alike, and 1 when they do not overlap.
 #' * `p.val`: the chance that a new healthy donor would look at least as abnormal. It is not adjusted for the number
@@ -107,7 +111,7 @@ abnormality_scores <- function(model, newdata, by, samples = NULL, assay = NULL,
 compare_with_reference <- function(model, sums, labels, figures, rows) {
   references <- length(model$reference$n.cells)
   own <- match(rows$sample, names(model$left_out))
-  tests <- lapply(test_samples(model$reference, sums, own), function(values) {
+  tests <- lapply(test_samples(model, sums, own), function(values) {
     ifelse(figures$n.cells > 0, values, NA_real_)
   })
   if (references < fewest_references) {
@@ -128,6 +132,7 @@ compare_with_reference <- function(model, sums, labels, figures, rows) {
   }
   words <- describe_differences(model, sums, own)
   columns <- list(
+    deviation = replace(tests$deviation, !rows$is_whole, NA),
     shift = tests$shift,
     p.val = replace(tests$p.val, !rows$is_whole, NA),
     outlying = ifelse(figures$n.cells > 0, sums$beyond[, 1] / figures$n.cells, NA_real_),
@@ -211,7 +216,7 @@ is_abnormality_table <- function(x) {
 
 # The names of the columns that came from `by`, which are those before the first figure.
 key_columns <- function(scores) {
-  names(scores)[seq_len(max(1, min(match(c("shift", "abnormality"), names(scores)), na.rm = TRUE) - 1))]
+  names(scores)[seq_len(max(1, min(match(c("deviation", "shift", "abnormality"), names(scores)), na.rm = TRUE) - 1))]
 }
 
 row_labels <- function(scores, keys = key_columns(scores)) {

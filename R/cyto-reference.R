@@ -1,8 +1,8 @@
 # What an abnormality model remembers of its reference samples, besides how to reconstruct their cells.
 
 # Adds the regions' `centres` and `densities` to the model, and the `reference`. That holds a census of each
-# reference sample: its marker means, its cells in each region, and its cells above each level of novelty. `samples`
-# and `allowed` have a value for each of the `kept` cells, or are NULL.
+# reference sample: its marker means, its cells in each region, its cells above each level of novelty, and their
+# mean score. `samples` and `allowed` have a value for each of the `kept` cells, or are NULL.
 with_census <- function(model, cells, kept, samples, allowed, threads) {
   groups <- if (is.null(samples)) one_group(length(kept)) else as_labels(samples)
   # Each fold of the densities leaves out the same cells as one of the networks. A single network leaves out no
@@ -32,6 +32,11 @@ with_census <- function(model, cells, kept, samples, allowed, threads) {
     list(n.cells = sizes, means = found$sums$values / sizes),
     found$sums[c("regions", "beyond")]
   )
+  # A single network has seen every reference cell, so its scores of them are too low to test new samples against.
+  if (!is.null(allowed)) {
+    model$reference$errors <- rowMeans(found$sums$squares) / sizes
+    model$reference$error_variation <- stats::sd(found$values) / mean(found$values)
+  }
   model$threshold <- stats::quantile(found$values, 0.99, names = FALSE)
   model$typical <- stats::median(found$values)
   model$reference$left_out <- own_folds

@@ -3,14 +3,16 @@
 # Throughout, `own` is each tested sample's position among the reference samples, or NA if it is not one of them. A
 # reference sample is compared only with the other reference samples.
 
-# Returns the `shift`, the `p.val` and the `detectable` share for each sample. `sums` has a row for each sample,
-# with its numbers of cells in each of the `regions` and `beyond` each level of novelty.
-test_samples <- function(reference, sums, own) {
+# Returns the `deviation`, the `shift`, the `p.val` and the `detectable` share for each sample. `sums` has a row for
+# each sample, with the sums of its markers' `values`, and its numbers of cells in each of the `regions` and `beyond`
+# each level of novelty. It also has the sums of the markers' squared residuals, as `squares`.
+test_samples <- function(model, sums, own) {
+  reference <- model$reference
   sizes <- rowSums(sums$regions)
   distance <- region_distance(reference, sums$regions, own)
   shift <- sqrt(pmax(0, 1 - (1 - distance$squared) / (1 - distance$noise(sizes))))
   if (length(reference$n.cells) < fewest_references) {
-    return(list(shift = shift, p.val = NA_real_, detectable = NA_real_))
+    return(list(deviation = NA_real_, shift = shift, p.val = NA_real_, detectable = NA_real_))
   }
   chances <- lapply(1:2, function(level) {
     healthy_counts(reference$beyond[, level], reference$n.cells, reference$tails[level], own, sizes)
@@ -20,13 +22,73 @@ test_samples <- function(reference, sums, own) {
     each <- list(chances[[1]](lower), chances[[2]](upper))
     pmin(2 * do.call(pmin, each), do.call(pmax, each))
   }
-  either <- pmin(shift_p_value(reference, distance, sizes, own), tail_p_value(sums$beyond[, 1], sums$beyond[, 2]))
-  # There are two tests, of the shift and of the outlying cells, so each gets half of the significance level.
+  each <- cbind(
+    shift_p_value(reference, distance, sizes, own),
+    means_p_value(model, sums$values / sizes, sizes, own),
+    error_p_value(reference, rowMeans(sums$squares) / sizes, sizes, own)
+  )
+  p <- combined_p_value(tail_p_value(sums$beyond[, 1], sums$beyond[, 2]), each)
   list(
+    deviation = stats::qnorm(pmax(p, 1e-300), lower.tail = FALSE),
     shift = shift,
-    p.val = pmin(1, 2 * either),
+    p.val = p,
     detectable = pmin(1, detectable_cells(tail_p_value, sizes, 0.05 / 2) / sizes)
   )
+}
+
+# The harmonic mean of the p-value of the `outlying` cells and of the `others`. It follows the smallest, and holds its
+# level however the tests are correlated. The first is halved, because a test of a few counted cells uses less than
+# half of its level.
+combined_p_value <- function(outlying, others) {
+  1 / (0.5 / outlying + 0.75 * rowMeans(1 / others))
+}
+
+# The `t` and `df` of new samples' `found` values against the reference samples' `values`. Each value is a mean, or
+# the like, of cells that have the variance `by_cell`.
+prediction_t <- function(found, values, by_cell, reference, sizes, own) {
+  others <- moments_of_others(values - mean(values), own)
+  # The reference cannot vary less than the drawing of its cells makes it, and a smaller sample varies more.
+  drawing <- by_cell * mean(1 / reference$n.cells)
+  variance <- pmax(others$variance, drawing) * (1 + 1 / others$count) + pmax(by_cell / sizes - drawing, 0)
+  list(t = (found - mean(values) - others$mean) / sqrt(variance + 1e-12), df = others$count - 1)
+}
+
+# Tests each marker's mean on both sides, and allows for the choice of the most extreme.
+means_p_value <- function(model, means, sizes, own) {
+  by_cell <- cell_variances(model)
+  of_marker <- function(at) {
+    test <- prediction_t(means[, at], model$reference$means[, at], by_cell[at], model$reference, sizes, own)
+    2 * stats::pt(-abs(test$t), test$df)
+  }
+  -expm1(ncol(means) * log1p(-do.call(pmin, lapply(seq_len(ncol(means)), of_marker))))
+}
+
+# Each marker's variance between reference cells, from the regions' means and covariances.
+cell_variances <- function(model) {
+  shares <- proportions(colSums(model$reference$regions))
+  markers <- seq_len(ncol(model$reference$means))
+  density <- model$densities[[1]]
+  means <- matrix(density$means, length(markers))
+  whiteners <- array(density$whiteners, c(length(density$whiteners) / length(means), dim(means)))
+  bands <- split(markers, (markers - 1) %/% nrow(whiteners))
+  of_region <- function(region) {
+    of_band <- function(band) colSums(backsolve(whiteners[seq_along(band), band, region], diag(length(band)))^2)
+    unlist(lapply(bands, of_band), use.names = FALSE)
+  }
+  within <- matrix(vapply(seq_along(shares), of_region, numeric(length(markers))), length(markers))
+  drop((within + (means - drop(means %*% shares))^2) %*% shares)
+}
+
+# Tests whether the autoencoders reconstruct a sample worse than they do healthy ones. It is NULL if the model has no
+# scores of reference samples from networks that did not see them.
+#
+# The `errors` are means over cells, and not medians. A reference cell has the score of one network and a new cell the
+# mean of all, which raises a median but not a mean.
+error_p_value <- function(reference, errors, sizes, own) {
+  if (!is.null(reference$errors)) {
+    test <- prediction_t(log(errors), log(reference$errors), reference$error_variation^2, reference, sizes, own)
+    stats::pt(test$t, test$df, lower.tail = FALSE)
+  }
 }
 
 # Returns the `squared` Hellinger distance of each row of `counts` from the healthy shares of the regions. Also

@@ -97,7 +97,7 @@ test_that("samples' scores are medians, and outlying shows a sick minority", {
   scores <- predict(model, cohort)
   expect_identical(which(is.na(scores)), c(1L, 500L))
   table <- abnormality_scores(model, cohort, "sample")
-  figures <- c("shift", "p.val", "outlying", "detectable", "abnormality", "n.cells")
+  figures <- c("deviation", "shift", "p.val", "outlying", "detectable", "abnormality", "n.cells")
   expect_named(table, c("sample", figures, "drivers", "populations"))
   expect_equal(table$abnormality, as.vector(tapply(scores, cohort$sample, median, na.rm = TRUE)))
   expect_identical(table$n.cells[1:3], c(299L, 299L, 300L))

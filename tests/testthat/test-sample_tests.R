@@ -58,6 +58,45 @@ test_that("the count of outlying cells has the tail that a simulation of its mod
   expect_equal(healthy_counts(counts, rep(1000, 6), 1e-3, 5L, 1000)(4), without_fifth(4))
 })
 
+test_that("the test of a mean is the prediction test of a linear model, and allows for a small sample", {
+  set.seed(6)
+  values <- rnorm(7, 100)
+  reference <- list(n.cells = rep(500, 7))
+  test <- prediction_t(c(103, values[2]), values, 1, reference, c(500, 500), c(NA, 2))
+  by_lm <- function(new, others) summary(lm(c(new, others) ~ c(1, 0 * others)))$coefficients[2, 3]
+  expect_equal(test$t, c(by_lm(103, values), by_lm(values[2], values[-2])))
+  expect_equal(test$df, c(6, 5))
+  expect_equal(
+    cell_variances(model),
+    unname(apply(scaled_markers(model, cohort)[is_reference, ], 2, var)),
+    tolerance = 0.05
+  )
+
+  small <- cohort[sample(which(cohort$sample %in% c("H07", "H08"))), -1]
+  names <- rep(1:50, each = 20)
+  expect_lte(mean(abnormality_scores(model, small, names, names)$p.val < 0.05), 0.1)
+})
+
+test_that("one raised marker is found, and so are markers that have lost their correlation", {
+  set.seed(7)
+  sample <- rep(1:18, each = 400)
+  x <- outer(rnorm(7200), rep(1, 6)) + rnorm(6 * 7200, sd = 0.2) + matrix(rnorm(18 * 6, sd = 0.03), 18)[sample, ]
+  x <- cbind(x, rnorm(7200, sd = 0.2))
+  colnames(x) <- paste0("CD", 1:7)
+  healthy <- fit_abnormality(x, sample <= 10, samples = sample, epochs = 20, learning_rate = 0.01, cofactor = NULL)
+  x[sample %in% 15:16, 7] <- x[sample %in% 15:16, 7] + 0.1
+  x[sample > 16, 1:6] <- x[sample > 16, 1:6] + rnorm(6 * 800, sd = 0.12)
+  p <- abnormality_scores(healthy, x, sample, sample)$p.val
+  expect_lt(max(p[15:18]), 0.05)
+  expect_lte(sum(p[1:14] < 0.05), 2)
+
+  # Models of release 0.3.0 lack the reference samples' errors, and are tested without them.
+  healthy$reference[c("errors", "error_variation")] <- NULL
+  without <- abnormality_scores(healthy, x, sample, sample)$p.val
+  expect_lt(max(without[15:16]), 0.05)
+  expect_gt(min(without[17:18] / p[17:18]), 2)
+})
+
 test_that("a lost population is found and named, though every cell looks healthy", {
   lacking <- cohort[cohort$sample == "H08" & cohort$cell_type != "T cell", ]
   found <- abnormality_scores(model, lacking, "sample")
@@ -99,10 +138,12 @@ test_that("only whole samples are tested, and only against three or more", {
   expect_identical(empty$p.val[-7], scores$p.val[-7])
 })
 
-test_that("the printout and the plot lead with the shift and the test", {
+test_that("the printout and the plot lead with the deviation and the test", {
   expect_output(print(scores), "^2 of 10 differ from the 6 reference samples.*T02: ")
   expect_output(print(scores[c("sample", "shift")]), "sample +shift")
-  expect_identical(plot(scores)$data$value, c(scores$shift, 100 * scores$outlying))
+  expect_identical(plot(scores)$data$value, c(scores$deviation, scores$shift, 100 * scores$outlying))
+  expect_identical(plot(scores[names(scores) != "deviation"])$data$value, c(scores$shift, 100 * scores$outlying))
+  expect_equal(pnorm(-scores$deviation), scores$p.val)
 })
 
 test_that("leukaemias stand apart from normal samples on every seed, through a low CD15", {
@@ -111,6 +152,7 @@ test_that("leukaemias stand apart from normal samples on every seed, through a l
     found <- withr::with_seed(seed, score_leukaemias(epochs = 1))
     is_sick <- found$condition == "aml"
     expect_gte(area_under_curve(found$shift, is_sick), 0.98)
+    expect_gte(area_under_curve(found$deviation, is_sick), 0.98)
     expect_match(found$drivers[is_sick], "CD15[^ ]* \\(-")
   }
 })
