@@ -10,6 +10,13 @@ upgraded.default <- function(x) {
   x
 }
 
+# Up to release 0.3.0, every local test shuffled.
+#' @export
+upgraded.cellshift_local <- function(x) {
+  x$analysis$null <- x$analysis$null %||% "shuffles"
+  NextMethod()
+}
+
 #' @export
 upgraded.scDist <- function(x) {
   # Release 0.2.0 did not record its replicates. It did not pool their samples, and had another test.

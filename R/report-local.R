@@ -31,7 +31,7 @@ report_section.cellshift_local <- function(x, options) {
       ),
       sprintf(
         "P-values and false discovery rates came from %s of the condition among the replicates.",
-        count_of(analysis$draws, "shuffle")
+        describe_draws(x)
       ),
       design_methods(analysis, x$tests$contrast)
     )

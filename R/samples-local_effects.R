@@ -5,12 +5,13 @@
 #'
 #' @details
 #' A few hundred centres are spread among the cells. Around each centre are neighbourhoods of several sizes, each
-#' made of the cells nearest to it. In every neighbourhood, the replicates are ranked in two ways: by the share of
-#' their cells that lies there, and by how far that exceeds what the surrounding cells would suggest. The test asks
-#' whether these ranks follow the condition.
+#' made of the cells nearest to it. In every neighbourhood, each replicate gets two scores: the logarithm of
+#' the share of its cells that lies there, and how far that exceeds what the surrounding cells would suggest. The test
+#' asks whether these scores follow the condition.
 #'
-#' The p-values come from shuffling the condition among the replicates. So the test needs at least three donors in
-#' one condition and four in the other, or six pairs.
+#' The p-values come from shuffling the condition among the replicates. Up to about five donors in each condition, or
+#' eight pairs, there are too few shuffles for a small p-value, and random rotations of the condition refine it. The
+#' test needs at least three donors in each condition, or four pairs.
 #'
 #' Shares are relative: when one large state grows, the shares of all the others shrink. With `clusters`, shares are
 #' taken within each cell type, so a change in the size of a whole type does not count as a local effect.
@@ -34,7 +35,7 @@
 #' @param d The number of principal components, if they have to be found.
 #' @param centres The number of centres in each type. The default is one for every 10 cells, up to 300, or 600 for
 #'   100,000 cells or more. More centres follow the outline of a state more closely, but take longer.
-#' @param draws The number of shuffles. No p-value is under `1 / (draws + 1)`.
+#' @param draws The number of shuffles, and of rotations. No p-value is under `1 / (draws + 1)`.
 #' @param contrasts `"reference"` compares each level with the reference level, and `"pairs"` compares every two
 #'   levels. `"overall"` gives each cell the pair of levels with its smallest adjusted p-value, and corrects that
 #'   value for the choice.
@@ -171,7 +172,7 @@ refuse_untested <- function(types, design) {
       c(
         "There are too few replicates for any p-value below 0.05.",
         x = "{notes}.",
-        i = "Shuffling needs at least 3 + 4 donors, or 6 pairs. {.fn abundance_effects} can test fewer."
+        i = "The test needs at least 3 + 3 donors, or 4 pairs. {.fn abundance_effects} can test fewer."
       ),
       "cellshift_too_few_replicates"
     )

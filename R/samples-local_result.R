@@ -38,11 +38,20 @@ new_local <- function(reading, design, space, types, settings) {
       map = map_sample(space),
       analysis = c(
         describe_analysis(design, reading, c(missing = sum(is.na(design$sample)), empty = 0L)),
-        list(space = space$described),
+        list(space = space$described, null = null_words(each)),
         settings[c("fdr", "draws")]
       )
     )
   )
+}
+
+# What the p-values were compared with.
+null_words <- function(tests) {
+  if (any(unlist(lapply(tests, `[[`, "is_rotated")))) "shuffles and rotations" else "shuffles"
+}
+
+describe_draws <- function(x) {
+  paste(with_commas(x$analysis$draws), upgraded(x)$analysis$null)
 }
 
 # The table with a row for each cell of the data, whether or not it was used.
@@ -90,7 +99,7 @@ local_fields <- function(x) {
 
 describe_local <- function(x) {
   c(
-    sprintf("Any difference at all: p = %.2g, from %s.", x$p.val, count_of(x$analysis$draws, "shuffle")),
+    sprintf("Any difference at all: p = %.2g, from %s.", x$p.val, describe_draws(x)),
     sprintf(
       "At a false discovery rate of %s%%, %s changed, in %s.",
       format(100 * x$analysis$fdr),

@@ -5,7 +5,7 @@
 # Rows that are a replicate's own estimate of the contrast are shuffled by changing their signs, and are marked as
 # `flipped`. The other rows swap places within their
 # `stratum`. `column` is the tested column with the covariates regressed out, and `least_p` is the smallest p-value
-# that the shuffles can give.
+# that the shuffles can give. Where that is too coarse, the `rotated` rows also get random directions.
 shuffling_scheme <- function(rows) {
   # Columns are rounded on a scale of their own, so that their unit cannot matter.
   rounded <- round(sweep(rows$design, 2, apply(abs(rows$design), 2, max), "/"), 8)
@@ -31,7 +31,30 @@ shuffling_scheme <- function(rows) {
   if (least_p(stratum) > 1e-3) {
     stratum <- kind
   }
-  list(column = column, flipped = flipped, stratum = stratum, least_p = least_p(stratum))
+  least <- least_p(stratum)
+  # Rotations assume normal scores. That is safe only if no row carries much of the contrast, since many states are
+  # one donor's alone.
+  spread <- (given - mean(given[takes_part & !flipped]))[takes_part & !flipped]
+  rotates <- least > 0.005 && least <= 1 / 8 + 1e-9 && all(spread^2 <= sum(spread^2) / 4 + 1e-9)
+  list(
+    column = column,
+    flipped = flipped,
+    stratum = stratum,
+    rotated = takes_part & rotates,
+    least_p = if (rotates) 0 else least
+  )
+}
+
+# The real column and `draws` others as `tested`, for rows that are multiplied by the `roots` of their weights. If those
+# are rotations, the distinct shuffles are the `arrangements`.
+drawn_columns <- function(scheme, draws, roots) {
+  shuffled <- shuffled_columns(scheme, draws)
+  if (!any(scheme$rotated)) {
+    return(list(tested = shuffled * roots, arrangements = shuffled[, 0, drop = FALSE]))
+  }
+  rotations <- matrix(stats::rnorm(length(roots) * draws), length(roots)) * scheme$rotated
+  is_new <- !duplicated(round(shuffled / max(abs(scheme$column)), 6), MARGIN = 2)
+  list(tested = cbind(scheme$column * roots, rotations), arrangements = shuffled[, is_new, drop = FALSE] * roots)
 }
 
 # Returns a matrix whose first column is the real tested column, followed by `draws` shuffles of it.

@@ -64,7 +64,11 @@ local_test <- function(rows, space, settings) {
   some <- scored$scores[, evenly_spaced(seq_len(ncol(scored$scores)), 200), drop = FALSE]
   roots <- fit_rows(rows, some, 0.5 * stats::median(scored$totals) / scored$totals)$roots
   covariates <- qr(rows$design[, -ncol(rows$design), drop = FALSE] * roots)
-  tested <- qr.resid(covariates, shuffled_columns(scheme, settings$draws) * roots)
+  drawn <- lapply(drawn_columns(scheme, settings$draws, roots), qr.resid, qr = covariates)
+  tested <- drawn$tested
+  of_length_one <- function(columns) {
+    columns / rep(pmax(sqrt(colSums(columns^2)), 1e-8 * sqrt(sum(tested[, 1]^2))), each = nrow(columns))
+  }
   by_unit <- tapply(
     rows$weights$weight * (tested[, 1] * roots)[rows$weights$group],
     factor(rows$weights$at, seq_along(units)),
@@ -73,17 +77,18 @@ local_test <- function(rows, space, settings) {
   )
   test <- list(
     residuals = qr.resid(covariates, combine_rows(rows$weights, scored$scores) * roots),
-    tested = tested / rep(pmax(sqrt(colSums(tested^2)), 1e-8 * sqrt(sum(tested[, 1]^2))), each = nrow(tested)),
+    tested = of_length_one(tested),
+    arrangements = of_length_one(drawn$arrangements),
     df = as.double(nrow(rows$design) - ncol(rows$design)),
     weights = as.vector(by_unit / whole$totals)[space$unit],
     estimates = local_estimates(rows, whole$counts, whole$totals, settings$are_levels)
   )
   found <- run_rust(wrap__test_neighbourhoods, space, test, threads = settings$threads, task = "Shuffling replicates")
   found$p <- max(found$p, scheme$least_p)
-  c(found, list(note = paste(rows$notes, collapse = "; "), rows = rows))
+  c(found, list(note = paste(rows$notes, collapse = "; "), rows = rows, is_rotated = any(scheme$rotated)))
 }
 
-# An arm with fewer cells has more empty neighbourhoods, which ranks would mistake for a loss. So cells are dropped
+# An arm with fewer cells has more empty neighbourhoods, which the scores would mistake for a loss. So cells are dropped
 # at random from the `units` of the other arms, until their typical size is the same.
 with_equal_arms <- function(units, arms) {
   typical <- typical_sizes(lengths(units), arms)

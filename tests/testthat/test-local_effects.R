@@ -146,19 +146,43 @@ test_that("an embedding is matched by name, and threads change nothing", {
   expect_identical(run(embedding = shuffled), run())
 })
 
-test_that("the least p-value counts the arrangements of the labels", {
-  least <- function(design) shuffling_scheme(list(design = design, kind = rep(1L, nrow(design))))$least_p
-  expect_equal(least(cbind(1, rep(0:1, c(4, 4)))), 2 / choose(8, 4))
-  expect_equal(least(cbind(1, rep(0:1, c(3, 4)))), 1 / choose(7, 3))
-  expect_equal(least(cbind(rep(1, 6))), 2 / 2^6)
+test_that("the least p-value counts the arrangements of the labels, unless rotations refine it", {
+  scheme <- function(design) shuffling_scheme(list(design = design, kind = rep(1L, nrow(design))))
+  arms <- function(...) scheme(cbind(1, rep(0:1, c(...))))
+  expect_equal(arms(6, 6)$least_p, 2 / choose(12, 6))
+  expect_equal(arms(2, 7)$least_p, 1 / choose(9, 2))
+  expect_equal(scheme(cbind(rep(1, 10)))$least_p, 2 / 2^10)
+  rotated <- list(arms(3, 3), arms(3, 5), arms(5, 5), scheme(cbind(rep(1, 4))))
+  shuffled <- list(arms(2, 2), arms(2, 3), arms(1, 9), scheme(cbind(rep(1, 3))))
+  expect_identical(vapply(c(rotated, shuffled), function(own) any(own$rotated), NA), rep(c(TRUE, FALSE), each = 4))
+})
+
+test_that("a new state is found in three and three real patients, and seldom where there is none", {
+  table <- read.csv(shared_path("data", "embedding", "melanoma_pcs.csv.gz"))
+  table <- table[startsWith(table$sample, "Pre"), ]
+  study <- function(share) {
+    chosen <- sample(unique(table$donor), 6)
+    cells <- table[table$donor %in% chosen, ]
+    cells$is_case <- cells$donor %in% chosen[1:3]
+    is_new <- cells$is_case & runif(nrow(cells)) < share
+    x <- unname(as.matrix(cells[1:10]))
+    x[is_new, 10] <- x[is_new, 10] + 10 * sd(x[, 1])
+    found <- local_effects(x, cells[c("donor", "is_case")], "is_case", "donor", draws = 399, centres = 60, fdr = 0.1)
+    c(p = found$p.val, called = mean(found$cells$p.adj[is_new] < 0.1))
+  }
+  set.seed(11)
+  planted <- replicate(10, study(0.1))
+  expect_gte(mean(planted["p", ] < 0.05), 0.7)
+  expect_gte(mean(planted["called", ] > 0.5), 0.6)
+  expect_lte(sum(replicate(40, study(0)[["p"]]) < 0.05), qbinom(0.99, 40, 0.05))
 })
 
 test_that("bad input is named", {
   set.seed(9)
-  expect_error(local_of(with_state(two_arms(3, 30))), "too few replicates for any p-value below 0.05")
+  expect_error(local_of(with_state(two_arms(2, 30))), "too few replicates for any p-value below 0.05")
   expect_error(local_of(with_state(two_arms(1, 30))), class = "cellshift_too_few_replicates")
+  expect_error(local_of(with_state(two_arms(3, 30)), random = "donor"), class = "cellshift_too_few_replicates")
   study <- with_state(two_arms(5, 30))
-  expect_error(local_of(study, random = "donor"), class = "cellshift_too_few_replicates")
   expect_error(local_of(study, embedding = unname(study$x[-1, ])), "other cells")
   expect_error(local_of(study, embedding = `rownames<-`(study$x, paste0("x", 1:300))), "other cells")
   expect_error(local_of(study, embedding = replace(study$x, 5, NA)), "missing or infinite value for cell 5")

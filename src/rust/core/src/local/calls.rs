@@ -4,15 +4,14 @@
 //! that are still unclaimed, but only if they show its change too. Otherwise a change would spread to every
 //! neighbourhood that touches it.
 
-use super::shuffles::Draw;
+use faer::MatRef;
+
+use super::shuffles::{Draw, TIE, p_value};
 use super::{Neighbourhoods, Shuffles, Space};
 use crate::numeric::order::ascending;
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
-/// Statistics this close count as tied, so that a shuffle that repeats the real labels ties with them despite
-/// rounding.
-const TIE: f32 = 1e-3;
 /// To be claimed, a neighbourhood's remaining cells must show more than this share of its change.
 const AGREEMENT: f64 = 0.6;
 /// A neighbourhood joins an earlier region if that region already holds this share of its cells.
@@ -46,10 +45,11 @@ struct Claim {
 
 /// Tests for any difference at all, and gives each cell its result. `weights` says how much each cell adds to
 /// the estimated change in any group of cells that it belongs to. `estimates` has a value for each tested
-/// neighbourhood.
+/// neighbourhood. If the draws are rotations, `arrangements` has the tested column under each distinct
+/// shuffle. Otherwise it has no columns.
 pub fn test_cells(
     (space, neighbourhoods): (&Space, &Neighbourhoods),
-    shuffles: &Shuffles,
+    (shuffles, arrangements): (&Shuffles, MatRef<f64>),
     weights: &[f64],
     estimates: &[f64],
     monitor: &Monitor,
@@ -117,8 +117,9 @@ pub fn test_cells(
         out.iter_mut().zip(task * CELLS_PER_TASK..).for_each(|(out, cell)| *out = call(&mut distances, cell));
         monitor.check()
     })?;
-    let as_extreme = draws.iter().filter(|draw| draw.0 >= real.overall - TIE).count();
-    Ok(LocalTest { p: as_extreme as f64 / draws.len() as f64, cells })
+    let overall: Vec<f32> = draws.iter().map(|draw| draw.0).collect();
+    let arranged = Shuffles { tested: arrangements, ..*shuffles }.map_draws(monitor, |draw| draw.overall)?;
+    Ok(LocalTest { p: p_value(&overall, &arranged), cells })
 }
 
 /// Returns the neighbourhoods that claim cells, with the strongest evidence first. `members` and `weights`

@@ -5,7 +5,7 @@
 //! not tested, and serves only as the surroundings of the next smaller one.
 //!
 //! A *unit* is one replicate in one condition. A *draw* is one assignment of the conditions to the
-//! replicates: the first draw is the real one, and the rest are shuffles.
+//! replicates: the first draw is the real one, and the rest are shuffles or rotations.
 
 mod calls;
 mod neighbourhoods;
@@ -14,5 +14,5 @@ mod shuffles;
 
 pub use calls::{CellCall, LocalTest, test_cells};
 pub use neighbourhoods::{Neighbourhoods, Space};
-pub use scores::normal_scores;
+pub use scores::unit_scores;
 pub use shuffles::Shuffles;

@@ -9,13 +9,18 @@ use crate::{Monitor, Result};
 
 const DRAWS_PER_TASK: usize = 25;
 /// Each neighbourhood's variance is averaged with the median one, which has this many degrees of freedom.
-const PRIOR_DF: f64 = 20.0;
+/// That is little more than a floor. Neighbourhoods differ widely in their variances, and a stronger prior
+/// hides a state in which the few donors of each arm agree closely.
+const PRIOR_DF: f64 = 0.25;
+/// Statistics this close count as tied, so that a shuffle that repeats the real labels ties with them despite
+/// rounding.
+pub(super) const TIE: f32 = 1e-3;
 /// The overall statistic is the sum of `exp(SHARPNESS * z²)` over the neighbourhoods. The strongest ones
 /// dominate it, but many moderate ones still add up.
 const SHARPNESS: f32 = 0.4;
 
 pub struct Shuffles<'a> {
-    /// The columns of `normal_scores`, combined into regression rows, with the covariates regressed out.
+    /// The columns of `unit_scores`, combined into regression rows, with the covariates regressed out.
     pub residuals: MatRef<'a, f64>,
     /// The tested column under each draw, as rows × draws. The covariates are regressed out, and each column
     /// has a length of one. The real assignment is first.
@@ -104,4 +109,42 @@ fn summarise(columns: &[f32]) -> Draw {
     let highest = evidence.iter().fold(0.0, |most: f32, own| most.max(own.abs()));
     let terms: Vec<f32> = evidence.iter().map(|own| fast::exp(SHARPNESS * (own.abs() - highest))).collect();
     Draw { overall: SHARPNESS * highest + terms.iter().sum::<f32>().ln(), evidence }
+}
+
+/// The p-value of the first of `draws`, which are overall statistics.
+///
+/// A few replicates have few `arrangements`, so the share of those that are as extreme moves in wide steps. If
+/// they are given, the draws are rotations, and only place the p-value within its step: by where the real
+/// statistic lies among those that fall between the arrangements on either side of it. So rotations that are
+/// too often or too seldom extreme do little harm, and never more than one step.
+pub(super) fn p_value(draws: &[f32], arrangements: &[f32]) -> f64 {
+    let real = draws[0];
+    let between = |values: &[f32], low: f32, high: f32| {
+        values.iter().filter(|&&value| value >= low && value < high).count() as f64
+    };
+    if arrangements.is_empty() {
+        return between(draws, real - TIE, f32::INFINITY) / draws.len() as f64;
+    }
+    let each = || arrangements.iter().copied();
+    let above = each().filter(|&value| value > real + TIE).fold(f32::INFINITY, f32::min);
+    let below = each().filter(|&value| value < real - TIE).fold(f32::NEG_INFINITY, f32::max);
+    // Where one arm lacks a state its scores tie, which halves the degrees of freedom that rotations assume.
+    // The chance of a tail is then about the root of theirs.
+    let place = (between(draws, real - TIE, above) / between(draws, below, above)).sqrt();
+    let beaten_by = between(arrangements, above, f32::INFINITY);
+    let p = (beaten_by + place * between(arrangements, real - TIE, above)) / arrangements.len() as f64;
+    p.max(1.0 / draws.len() as f64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rotations_place_the_p_value_within_the_step_of_the_arrangements() {
+        let draws = [5.0, 9.0, 6.0, 4.5, 4.2, 3.0, 2.0, 1.0, 0.5, 0.1];
+        assert_eq!(p_value(&draws, &[]), 0.3);
+        assert_eq!(p_value(&draws, &[5.0, 4.0, 1.0, 0.0]), 0.6_f64.sqrt() / 4.0);
+        assert_eq!(p_value(&draws, &[5.0, 7.0, 4.0, 0.0]), (1.0 + 0.5_f64.sqrt()) / 4.0);
+    }
 }

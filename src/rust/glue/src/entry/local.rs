@@ -1,7 +1,7 @@
 //! The entry points of `local_effects()`. A `space` has the `points`, one type's `members` among them, and
 //! once they are placed, the fields of its neighbourhoods.
 
-use cellshift_core::local::{Neighbourhoods, Shuffles, Space, normal_scores, test_cells};
+use cellshift_core::local::{Neighbourhoods, Shuffles, Space, test_cells, unit_scores};
 use extendr_api::prelude::*;
 use faer::MatRef;
 
@@ -38,7 +38,7 @@ fn place_neighbourhoods(space: Robj, centres: Robj, shares: Robj, seed: Robj, co
     })
 }
 
-/// From each unit's places among the members, their `counts` and normal `scores`.
+/// From each unit's places among the members, their `counts` and `scores`.
 #[extendr]
 fn score_neighbourhoods(space: Robj, units: Robj, control: Robj) -> Robj {
     let ((points, members), neighbourhoods) = (cells(&space), neighbourhoods(&space));
@@ -46,7 +46,7 @@ fn score_neighbourhoods(space: Robj, units: Robj, control: Robj) -> Robj {
     let totals: Vec<f64> = units.iter().map(|own| own.len().max(1) as f64).collect();
     let found = Session::new(&control).run(|monitor| {
         let counts = neighbourhoods.count(&Space::new(points, &members)?, &units, monitor)?;
-        Ok((normal_scores(counts.as_ref(), &totals, neighbourhoods.centres), counts))
+        Ok((unit_scores(counts.as_ref(), &totals, neighbourhoods.centres), counts))
     });
     outcome(found, |(scores, counts)| {
         let counts = counts.subcols(0, neighbourhoods.tested());
@@ -57,11 +57,13 @@ fn score_neighbourhoods(space: Robj, units: Robj, control: Robj) -> Robj {
 #[extendr]
 fn test_neighbourhoods(space: Robj, test: Robj, control: Robj) -> Robj {
     let ((points, members), neighbourhoods) = (cells(&space), neighbourhoods(&space));
-    let [residuals, tested] = ["residuals", "tested"].map(|name| matrix(&field(&test, name)));
+    let [residuals, tested, arrangements] =
+        ["residuals", "tested", "arrangements"].map(|name| matrix(&field(&test, name)));
     let [df, weights, estimates] = ["df", "weights", "estimates"].map(|name| reals(&field(&test, name)));
     let shuffles = Shuffles { residuals, tested, df: df[0] };
     let found = Session::new(&control).run(|monitor| {
-        test_cells((&Space::new(points, &members)?, &neighbourhoods), &shuffles, weights, estimates, monitor)
+        let space = Space::new(points, &members)?;
+        test_cells((&space, &neighbourhoods), (&shuffles, arrangements), weights, estimates, monitor)
     });
     outcome(found, |found| {
         list!(
