@@ -1,12 +1,10 @@
-# Checks that compare a study's samples. They find columns that are not markers, and samples that were transformed
-# or compensated differently from the rest.
+# Finds samples that were transformed or compensated differently from the rest, or from a model's training cells.
 
-# A list of the labellings that may say which sample each cell comes from: its file, and any column with a name such
-# as "sample" or "patient". `some` has the positions of the cells.
-sample_labels <- function(cells, some) {
-  table <- private(cells)$cell_data
-  is_sample <- grepl("sample|patient|donor|subject|mouse|file|batch|well|^id$|^orig.ident$", names(table), TRUE)
-  labels <- lapply(Filter(is_plain_vector, as.list(table)[is_sample]), `[`, some)
+# A list of the labellings of the cells at the positions `some`: their files, and then each column of their table
+# that is not also a feature.
+cell_labellings <- function(cells, some) {
+  table <- as.list(private(cells)$cell_data)
+  labels <- lapply(Filter(is_plain_vector, table[!names(table) %in% rownames(cells)]), `[`, some)
   files <- private(cells)$samples
   if (!is.null(files)) {
     file <- block_of(private(cells)$columns[some], files$sizes)
@@ -15,24 +13,8 @@ sample_labels <- function(cells, some) {
   labels
 }
 
-# Whether each column of `values` is constant within samples, as age is. `values` has a row for each of the cells at
-# the positions `some`. `roles` lists further labellings to try, each with a value for every cell.
-is_sample_property <- function(cells, some, values, roles) {
-  is_property <- FALSE
-  for (labels in c(sample_labels(cells, some), lapply(roles, `[`, some))) {
-    first <- match(labels, labels)
-    if (length(unique(first)) <= length(first) / 2) {
-      # A column of zeros is constant too, but it may be a marker that none of these cells expresses.
-      is_property <- is_property |
-        colSums(values != values[first, , drop = FALSE], na.rm = TRUE) == 0 & colSums(values != 0, na.rm = TRUE) > 0
-    }
-  }
-  is_property
-}
-
-# The largest absolute value of each of `features` in a subset of each sample's cells, as a samples × features
-# matrix. Samples with too few cells in the subset are left out.
-sample_tops <- function(cells, kept, features) {
+# Reads `features` in some cells of each sample. Returns their absolute `values`, and the `labellings` of those cells.
+sampled_sizes <- function(cells, kept, features) {
   sizes <- private(cells)$samples$sizes
   # With many files, a run of consecutive events from the middle of each is the quickest to read.
   some <- if (
@@ -40,36 +22,47 @@ sample_tops <- function(cells, kept, features) {
   ) {
     sequence(pmin(sizes, 50L), cumsum(sizes) - sizes + 1L + pmax(sizes - 50L, 0L) %/% 2L)
   } else {
-    evenly_spaced(kept %||% seq_len(ncol(cells)), max(4000, 30 * length(sizes)))
+    evenly_spaced(kept %||% seq_len(ncol(cells)), if (is.null(sizes)) 20000 else max(4000, 30 * length(sizes)))
   }
   values <- abs(marker_values(cells, some, features))
   values[!is.finite(values)] <- 0
-  members <- lapply(sample_labels(cells, some), function(labels) split(seq_along(some), labels, drop = TRUE))
-  members <- c(unlist(unname(members), recursive = FALSE), list("the data" = seq_along(some)))
-  members <- members[lengths(members) >= 20]
-  top <- function(rows) {
-    own <- values[rows, , drop = FALSE]
-    own[cbind(max.col(t(own), "first"), seq_along(features))]
-  }
-  matrix(vapply(members, top, numeric(length(features))), ncol = length(features), byrow = TRUE) |>
-    `rownames<-`(names(members))
+  list(values = values, labellings = c(list(rep("the data", length(some))), unname(cell_labellings(cells, some))))
 }
 
-# Whether each sample looks transformed. Raw intensities reach the hundreds in some marker, whereas their asinh
-# stays under ten in all of them.
-looks_transformed <- function(tops) {
-  rowSums(tops > 10) == 0 & rowSums(tops %% 1 != 0) > 0
+# The names of the groups of cells in which all of `features` look transformed. A file is a sample, but the cells of
+# any other label may be a type that is dim in those markers. They must look transformed in all the stains, by the test
+# for dim markers.
+transformed_groups <- function(cells, kept, features) {
+  stains <- if (nrow(cells) <= 1000) which(is_default_marker(cells) & !is_scatter(channel_names_of(cells)))
+  read <- sampled_sizes(cells, kept, union(features, stains))
+  is_sample <- seq_along(read$labellings) <= 1 + !is.null(private(cells)$samples)
+  is_large <- function(values) rowSums(values > largest_transformed) > 0
+  of_labels <- function(labels, is_sample) {
+    values <- read$values[, if (is_sample) seq_along(features) else TRUE, drop = FALSE]
+    first <- match(labels, labels)
+    is_small <- tabulate(first)[first] >= (if (is_sample) 20 else 100) & !labels %in% labels[is_large(values)]
+    looks_transformed <- function(rows) {
+      own <- values[rows, , drop = FALSE]
+      shapes <- list(top = apply(own, 2, max), high = apply(own, 2, stats::quantile, 0.9))
+      any(own %% 1 != 0) && any(is_transformed(shapes, may_be_dim = !is_sample))
+    }
+    names(Filter(looks_transformed, split(which(is_small), as.character(labels[is_small]))))
+  }
+  unique(unlist(Map(of_labels, read$labellings, is_sample)))
 }
+
+# Whether each of `features` is so bright that it cannot have been transformed.
+are_bright <- function(cells, kept, features) {
+  colSums(sampled_sizes(cells, kept, features)$values > surely_linear) > 0
+}
+
+surely_linear <- 50
 
 refuse_mixed_scales <- function(cells, kept, features) {
   stains <- features[!is_scatter(channel_names_of(cells)[features])]
-  if (length(stains) < 2 || length(sample_labels(cells, 1)) == 0) {
-    return()
-  }
-  tops <- sample_tops(cells, kept, stains)
-  odd <- rownames(tops)[looks_transformed(tops)]
-  if (length(odd) > 0 && any(rowMeans(tops > 50) >= 0.25)) {
-    refuse_scale("{.val {odd}} seem{?s/} to be transformed already, and the other samples do not.")
+  odd <- if (length(stains) >= 2 && length(cell_labellings(cells, 1)) > 0) transformed_groups(cells, kept, stains)
+  if (length(odd) > 0 && mean(are_bright(cells, kept, stains)) >= 0.25) {
+    refuse_scale("{.val {odd}} seem{?s/} to be transformed already, and the other cells do not.")
   }
 }
 
@@ -79,18 +72,15 @@ refuse_other_scale <- function(trained, cells, positions) {
   cofactor <- trained$cofactor %||% rep(NA_real_, length(positions))
   high <- ifelse(is.na(cofactor), trained$high, sinh(trained$high) * cofactor)
   is_stain <- !is_scatter(trained$markers)
-  tops <- sample_tops(cells, NULL, positions)
-  is_linear <- is_stain & high > 50
-  if (sum(is_linear) >= max(2, sum(is_stain) / 4)) {
-    odd <- rownames(tops)[looks_transformed(tops[, is_linear, drop = FALSE])]
-    if (length(odd) > 0) {
-      refuse_scale("The model was fitted to intensities, but those of {.val {odd}} seem to be transformed already.")
-    }
-  }
-  is_small <- is_stain & is.na(cofactor) & pmax(high, -trained$low) <= 20
-  odd <- rownames(tops)[rowSums(tops[, is_small, drop = FALSE] > 60) >= max(2, sum(is_small) / 4)]
+  enough <- max(2, sum(is_stain) / 4)
+  is_linear <- is_stain & high > surely_linear
+  odd <- if (sum(is_linear) >= enough) transformed_groups(cells, NULL, positions[is_linear])
   if (length(odd) > 0) {
-    refuse_scale("The model was fitted to transformed values, but those of {.val {odd}} seem not to be.")
+    refuse_scale("The model was fitted to intensities, but those of {.val {odd}} seem to be transformed already.")
+  }
+  is_small <- is_stain & is.na(cofactor) & pmax(high, -trained$low) <= largest_transformed
+  if (sum(is_small) >= enough && sum(are_bright(cells, NULL, positions[is_small])) >= enough) {
+    refuse_scale("The model was fitted to transformed values, but some or all of these seem not to be.")
   }
   refuse_other_compensation(trained, cells)
 }
@@ -100,16 +90,20 @@ refuse_scale <- function(problem, env = parent.frame()) {
   fail(c(problem, i = advice), "cellshift_other_scale", env)
 }
 
-# Whether the cells come from files that state a spillover, but were read without compensation.
-is_uncompensated <- function(cells) {
-  any(vapply(private(cells)$parts, function(part) isTRUE(part$is_uncompensated), TRUE))
+# Whether the spillover of the cells was "applied" by this package, or "skipped" though their files state one.
+compensation_of <- function(cells) {
+  field <- function(name) unlist(lapply(private(cells)$parts, `[[`, name))
+  if (length(field("unmixing")) > 0) {
+    "applied"
+  } else if (any(field("is_uncompensated"))) {
+    "skipped"
+  } else {
+    "none"
+  }
 }
 
 refuse_other_compensation <- function(trained, cells) {
-  # A model from release 0.2.0 has no `uncompensated`. Its `origin` says so if its files were compensated.
-  was_plain <- trained$uncompensated %||%
-    grepl("^(?!compensated values of ).*(FCS files|[.](fcs|lmd))$", trained$origin %||% "", TRUE, perl = TRUE)
-  if (was_plain && isTRUE(private(cells)$compensated_unasked)) {
+  if (identical(trained$compensation, "skipped") && isTRUE(private(cells)$compensated_unasked)) {
     fail(
       c(
         "The model was fitted to files that were read without compensation, and these were compensated.",
@@ -118,7 +112,7 @@ refuse_other_compensation <- function(trained, cells) {
       "cellshift_other_scale"
     )
   }
-  if (startsWith(trained$origin %||% "", "compensated values of ") && is_uncompensated(cells)) {
+  if (identical(trained$compensation, "applied") && compensation_of(cells) == "skipped") {
     fail(
       c(
         "The model was fitted to compensated values, and these files were read without compensation.",

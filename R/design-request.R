@@ -17,6 +17,7 @@ request_defaults <- list(
   normalize = "auto",
   cofactor = "auto",
   features = NULL,
+  usual_class = NULL, # the class of markers that stands in for `features`, where the panel has it
   assay = NULL,
   layer = NULL,
   ambient = FALSE,
@@ -102,7 +103,9 @@ checked_request <- function(asked) {
     asked$contrasts <- check_choice(asked$contrasts, c("reference", "pairs", "overall"), "contrasts")
   }
   check_flag(asked$ambient, "ambient")
-  check_flag(asked$mitochondrial, "mitochondrial")
+  if (!is.character(asked$mitochondrial)) {
+    check_flag(asked$mitochondrial, "mitochondrial")
+  }
   asked
 }
 

@@ -58,7 +58,7 @@
 #' @param d The number of principal components. A type gets fewer if its cells span fewer dimensions.
 #' @param truncate Whether to floor `D.hat` in `vals` at zero.
 #' @param min.count.per.cell The fewest cells that a cell type needs to be analysed. Despite its name, it
-#'   counts cells.
+#'   counts cells. It does not apply to counts that were summed already, with one column for each type in each sample.
 #' @param weights Non-negative gene weights w, for the distance sqrt(sum(w * beta^2)). Named
 #'   weights are matched by name, and genes left out weigh zero.
 #' @param method `"calibrated"` or `"published"`: see Methods.
@@ -85,7 +85,8 @@
 #' @param ambient Whether to measure and remove each sample's excess of ambient RNA. That needs counts, and
 #'   other cell types with genes of their own. The printout says how much was removed.
 #' @param mitochondrial Whether mitochondrial genes count. Their share follows the handling of a sample, so by
-#'   default they count in neither the depth nor the result, unless `features` names them.
+#'   default they count in neither the depth nor the result, unless `features` names them. If they are not recognised,
+#'   give their names here to leave them out.
 #'
 #' @return A list of class `scDist`, with `results`, `vals`, `design` (the model's formula),
 #'   `gene.names`, `analysis` (what the printout reports) and `units` (a compact form of each sample's mean
@@ -114,7 +115,7 @@
 #' | `lambda`, `scores`, `loadings` | The components' standard deviations; cells × d; genes × d |
 #' | `data` | The type's model columns, the tested one first |
 #' | `beta.hat` | The effect on each gene. Under the published method it is `loadings %*% beta` |
-#' | `left.out`, `of.others` | The genes left out because of ambient RNA, and the genes of other types that moved |
+#' | `of.others` | The genes that are typical of other types, and the type of each |
 #' | `D.hat`, `D.se` | `sum(beta^2 - beta_sd^2)`, and its standard error |
 #' | `W`, `p.sum`, `p.max` | The sum of Wald statistics, its p-value, and that of the largest |
 #' | `D.post.med`, `D.post.lb`, `D.post.ub` | The distance's posterior median and 95% bounds |

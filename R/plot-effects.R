@@ -83,6 +83,9 @@ plot.cellshift_score_effects <- function(x, ...) {
 
 # Returns an attribute of a result table. It stops if the attribute is gone, as it is once columns are selected.
 result_part <- function(x, class, part, maker) {
+  if (identical(nrow(x), 0L)) {
+    fail("{.arg x} has no rows.")
+  }
   (if (inherits(x, class)) attr(x, part)) %||%
     fail("{.arg x} must be a result of {.fn {maker}} with all its columns, not {describe(x)}.")
 }
@@ -100,6 +103,7 @@ test_titles <- function(tests, of_row, panels) {
     }
   )
   lines <- if (several) paste0(test_labels(tests), ": ", lines) else lines
+  lines <- paste0(lines, ifelse(nzchar(tests[["note"]] %||% ""), paste0(" (", tests[["note"]], ")"), ""))
   # Of many contrasts, the three clearest are shown.
   is_shown <- stats::ave(tests$p.val, of_row, FUN = function(p) rank(p, ties.method = "first")) <= 3
   title <- function(panel) paste(wrapped(c(panel, lines[of_row == panel & is_shown]), 32), collapse = "\n")

@@ -4,26 +4,34 @@ genes_set_aside <- function(summary, asked) {
   union(mitochondrial_genes(summary$reading, asked), summary$unmeasured %||% integer())
 }
 
+# A few genes that one arm lacks altogether may have been deleted there, or only not measured. The counts cannot say.
+check_unmeasured <- function(summary, design) {
+  genes <- summary$unmeasured
+  if (length(genes) == 0 || length(genes) > 0.05 * sum(summary$pool > 0) || !is.null(design$asked$features)) {
+    return(invisible())
+  }
+  arm <- tested_arms(design)
+  seen_in <- function(type) arm[type$members[colSums(type$sums[genes, type$column, drop = FALSE]) > 0]]
+  if (length(unique(unlist(lapply(summary$types, seen_in)))) < max(arm)) {
+    fail(
+      c(
+        "One arm has no counts at all of {.val {marker_names(summary$reading$all_features)[genes]}}.",
+        "*" = "If it was not measured on them, leave them out of {.arg features}.",
+        "*" = "If they are truly absent, as deleted genes are, give {.arg features} with their names among the rest."
+      ),
+      "cellshift_unmeasured_genes"
+    )
+  }
+}
+
 # The mitochondrial genes to leave out of counts, because their share follows the cells' health and handling. Those
 # that the user asked for are kept.
 mitochondrial_genes <- function(reading, asked) {
-  if (!holds_counts(reading) || asked$mitochondrial) {
+  if (!holds_counts(reading) || isTRUE(asked$mitochondrial)) {
     return(integer())
   }
   named <- if (is.character(asked$features) || is.factor(asked$features)) reading$genes
   reading$of_mitochondria[!rownames(reading$all_features)[reading$of_mitochondria] %in% named]
-}
-
-# The positions of the mitochondrial genes among `names`. These may be symbols, or Ensembl's identifiers of the human
-# and mouse genes for proteins and ribosomal RNA, with or without a version such as ".2".
-find_mitochondrial <- function(names) {
-  symbols <- "(^|[-_])mt[-.:_](nd[1-6]|co|atp|cyb|cytb|rnr|t[a-z])"
-  human <- c(198000 + c(695, 712, 727, 763, 786, 804, 840, 886, 888, 899, 938), 210082, 211459, 212907, 228253)
-  mouse <- c(64300 + c(37, 39, 41, 45, 51, 54, 56, 57, 58, 60, 63, 67, 68, 70), 65947)
-  ids <- c(sprintf("ENSG%011d", human), sprintf("ENSMUSG%011d", mouse))
-  is_found <- grepl(symbols, names, ignore.case = TRUE, perl = TRUE, useBytes = TRUE)
-  by_id <- which(startsWith(as.character(names), "ENS"))
-  which(replace(is_found, by_id[sub("[.][0-9]+$", "", names[by_id], useBytes = TRUE) %in% ids], TRUE))
 }
 
 # Finds each type's genes that may come from ambient RNA or doublets. Returns their positions among the reported
@@ -37,7 +45,7 @@ genes_of_others <- function(summary) {
   rates <- lapply(summary$types, function(type) type$totals[rows] * (1e4 / max(sum(type$totals), 1)))
   highest <- numeric(length(rows))
   source <- integer(length(rows))
-  for (at in which(summary$is_finest & vapply(summary$types, function(type) sum(type$cells) >= 20, TRUE))) {
+  for (at in which(is_sizeable(summary))) {
     higher <- which(rates[[at]] > highest)
     highest[higher] <- rates[[at]][higher]
     source[higher] <- at
@@ -65,17 +73,20 @@ describe_cleaning <- function(fits) {
   } else if (all(is.na(shares))) {
     "Ambient RNA could not be measured, which needs other cell types with genes of their own."
   } else {
+    witnesses <- max(lengths(witnesses_of(fits$summary)))
     sprintf(
-      "Ambient RNA differed between the arms by up to %s of the counts, and was removed%s.",
+      "Ambient RNA differed between the arms by up to %s of the counts, and was removed%s.%s",
       percent(max(shares, na.rm = TRUE)),
       if (anyNA(shares)) {
         sprintf(" where it could be measured (%d of %d comparisons)", sum(!is.na(shares)), length(shares))
       } else {
         ""
-      }
+      },
+      if (witnesses < 2) " With only two types, it cannot be told from a real shift of both towards each other." else ""
     )
   }
   aside <- c(length(mitochondrial_genes(reading, fits$design$asked)), length(fits$summary$unmeasured))
   counted <- paste0(count_of(aside, c("mitochondrial gene", "gene")), c("", " that some samples were not measured on"))
-  paste(c(ambient, if (any(aside > 0)) sprintf("Left out: %s.", in_words(counted[aside > 0]))), collapse = " ")
+  unknown <- if (length(reading$of_mitochondria) == 0) "No mitochondrial gene was recognised."
+  paste(c(ambient, if (any(aside > 0)) sprintf("Left out: %s.", in_words(counted[aside > 0])), unknown), collapse = " ")
 }

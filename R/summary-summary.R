@@ -4,20 +4,20 @@
 #                      counts as `members`, their `observations`, and the sums of any `slopes`
 #   levels, is_finest  with nested annotations, that of each type, and whether it is the finest
 #   pool, unmeasured   for counts, each gene's total, and the genes that some samples were not measured on
+#   is_summed          whether the "cells" are sums already, so that no filter on their number applies
 #   dropped            how many cells were left out, and why
-# Samples are pooled into units, unless they are wanted `by_sample`. `members` and `pool` are for groups of cells other
+# Samples are pooled into units, unless they are wanted `by_sample`. `members` is for groups of cells other
 # than the types.
 new_summary <- function(
   reading,
   design,
   threads,
   by_sample = FALSE,
-  members = type_members(reading, design),
-  pool = NULL
+  members = type_members(reading, design)
 ) {
   if (!is.null(reading$cells) && !holds_counts(reading) && !is_normalized(reading)) {
     summarise <- function(ready, members) {
-      summary <- new_summary(ready, design, threads, by_sample, members, pool)
+      summary <- new_summary(ready, design, threads, by_sample, members)
       summary$reading$cells <- reading$cells
       summary
     }
@@ -36,10 +36,15 @@ new_summary <- function(
   summary <- list(
     reading = reading,
     dropped = dropped_cells(reading, design, types),
-    is_finest = rep(TRUE, length(types))
+    is_finest = rep(TRUE, length(types)),
+    # No study has just one cell of each type in each sample.
+    is_summed = has_whole_samples(design) && all(unlist(lapply(types, `[[`, "all_cells")) == 1)
   )
+  if (summary$is_summed && !is.null(reading$cells)) {
+    refuse_other_names(reading$cells)
+  }
   if (holds_counts(reading)) {
-    summary$pool <- pool %||% Reduce(`+`, lapply(types, `[[`, "totals"))
+    summary$pool <- Reduce(`+`, lapply(types, `[[`, "totals"))
   }
   if (!is.null(reading$parents)) {
     groups <- nested_types(reading$parents)
@@ -120,8 +125,14 @@ find_unmeasured <- function(summary, design) {
   types <- summary$types[summary$is_finest]
   by_unit <- function(type) list(sums = type$sums, unit = unit_of_column(type, design$unit[type$members]))
   found <- unmeasured_genes(lapply(types, by_unit), summary$pool, Reduce(`+`, lapply(types, `[[`, "detected")))
+  # Genes that the user named are tested as they are.
+  named <- if (is.character(design$asked$features)) summary$reading$features
+  found <- setdiff(found, named)
   if (length(found) > 0) {
-    tell("Left out {length(found)} gene{?s} that some samples were not measured on.")
+    names <- marker_names(summary$reading$all_features)[found]
+    tell(
+      "Left out {length(found)} gene{?s} that some samples were not measured on, such as {.val {utils::head(names, 3)}}."
+    )
   }
   found
 }
@@ -129,4 +140,9 @@ find_unmeasured <- function(summary, design) {
 # The unit that each column of a type's sums belongs to, or zero if the column is not used.
 unit_of_column <- function(type, unit_of_member = type$observations$unit_of_member) {
   replace(integer(ncol(type$sums)), type$column, unit_of_member)
+}
+
+# A variable such as pseudotime makes nearly every cell a sample of the design.
+has_whole_samples <- function(design) {
+  length(design$per_cell) == 0 || length(design$unit) <= length(design$sample) / 2
 }

@@ -52,7 +52,7 @@ the results of each from one pass over the cells. The column \code{level} tells 
 within each.}
 
 \item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
-counts cells.}
+counts cells. It does not apply to counts that were summed already, with one column for each type in each sample.}
 
 \item{min_detected}{The fewest cells of a type in which a gene must be detected to get a p-value. With fewer,
 tiny p-values arise by chance.}
@@ -91,7 +91,8 @@ as groups, and other doubtful columns are an error. For an ordered factor, the l
 other cell types with genes of their own. The printout says how much was removed.}
 
 \item{mitochondrial}{Whether mitochondrial genes count. Their share follows the handling of a sample, so by
-default they count in neither the depth nor the result, unless \code{features} names them.}
+default they count in neither the depth nor the result, unless \code{features} names them. If they are not recognised,
+give their names here to leave them out.}
 
 \item{replicates}{The column that names the donors, or whatever else was given the condition independently. It is
 needed only where the labels have two readings, and an error then says so.}
@@ -105,9 +106,9 @@ A data frame with a row for each gene, in each type and contrast that can be est
 figures are \code{NA} for a gene that was not tested, and \code{note} says why.\tabular{ll}{
    Column \tab Meaning \cr
    \code{cluster}, \code{gene}, \code{contrast}, \code{reference} \tab A positive estimate is higher than in the \code{reference} level \cr
-   \code{estimate}, \code{low}, \code{high} \tab The log2 fold change, or for other values the difference, with its 95\% interval \cr
-   \code{se}, \code{df} \tab The interval's standard error and degrees of freedom \cr
-   \code{p.val}, \code{p.adj} \tab \code{p.adj} is Benjamini and Hochberg's, over the genes of that type and contrast \cr
+   \code{estimate}, \code{low}, \code{high} \tab The log2 fold change, or for other values the difference, with its 95\% interval. A bound is infinite if an arm may have no counts \cr
+   \code{se}, \code{df} \tab The standard error and degrees of freedom that give the test, for meta-analyses \cr
+   \code{p.val}, \code{p.adj} \tab \code{p.adj} is Benjamini and Hochberg's, over the genes of that type and contrast. Markers are adjusted over all types \cr
    \code{mean} \tab Midway between the arms, in counts per 10,000 or on the scale of the values \cr
    \code{higher.in} \tab A type with over ten times as much, or \code{"blood"}. Ambient RNA or doublets may be the cause \cr
    \code{n.detected} \tab The type's cells in which the gene is not zero \cr

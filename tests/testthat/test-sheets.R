@@ -33,7 +33,7 @@ test_that("a sheet saved by Excel gives the same result", {
   expect_identical(cell_data(read_fcs(folder, as_file(clean)), "Group")$Group, expected$group)
 
   panel <- c("fcs_colname,antigen,marker_class", "X(1)Di,CD3,type", "Y2Di,pS6,state")
-  loose <- c("\ufeffChannel; Antigen ;Marker Class", "y2di;pS6;State", ";;", "X.1.Di ;CD3;TYPE")
+  loose <- c("\ufeffChannel; Antigen ;Marker Class", "y2di;pS6;State.", ";;", "X.1.Di ;CD3;TYPE")
   expect_identical(read_fcs(folder, panel = as_file(loose)), read_fcs(folder, panel = as_file(panel)))
 })
 
@@ -46,7 +46,7 @@ test_that("what is unlisted, missing or ambiguous is named", {
   expect_error(with_sheet(sub("007", "", clean)), "no sample for 'c3.fcs'")
   expect_error(with_sheet(sub("x y", "x, y", clean)), "same number of fields")
   expect_message(expect_identical(unique(with_sheet(sub("1.5", "n/a", clean))$dose), c(NA, 2)), "as missing")
-  expect_warning(as_numbers(c(1:5, "about 6"), "age", FALSE), "about 6")
+  expect_warning(as_numbers(c(1:3, "about 6"), "age", FALSE), "about 6")
   expect_error(with_sheet(c("group,dose", "x,1")), "No column")
   expect_error(with_sheet(sub("dose", "Group", clean)), "more than one column")
 })
@@ -121,4 +121,22 @@ test_that("a sheet's column is set and removed by its name in any case", {
   cells$note <- "first"
   cells$Note <- "second"
   expect_identical(unique(cells$note), "first")
+})
+
+test_that("commas within the fields of a sheet do not separate them", {
+  for (separator in c(";", "\t")) {
+    lines <- gsub("|", separator, c("file|dose, mg|bmi, kg/m2", "a|1,5|20,1", "b|2,5|22,4"), fixed = TRUE)
+    expected <- list2DF(list(file = c("a", "b"), "dose, mg" = c(1.5, 2.5), "bmi, kg/m2" = c(20.1, 22.4)))
+    expect_identical(read_sheet(as_file(lines), "sheet"), expected)
+  }
+  expect_identical(
+    read_sheet(as_file(c("file,stain", "a,CD3;FITC", "b,CD4;PE")), "sheet")$stain,
+    c("CD3;FITC", "CD4;PE")
+  )
+})
+
+test_that("one odd letter is enough for Windows-1252", {
+  path <- withr::local_tempfile()
+  writeBin(iconv("file,group\r\na,5 \u00b5M\r\nb,0 \u00b5M\r\n", "UTF-8", "CP1252", toRaw = TRUE)[[1]], path)
+  expect_identical(read_sheet(path, "sheet")$group, c("5 \u00b5M", "0 \u00b5M"))
 })
