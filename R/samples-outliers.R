@@ -17,14 +17,14 @@ judge_samples <- function(types, group, may_swap = TRUE) {
   codes <- as.integer(group)
   judge <- function(is_clean) {
     seen <- compare_with_groups(types, codes, is_clean)
-    squares <- seen$ratio / stats::median(seen$ratio[is_clean], na.rm = TRUE)
+    squares <- seen$ratio / max(stats::median(seen$ratio[is_clean], na.rm = TRUE), 1e-12)
     # Where few cells decide it, a distance is itself noisy.
     limit <- outlier_limit * (1 + 2 * seen$noise_share / sqrt(seen$cells))
     in_group <- sqrt(squares / group_variety(squares, codes, is_clean))
     list(
       distance = sqrt(squares),
       in_group = in_group,
-      is_far = in_group > limit,
+      is_far = in_group > limit & seen$ratio > 1,
       swapped = if (may_swap) swapped_to(seen$positions, is_clean, codes) else rep(NA, count),
       positions = seen$positions
     )
@@ -159,8 +159,15 @@ swapped_to <- function(positions, is_clean, group) {
 
 # Whether the `peers` in two groups are enough, and stay near enough to their own group, to show a swap between them.
 are_apart <- function(positions, peers, group, one, other) {
-  along <- c(positions[peers[group[peers] == one], other], positions[peers[group[peers] == other], one])
-  length(along) >= 5 && !anyNA(along) && stats::quantile(along, 0.75) < 0.25 && stats::quantile(abs(along), 0.75) < 0.5
+  sides <- list(positions[peers[group[peers] == one], other], positions[peers[group[peers] == other], one])
+  along <- unlist(sides)
+  # The samples of a small and varied group all lie nearer to another group's mean than to each other.
+  is_either_loose <- any(vapply(sides, stats::median, 0) > 0.6, na.rm = TRUE)
+  length(along) >= 5 &&
+    !anyNA(along) &&
+    !is_either_loose &&
+    stats::quantile(along, 0.75) < 0.25 &&
+    stats::quantile(abs(along), 0.75) < 0.5
 }
 
 why_unswapped <- function(positions, is_clean, group) {

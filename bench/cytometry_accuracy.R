@@ -70,7 +70,7 @@ run_cases(list(
       is_sick <- scores$condition == "aml"
       c(
         auc_shift = area_under_curve(scores$shift, is_sick),
-        auc_p = area_under_curve(-scores$p.val, is_sick),
+        auc_deviation = area_under_curve(scores$deviation, is_sick),
         auc_abnormality = area_under_curve(scores$abnormality, is_sick),
         sick_flagged = sum(scores$p.val[is_sick] < 0.05),
         normal_flagged = sum(scores$p.val[!is_sick] < 0.05),

@@ -110,6 +110,29 @@ power_row <- function(name, draw, count, plant = with_state) {
   )
 }
 
+# A wholly new state holds `share` of each treated donor's cells.
+with_new_state <- function(study, share = 0.1) {
+  study$meta$in_state <- study$meta$treated & runif(nrow(study$meta)) < share
+  moved <- cbind(which(study$meta$in_state), ncol(study$points))
+  study$points[moved] <- study$points[moved] + 10 * sd(study$points[, 1])
+  study
+}
+
+# A design's false positives, and how often most cells of a new state are called, both at 5%.
+few_row <- function(name, draw) {
+  null_run <- function() {
+    found <- tested(draw(), draws = 399, centres = 80)
+    c("null p < 0.05" = found$p.val < 0.05, "p < 0.01" = found$p.val < 0.01, "any cell" = any(found$cells$p.adj < 0.05))
+  }
+  state_run <- function() {
+    study <- with_new_state(draw())
+    found <- tested(study)
+    c("state p < 0.05" = found$p.val < 0.05, called = mean(found$cells$p.adj[study$meta$in_state] < 0.05) > 0.5)
+  }
+  rates <- c(rowMeans(replicate(runs(400), null_run())), rowMeans(replicate(runs(60), state_run())))
+  data.frame(name, t(rates), check.names = FALSE)
+}
+
 fewer_cells <- function(study) rows_of(study, !study$meta$treated | runif(nrow(study$meta)) < 0.2)
 
 # Older donors are more often treated, and have more of a state.
@@ -132,6 +155,20 @@ run_cases(list(
     print(local_effects(whole$points, whole$meta, "condition", c("donor", "sample"), fdr = 0.1))
     level_row("16 + 16 patients", function() with_arms(whole, 16, 16), 400, random = c("donor", "sample"))
   },
+  few = function() {
+    before <- melanoma()
+    before <- rows_of(before, startsWith(before$meta$sample, "Pre"))
+    onek1k <- embedded("onek1k")
+    rbind(
+      few_row("melanoma, 3 + 3", function() with_arms(before, 3, 3)),
+      few_row("melanoma, 4 + 4", function() with_arms(before, 4, 4)),
+      few_row("melanoma, 3 + 5", function() with_arms(before, 3, 5)),
+      few_row("melanoma, 5 + 5", function() with_arms(before, 5, 5)),
+      few_row("melanoma, 4 pairs", function() with_false_pairs(before, 4)),
+      few_row("onek1k, 3 + 3", function() with_arms(onek1k, 3, 3)),
+      few_row("onek1k, 4 + 4", function() with_arms(onek1k, 4, 4))
+    )
+  },
   level = function() {
     onek1k <- embedded("onek1k")
     rbind(
@@ -142,7 +179,8 @@ run_cases(list(
       level_row("20 pairs and 20 single donors", function() with_halves(onek1k, 20), 200),
       level_row("one arm with a fifth of the cells", function() fewer_cells(with_arms(onek1k, 20, 20)), 200),
       level_row("a confounder, adjusted for", function() with_confounder(onek1k), 200, fixed = c("treated", "age")),
-      level_row("within types", function() with_arms(onek1k, 10, 10), 200, clusters = "cell_type")
+      level_row("within types", function() with_arms(onek1k, 10, 10), 200, clusters = "cell_type"),
+      level_row("within types, 4 + 4", function() with_arms(onek1k, 4, 4), 200, clusters = "cell_type")
     )
   },
   power = function() {

@@ -105,7 +105,23 @@ shared_genes <- function(name, other) {
   with_counts(study, study$x[intersect(rownames(study$x), rownames(by_symbol(other)$x)), ])
 }
 
+# Twelve bloods of 2,000 cells, of which the first has kept 1% of the cells that are not T cells.
+sorted_row <- function(depth) {
+  whole <- gong(depth)
+  is_other <- !grepl("T_cell|gdT|MAIT|Treg|CD8aa", rownames(whole))
+  one_run <- function() {
+    shares <- whole[, draw_visits(6, 6, FALSE)$row]
+    shares[is_other, 1] <- shares[is_other, 1] / 100
+    type <- apply(shares, 2, function(own) sample(rownames(whole), 2000, TRUE, own))
+    meta <- data.frame(sample = c(col(type)), condition = c(col(type)) > 6, cell_type = c(type))
+    found <- flags(list(x = matrix(rnorm(3 * 24000), 3, dimnames = list(letters[1:3], NULL)), meta = meta), "sample")
+    c(caught = nzchar(found$flag[found$sample == 1]), others = mean(nzchar(found$flag[found$sample != 1])))
+  }
+  data.frame(depth, t(rowMeans(replicate(runs(60), one_run()))))
+}
+
 run_cases(list(
+  sorted = function() by_row(c("coarse", "medium", "fine"), sorted_row),
   abundance = function() {
     cases <- expand.grid(
       change = names(abundance_changes)[1:4],

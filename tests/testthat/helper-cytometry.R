@@ -44,9 +44,10 @@ draw_rows <- function(samples, share) {
 
 # The p-values of the samples that a random reference of `count` samples leaves: as they are (`healthy`), and
 # with `share` of their cells replaced (`planted`).
-held_out_p_values <- function(data, count, share = 0.01, epochs = 1) {
+held_out_p_values <- function(data, count, share = 0.01, ...) {
   is_reference <- data$sample %in% sample(unique(data$sample), count)
-  model <- fit_abnormality(data$x[is_reference, ], samples = data$sample[is_reference], epochs = epochs)
+  # One epoch is quick. The tests must hold their level however well the autoencoders are trained.
+  model <- fit_abnormality(data$x[is_reference, ], samples = data$sample[is_reference], epochs = 1, ...)
   samples <- data$sample[!is_reference]
   score <- function(x) suppressWarnings(abnormality_scores(model, x, samples, samples))
   healthy <- score(data$x[!is_reference, ])

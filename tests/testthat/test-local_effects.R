@@ -53,9 +53,9 @@ test_that("pairs remove what donors differ in, and a covariate removes what it e
 
   samples <- data.frame(sample = 1:24, condition = rep(c("ctrl", "stim"), each = 12), cells = 100)
   samples$site <- rep(c("a", "b", "a", "b"), c(11, 1, 1, 11))
-  study <- with_state(expand_samples(samples), function(meta) ifelse(meta$site == "b", 0.3, 0.03))
-  expect_lt(local_of(study)$p.val, 0.05)
-  expect_gt(local_of(study, c("condition", "site"))$p.val, 0.05)
+  study <- function() with_state(expand_samples(samples), function(meta) ifelse(meta$site == "b", 0.3, 0.03))
+  expect_lt(local_of(study())$p.val, 0.05)
+  expect_lte(sum(replicate(20, local_of(study(), c("condition", "site"))$p.val) < 0.05), qbinom(0.99, 20, 0.05))
 })
 
 test_that("several levels, a dose and a pseudotime each find the state", {

@@ -160,7 +160,7 @@ test_that("leukaemias stand apart from normal samples on every seed, through a l
 test_that("new cord bloods pass for healthy, unless 1% of their cells are foreign", {
   set.seed(5)
   data <- cord_bloods("activated")
-  found <- do.call(rbind, replicate(8, held_out_p_values(data, 8), simplify = FALSE))
+  found <- do.call(rbind, replicate(24, held_out_p_values(data, 8), simplify = FALSE))
   expect_lte(mean(found$healthy < 0.05), 0.065)
   expect_gte(mean(found$planted < 0.05), 0.9)
 })
