@@ -98,10 +98,12 @@ in_samples <- function(applies, reason) {
 # The reason for each check that was not made, or not in every sample.
 checks_not_made <- function(reading, samples, state, sex) {
   no_counts <- if (!holds_counts(reading)) "the values are not counts of genes"
+  # If a whole group is flagged, its samples are left with no distance.
+  lacks <- function(distance) is.na(distance) & (all(is.na(distance)) | !nzchar(samples$flag))
   c(
     character(),
-    expression = in_samples(is.na(samples$distance), "too few samples of the same condition share a cell type"),
-    composition = in_samples(is.na(samples$composition), "there are too few cell types or samples to compare"),
+    expression = in_samples(lacks(samples$distance), "too few samples of the same condition share a cell type"),
+    composition = in_samples(lacks(samples$composition), "there are too few cell types or samples to compare"),
     "swapped conditions" = state$unswapped,
     sex = sex$unchecked,
     depth = no_counts,

@@ -63,6 +63,8 @@ reconstructions. A cell with a missing intensity gets \code{NA}.
 \code{abnormality_scores()} gives a data frame with a row for each group of \code{by}, which \code{plot()} draws. Its columns
 are:
 \itemize{
+\item \code{deviation}: the evidence of all the tests, as the normal quantile of \code{p.val}. Healthy samples mostly lie
+between -1 and 1.5, and a value over 1.64 has \code{p.val < 0.05}. Use it to rank samples or to compare groups.
 \item \code{shift}: how far the distribution of the sample's cells lies from that of the reference samples. It is 0 when
 the two are alike, and 1 when they do not overlap.
 \item \code{p.val}: the chance that a new healthy donor would look at least as abnormal. It is not adjusted for the number
@@ -93,15 +95,17 @@ of the squared residuals.
 tests whether the sample could come from one more healthy donor. \code{predict()} scores single cells.
 }
 \details{
-A sample can be abnormal in three ways, and each has its own column in the result:
+A sample can be abnormal in four ways:
 \itemize{
 \item Its cells may be of the usual kinds, but in unusual numbers. \code{shift} measures that.
 \item A few of its cells may be of a kind that healthy samples lack. \code{outlying} measures that.
+\item A marker may be higher or lower throughout. \code{drivers} shows that.
 \item Most of its cells may be unlike any healthy cell. \code{abnormality}, the score of scQUEST, measures that.
 }
 
-The p-value combines a test of the shift with a test of the outlying cells. It needs at least three reference
-samples, each from a different donor, and has little power with fewer than about eight. Gate \code{newdata} in the
+The p-value and the first score, \code{deviation}, combine a test of each. They need at least three reference
+samples, each from a different donor, and have little power with fewer than about eight. The last test is left
+out if the model has one network, or was fitted by cellshift 0.3.0. Gate \code{newdata} in the
 same way as the reference. A row of the result that holds only a part of a sample, or that pools several samples,
 gets no p-value. \code{docs/cytometry.md} in the source has the equations and the measured error rates.
 

@@ -85,7 +85,7 @@ A \code{cellshift_sample_check}, which \code{\link[=plot]{plot()}} draws as a ma
 \code{covariates} has a row for each column of the samples: its \code{overlap} with the condition, from 0 to 1, and a
 \code{flag} if that is large. \code{state} and \code{composition} are the shares of the variance in expression, and in
 proportions, that the column explains beyond the condition. Each has a p-value, as in \code{\link[=check_batches]{check_batches()}}.
-\code{map} has the samples' places and metadata.
+\code{map} has the samples' places and metadata. \code{unchecked} has the reason for each check that was not made.
 }
 \description{
 Describes each sample, and flags what could mislead a comparison, so it is best run first. It removes nothing:
@@ -94,12 +94,15 @@ look at each flagged sample, and decide whether to keep it.
 \details{
 A sample is flagged if:
 \itemize{
-\item \strong{it is an outlier}: its mean expression is over 1.75 times as far from its condition's as a typical
-sample's is, allowing for its number of cells. For its proportions of cell types, the limit is four times;
+\item \strong{it is an outlier}: its mean expression, or its proportions of cell types, are over 1.75 times as far from its
+condition's as a typical sample's are, and clearly beyond the range of the other samples. This allows for its
+number of cells, and for a condition whose samples are more varied;
 \item \strong{it looks like another condition}, where the conditions are clearly apart in the other samples;
 \item \strong{its stated sex is contradicted} by XIST and the genes of the Y chromosome. The sex is read from a
-column called \code{sex} or \code{gender}.
+column called \code{sex} or \code{gender}. Genes may be named by symbol or by Ensembl ID, in humans and mice.
 }
+
+The printout lists the checks that could not be made, with the reasons.
 
 Every column of the metadata that has one value in each sample is compared with the condition, as are the
 depth, the mitochondrial share and the ambient RNA. A column that closely follows the condition is flagged,

@@ -62,7 +62,7 @@ counts or larger panels are reduced to \code{d} principal components.}
 \item{centres}{The number of centres in each type. The default is one for every 10 cells, up to 300, or 600 for
 100,000 cells or more. More centres follow the outline of a state more closely, but take longer.}
 
-\item{draws}{The number of shuffles. No p-value is under \code{1 / (draws + 1)}.}
+\item{draws}{The number of shuffles, and of rotations. No p-value is under \code{1 / (draws + 1)}.}
 
 \item{min.count.per.cell}{The fewest cells that a cell type needs to be analysed. Despite its name, it
 counts cells. It does not apply to counts that were summed already, with one column for each type in each sample.}
@@ -124,12 +124,13 @@ takes the same designs as \code{\link[=scDist]{scDist()}}, and uses the same rep
 }
 \details{
 A few hundred centres are spread among the cells. Around each centre are neighbourhoods of several sizes, each
-made of the cells nearest to it. In every neighbourhood, the replicates are ranked in two ways: by the share of
-their cells that lies there, and by how far that exceeds what the surrounding cells would suggest. The test asks
-whether these ranks follow the condition.
+made of the cells nearest to it. In every neighbourhood, each replicate gets two scores: the logarithm of
+the share of its cells that lies there, and how far that exceeds what the surrounding cells would suggest. The test
+asks whether these scores follow the condition.
 
-The p-values come from shuffling the condition among the replicates. So the test needs at least three donors in
-one condition and four in the other, or six pairs.
+The p-values come from shuffling the condition among the replicates. Up to about five donors in each condition, or
+eight pairs, there are too few shuffles for a small p-value, and random rotations of the condition refine it. The
+test needs at least three donors in each condition, or four pairs.
 
 Shares are relative: when one large state grows, the shares of all the others shrink. With \code{clusters}, shares are
 taken within each cell type, so a change in the size of a whole type does not count as a local effect.
