@@ -12,6 +12,13 @@ upgraded.default <- function(x) {
   x
 }
 
+# Up to release 0.3.0, every local test shuffled.
+#' @export
+upgraded.cellshift_local <- function(x) {
+  x$analysis$null <- x$analysis$null %||% "shuffles"
+  NextMethod()
+}
+
 # Up to release 0.3.0, a model's `origin` said whether its files were compensated. Release 0.2.0 compensated none
 # unless it was asked to.
 former_compensation <- function(trained) {

@@ -85,12 +85,18 @@ abnormality_section <- function(scores, groups, data, donors) {
   tests <- if (has_shift) {
     height <- if (nrow(scores) <= 60) 1.8 + 0.16 * nrow(scores) else 5
     caption <- "Each row of the table against the reference samples."
-    width <- 5 + label_room(row_labels(scores))
+    width <- 7 + label_room(row_labels(scores))
     html_figures(html_figure(plot.cellshift_abnormality_scores(scores), caption, width, height))
   }
   shown <- score_parts(
     structure(scores, class = "data.frame"),
-    if (has_shift) "shift" else "abnormality",
+    if (length(scores$deviation) > 0 && !anyNA(scores$deviation)) {
+      "deviation"
+    } else if (has_shift) {
+      "shift"
+    } else {
+      "abnormality"
+    },
     keys,
     groups,
     data,
@@ -116,6 +122,7 @@ abnormality_legend <- function(has_shift) {
     ))
   }
   paste(
+    "The deviation is the normal quantile of the p-value, and draws on all the tests.",
     "The shift runs from 0, when the cells are distributed as in the reference, to 1. The p-value is the chance",
     "that a new healthy donor would look as abnormal. Outlying is the share of cells above the reference's 99.9th",
     "percentile of novelty, and detectable is the least share of foreign cells that would be found nine times in",

@@ -10,6 +10,7 @@ report_section.cellshift_sample_check <- function(x, options) {
     body = list(
       htmltools::p(if (length(findings) == 0) "Nothing is flagged." else "These are flagged:"),
       if (length(findings) > 0) htmltools::tags$ul(each_tag(htmltools::tags$li, findings)),
+      if (length(x$unchecked) > 0) html_aside(paste0("Not checked: ", paste(unchecked_lines(x), collapse = ". "), ".")),
       html_figures(html_figure(plot_samples(x), "The samples, by expression and composition over all types.", 7, 5)),
       html_table(present(x$samples)),
       html_aside("Distance and composition say how far a sample lies from its group. A typical sample has 1."),

@@ -155,8 +155,16 @@ abnormality_methods <- function(scores, keys, has_shift) {
     if (has_shift && !all(is.na(scores$p.val))) {
       paste(
         "The cells above the 99.9th and the 99.99th percentiles were tested by negative binomial prediction tests,",
-        "combined by Simes's rule. Each p-value combined that with a t prediction test of the shift by Bonferroni's",
-        "rule, and was not adjusted for the number of samples."
+        "combined by Simes's rule.",
+        if (is.null(scores$deviation)) {
+          "Each p-value combined that with a t prediction test of the shift by Bonferroni's rule,"
+        } else {
+          paste(
+            "Each p-value was a weighted harmonic mean of that and of t prediction tests of the shift, of the markers'",
+            "means and, where the model allowed it, of the mean reconstruction error,"
+          )
+        },
+        "and was not adjusted for the number of samples."
       )
     },
     "Abnormality was the median of the cells' autoencoder reconstruction errors (Martinelli et al., 2022)."

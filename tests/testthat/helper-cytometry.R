@@ -46,7 +46,7 @@ draw_rows <- function(samples, share) {
 # with `share` of their cells replaced (`planted`).
 held_out_p_values <- function(data, count, share = 0.01, ...) {
   is_reference <- data$sample %in% sample(unique(data$sample), count)
-  # The p-values do not depend on how long the autoencoders train.
+  # One epoch is quick. The tests must hold their level however well the autoencoders are trained.
   model <- fit_abnormality(data$x[is_reference, ], samples = data$sample[is_reference], epochs = 1, ...)
   samples <- data$sample[!is_reference]
   score <- function(x) suppressWarnings(abnormality_scores(model, x, samples, samples))
