@@ -83,7 +83,7 @@ def write_h5ad(job: Job) -> Job:
 
 
 def cut_to_variable(job: Job) -> Job:
-    """Changes a file of counts as scvi-tools' tutorial does, and then multiplies one gene's counts."""
+    """Changes a file of counts as scvi-tools' tutorial does, and multiplies one gene."""
     import anndata
 
     found: Any = anndata.read_h5ad(job["path"])
