@@ -84,5 +84,5 @@ gene_aliases <- function(cells, names) {
 # A list of the columns of IDs and symbols in the table of features.
 other_gene_names <- function(cells) {
   table <- as.list(private(cells)$feature_data)
-  table[tolower(names(table)) %in% c(id_columns, symbol_columns)]
+  unname(table[tolower(names(table)) %in% c(id_columns, symbol_columns)])
 }

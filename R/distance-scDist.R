@@ -15,7 +15,8 @@
 #'
 #' @section Normalisation:
 #' `"auto"` follows what [as_cell_set()] found the values to be. Values that were logged or scaled by cell
-#' are turned back into counts, except under the published method. No normalisation makes a sparse matrix dense.
+#' are turned back into counts, except under the published method. If that cannot be done, you are asked to choose.
+#' No normalisation makes a sparse matrix dense.
 #'
 #' | `normalize` | What it is | `"auto"` chooses it for |
 #' |---|---|---|
@@ -23,7 +24,7 @@
 #' | `"pearson"` | See [pearson_residuals()] | counts, published |
 #' | `"log"` | `log1p()` of counts per 10,000 | |
 #' | `"asinh"` | `asinh(x / cofactor)` | intensities of cytometry |
-#' | `"none"` | The values as they are | the rest |
+#' | `"none"` | The values as they are | residuals, and under the published method any normalised values |
 #'
 #' With `"relative"`, the calibrated method sums each sample's counts and gives it a size factor. It removes
 #' any excess of ambient RNA, and takes each gene's mean midway between the conditions. So the distance

@@ -161,13 +161,14 @@ is much faster and does not change the calibrated results.
 \section{Normalisation}{
 
 \code{"auto"} follows what \code{\link[=as_cell_set]{as_cell_set()}} found the values to be. Values that were logged or scaled by cell
-are turned back into counts, except under the published method. No normalisation makes a sparse matrix dense.\tabular{lll}{
+are turned back into counts, except under the published method. If that cannot be done, you are asked to choose.
+No normalisation makes a sparse matrix dense.\tabular{lll}{
    \code{normalize} \tab What it is \tab \code{"auto"} chooses it for \cr
    \code{"relative"} \tab A gene's change in counts per 10,000, divided by its mean plus 5 \tab counts, calibrated \cr
    \code{"pearson"} \tab See \code{\link[=pearson_residuals]{pearson_residuals()}} \tab counts, published \cr
    \code{"log"} \tab \code{log1p()} of counts per 10,000 \tab  \cr
    \code{"asinh"} \tab \code{asinh(x / cofactor)} \tab intensities of cytometry \cr
-   \code{"none"} \tab The values as they are \tab the rest \cr
+   \code{"none"} \tab The values as they are \tab residuals, and under the published method any normalised values \cr
 }
 
 
