@@ -11,6 +11,7 @@
 #'
 #' @param effects A result of [gene_effects()] by the moderated method. You may sort it, rename its types or genes,
 #'   and keep only some cell types. But keep all their genes, because each set is compared with the rest.
+#'   Or one of [shared_effects()], for the pathways that types share and that are specific to one.
 #' @param min_genes The fewest tested genes that a set needs.
 #' @inheritParams gene_set_distances
 #' @return A data frame with a row for each set, in each type and contrast.
@@ -21,6 +22,7 @@
 #' | `n.genes` | The set's genes that were tested in this type |
 #' | `estimate` | Their mean effect, less that of the other genes. With weights, the slope for a typical weight |
 #' | `statistic` | The signed t statistic, by which to rank sets |
+#' | `se`, `df` | The estimate's standard error and degrees of freedom, for [combine_cohorts()] |
 #' | `p.val`, `p.adj` | `p.adj` is Benjamini and Hochberg's, over the sets of that type and contrast |
 #' | `leading` | Up to ten genes that moved furthest in the set's direction, each with p under 0.05 |
 #' @seealso [plot_gene_sets()], [gene_set_distances()]
@@ -34,9 +36,10 @@
 gene_set_effects <- function(effects, gene_sets, min_genes = 5) {
   check_count(min_genes, least = 2)
   parts <- attr(effects, "residuals")
-  if (!inherits(effects, "cellshift_genes") || is.null(parts) || !all(c("cluster", "gene") %in% names(effects))) {
+  is_result <- inherits(effects, c("cellshift_genes", "cellshift_shared"))
+  if (!is_result || is.null(parts) || !all(c("cluster", "gene") %in% names(effects))) {
     fail(c(
-      "{.arg effects} must be a result of {.fn gene_effects} by the moderated method.",
+      "{.arg effects} must be a result of {.fn gene_effects} by the moderated method, or of {.fn shared_effects}.",
       i = "A table that was read from a file, or had columns chosen, has lost the residuals that this test needs."
     ))
   }
@@ -62,11 +65,13 @@ gene_set_effects <- function(effects, gene_sets, min_genes = 5) {
       weight = unlist(attr(sets, "weights"), use.names = FALSE)
     )
     of_part <- function(part) {
-      c(
-        list(cluster = part$cluster, gene.set = names(sets)),
-        test_sets(part, members, genes, length(sets), min_genes),
-        list(contrast = part$contrast)
-      )
+      test <- function(own) test_sets(replace(part, names(own), own), members, genes, length(sets), min_genes)
+      found <- test(list())
+      # A shared or a specific change must hold in further tests, as it must for a gene.
+      for (other in lapply(part$needed, test)) {
+        found$p.val <- pmax(found$p.val, other$p.val, other$statistic * found$statistic <= 0)
+      }
+      c(list(cluster = part$cluster, gene.set = names(sets)), found, list(contrast = part$contrast))
     }
     table <- stack_columns(lapply(parts, of_part))
     new_result(
@@ -125,6 +130,9 @@ test_sets <- function(part, members, genes, count, min_genes) {
   statistic <- differences[, 2] / sqrt(variance)
   df <- 1 / ((1 - (variance - noise + independent) / variance)^2 / axes + 1 / max(total - 2, 1))
   p <- 2 * stats::pt(-abs(statistic), df)
+  # A score of one is an effect of one standard error.
+  errors <- replace(part$estimate / part$statistic, part$statistic == 0, 0)
+  se <- sqrt(variance * drop(by_set((weight * errors[at])^2) / by_set(weight^2)))
 
   toward <- scores[at] * sign(weight * statistic[set])
   leads <- which(toward > 1.96)
@@ -138,6 +146,8 @@ test_sets <- function(part, members, genes, count, min_genes) {
     n.genes = sizes,
     estimate = differences[, 1],
     statistic = statistic,
+    se = se,
+    df = df,
     p.val = p,
     leading = vapply(leading, paste, "", collapse = ", ", USE.NAMES = FALSE)
   )

@@ -8,7 +8,8 @@ gene_set_effects(effects, gene_sets, min_genes = 5)
 }
 \arguments{
 \item{effects}{A result of \code{\link[=gene_effects]{gene_effects()}} by the moderated method. You may sort it, rename its types or genes,
-and keep only some cell types. But keep all their genes, because each set is compared with the rest.}
+and keep only some cell types. But keep all their genes, because each set is compared with the rest.
+Or one of \code{\link[=shared_effects]{shared_effects()}}, for the pathways that types share and that are specific to one.}
 
 \item{gene_sets}{The sets, in one of three forms:
 \itemize{
@@ -30,6 +31,7 @@ A data frame with a row for each set, in each type and contrast.\tabular{ll}{
    \code{n.genes} \tab The set's genes that were tested in this type \cr
    \code{estimate} \tab Their mean effect, less that of the other genes. With weights, the slope for a typical weight \cr
    \code{statistic} \tab The signed t statistic, by which to rank sets \cr
+   \code{se}, \code{df} \tab The estimate's standard error and degrees of freedom, for \code{\link[=combine_cohorts]{combine_cohorts()}} \cr
    \code{p.val}, \code{p.adj} \tab \code{p.adj} is Benjamini and Hochberg's, over the sets of that type and contrast \cr
    \code{leading} \tab Up to ten genes that moved furthest in the set's direction, each with p under 0.05 \cr
 }
