@@ -53,6 +53,16 @@ reference:
       - distGenes
       - featureImportance
 
+  - title: Ask whether a change is specific, replicates and predicts
+    contents:
+      - shared_effects
+      - plot.cellshift_shared
+      - combine_cohorts
+      - plot.cellshift_cohorts
+      - fit_outcome
+      - predict.cellshift_outcome
+      - plot.cellshift_outcome
+
   - title: Find changes with no cell types, and plan the next study
     contents:
       - local_effects

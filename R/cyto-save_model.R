@@ -24,7 +24,7 @@
 #' New models are written in format version 3, which cellshift 0.2.0 cannot open. Files of versions 1 and 2 can
 #' still be opened, and their scores are unchanged.
 #'
-#' @param model A result of [fit_classifier()] or [fit_abnormality()].
+#' @param model A result of [fit_classifier()], [fit_abnormality()] or [fit_outcome()].
 #' @param path The file to write or read.
 #' @param overwrite Whether to replace the file if it exists.
 #' @param trust Whether to open a file that holds a TorchScript module. A module is a program that runs whenever the
@@ -37,7 +37,7 @@
 #' identical(load_model(path), model)
 #' @export
 save_model <- function(model, path, overwrite = FALSE) {
-  check_model(model)
+  check_model(model, c("cellshift_model", "cellshift_outcome"), c("fit_classifier", "fit_abnormality", "fit_outcome"))
   tensors <- new.env()
   manifest <- jsonlite::toJSON(to_manifest(model, character(), tensors), auto_unbox = TRUE, na = "null")
   bytes <- try_rust(wrap__encode_model, as_utf8(as.character(manifest)), as.list(tensors))

@@ -11,7 +11,7 @@
 #' time by using formulas in place of refitting. It still refits for a donor that weighs heavily in the fit (one of
 #' high leverage).
 #'
-#' @param scd.object A result of [scDist()] by the calibrated method.
+#' @param scd.object A result of [scDist()] by the calibrated method, or of [compare_conditions()].
 #' @param a,b The cell types to compare, as row names of `scd.object$results`. `a` is one type, and `b` is one or
 #'   more. The default for `b` is every other row that has a p-value.
 #' @inheritParams scDist
@@ -24,7 +24,7 @@
 #' sim$D.true
 #' @export
 compare_cell_types <- function(scd.object, a, b = NULL, threads = NULL) {
-  scd.object <- as_scdist(scd.object)
+  scd.object <- as_scdist(if (inherits(scd.object, "cellshift_comparison")) scd.object$distances else scd.object)
   if (scd.object$analysis$method != "calibrated" || length(scd.object$units) == 0) {
     fail("Types can be compared only under the calibrated method, with samples in {.arg random.effects}.")
   }

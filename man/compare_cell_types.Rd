@@ -7,7 +7,7 @@
 compare_cell_types(scd.object, a, b = NULL, threads = NULL)
 }
 \arguments{
-\item{scd.object}{A result of \code{\link[=scDist]{scDist()}} by the calibrated method.}
+\item{scd.object}{A result of \code{\link[=scDist]{scDist()}} by the calibrated method, or of \code{\link[=compare_conditions]{compare_conditions()}}.}
 
 \item{a, b}{The cell types to compare, as row names of \code{scd.object$results}. \code{a} is one type, and \code{b} is one or
 more. The default for \code{b} is every other row that has a p-value.}

@@ -10,7 +10,7 @@ save_model(model, path, overwrite = FALSE)
 load_model(path, trust = FALSE)
 }
 \arguments{
-\item{model}{A result of \code{\link[=fit_classifier]{fit_classifier()}} or \code{\link[=fit_abnormality]{fit_abnormality()}}.}
+\item{model}{A result of \code{\link[=fit_classifier]{fit_classifier()}}, \code{\link[=fit_abnormality]{fit_abnormality()}} or \code{\link[=fit_outcome]{fit_outcome()}}.}
 
 \item{path}{The file to write or read.}
 

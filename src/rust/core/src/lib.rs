@@ -16,6 +16,7 @@ mod monitor;
 pub mod neighbours;
 pub mod network;
 pub mod numeric;
+pub mod outcome;
 pub mod parallel;
 pub mod rows;
 pub mod summary;

@@ -2,11 +2,13 @@
 //!
 //! docs/genes.md gives the equations.
 
+mod across;
 mod bin;
 mod effects;
 mod overall;
 mod scale;
 
+pub use across::{Among, Member, Tested, across_types};
 pub use bin::{BURST_FLOOR, BURST_POWER};
 pub use effects::GeneEffect;
 pub use overall::{PRIOR_DF, TAIL_DF};

@@ -5,12 +5,14 @@
 
 mod ambient;
 mod counts;
+mod pool;
 mod rates;
 mod size_factors;
 mod values;
 
 pub use ambient::{Foreign, agreed_excess};
 pub use counts::{CountSums, Sums, sum_counts};
+pub use pool::Pool;
 pub use rates::{Background, Observations, Rates};
 
 pub use values::{ValueSums, WeightedCells, sum_values, sum_weighted};

@@ -5,6 +5,7 @@ mod clusters;
 mod comparison;
 mod distance;
 mod fcs;
+mod findings;
 mod hdf5;
 mod local;
 mod model_file;
@@ -26,6 +27,7 @@ extendr_module! {
     use comparison;
     use distance;
     use fcs;
+    use findings;
     use hdf5;
     use local;
     use model_file;
