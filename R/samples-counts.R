@@ -16,7 +16,8 @@ counts_of_reading <- function(reading, design, cells = NULL) {
   if (max(counts) == 1 && has_whole_samples(design)) {
     fail("No sample has a second cell of any type, so {.arg x} seems to hold sums, whose cells cannot be counted.")
   }
-  list(design = design, counts = counts, parents = reading$parents)
+  preparation <- reading$values[intersect(c("steps", "aligned"), names(reading$values))]
+  list(design = design, counts = counts, parents = reading$parents, preparation = preparation)
 }
 
 # If `parent` has a value for each cell, returns each type's.

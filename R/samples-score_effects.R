@@ -53,13 +53,20 @@ score_effects <- function(
     column <- function(name) {
       if (name %in% names(scores)) scores[[name]] else sample_groups(scores, name, data, "fixed.effects")
     }
-    meta <- list2DF(sapply(intersect(c(effect_columns(asked), names(scores)[1]), available), column, simplify = FALSE))
+    aligned <- if (inherits(data, "cell_set")) preparation_of(data)$aligned
+    wanted <- intersect(c(effect_columns(asked), names(scores)[1], unlist(aligned)), available)
+    meta <- list2DF(sapply(wanted, column, simplify = FALSE))
     if (length(c(asked$random.effects, asked$replicates)) == 0) {
-      asked <- with_samples_named(asked, names(scores)[1], columns_of_samples(scores, data, c(score, by, not_scores)))
+      asked <- with_samples_named(
+        asked,
+        names(scores)[1],
+        columns_of_samples(scores, data, c(score, by, not_scores, unlist(aligned)))
+      )
       meta[asked$random.effects] <- lapply(asked$random.effects, column)
     }
     # The other columns are there only so that an error can list them.
-    design <- new_design(replace(meta, setdiff(available, names(meta)), NA), asked, noun = "sample")
+    listed <- replace(meta, setdiff(available, names(meta)), NA)
+    design <- design_after_alignment(listed, asked, NULL, "sample", aligned)
     numeric <- setdiff(names(Filter(is.numeric, scores[-1])), c(names(meta), by))
     score <- score %||% setdiff(numeric, not_scores)
     if (length(score) == 0) {
@@ -71,7 +78,7 @@ score_effects <- function(
 }
 
 # The numeric columns of our own results that are not scores.
-not_scores <- c("n.cells", "chance", "p.val", "p.adj", "detectable")
+not_scores <- c("n.cells", "n.parent", "chance", "p.val", "p.adj", "detectable")
 
 score_table <- function(scores, data) {
   if (is.numeric(scores) && is.null(dim(scores))) {

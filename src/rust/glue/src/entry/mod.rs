@@ -11,6 +11,7 @@ mod local;
 mod model_file;
 mod neighbours;
 mod network;
+mod prepare;
 
 mod markers;
 mod rows;
@@ -33,6 +34,7 @@ extendr_module! {
     use model_file;
     use neighbours;
     use network;
+    use prepare;
 
     use markers;
     use rows;
