@@ -2,7 +2,8 @@
 
 # Fits each column of `values`, which has a row for each observation. Counting gives a column the variance
 # `by_column * by_unit` in a unit. With a `prior_df` of zero, each column gets Welch's test. A fit whose p-values are
-# reported `is_shuffled`, which calibrates them. Returns the fields of the Rust struct ColumnFits, and each effect's `se`.
+# reported `is_shuffled`, which calibrates them. Returns the fields of the Rust struct ColumnFits, and each effect's
+# `se`.
 fit_rows <- function(rows, values, by_unit = 0, by_column = 1, prior_df = 0, is_shuffled = FALSE) {
   noise <- list(
     by_unit = rep_len(as.double(by_unit), nrow(values)),

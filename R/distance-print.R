@@ -88,14 +88,11 @@ print_notes <- function(results) {
   }
   is_sparse <- which(results$p.adj < 0.05 & results[["95% CI (low)"]] == 0)
   if (length(is_sparse) > 0) {
-    text <- "%s: the interval starts at zero, but the test is sure of a change. It also hears a large change in a few genes, %s"
-    writeLines(c(
-      "",
-      strwrap(
-        sprintf(text, toString(rownames(results)[is_sparse]), "which adds little to a distance over all of them."),
-        100
-      )
-    ))
+    text <- paste(
+      "the interval starts at zero, but the test is sure of a change.",
+      "It also detects a large change in a few genes, which adds little to a distance over all of them."
+    )
+    writeLines(c("", strwrap(paste0(toString(rownames(results)[is_sparse]), ": ", text), 100)))
   }
 }
 

@@ -10,7 +10,8 @@ tree_distances <- function(reading, design, settings, fdr, threads) {
     nodes <- split_types(do.call(rbind, lapply(scores, colMeans)))
     # Counts are normalised within each node, as scDist() would do it.
     reading <- if (holds_counts(reading)) replace(reading, "cells", list(normalized$cells)) else normalized
-    # The nodes at one depth, with the leaves above them, divide the cells. So they can be fitted as the types of one study.
+    # The nodes at one depth, with the leaves above them, divide the cells. So they can be fitted as the types of one
+    # study.
     at_depth <- function(depth) {
       own <- Filter(function(node) node$depth == depth || node$depth < depth && length(node$types) == 1, nodes)
       groups <- lapply(own, function(node) sort(unlist(members[node$types], use.names = FALSE)))

@@ -23,13 +23,15 @@
 #' | Column | Meaning |
 #' |---|---|
 #' | `cluster`, `gene`, `contrast`, `reference` | A positive estimate is higher than in the `reference` level |
-#' | `estimate`, `low`, `high` | The log2 fold change, or for other values the difference, with its 95% interval. A bound is infinite if an arm may have no counts |
+#' | `estimate`, `low`, `high` | The log2 fold change, or for other values the difference, with its 95% interval |
 #' | `se`, `df` | The standard error and degrees of freedom that give the test, for meta-analyses |
-#' | `p.val`, `p.adj` | `p.adj` is Benjamini and Hochberg's, over the genes of that type and contrast. Markers are adjusted over all types |
+#' | `p.val`, `p.adj` | `p.adj` is Benjamini and Hochberg's, over the genes of that type and contrast |
 #' | `mean` | Midway between the arms, in counts per 10,000 or on the scale of the values |
 #' | `higher.in` | A type with over ten times as much, or `"blood"`. Ambient RNA or doublets may be the cause |
 #' | `n.detected` | The type's cells in which the gene is not zero |
 #' | `p.capped` | The same as `p.val`, except under the published method |
+#'
+#' A bound is infinite if an arm may have no counts. Markers are adjusted over all the types together.
 #'
 #' The published method has no `low`, `high`, `mean`, `higher.in` or `note`. When it estimates no variance
 #' between samples, it treats cells as replicates, and `p.val` is too small. Its `p.adj` therefore comes from
@@ -153,7 +155,8 @@ is_panel <- function(reading) {
 }
 
 # Whether each row is a finding of the whole study. Each of many types has its own chance of a false gene. So a type's
-# genes count only if its smallest adjusted p-value, which tests whether any differ, passes an adjustment over the types.
+# genes count only if its smallest adjusted p-value, which tests whether any differ, passes an adjustment over the
+# types.
 is_study_finding <- function(effects, fdr = 0.05) {
   found <- which(effects$p.adj < fdr)
   if (!isTRUE(attr(effects, "analysis")$is_one_family) && length(found) > 0) {

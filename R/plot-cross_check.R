@@ -2,7 +2,8 @@
 #'
 #' @param x A result of [cross_check()].
 #' @param type `"edgeR"` draws each gene's estimate against edgeR's, and colours a disagreement by its reason.
-#'   `"shuffles"` draws each outcome's rate of false positives, with its interval. The default is the first that `x` has.
+#'   `"shuffles"` draws each outcome's rate of false positives, with its interval. The default is the first that `x`
+#'   has.
 #' @param clusters The types to draw for `"edgeR"`. The default is the first 24.
 #' @param ... Not used.
 #' @return A ggplot.

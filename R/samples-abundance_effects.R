@@ -29,7 +29,7 @@
 #' | Column | Meaning |
 #' |---|---|
 #' | `cluster`, `contrast`, and any `parent` | The type, and what is compared |
-#' | `estimate`, `low`, `high` | The log2 fold change, and its 95% interval. A bound is infinite if an arm may have no cells |
+#' | `estimate`, `low`, `high` | The log2 fold change, and its 95% interval, which may be unbounded |
 #' | `se`, `df` | The standard error and degrees of freedom that give the test, for meta-analyses |
 #' | `p.val`, `p.adj` | `p.adj` is Benjamini and Hochberg's, over the rows |
 #' | `percent.reference`, `percent` | The type's mean percentage of the cells, or of its parent, in each arm |

@@ -164,8 +164,8 @@ precision_shares <- function(rows, logs) {
   precision / sum(precision)
 }
 
-# Finds the types that did not change, by their `votes`. Returns each type's weight in the reference as `weights`. If a separate
-# group of types fits nearly as well, its weights are returned as `rival`.
+# Finds the types that did not change, by their `votes`. Returns each type's weight in the reference as `weights`. If a
+# separate group of types fits nearly as well, its weights are returned as `rival`.
 find_reference <- function(rows, logs, votes) {
   share <- precision_shares(rows, logs)
   # A type is part of the mean that it is compared with, which shrinks its variance by its share.

@@ -122,7 +122,8 @@ plan_request <- function(n, fraction, effect, changed, abundance, level) {
 
 # Builds the result from a list of power curves. A curve is a list with a `cluster` and the names of its `outcomes`.
 # It also has either a function `power(n, fraction, noise)` and the `df` of its variance between samples, or a `note`
-# that says why there is none. `noise` multiplies that variance. The function returns a matrix with a row for each `n` and a column for each outcome.
+# that says why there is none. `noise` multiplies that variance. The function returns a matrix with a row for each `n`
+# and a column for each outcome.
 new_plan <- function(curves, pilot, wanted) {
   size <- pilot$size
   of_curve <- function(curve) {

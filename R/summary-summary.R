@@ -131,7 +131,7 @@ find_unmeasured <- function(summary, design) {
   if (length(found) > 0) {
     names <- marker_names(summary$reading$all_features)[found]
     tell(
-      "Left out {length(found)} gene{?s} that some samples were not measured on, such as {.val {utils::head(names, 3)}}."
+      "Left out {length(found)} gene{?s} that some samples were not measured on, like {.val {utils::head(names, 3)}}."
     )
   }
   found

@@ -1,6 +1,6 @@
 # Runs the testthat files that match FILTER, or all of them, against the installed package.
 
-Sys.setenv(NOT_CRAN = "true")
+Sys.setenv(NOT_CRAN = "true", TESTTHAT_PARALLEL = "true")
 results <- as.data.frame(testthat::test_dir(
   "tests/testthat",
   package = "cellshift",

@@ -4,7 +4,7 @@ set -uo pipefail
 log=$(mktemp)
 trap 'rm -f "$log" "$log.r"' EXIT
 
-# Most R tests keep one core busy, so the Rust tests are built beside them. BLAS's threads would only get in the way.
+# The R files run two at a time, and the Rust tests are built beside them. BLAS's threads would only get in the way.
 status=0
 if [ -z "${FILTER:-}" ]; then
   cargo test --release --locked --quiet --manifest-path src/rust/Cargo.toml --workspace \

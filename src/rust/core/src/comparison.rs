@@ -112,7 +112,7 @@ pub fn with_rates<T: Send>(
         }
         Some(shown)
     };
-    let shown: Vec<Option<Vec<Option<(f64, f64)>>>> = (0..types.len()).par_map(shown_by);
+    let shown: Vec<_> = (0..types.len()).par_map(shown_by);
     let of_type = |own: &SummarisedType| {
         monitor.check()?;
         monitor.advance(1);
