@@ -61,8 +61,10 @@ complete_rows <- function(columns, noun = "cell", sizes = 1) {
     fail("Every {noun} has a missing value in {.or {.val {unique(names(gappy))}}}.")
   }
   if (any(is_missing)) {
-    dropped <- count_of(sum(sizes * is_missing), noun)
-    tell("Dropped {dropped} with a missing value in {.or {.val {unique(names(gappy))}}}.")
+    tell(paste(
+      "Dropped {count_of(sum(sizes * is_missing), noun)} with a missing value",
+      "in {.or {.val {unique(names(gappy))}}}."
+    ))
   }
   which(!is_missing)
 }

@@ -70,8 +70,10 @@ choose_replicates <- function(random, terms, condition, asked, responding = FALS
 }
 
 ask_replicates <- function(names, levels) {
-  code <- sprintf("replicates = %s", encodeString(names, quote = '"'))
-  reading <- "If the {levels[%1$d]} levels of {.val {names[%1$d]}} are the donors or animals, set {.code {code[%1$d]}}."
+  reading <- paste(
+    "If the {levels[%1$d]} levels of {.val {names[%1$d]}} are the donors or animals,",
+    "set {.code {as_typed('replicates', names[%1$d])}}."
+  )
   fail(
     c(
       "The labels do not show whether {.or {.val {names}}} names the replicates.",
@@ -96,12 +98,11 @@ implied_random_effects <- function(sample, columns, condition, argument = "repli
   groups <- Filter(function(values) count(values) < sum(!is.na(values)), groups)
   groups <- groups[!duplicated(lapply(groups, function(values) combine_codes(list(values))))]
   if (length(groups) > any(is_donor)) {
-    code <- sprintf("%s = %s", argument, encodeString(c(names(groups)[1], sample), quote = '"'))
     fail(
       c(
         "Some samples share a level of {.or {.val {names(groups)}}}, so they may not be independent.",
-        "*" = "If that names the donors or animals, set {.code {code[1]}}.",
-        "*" = "If each sample is from a donor of its own, set {.code {code[2]}}."
+        "*" = "If that names the donors or animals, set {.code {as_typed(argument, names(groups)[1])}}.",
+        "*" = "If each sample is from a donor of its own, set {.code {as_typed(argument, sample)}}."
       ),
       c("cellshift_unclear_replicates", "cellshift_ignored_samples")
     )
@@ -129,10 +130,10 @@ with_samples_named <- function(asked, sample, columns) {
 
 # Leaving out `random.effects` is nearly always a mistake, and the metadata cannot show when it is not.
 refuse_ignored_samples <- function(columns, may_use_cells) {
-  example <- encodeString(c(columns[is_donor_name(columns)], "sample")[1], quote = '"')
+  columns <- c(columns[is_donor_name(columns)], "sample")
   fail(
     c(
-      "Name the samples or donors, as in {.code random.effects = {example}}.",
+      "Name the samples or donors, as in {.code {as_typed('random.effects', columns[1])}}.",
       x = "Cells of one sample are not replicates, and treating them so gives false positives.",
       i = if (may_use_cells) "To describe only these cells and not a population, set {.code random.effects = NULL}."
     ),

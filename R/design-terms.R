@@ -75,15 +75,14 @@ first_test <- function(found, terms, asked) {
   if (length(found$first) == 1 && all(others %in% names(asked$ref_level))) {
     return(list(terms = list(first), at = others))
   }
-  code <- function(text) sprintf("test = %s", encodeString(text, quote = '"'))
-  wider <- code(vapply(Filter(function(term) length(term) == max(lengths(terms)), terms), term_label, ""))
-  main <- code(paste0(term_label(first), c("", paste(" |", term_label(others)))))
+  terms <- vapply(Filter(function(term) length(term) == max(lengths(terms)), terms), term_label, "")
+  first <- as_typed("test", paste0(term_label(first), c("", paste(" |", term_label(others)))))
   fail(
     c(
       "The design has an interaction, and more than one term could be meant for the test.",
-      i = "For the interaction, set {.or {.code {wider}}}.",
-      i = if (length(others) > 0) "For the average over {.val {others}}, set {.code {main[1]}}.",
-      i = if (length(others) > 0) "For the effect at each value of {.val {others}}, set {.code {main[2]}}."
+      i = "For the interaction, set {.or {.code {as_typed('test', terms)}}}.",
+      i = if (length(others) > 0) "For the average over {.val {others}}, set {.code {first[1]}}.",
+      i = if (length(others) > 0) "For the effect at each value of {.val {others}}, set {.code {first[2]}}."
     ),
     "cellshift_unclear_test"
   )

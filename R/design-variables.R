@@ -108,11 +108,13 @@ are_consecutive <- function(values) {
 
 ask_groups_or_line <- function(name, values) {
   values <- sort(unique(values))
-  groups <- sprintf("ref_level = c(%s = %s)", deparse1(as.name(name), backtick = TRUE), values[1])
   fail(
     c(
       "{.val {name}} holds the numbers {values}, which could be groups or amounts.",
-      i = "For groups, set {.code {groups}}, or make the column a factor.",
+      i = paste(
+        "For groups, set {.code ref_level = c({deparse1(as.name(name), backtick = TRUE)} = {values[1]})},",
+        "or make the column a factor."
+      ),
       i = "For a straight line through them, set {.code slope = TRUE}."
     ),
     "cellshift_numbered_groups"

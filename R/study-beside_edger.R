@@ -50,11 +50,10 @@ compare_with_edger <- function(ours, uncleaned, sums, reported, columns, replica
   counts <- edgeR::estimateDisp(edgeR::calcNormFactors(edgeR::DGEList(sums[kept, , drop = FALSE])), columns)
   # Tilting the offsets along the contrast raises every log2 fold change by `shift`.
   fit <- function(shift) {
-    counts$offset <- edgeR::makeCompressedMatrix(
-      edgeR::getOffset(counts) - shift * log(2) * columns[, ncol(columns)],
-      dim(counts$counts)
-    )
-    model <- edgeR::glmQLFit(counts, columns, robust = TRUE)
+    offsets <- edgeR::getOffset(counts) - shift * log(2) * columns[, ncol(columns)]
+    tilted <- counts
+    tilted$offset <- edgeR::makeCompressedMatrix(offsets, dim(counts$counts))
+    model <- edgeR::glmQLFit(tilted, columns, robust = TRUE)
     table <- edgeR::glmQLFTest(model)$table[at, ]
     list(model = model, estimate = table$logFC, p.val = table$PValue, p.adj = stats::p.adjust(table$PValue, "BH"))
   }

@@ -45,7 +45,7 @@ genes_of_others <- function(summary) {
   rates <- lapply(summary$types, function(type) type$totals[rows] * (1e4 / max(sum(type$totals), 1)))
   highest <- numeric(length(rows))
   source <- integer(length(rows))
-  for (at in which(is_sizeable(summary))) {
+  for (at in which(summary$is_finest & is_sizeable(summary))) {
     higher <- which(rates[[at]] > highest)
     highest[higher] <- rates[[at]][higher]
     source[higher] <- at

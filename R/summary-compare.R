@@ -46,13 +46,14 @@ run_on_types <- function(routine, summary, request, threads, observations = NULL
   of_type <- function(type, own, contrasts, is_pooled, witnesses) {
     c(describe_type(type, summary, own, contrasts), list(is_pooled = is_pooled, witnesses = witnesses))
   }
+  is_pooled <- summary$is_finest & is_sizeable(summary)
   contrasts <- rep_len(contrasts, length(is_used))[is_used]
   types <- Map(
     of_type,
     summary$types[is_used],
     observations[is_used],
     contrasts,
-    is_sizeable(summary)[is_used],
+    is_pooled[is_used],
     witnesses
   )
   require_room(6, max(vapply(types, function(type) length(type$size), 0), 0), length(summary$types[[1]]$squares))
@@ -60,17 +61,16 @@ run_on_types <- function(routine, summary, request, threads, observations = NULL
   replace(vector("list", length(is_used)), is_used, found)
 }
 
-# The types that may say something about other types' counts: the finest, unless they have only a few cells.
+# The types that have cells enough to say something about other types' counts.
 is_sizeable <- function(summary) {
-  summary$is_finest & vapply(summary$types, function(type) sum(type$cells) >= 20, TRUE)
+  vapply(summary$types, function(type) sum(type$cells) >= 20, TRUE)
 }
 
-# For each type, the others that can show its samples' ambient RNA, which share no cell with it.
+# For each type, the others of its annotation that can show its samples' ambient RNA.
 witnesses_of <- function(summary) {
-  can_witness <- which(is_sizeable(summary))
-  parents <- summary$reading$parents
-  own <- if (is.null(parents)) seq_along(summary$types) else lapply(nested_types(parents), `+`, sum(!summary$is_finest))
-  lapply(own, function(inner) unname(setdiff(can_witness, inner)))
+  level <- summary$levels %||% rep("", length(summary$types))
+  can_witness <- unname(is_sizeable(summary))
+  lapply(seq_along(level), function(at) setdiff(which(can_witness & level == level[at]), at))
 }
 
 # One type, as the Rust struct SummarisedType.

@@ -92,7 +92,6 @@ tested_arms <- function(design) {
 # Compares each condition's cells with the others of their type, since types differ in depth.
 warn_of_unequal_depth <- function(reading, design, members) {
   arms <- tested_arms(design)
-  normalize <- reading$recipe$method
   totals <- counts <- numeric(max(arms))
   for (own in members) {
     logs <- log(reading$recipe$depth[stored_columns(reading, own)])
@@ -105,7 +104,7 @@ warn_of_unequal_depth <- function(reading, design, members) {
     caution(
       c(
         "Sequencing depth differs {round(ratio, 1)}-fold between the conditions.",
-        x = "The {.val {normalize}} normalisation can mistake that for an effect.",
+        x = "The {.val {reading$recipe$method}} normalisation can mistake that for an effect.",
         i = "{.code normalize = \"relative\"} does not."
       ),
       "cellshift_unequal_depth"

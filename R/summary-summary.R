@@ -129,10 +129,10 @@ find_unmeasured <- function(summary, design) {
   named <- if (is.character(design$asked$features)) summary$reading$features %||% found
   found <- setdiff(found, named)
   if (length(found) > 0) {
-    names <- marker_names(summary$reading$all_features)[found]
-    tell(
-      "Left out {length(found)} gene{?s} that some samples were not measured on, like {.val {utils::head(names, 3)}}."
-    )
+    tell(paste(
+      "Left out {length(found)} gene{?s} that some samples were not measured on,",
+      "such as {.val {marker_names(summary$reading$all_features)[utils::head(found, 3)]}}."
+    ))
   }
   found
 }

@@ -71,3 +71,9 @@ usable_names <- function(names) {
   blank <- which(is.na(names) | !nzchar(names))
   if (!is.null(names)) replace(decoded(names), blank, sprintf("...%d", blank))
 }
+
+
+# An argument with a text for its value, as a user would type it.
+as_typed <- function(argument, text) {
+  sprintf("%s = %s", argument, encodeString(text, quote = '"'))
+}

@@ -69,7 +69,7 @@ gets one test of any change. So do several terms of one column, such as \code{c(
 A data frame with a row for each type and contrast.\tabular{ll}{
    Column \tab Meaning \cr
    \code{cluster}, \code{contrast}, and any \code{parent} \tab The type, and what is compared \cr
-   \code{estimate}, \code{low}, \code{high} \tab The log2 fold change, and its 95\% interval. A bound is infinite if an arm may have no cells \cr
+   \code{estimate}, \code{low}, \code{high} \tab The log2 fold change, and its 95\% interval, which may be unbounded \cr
    \code{se}, \code{df} \tab The standard error and degrees of freedom that give the test, for meta-analyses \cr
    \code{p.val}, \code{p.adj} \tab \code{p.adj} is Benjamini and Hochberg's, over the rows \cr
    \code{percent.reference}, \code{percent} \tab The type's mean percentage of the cells, or of its parent, in each arm \cr

@@ -106,15 +106,17 @@ A data frame with a row for each gene, in each type and contrast that can be est
 figures are \code{NA} for a gene that was not tested, and \code{note} says why.\tabular{ll}{
    Column \tab Meaning \cr
    \code{cluster}, \code{gene}, \code{contrast}, \code{reference} \tab A positive estimate is higher than in the \code{reference} level \cr
-   \code{estimate}, \code{low}, \code{high} \tab The log2 fold change, or for other values the difference, with its 95\% interval. A bound is infinite if an arm may have no counts \cr
+   \code{estimate}, \code{low}, \code{high} \tab The log2 fold change, or for other values the difference, with its 95\% interval \cr
    \code{se}, \code{df} \tab The standard error and degrees of freedom that give the test, for meta-analyses \cr
-   \code{p.val}, \code{p.adj} \tab \code{p.adj} is Benjamini and Hochberg's, over the genes of that type and contrast. Markers are adjusted over all types \cr
+   \code{p.val}, \code{p.adj} \tab \code{p.adj} is Benjamini and Hochberg's, over the genes of that type and contrast \cr
    \code{mean} \tab Midway between the arms, in counts per 10,000 or on the scale of the values \cr
    \code{higher.in} \tab A type with over ten times as much, or \code{"blood"}. Ambient RNA or doublets may be the cause \cr
    \code{n.detected} \tab The type's cells in which the gene is not zero \cr
    \code{p.capped} \tab The same as \code{p.val}, except under the published method \cr
 }
 
+
+A bound is infinite if an arm may have no counts. Markers are adjusted over all the types together.
 
 The published method has no \code{low}, \code{high}, \code{mean}, \code{higher.in} or \code{note}. When it estimates no variance
 between samples, it treats cells as replicates, and \code{p.val} is too small. Its \code{p.adj} therefore comes from

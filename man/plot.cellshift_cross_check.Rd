@@ -10,7 +10,8 @@
 \item{x}{A result of \code{\link[=cross_check]{cross_check()}}.}
 
 \item{type}{\code{"edgeR"} draws each gene's estimate against edgeR's, and colours a disagreement by its reason.
-\code{"shuffles"} draws each outcome's rate of false positives, with its interval. The default is the first that \code{x} has.}
+\code{"shuffles"} draws each outcome's rate of false positives, with its interval. The default is the first that \code{x}
+has.}
 
 \item{clusters}{The types to draw for \code{"edgeR"}. The default is the first 24.}
 

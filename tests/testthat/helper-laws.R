@@ -22,11 +22,9 @@ law_designs <- function() {
     samples$library <- paste0("s", seq_len(nrow(samples)))
     list(samples = samples, terms = terms, driver = driver, per_unit = per_unit, random = random, arguments = list(...))
   }
-  crossover <- transform(
-    visits(8, c(3, 17)),
-    period = day,
-    drug = ifelse((day > 5) == (arm == "case"), "drug", "vehicle")
-  )
+  crossover <- visits(8, c(3, 17))
+  crossover$period <- crossover$day
+  crossover$drug <- ifelse((crossover$day > 5) == (crossover$arm == "case"), "drug", "vehicle")
   list(
     "two arms with covariates" = design(donors(sample(12:14, 1)), c("arm", "age", "run"), "arm"),
     "many donors" = design(donors(38), c("arm", "sex"), "arm"),

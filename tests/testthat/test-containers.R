@@ -25,7 +25,7 @@ expected <- tables(sparse, meta)
 downstream <- function(x, meta.data = NULL) {
   design <- list(x, meta.data = meta.data, fixed.effects = "condition", random.effects = "sample", clusters = "type")
   list(
-    structure(do.call(gene_effects, design), analysis = NULL),
+    structure(do.call(gene_effects, design), analysis = NULL, kept = NULL),
     do.call(gene_set_distances, c(design, list(gene_sets = list(some = paste0("g", 10:40))))),
     do.call(condition_v_celltype_distance, design)$D,
     do.call(scDist_tree, design)$data,

@@ -151,7 +151,7 @@ test_that("a cohort's page has every result, and compares the groups", {
     "asinh(x / 5)",
     "Hellinger distance",
     "all pairs combined by Simes's method",
-    sprintf("p = %.2g", min(pairwise.t.test(scores$deviation, scores$group, "BH", FALSE)$p.value, na.rm = TRUE)),
+    sprintf("p = %.2g", score_effects(scores, "group", score = "deviation", contrasts = "overall")$p.val),
     "70 to 100 cells per sample",
     "15 nearest neighbours by Euclidean distance, under a prior proportional",
     "the median of its cells' posteriors"

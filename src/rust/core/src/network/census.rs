@@ -18,6 +18,11 @@ pub struct GroupSums {
     rows: Vec<Vec<f64>>,
 }
 
+#[inline(always)]
+fn rounded(value: f32) -> f64 {
+    f64::from(value) + ROUNDER - ROUNDER
+}
+
 impl GroupSums {
     pub(super) fn new(groups: usize, width: usize) -> Self {
         Self { width, rows: vec![Vec::new(); groups] }
@@ -35,10 +40,7 @@ impl GroupSums {
 
     #[inline(always)]
     fn add(&mut self, group: i32, values: impl Iterator<Item = f32>) {
-        self.row(group)
-            .iter_mut()
-            .zip(values)
-            .for_each(|(sum, value)| *sum += f64::from(value) + ROUNDER - ROUNDER);
+        self.row(group).iter_mut().zip(values).for_each(|(sum, value)| *sum += rounded(value));
     }
 
     /// Adds a block of cells to their groups' rows. `block` has a tile for each sum. A cell whose group is
@@ -46,7 +48,15 @@ impl GroupSums {
     #[inline(always)]
     pub(super) fn add_block(&mut self, block: &[Tile], groups: &[i32; TILE]) {
         if groups[0] > 0 && *groups == [groups[0]; TILE] {
-            return self.add(groups[0], block.iter().map(Tile::sum));
+            // Each cell is rounded on its own, so a sample's sums do not depend on where its blocks begin.
+            for (sum, tile) in self.row(groups[0]).iter_mut().zip(block) {
+                let mut lanes = [0.0; 8];
+                for values in tile.0.as_chunks::<8>().0 {
+                    lanes.iter_mut().zip(values).for_each(|(lane, &value)| *lane += rounded(value));
+                }
+                *sum += lanes.iter().sum::<f64>();
+            }
+            return;
         }
         for (lane, &group) in groups.iter().enumerate().filter(|&(_, &group)| group > 0) {
             self.add(group, block.iter().map(|tile| tile.0[lane]));
