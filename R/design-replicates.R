@@ -72,7 +72,7 @@ choose_replicates <- function(random, terms, condition, asked, responding = FALS
 ask_replicates <- function(names, levels) {
   reading <- paste(
     "If the {levels[%1$d]} levels of {.val {names[%1$d]}} are the donors or animals,",
-    "set {.code {as_typed('replicates', names[%1$d])}}."
+    "set {.code {as_argument('replicates', names[%1$d])}}."
   )
   fail(
     c(
@@ -101,8 +101,8 @@ implied_random_effects <- function(sample, columns, condition, argument = "repli
     fail(
       c(
         "Some samples share a level of {.or {.val {names(groups)}}}, so they may not be independent.",
-        "*" = "If that names the donors or animals, set {.code {as_typed(argument, names(groups)[1])}}.",
-        "*" = "If each sample is from a donor of its own, set {.code {as_typed(argument, sample)}}."
+        "*" = "If that names the donors or animals, set {.code {as_argument(argument, names(groups)[1])}}.",
+        "*" = "If each sample is from a donor of its own, set {.code {as_argument(argument, sample)}}."
       ),
       c("cellshift_unclear_replicates", "cellshift_ignored_samples")
     )
@@ -133,7 +133,7 @@ refuse_ignored_samples <- function(columns, may_use_cells) {
   columns <- c(columns[is_donor_name(columns)], "sample")
   fail(
     c(
-      "Name the samples or donors, as in {.code {as_typed('random.effects', columns[1])}}.",
+      "Name the samples or donors, as in {.code {as_argument('random.effects', columns[1])}}.",
       x = "Cells of one sample are not replicates, and treating them so gives false positives.",
       i = if (may_use_cells) "To describe only these cells and not a population, set {.code random.effects = NULL}."
     ),

@@ -76,11 +76,11 @@ first_test <- function(found, terms, asked) {
     return(list(terms = list(first), at = others))
   }
   terms <- vapply(Filter(function(term) length(term) == max(lengths(terms)), terms), term_label, "")
-  first <- as_typed("test", paste0(term_label(first), c("", paste(" |", term_label(others)))))
+  first <- as_argument("test", paste0(term_label(first), c("", paste(" |", term_label(others)))))
   fail(
     c(
       "The design has an interaction, and more than one term could be meant for the test.",
-      i = "For the interaction, set {.or {.code {as_typed('test', terms)}}}.",
+      i = "For the interaction, set {.or {.code {as_argument('test', terms)}}}.",
       i = if (length(others) > 0) "For the average over {.val {others}}, set {.code {first[1]}}.",
       i = if (length(others) > 0) "For the effect at each value of {.val {others}}, set {.code {first[2]}}."
     ),

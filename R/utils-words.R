@@ -74,6 +74,6 @@ usable_names <- function(names) {
 
 
 # An argument with a text for its value, as a user would type it.
-as_typed <- function(argument, text) {
+as_argument <- function(argument, text) {
   sprintf("%s = %s", argument, encodeString(text, quote = '"'))
 }

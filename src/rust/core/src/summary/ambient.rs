@@ -25,7 +25,7 @@ const MISMATCH: f64 = 0.02;
 pub(super) struct Ambient {
     /// By unit, how much more of its pool it was taken to hold than the average unit, as a share of its counts.
     pub excess: Vec<f64>,
-    /// Genes × units: what the correction took away, or might have if the type held at least the others' excess.
+    /// Genes × units: what the correction would take away at the largest multiple that is credible.
     pub removed: Mat<f64>,
 }
 
@@ -153,18 +153,27 @@ impl<'a> Foreign<'a> {
         slopes
     }
 
+    /// The most that the multiple might really be, since noisy witnesses make its estimate too small. That is 1 unless
+    /// the type's own excess clearly follows theirs, and then it rises towards the limit.
+    fn largest_multiple(&self, own: &[f64], others: &[f64]) -> f64 {
+        let product = |a: &[f64], b: &[f64]| sum_to(a.len(), |unit| self.weights[unit] * a[unit] * b[unit]);
+        let explained = product(own, others).max(0.0).powi(2) / (product(own, own) * product(others, others));
+        let squared_t = explained * (own.len() as f64 - 2.0) / (1.0 - explained).max(1e-12);
+        1.0 + if squared_t > 4.0 { (MOST_MULTIPLE - 1.0) * (1.0 - 4.0 / squared_t) } else { 0.0 }
+    }
+
     /// Brings every unit to the average unit's amount of ambient RNA, and to its make-up. `others` is each unit's
     /// excess as the other types show it.
     pub fn remove_from(&self, rates: &mut Rates, others: Vec<f64>) {
         let others = self.centred(others);
         let [multiple, share] = self.slopes(rates, &others);
+        let largest = self.largest_multiple(&self.shown_excess(rates), &others);
         let excess: Vec<f64> = others.iter().map(|own| multiple * own).collect();
         let mut removed = Mat::zeros(self.mean.len(), excess.len());
         for (unit, excess) in excess.iter().enumerate() {
             let (values, removed) = (rates.values.col_as_slice_mut(unit), removed.col_as_slice_mut(unit));
             let (of_pool, undiluted) = ((excess + share) * self.scales[unit], 1.0 / (1.0 - excess));
-            // Noisy witnesses make the multiple too small, so the rest of their excess is in doubt too.
-            let unclaimed = (1.0 - multiple).max(0.0) * others[unit];
+            let unclaimed = (largest - multiple).max(0.0) * others[unit];
             for (gene, pool) in self.pools.col(self.columns[unit]).iter().enumerate() {
                 let cleaned = (values[gene] - of_pool * pool + share * self.level[gene]) * undiluted;
                 removed[gene] = values[gene] - cleaned + unclaimed * (self.scales[unit] * pool - cleaned);
