@@ -106,7 +106,11 @@ checked_samples <- function(summary, design, threads) {
   )
   composition <- composition_profiles(counts)
   quality <- sample_quality(summary$reading, types, count, profiles)
-  quality$junk <- sample_junk(summary$reading$cells, found$code[design$sample], count)
+  quality$junk <- sample_junk(
+    if (!holds_counts(summary$reading)) summary$reading$cells,
+    found$code[design$sample],
+    count
+  )
   state <- judge_samples(profiles, group)
   shares <- judge_samples(composition, group, may_swap = FALSE)
   sex <- check_sex(summary$reading, types, meta)

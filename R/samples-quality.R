@@ -68,7 +68,7 @@ sex_genes <- list(
 # Each sample's `flag`, and why any were left `unchecked`.
 check_sex <- function(reading, types, meta) {
   column <- grep("^(sex|gender)$", names(meta), ignore.case = TRUE)[1]
-  genes <- toupper(sub("^(ENS.*)[.][0-9]+$", "\\1", rownames(reading$all_features)))
+  genes <- if (!is.na(column)) toupper(sub("^(ENS.*)[.][0-9]+$", "\\1", rownames(reading$all_features)))
   rows <- lapply(sex_genes, function(own) which(genes %in% c(own, toupper(names(own)))))
   obstacle <- if (!holds_counts(reading)) {
     "the values are not counts of genes"

@@ -102,3 +102,31 @@ test_that("a result that was filtered, sorted or relabelled works in the next fu
   distances$results <- replace(distances$results[5:2, ], "contrast", "treatment")
   expect_identical(compare_cell_types(distances, "CD4", "CD8"), compare_cell_types(study$distances, "CD4", "CD8"))
 })
+
+test_that("an overall test combines its pairs by Simes's rule, and widens the interval of the one that it shows", {
+  set.seed(5)
+  scores <- data.frame(sample = 1:18, arm = c("a", "b", "c"), score = rnorm(18, c(0, 1, 1.5)))
+  pairs <- score_effects(scores, "arm", contrasts = "pairs")
+  overall <- score_effects(scores, "arm", contrasts = "overall")
+  expect_equal(overall$p.val, min(sort(pairs$p.val) * 3 / 1:3))
+  shown <- pairs[which.min(pairs$p.val), ]
+  expect_equal((overall$high - overall$low) / (shown$high - shown$low), qnorm(0.025 / 3) / qnorm(0.025))
+})
+
+test_that("a study counts a type's genes only if its best one passes an adjustment over the types", {
+  effects <- data.frame(cluster = rep(letters[1:5], each = 2), contrast = "x", p.adj = c(1e-6, 0.04, 0.04, rep(0.9, 7)))
+  expect_identical(which(is_study_finding(effects)), 1:2)
+})
+
+test_that("only a whole conventional name settles the replicates", {
+  nested <- expand.grid(part = 1:2, condition = c("a", "b"), group = 1:6)
+  nested <- transform(nested, sample = seq_along(part), score = sin(seq_along(part)))
+  named <- function(name) {
+    scores <- setNames(nested[c("sample", "group", "condition", "score")], c("sample", name, "condition", "score"))
+    score_effects(scores, "condition", c(name, "sample"))
+  }
+  expect_match(attr(named("Donor_ID"), "analysis")$replicates, "Donor_ID")
+  for (name in c("study_id", "first_donor")) {
+    expect_error(named(name), class = "cellshift_unclear_replicates")
+  }
+})
