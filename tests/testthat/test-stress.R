@@ -54,6 +54,9 @@ test_that("under a cap of 400 MB, which leaves next to nothing beside R itself, 
 
 test_that("an interrupt ends a call that would not end by itself, and the next call works", {
   skip_on_os("windows")
+  # A shell's background job ignores interrupts, and so does every process that it starts. Bit 2 of the mask says so.
+  status <- if (file.exists("/proc/self/status")) readLines("/proc/self/status")
+  skip_if(any(grepl("^SigIgn:.*[2367abef]$", status)), "this process ignores interrupts")
   said <- in_new_r({
     cohort <- simulate_cytometry(healthy = 1, tumours = 1, cells = 500)
     system(sprintf("(sleep 1; kill -INT %d) &", Sys.getpid()))
