@@ -205,8 +205,14 @@ pooled_effects <- function(rows) {
   squares <- total(((rows$estimate - estimate[rows$test]) / rows$se)^2)
   doubt <- total((1 - share)^2 / rows$df) / (count^2 - 1)
   welch <- squares / (count - 1) / (1 + 2 * (count - 2) * doubt)
+  tested <- t_columns(estimate, se, df)[c("estimate", "low", "high", "p.val")]
+  # A fluke in one small cohort tends to have a small error too, and would carry the pool. So the test must also pass
+  # Stouffer's, whose weights come from the degrees of freedom.
+  scores <- -sign(rows$estimate) *
+    stats::qnorm(stats::pt(-abs(rows$estimate / rows$se), rows$df, log.p = TRUE), log.p = TRUE)
+  tested$p.val <- pmax(tested$p.val, 2 * stats::pnorm(-abs(total(sqrt(rows$df) * scores)) / sqrt(total(rows$df))))
   c(
-    t_columns(estimate, se, df)[c("estimate", "low", "high", "p.val")],
+    tested,
     list(se = se, df = df, n.cohorts = count, heterogeneity = pmax(1 - (count - 1) / squares, 0)),
     list(heterogeneity.p.val = stats::pf(welch, count - 1, 1 / (3 * doubt), lower.tail = FALSE))
   )

@@ -138,7 +138,9 @@ test_that("pooling respects few degrees of freedom, and heterogeneity is Welch's
   set.seed(1)
   rows <- data.frame(test = rep(1:50000, 2), estimate = rnorm(1e5), se = sqrt(rchisq(1e5, 4) / 4), df = 4)
   expect_lt(mean(pooled_effects(rows)$p.val < 0.001), 0.0014)
-  expect_gt(mean(pooled_effects(rows)$p.val < 0.05), 0.035)
+  # The interval has the pooled t test's level. The p-value must pass Stouffer's test too, so it is more cautious.
+  expect_gt(with(pooled_effects(rows), mean(low * high > 0)), 0.035)
+  expect_gt(mean(pooled_effects(rows)$p.val < 0.05), 0.02)
 
   values <- list(rnorm(5), rnorm(8, 1, 2), rnorm(4, 0, 3))
   rows <- data.frame(test = 1L, estimate = sapply(values, mean), df = lengths(values) - 1)
@@ -158,4 +160,10 @@ test_that("abundances and scores of real donors are combined", {
   samples$adaptive <- log1p(counts["Adaptive_NK_cell", ])
   found <- combine_cohorts(lapply(halves, function(at) score_effects(samples[at, ], "cmv", "donor")))
   expect_lt(tidy(found)$replicated.p.val, 0.01)
+})
+
+
+test_that("one small cohort's fluke does not carry the pool", {
+  rows <- data.frame(test = 1L, estimate = c(2, 0), se = c(0.2, 1), df = 10)
+  expect_equal(pooled_effects(rows)$p.val, 2 * pnorm(qnorm(pt(-10, 10)) / sqrt(2)))
 })
