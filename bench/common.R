@@ -11,6 +11,7 @@ suppressPackageStartupMessages({
 Sys.setenv(CI = "true", CELLSHIFT_DATA = Sys.getenv("CELLSHIFT_DATA", "../shared/data"))
 source("tests/testthat/helper-shared.R")
 source("tests/testthat/helper-peers.R")
+source("bench/validation.R")
 reference <- function(name) reference_in(file.path("tests", "testthat", "reference"), name)
 
 cores <- parallel::detectCores()
@@ -29,6 +30,9 @@ run_cases <- function(cases) {
       cases[[name]]()
     })
     print(table, digits = 3, row.names = FALSE, width = 200)
+    if (!is.null(attr(table, "section"))) {
+      write_section(table, name)
+    }
   }
 }
 

@@ -1,0 +1,67 @@
+# Writes the tables of docs/validation.md. A case puts its table there by returning for_validation().
+
+validation_page <- "docs/validation.md"
+
+# `topic` is one of the page's main headings, and `title` names the table's own section. `peers` are the R or Python
+# packages that the table is measured against. Numbers get three digits, and text is written as it is.
+for_validation <- function(table, topic, title, caption, peers = character()) {
+  structure(table, section = list(topic = topic, title = title, caption = caption, peers = peers))
+}
+
+percent <- function(share, digits = 0) {
+  ifelse(is.na(share), NA, sprintf("%.*f%%", digits, 100 * share))
+}
+
+# Puts several figures of each row in one cell, as in "ours / the peer's".
+slashed <- function(...) {
+  paste(..., sep = " / ")
+}
+
+# A peer that is not installed was left out of the run, and has no version.
+version_of <- function(package) {
+  if (nzchar(system.file(package = package))) {
+    return(paste(package, packageVersion(package)))
+  }
+  code <- sprintf("import importlib.metadata as m; print('%1$s', m.version('%1$s'))", package)
+  quietly(system2(Sys.getenv("CELLSHIFT_PYTHON"), c("-c", shQuote(code)), stdout = TRUE, stderr = FALSE))
+}
+
+markdown_table <- function(table) {
+  cells <- lapply(table, function(column) {
+    text <- if (is.double(column)) vapply(signif(column, 3), format, "", big.mark = ",", scientific = FALSE) else column
+    ifelse(is.na(column), "", gsub("|", "\\|", text, fixed = TRUE))
+  })
+  rows <- paste("|", do.call(paste, c(unname(Map(c, names(table), cells)), sep = " | ")), "|")
+  append(rows, paste0(strrep("|---", ncol(table)), "|"), 1)
+}
+
+# The command that repeats this run of a case, with any setting that changed it, and what it ran on.
+provenance <- function(case, section) {
+  script <- sub("^--file=bench/(.*)\\.R$", "\\1", grep("^--file=", commandArgs(), value = TRUE))
+  settings <- Filter(nzchar, Sys.getenv(c("RUNS", "DESIGN", "CASE", "CELLS", "PEER")))
+  command <- c(sprintf("make bench BENCH=\"%s %s\"", script, case), sprintf("%s=%s", names(settings), settings))
+  used <- unlist(lapply(c("cellshift", section$peers), version_of))
+  if (section$topic == "Speed") {
+    processor <- sub(".*: ", "", grep("^model name", readLines("/proc/cpuinfo"), value = TRUE)[1])
+    used <- c(used, paste("R", getRversion()), sprintf("%d cores of %s", cores, processor))
+  }
+  sprintf("`%s`: %s.", paste(command, collapse = " "), toString(used))
+}
+
+# Replaces the section with the table's title, or adds it at the end of its topic.
+write_section <- function(table, case) {
+  section <- attr(table, "section")
+  heading <- paste("###", section$title)
+  text <- c(heading, "", strwrap(section$caption, 120), "", markdown_table(table), "", provenance(case, section), "")
+  page <- c(readLines(validation_page, encoding = "UTF-8"), "")
+  before_next <- function(pattern, from) min(Filter(function(at) at > from, grep(pattern, page)) - 1, length(page))
+  own <- match(heading, page)
+  if (is.na(own)) {
+    topic <- match(paste("##", section$topic), page)
+    stopifnot("The topic must be a main heading of the validation page" = !is.na(topic))
+    page <- append(page, text, before_next("^## ", topic))
+  } else {
+    page <- append(page[-(own:before_next("^##", own))], text, own - 1)
+  }
+  writeLines(head(page, -1), validation_page, useBytes = TRUE)
+}
