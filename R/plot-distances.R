@@ -9,7 +9,7 @@
 #' DistPlot(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))
 #' @export
 DistPlot <- function(scd.object, fdr = 0.05) {
-  scd.object <- as_scdist(scd.object)
+  scd.object <- as_scdist(study_part(scd.object, "distances"))
   results <- scd.object$results
   data <- data.frame(
     cluster = factor(results$cluster, types_by_distance(results)),
@@ -78,7 +78,7 @@ plot.scDist <- function(x, ...) {
 #' FDRDistPlot(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))
 #' @export
 FDRDistPlot <- function(scd.object, sig_color = "orange", nonsig_color = "grey", sig_line_color = "blue", fdr = 0.05) {
-  scd.object <- as_scdist(scd.object)
+  scd.object <- as_scdist(study_part(scd.object, "distances"))
   untested <- sum(is.na(scd.object$results$p.adj))
   results <- by_distance(scd.object$results[!is.na(scd.object$results$p.adj), ])
   if (nrow(results) == 0) {

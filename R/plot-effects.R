@@ -17,6 +17,7 @@
 #' plot_abundance(changes)
 #' @export
 plot_abundance <- function(x, clusters = NULL) {
+  x <- study_part(x, "abundance")
   points <- result_part(x, "cellshift_abundance", "points", "abundance_effects")
   is_default <- is.null(clusters)
   clusters <- check_each_choice(clusters %||% unique(x$cluster[order(x$p.val)]), unique(x$cluster), "clusters")
@@ -108,9 +109,4 @@ test_titles <- function(tests, of_row, panels) {
   is_shown <- stats::ave(tests$p.val, of_row, FUN = function(p) rank(p, ties.method = "first")) <= 3
   title <- function(panel) paste(wrapped(c(panel, lines[of_row == panel & is_shown]), 32), collapse = "\n")
   vapply(panels, title, "")
-}
-
-#' @export
-plot.cellshift_comparison <- function(x, ...) {
-  DistPlot(x$distances, ...)
 }

@@ -29,6 +29,7 @@
 #' )
 #' @export
 plot_volcano <- function(x, cluster = NULL, n = NULL, fdr = 0.05) {
+  x <- study_part(x, "genes")
   analysis <- result_part(x, "cellshift_genes", "analysis", "gene_effects")
   x$contrast <- test_labels(x)
   # With many contrasts, fewer types are drawn, so that the panels stay large enough to read.
@@ -93,6 +94,7 @@ chosen_clusters <- function(x, cluster, most, fdr = 0.05) {
 
 # Returns the `tests` of the chosen genes in one type, and their `values` in each sample from sample_expression().
 chosen_genes <- function(x, cluster, genes, n) {
+  x <- study_part(x, "genes")
   samples <- result_part(x, "cellshift_genes", "samples", "gene_effects")
   names(samples$types) <- current_labels(x, "cluster", names(samples$types))
   samples$genes <- current_labels(x, "gene", samples$genes)
@@ -177,6 +179,7 @@ signed_fill <- function(title, reach) {
 #' @rdname plot_volcano
 #' @export
 plot_gene_sets <- function(x, n = 15, fdr = 0.05) {
+  x <- study_part(x, "gene_sets")
   result_part(x, "cellshift_gene_sets", "analysis", "gene_set_effects")
   data <- as.data.frame(x)[!is.na(x$p.val), ]
   if (nrow(data) == 0) {

@@ -15,6 +15,7 @@
 #' plotBetas(out, "a")
 #' @export
 distGenes <- function(scd.object, cluster, num_genes = 5, add_reference_group = TRUE) {
+  scd.object <- study_part(scd.object, "distances")
   row <- result_of(scd.object, cluster)
   effect <- unname(row$vals$beta.hat[, 1])
   genes <- data.frame(
@@ -45,7 +46,7 @@ distGenes <- function(scd.object, cluster, num_genes = 5, add_reference_group = 
 #' @rdname distGenes
 #' @export
 plotBetas <- function(scd.object, cluster) {
-  row <- result_of(scd.object, cluster, needs_components = TRUE)
+  row <- result_of(study_part(scd.object, "distances"), cluster, needs_components = TRUE)
   margin <- stats::qt(0.975, row$vals$dfs) * row$vals$beta_sd
   data <- data.frame(component = seq_along(margin), beta = row$vals$beta, margin)
   ggplot2::ggplot(data, ggplot2::aes(.data$component, .data$beta)) +

@@ -15,6 +15,7 @@
 #' plot_samples(checked, colour = "distance")
 #' @export
 plot_samples <- function(x, colour = "condition", label = NULL) {
+  x <- study_part(x, "samples")
   if (!inherits(x, "cellshift_sample_check")) {
     fail("{.arg x} must be a result of {.fn check_samples}, not {describe(x)}.")
   }
@@ -81,6 +82,7 @@ draw_samples <- function(samples, named, title, shares) {
 #' plot_sample_map(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"), "a")
 #' @export
 plot_sample_map <- function(scd.object, cluster, label = NULL) {
+  scd.object <- study_part(scd.object, "distances")
   row <- result_of(scd.object, cluster)
   units <- row$units %||% fail("The result has no samples, since {.arg random.effects} named none.")
   axes <- svd(cbind(units$profiles[seq_along(units$cells), , drop = FALSE], 0), nu = 2, nv = 0)

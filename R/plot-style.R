@@ -68,7 +68,7 @@ verdicts <- function(adjusted, fdr, levels = verdict_levels(fdr)) {
 
 verdict_scales <- function(fdr, levels = verdict_levels(fdr)) {
   list(
-    ggplot2::scale_colour_manual(NULL, values = stats::setNames(c(rev(group_colours(2)), "grey45"), levels)),
+    ggplot2::scale_colour_manual(NULL, values = stats::setNames(c(group_colours(2)[2], "grey45", "grey45"), levels)),
     ggplot2::scale_shape_manual(NULL, values = stats::setNames(c(16, 1, 4), levels))
   )
 }

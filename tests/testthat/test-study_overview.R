@@ -1,0 +1,58 @@
+# In "up" ten genes rise and five fall, "few" shrinks, and "gone" has no cells in the second arm.
+planted_study <- function(arms = c("ctrl", "stim"), types = c("up", "few", "gone", "same1", "same2", "same3"), ...) {
+  set.seed(1)
+  samples <- expand.grid(donor = 1:5, arm = factor(arms, arms), type = types, stringsAsFactors = FALSE)
+  is_hit <- function(table, type) table$arm == arms[2] & table$type == types[type]
+  samples$cells <- rpois(nrow(samples), 40) %/% ifelse(is_hit(samples, 2), 5, 1)
+  meta <- expand_samples(transform(samples, donor = paste(arm, donor))[!is_hit(samples, 3), ])
+  means <- matrix(4, 80, nrow(meta))
+  means[1:15, is_hit(meta, 1)] <- rep(c(8, 1), c(10, 5))
+  x <- matrix(rpois(length(means), means), 80, dimnames = list(paste0("g", 1:80), NULL))
+  sets <- list(rising = paste0("g", 1:10), flat = paste0("g", 41:60))
+  suppressWarnings(suppressMessages(compare_conditions(x, meta, "arm", "donor", "type", gene_sets = sets, ...)))
+}
+
+test_that("a study's summary has each type's findings", {
+  study <- planted_study()
+  table <- summary(study)
+  expect_identical(table$cluster[c(1, 6)], c("up", "gone"))
+  own <- as.data.frame(study$genes)[which(study$genes$cluster == "up" & study$genes$p.adj < 0.05), ]
+  expect_equal(c(table$n.up[1], table$n.down[1]), c(sum(own$estimate > 0), sum(own$estimate < 0)))
+  expect_contains(paste0("g", 1:10), strsplit(table$top.up[1], ", ")[[1]])
+  expect_identical(table$top.sets.up[1], "rising")
+  expect_identical(table$n.up[6], NA_integer_)
+  expect_equal(table$abundance, study$abundance$estimate[match(table$cluster, study$abundance$cluster)])
+  expect_output(print(table), "few: .*Number: +changed.*No change found: +same")
+  expect_output(print(summary(study, fdr = 0)), "State not tested: +gone")
+  expect_error(summary(study, level = 0.1), "level")
+})
+
+test_that("the overview draws the summary's numbers, and keeps the types with a finding", {
+  study <- planted_study()
+  table <- summary(study)
+  plot <- plot(study)
+  expect_equal(plot$data$estimate[1:12], c(table$distance, table$abundance))
+  expect_setequal(as.character(plot(study, n = 3)$data$cluster), c("up", "few", "gone"))
+  withr::local_pdf(NULL)
+  expect_no_warning(print(plot))
+  expect_no_warning(print(plot(planted_study(letters[1:4], contrasts = "pairs"))))
+})
+
+test_that("the plots of a study's parts take the study", {
+  study <- planted_study()
+  takers <- list(
+    distances = c(DistPlot, FDRDistPlot, function(x) distGenes(x, "up"), function(x) plot_sample_map(x, "up")),
+    abundance = c(plot_abundance),
+    genes = c(plot_volcano, plot_genes, plot_gene_heatmap),
+    gene_sets = c(plot_gene_sets),
+    samples = c(plot_samples)
+  )
+  for (part in names(takers)) {
+    expect_equal(plot(study, part)$data, plot(study[[part]])$data)
+    for (draw in takers[[part]]) {
+      expect_equal(draw(study)$data, draw(study[[part]])$data)
+    }
+  }
+  study$gene_sets <- NULL
+  expect_error(plot_gene_sets(study), "no gene_sets")
+})
