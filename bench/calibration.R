@@ -171,7 +171,7 @@ calibrate <- function(name) {
       power = shifted[["rejected"]]
     )
   }
-  rbind(row("calibrated", runs(2000)), if (runs(200) >= 100) row("published", runs(200)))
+  rbind(row("calibrated", runs(2000)), row("published", runs(200)))
 }
 
 # Real cohorts, split at random ------------------------------------------------------------------
@@ -275,7 +275,6 @@ power_row <- function(name, kind) {
         NA
       },
       published = if (is_shown) distances(study, method = "published", d = 20)$p.val < 0.05 else NA,
-      distance = truth,
       coverage = ours[[2]] <= truth && ours[[3]] >= truth
     )
   }
@@ -298,23 +297,73 @@ invariance <- function() {
   )
   before <- distances(whole)[types, 1]
   of_loss <- function(lose) rowMeans(replicate(runs(40), distances(lose(whole))[types, 1]), na.rm = TRUE) / before - 1
-  data.frame(type = types, before, lapply(losses, of_loss), check.names = FALSE)
+  moved <- lapply(losses, function(lose) spanned(of_loss(lose)))
+  for_validation(
+    headed(moved),
+    "Distances",
+    "What moves a distance",
+    sprintf(
+      "The change in four types of `kang16` when the stimulated arm has each nuisance, averaged over %d runs.",
+      runs(40)
+    )
+  )
 }
 
-run_cases(list(
-  simulated = function() by_row(grep(Sys.getenv("DESIGN"), names(designs), value = TRUE), calibrate),
-  kang_ctrl8 = function() real_nulls("kang_ctrl8", 4, 4, 100),
-  onek1k = function() {
-    rbind(
-      real_nulls("onek1k", 4, 4, 200),
-      real_nulls("onek1k", 3, 12, 200, names(nuisances)),
-      real_nulls("onek1k", 10, 10, 200, "none"),
-      real_nulls("onek1k", 20, 20, 100)
+simulated <- function() {
+  found <- by_row(grep(Sys.getenv("DESIGN"), names(designs), value = TRUE), calibrate)
+  print(found, digits = 2, row.names = FALSE)
+  of_method <- function(own) {
+    with(own, headed(Method = method[1], "False positives" = spanned(false, digits = 1), Coverage = spanned(coverage)))
+  }
+  for_validation(
+    by_row(split(found, found$method), of_method),
+    "Distances",
+    "Simulated distances",
+    sprintf(
+      "Ranges over %d designs with normal noise, from 3 + 3 to 100 + 100 donors, with pairs, sites, doses and correlated
+      genes. Each has %d runs, and the published method a tenth of that.",
+      length(unique(found$design)),
+      runs(2000)
     )
-  },
-  power = function() {
-    table <- do.call(rbind, Map(power_row, rep(names(power_grid), each = 4), 1:4))
-    rbind(table, data.frame(cells = "mean", change = "", t(colMeans(table[-(1:2)]))))
-  },
-  invariance = invariance
-))
+  )
+}
+
+nulls <- function() {
+  found <- rbind(
+    real_nulls("kang_ctrl8", 4, 4, 100),
+    real_nulls("onek1k", 4, 4, 200),
+    real_nulls("onek1k", 3, 12, 200, names(nuisances)),
+    real_nulls("onek1k", 20, 20, 100)
+  )
+  for_validation(
+    crossed(with(found, headed("Nuisance in one arm, or design" = case, data, percent(rejected, 1)))),
+    "Distances",
+    "False distances",
+    sprintf(
+      "False positives over all types, in %d to %d splits. Of all the p-values, %s are under 0.001.",
+      runs(100),
+      runs(200),
+      percent(weighted.mean(found$far_tail, found$tests), 2)
+    )
+  )
+}
+
+power <- function() {
+  found <- do.call(rbind, Map(power_row, rep(names(power_grid), each = 4), 1:4))
+  powers <- sapply(found[c("calibrated", "voom", "published")], percent)
+  for_validation(
+    crossed(headed(Cells = found$cells, found$change, apply(powers, 1, all_slashed))),
+    "Distances",
+    "Power for distances",
+    sprintf(
+      "Each entry is the calibrated method (%d runs) / voom's best gene / the published method (%d runs). The last
+      includes its false positives. Our intervals cover %s of the planted distances.",
+      runs(100),
+      runs(40),
+      percent(mean(found$coverage))
+    ),
+    "limma"
+  )
+}
+
+run_cases(list(simulated = simulated, nulls = nulls, power = power, invariance = invariance))

@@ -36,24 +36,28 @@ at_equal_counts <- function(ours, theirs) {
   merge(means[[1]], means[[2]], by = "clusters", suffixes = c("", ".peer"))
 }
 
-resolutions <- rep(2^seq(-4, 1, by = 0.5), 4)
+resolutions <- rep(2^seq(-4, 1, by = 0.5), runs(4))
 
 run_cases(list(
   gates = function() {
-    by_row(gated, function(name) {
+    of_data <- function(name) {
       data <- gated_cells(name)
-      runs <- list(ours = our_sweep(data, resolutions), scanpy = scanpy_sweep(data, resolutions))
-      matched <- at_equal_counts(runs$ours, runs$scanpy)
-      best <- lapply(runs, function(run) max(tapply(run$ari, resolutions, mean)))
-      default <- lapply(runs, function(run) colMeans(run[resolutions == 1, ]))
-      data.frame(
-        name,
-        counts = paste(range(matched$clusters), collapse = " to "),
-        matched = list(ours = mean(matched$ari), scanpy = mean(matched$ari.peer)),
-        best = best,
-        default = as.list(unlist(default))
+      sweeps <- list(our_sweep(data, resolutions), scanpy_sweep(data, resolutions))
+      means <- sapply(sweeps, function(sweep) tapply(sweep$ari, resolutions, mean))
+      headed(
+        Data = name,
+        "At resolution 1" = all_slashed(decimals(means["1", ])),
+        "At the best resolution" = all_slashed(decimals(apply(means, 2, max))),
+        "At equal numbers of clusters" = all_slashed(decimals(colMeans(do.call(at_equal_counts, sweeps)[-1])))
       )
-    })
+    }
+    for_validation(
+      by_row(gated, of_data),
+      "Cytometry",
+      "Clusters",
+      sprintf("The adjusted Rand index against the authors' gates, for cellshift / scanpy, over %d seeds.", runs(4)),
+      "scanpy"
+    )
   },
   cofactors = function() {
     data <- gated_cells("spectre_wnv")
@@ -91,6 +95,21 @@ run_cases(list(
       data.frame(cells, exact_cpu = median_of("exact"), approximate_cpu = median_of("approximate"))
     })
   },
-  speed_100000 = function() speed(100000),
+  speed_100000 = function() {
+    found <- speed(100000)
+    if (!times_peers) {
+      return(found)
+    }
+    for_validation(
+      with(
+        found,
+        headed(scanpy, cellshift = seconds, "Times faster" = times, "Extra MB" = round(extra_mb), Recall = recall)
+      ),
+      "Speed",
+      "Clustering",
+      "Seconds for 100,000 simulated cells of 36 markers. scanpy's time leaves out its compilation.",
+      "scanpy"
+    )
+  },
   speed_687000 = function() speed(687000)
 ))

@@ -17,6 +17,9 @@ reference <- function(name) reference_in(file.path("tests", "testthat", "referen
 cores <- parallel::detectCores()
 times_peers <- Sys.getenv("PEER") != "0"
 
+# Fewer runs make a benchmark quicker and noisier: RUNS=0.1 gives a tenth.
+runs <- function(count) ceiling(count * as.numeric(Sys.getenv("RUNS", 1)))
+
 # Runs the cases named on the command line, or all of them, each in a process of its own.
 run_cases <- function(cases) {
   wanted <- commandArgs(trailingOnly = TRUE)

@@ -5,8 +5,10 @@ source("bench/common.R")
 source("tests/testthat/helper-clusters.R")
 source("tests/testthat/helper-cytometry.R")
 
-beside_sklearn <- function(cells, markers, cofactor) {
-  models <- lapply(1:10, function(seed) {
+beside_sklearn <- function(name, columns, cofactor) {
+  cells <- real_cytometry(name)
+  markers <- names(cells)[columns]
+  models <- lapply(seq_len(runs(10)), function(seed) {
     set.seed(seed)
     fit_classifier(cells, "cell_type", markers = markers, cofactor = cofactor)
   })
@@ -19,7 +21,8 @@ beside_sklearn <- function(cells, markers, cofactor) {
     )
   )
   ours <- sapply(models, function(model) unlist(model$metrics[names(theirs)]))
-  data.frame(figure = names(theirs), cellshift = rowMeans(ours), scikit_learn = sapply(theirs, mean))
+  means <- slashed(decimals(rowMeans(ours), 3), decimals(sapply(theirs, mean), 3))
+  headed(Data = name, Accuracy = means[1], "Macro F1" = means[2])
 }
 
 # `variation` is each sample's coefficient of variation over ten seeds.
@@ -38,7 +41,7 @@ across_seeds <- function(cells, is_reference, ...) {
 # The share of held-out samples with p < 0.05, over random references of each size.
 flagged <- function(name, data, references, draws, share = 0.01) {
   of_size <- function(count) {
-    found <- do.call(rbind, replicate(draws, held_out_p_values(data(), count, share), simplify = FALSE))
+    found <- do.call(rbind, replicate(runs(draws), held_out_p_values(data(), count, share), simplify = FALSE))
     shares <- t(colMeans(found[c("healthy", "planted")] < 0.05))
     data.frame(data = name, references = count, tested = nrow(found), shares, detectable = median(found$detectable))
   }
@@ -73,23 +76,51 @@ run_cases(list(
         auc_deviation = area_under_curve(scores$deviation, is_sick),
         auc_abnormality = area_under_curve(scores$abnormality, is_sick),
         sick_flagged = sum(scores$p.val[is_sick] < 0.05),
-        normal_flagged = sum(scores$p.val[!is_sick] < 0.05),
-        cd15_low = sum(grepl("CD15[^ ]* \\(-", scores$drivers[is_sick]))
+        normal_flagged = sum(scores$p.val[!is_sick] < 0.05)
       )
     }
-    each <- sapply(1:10, of_seed)
-    data.frame(figure = rownames(each), least = apply(each, 1, min), mean = rowMeans(each), most = apply(each, 1, max))
+    each <- sapply(seq_len(runs(10)), of_seed)
+    for_validation(
+      headed(
+        "AUC of `deviation`" = spanned(each["auc_deviation", ], decimals),
+        "Of `shift`" = spanned(each["auc_shift", ], decimals),
+        "Of `abnormality`" = spanned(each["auc_abnormality", ], decimals),
+        "Leukaemias with p < 0.05" = spanned(each["sick_flagged", ], format),
+        "Normal samples" = spanned(each["normal_flagged", ], format)
+      ),
+      "Cytometry",
+      "Leukaemias",
+      sprintf(
+        "`aml` has ten leukaemias and ten normal samples, which are the reference. Ranges are over %d seeds.",
+        runs(10)
+      )
+    )
   },
   samples = function() {
     mice <- real_cytometry("spectre_wnv")
     mice <- mice[mice$condition == "Mock", ]
-    cords <- lapply(c("activated", "B cells"), cord_bloods)
-    rbind(
-      flagged("aurora, activated cells", function() cords[[1]], c(4, 8, 14), 20),
-      flagged("aurora, B cells", function() cords[[2]], 8, 20),
-      flagged("aml, normal", healthy_samples("aml", "normal"), c(3, 7), 40),
-      flagged("bodenmiller_bcrxl, unstimulated", healthy_samples("bodenmiller_bcrxl", "Ref"), c(3, 5), 30),
-      flagged("spectre_wnv, mock", function() list(x = mice[5:13], sample = mice$sample), 4, 30)
+    cords <- cord_bloods("activated")
+    found <- rbind(
+      flagged("aurora", function() cords, c(4, 8, 14), 20),
+      flagged("aml", healthy_samples("aml", "normal"), 7, 40),
+      flagged("bodenmiller_bcrxl", healthy_samples("bodenmiller_bcrxl", "Ref"), 5, 30),
+      flagged("spectre_wnv", function() list(x = mice[5:13], sample = mice$sample), 4, 30)
+    )
+    for_validation(
+      with(
+        found,
+        headed(
+          Data = data,
+          References = references,
+          Tests = tested,
+          Healthy = percent(healthy, 1),
+          Spiked = percent(planted)
+        )
+      ),
+      "Cytometry",
+      "Abnormal samples",
+      "The shares of held-out healthy samples with p < 0.05. In a spiked sample, 1% of the cells are activated adult
+      cells, model-labelled by thresholds."
     )
   },
   rare = function() flagged("simulated, 0.1% of 20,000", simulated_donors, 10, 4, share = 0.001),
@@ -100,23 +131,34 @@ run_cases(list(
     # These two have too few samples to hold any out, so their cells are dealt into four.
     dealt <- function(cells) cbind(cells, sample = letters[sample(4, nrow(cells), replace = TRUE)])
     of_data <- function(name, cells, draws) {
-      each <- sapply(rep(unique(cells$cell_type), draws), unseen_type, cells = cells)
-      by_type <- rowsum(t(each), colnames(each)) / draws
-      data.frame(data = name, type = c(rownames(by_type), "mean"), rbind(by_type, colMeans(by_type)))
+      means <- rowMeans(sapply(rep(unique(cells$cell_type), runs(draws)), unseen_type, cells = cells))
+      shares <- t(percent(means, c(0, 0, 1)))
+      colnames(shares) <- c("Caught at 5% of known cells", "Caught by default", "Known cells rejected by default")
+      headed(Data = name, shares)
     }
-    rbind(
+    table <- rbind(
       of_data("spectre_wnv", mice, 10),
       of_data("flowsom_68983", dealt(gated[!is.na(gated$cell_type), ]), 1),
-      tail(of_data("levine32", dealt(marrow[marrow$cell_type != "unassigned", ]), 1), 1)
+      of_data("levine32", dealt(marrow[marrow$cell_type != "unassigned", ]), 1)
+    )
+    for_validation(
+      table,
+      "Cytometry",
+      "Unknown cells",
+      "Each type in turn is left out of training, and should be rejected."
     )
   },
-  spectre_wnv = function() {
-    cells <- real_cytometry("spectre_wnv")
-    beside_sklearn(cells, names(cells)[5:13], 1000)
-  },
-  levine32 = function() {
-    cells <- real_cytometry("levine32")
-    beside_sklearn(cells, names(cells)[7:38], 5)
+  labels = function() {
+    for_validation(
+      rbind(beside_sklearn("spectre_wnv", 5:13, 1000), beside_sklearn("levine32", 7:38, 5)),
+      "Cytometry",
+      "Labels",
+      sprintf(
+        "Each entry is cellshift / a converged `MLPClassifier` of the same shape, on held-out cells, over %d seeds.",
+        runs(10)
+      ),
+      "scikit-learn"
+    )
   },
   abnormality = function() {
     blood <- real_cytometry("ddpr_leukemia")

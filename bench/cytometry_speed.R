@@ -25,6 +25,12 @@ neighbours <- function(job, x, sample, cofactor = 5, ...) {
   )
 }
 
+timings <- function(found, title, caption, peer) {
+  found <- found[found$threads == cores, ]
+  table <- with(found, headed(Job = job, Peer = peer, cellshift, "Times faster" = times, "Extra MB" = round(extra_mb)))
+  if (times_peers) for_validation(table, "Speed", title, caption, peer) else table
+}
+
 run_cases(list(
   training = function() {
     data <- like_marrow(687000, 36, 100)
@@ -51,10 +57,12 @@ run_cases(list(
     autoencoder <- function(threads, epochs = 20) {
       fit_abnormality(data$x, networks = 1, epochs = epochs, patience = Inf, threads = threads)
     }
-    rbind(
+    found <- rbind(
       beside("classifier", classifier, peer(classifier, 0.81 * 687000, "cross_entropy")),
       beside("autoencoder", autoencoder, peer(autoencoder, 0.9 * 687000, "squared"))
     )
+    caption <- "Seconds for 20 epochs on 687,000 simulated cells of 36 markers. PyTorch is timed on its loop alone."
+    timings(found, "Training", caption, "torch")
   },
   # Whole fits under the defaults, and the error on cells that they did not see.
   reference = function() {
@@ -86,11 +94,13 @@ run_cases(list(
   individuality = function() {
     data <- like_marrow(226 * 200, 30, 226)
     blood <- real_cytometry("ddpr_leukemia")
-    rbind(
+    found <- rbind(
       neighbours("like marrow", data$x, data$sample),
       neighbours("no clusters", matrix(rnorm(length(data$x)), ncol = 30), data$sample, NULL),
       neighbours("ddpr_leukemia", as.matrix(blood[-1]), blood$sample)
     )
+    caption <- "Seconds beside faiss's flat search alone. The simulated sets have 45,200 cells of 30 markers."
+    timings(found, "Individuality", caption, "faiss-cpu")
   },
   individuality_500000 = function() {
     data <- like_marrow(500000, 30, 226)

@@ -221,11 +221,53 @@ for_each_design <- function(rows) {
   by_row(grep(Sys.getenv("DESIGN"), names(designs), value = TRUE), of_design)
 }
 
-run_cases(list(
-  genes = function() {
-    for_each_design(function(name, sd) {
-      by_row(which(!is.na(designs[[name]]$donors)), function(at) gene_rows(name, at, sd))
-    })
-  },
-  abundances = function() for_each_design(abundance_rows)
-))
+# The peers of abundances differ from design to design, so that table takes ranges.
+abundances <- function() {
+  found <- for_each_design(abundance_rows)
+  print(found, digits = 2, row.names = FALSE)
+  found <- found[found$method != "with slopes", ]
+  of_method <- function(own, name) {
+    with(
+      own,
+      headed(Method = name, "False positives" = spanned(false, digits = 1), "Mean power" = percent(mean(power)))
+    )
+  }
+  is_ours <- found$method == "cellshift"
+  for_validation(
+    rbind(of_method(found[is_ours, ], "cellshift"), of_method(found[!is_ours, ], "lmerTest or `lm()`, on log ratios")),
+    "Designs",
+    "Abundances in longer designs",
+    sprintf("The same designs in `gong_medium`, with %d runs each.", runs(100)),
+    "lmerTest"
+  )
+}
+
+genes <- function() {
+  found <- for_each_design(function(name, sd) {
+    by_row(which(!is.na(designs[[name]]$donors)), function(at) gene_rows(name, at, sd))
+  })
+  print(found, digits = 2, row.names = FALSE)
+  table <- with(
+    found,
+    headed(
+      Design = design,
+      Donors = paste0(donors, ifelse(slope_sd > 0, "\\*", "")),
+      "False positives" = percent(false, 1),
+      Power = percent(power)
+    )
+  )
+  for_validation(
+    joined(table, 2),
+    "Designs",
+    "Genes in longer designs",
+    sprintf(
+      "Each entry is cellshift / edgeR with a coefficient for each donor / voom with `duplicateCorrelation()`, over
+      %d runs. Eight donors are from `kang_ctrl8`, and more from `onek1k`. Those marked \\* differ in their
+      responses.",
+      runs(20)
+    ),
+    c("edgeR", "limma")
+  )
+}
+
+run_cases(list(genes = genes, abundances = abundances))

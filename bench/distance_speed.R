@@ -89,7 +89,20 @@ run_cases(list(
       )
     })
   },
-  kang16_counts = function() with(real_data("kang16"), from_counts(x, meta)),
+  kang16_counts = function() {
+    found <- with(real_data("kang16"), from_counts(x, meta))
+    for_validation(
+      with(
+        found,
+        headed(Call = call, Peer = peer, cellshift = all, "Times faster" = round(x_all), "Extra MB" = round(extra_mb))
+      ),
+      "Speed",
+      "Distances from counts",
+      "Seconds for `scDist()` on `kang16`. The peer is the published method, written in R with the scDist package's
+      libraries.",
+      c("sctransform", "irlba", "lmerTest", "ashr")
+    )
+  },
   counts_50000 = function() with(grown(real_data("kang16"), 50000), from_counts(x, meta)),
   memory = function() {
     counts <- random_counts(20000, 200000, 0.05)

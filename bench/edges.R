@@ -95,7 +95,16 @@ is_changed <- function(study, ambient = TRUE) {
 }
 
 run_cases(list(
-  level = function() do.call(rbind, lapply(names(skewed_designs), null_levels)),
+  level = function() {
+    found <- by_row(names(skewed_designs), null_levels)
+    print(found, digits = 2, row.names = FALSE)
+    for_validation(
+      crossed(with(found, headed("Tested in 40 donors" = design, outcome, slashed(percent(p05, 1), percent(p001, 2))))),
+      "Designs",
+      "Awkward variables",
+      sprintf("The shares of about %d null tests with p < 0.05 / p < 0.001.", min(found$nulls))
+    )
+  },
   three_types = function() {
     counts <- gong("medium")[, !duplicated(read_gong("samples")$donor)]
     one_study <- function(n) {
@@ -109,36 +118,44 @@ run_cases(list(
       is_found <- (quietly(abundance_effects(drawn, meta, "treated", "donor"))$p.adj < 0.05) %in% TRUE
       c(tripled = is_found[1], others = mean(is_found[-1]))
     }
-    data.frame(n = c(4, 8, 20), t(sapply(c(4, 8, 20), function(n) rowMeans(replicate(runs(300), one_study(n))))))
-  },
-  shift = function() {
-    power <- function(name, n, type, other, share) {
-      one_study <- function() {
-        study <- turned(split_donors(real_data(name), n, n), type, other, share)
-        c(default = is_changed(study)[[type]], "ambient = FALSE" = is_changed(study, FALSE)[[type]])
-      }
-      data.frame(name, type, other, share, t(rowMeans(replicate(runs(100), one_study()))), check.names = FALSE)
-    }
-    rbind(
-      power("onek1k", 10, "mononc", "monoc", 0.3),
-      power("onek1k", 10, "bmem", "monoc", 0.02),
-      power("kang_ctrl8", 4, "CD4 T cells", "CD14+ Monocytes", 0.05)
+    rates <- sapply(c(4, 8, 20), function(n) rowMeans(replicate(runs(300), one_study(n))))
+    for_validation(
+      headed(Power = spanned(rates["tripled", ]), "Other types called" = spanned(rates["others", ], digits = 1)),
+      "Abundances, scores and checks",
+      "Three types",
+      sprintf("One of only three types is tripled, at 4 + 4 to 20 + 20 donors, with %d runs each.", runs(300))
     )
   },
   ambient = function() {
-    level <- function(name, n, share) {
+    called <- function(name, n, change, plant, types = TRUE) {
       one_study <- function() {
-        study <- split_donors(real_data(name), n, n)
-        study <- with_counts(study, with_ambient(study$x, study$meta$sample, study$meta$treated, share))
-        c(default = mean(is_changed(study), na.rm = TRUE), uncorrected = mean(is_changed(study, FALSE), na.rm = TRUE))
+        study <- plant(split_donors(real_data(name), n, n))
+        vapply(c(TRUE, FALSE), function(ambient) mean(is_changed(study, ambient)[types], na.rm = TRUE), 0)
       }
-      data.frame(name, share, t(rowMeans(replicate(runs(100), one_study()))))
+      rates <- percent(rowMeans(replicate(runs(100), one_study())), 1)
+      headed(
+        Design = sprintf("%1$s, %2$d + %2$d", name, n),
+        "One arm has" = change,
+        Default = rates[1],
+        "`ambient = FALSE`" = rates[2]
+      )
     }
-    rbind(
-      level("onek1k", 10, 0.05),
-      level("onek1k", 10, 0.1),
-      level("kang_ctrl8", 4, 0.05),
-      level("kang_ctrl8", 4, 0.1)
+    soiled <- function(study) with_counts(study, with_ambient(study$x, study$meta$sample, study$meta$treated, 0.1))
+    shifted <- function(name, n, type, other, share) {
+      change <- sprintf("a real shift of %s towards monocytes", percent(share))
+      called(name, n, change, function(study) turned(study, type, other, share), type)
+    }
+    table <- rbind(
+      called("onek1k", 10, "10% ambient RNA", soiled),
+      called("kang_ctrl8", 4, "10% ambient RNA", soiled),
+      shifted("onek1k", 10, "bmem", "monoc", 0.02),
+      shifted("kang_ctrl8", 4, "CD4 T cells", "CD14+ Monocytes", 0.05)
+    )
+    for_validation(
+      table,
+      "Distances",
+      "Ambient RNA",
+      sprintf("The share of types that are called, over %d splits.", runs(100))
     )
   },
   cross_check = function() {
@@ -160,6 +177,12 @@ run_cases(list(
         null.types = mean(found$n.genes[found$cluster != "monoc"] > 0)
       )
     }
-    data.frame(t(rowMeans(replicate(runs(100), one_study()))))
+    means <- rowMeans(replicate(runs(100), one_study()))
+    for_validation(
+      headed("Genes found in that type" = round(means[[1]]), "Other types with any gene" = percent(means[[2]], 1)),
+      "Genes and pathways",
+      "Beside a type that responds",
+      sprintf("A study's totals when 300 genes change in one type of `onek1k`, over %d splits of 10 + 10.", runs(100))
+    )
   }
 ))

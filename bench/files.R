@@ -40,10 +40,21 @@ run_cases(list(
     file <- atlas(most_cells, FALSE)
     to_report <- function(path) report(compare_conditions(path, "condition", "sample", "type"), tempfile())
     measured <- list(from_file(file, 0)[4:5], in_new_session(to_report(path), to_report = to_report, path = file$path))
-    data.frame(
-      cells = most_cells,
-      call = c("scDist(d = 0)", "compare_conditions(), report()"),
-      do.call(rbind, measured)
+    measured <- do.call(rbind, measured)
+    for_validation(
+      headed(
+        Call = c("`scDist(d = 0)`", "`compare_conditions()` and `report()`"),
+        Seconds = measured$seconds,
+        "Peak GB" = measured$resident.MB / 1024
+      ),
+      "Speed",
+      "An atlas from its file",
+      sprintf(
+        "A simulated h5ad file of %.0f GB has %s cells, 25,000 genes, 284 samples and 64 types. Times depend on the
+        disk.",
+        file$GB,
+        format(most_cells, big.mark = ",", scientific = FALSE)
+      )
     )
   },
   against_memory = function() {

@@ -1,9 +1,8 @@
 # shared_effects() and combine_cohorts() on real donors, with effects and nuisances planted in the raw counts.
-# RUNS sets the number of random splits. The case "pooling" needs metafor.
+# The case "pooling" needs metafor.
 
 source("bench/common.R")
 source("tests/testthat/helper-planting.R")
-runs <- as.integer(Sys.getenv("RUNS", 30))
 
 # Two arms of `size` each, drawn from the `donors`.
 split_donors <- function(data, size, donors = unique(data$meta$donor)) {
@@ -64,9 +63,14 @@ shared_case <- function(name, size) {
       nulls_with_finding = nrow(null) > 0
     )
   }
-  by_row(names(nuisances), function(nuisance) {
-    data.frame(nuisance, t(rowMeans(replicate(runs, once(nuisances[[nuisance]])))))
-  })
+  rates <- sapply(nuisances, function(nuisance) rowMeans(replicate(runs(30), once(nuisance))))
+  headed(
+    Design = sprintf("%1$s, %2$d + %2$d", name, size),
+    setNames(
+      data.frame(t(apply(rates, 1, spanned))),
+      c("Shared: power", "Shared: false", "Specific: power", "Specific: false", "Nulls with a finding")
+    )
+  )
 }
 
 two_cohorts <- function(data, size) {
@@ -77,8 +81,18 @@ two_cohorts <- function(data, size) {
 combined <- function(studies) quietly(combine_cohorts(lapply(studies, analyse, analysis = gene_effects)))
 
 run_cases(list(
-  shared_kang = function() shared_case("kang_ctrl8", 4),
-  shared_onek1k = function() shared_case("onek1k", 10),
+  shared = function() {
+    for_validation(
+      rbind(shared_case("kang_ctrl8", 4), shared_case("onek1k", 10)),
+      "Further analyses",
+      "Shared and specific changes",
+      sprintf(
+        "100 genes change twofold in all types, and 100 in the largest alone. Ranges are over no nuisance, a halved
+        type, and 10%% of ambient RNA in one arm or both, with %d splits each.",
+        runs(30)
+      )
+    )
+  },
   null_cohorts = function() {
     data <- real_data("onek1k")
     once <- function() {
@@ -94,7 +108,7 @@ run_cases(list(
         )
       )
     }
-    data.frame(t(rowMeans(replicate(5 * runs, once()))))
+    data.frame(t(rowMeans(replicate(runs(150), once()))))
   },
   pooling = function() {
     found <- combined(two_cohorts(real_data("onek1k"), 10))
@@ -140,15 +154,32 @@ run_cases(list(
           pooled_power = mean(p.adj[is_true] < 0.05),
           pooled_wrong = false_rate(is_true[p.adj < 0.05]),
           correlation = mean(found$agreement$estimate, na.rm = TRUE),
-          raw = mean(found$agreement$raw[!is.na(covers)]),
-          given = mean(!is.na(covers)),
           coverage = mean(covers, na.rm = TRUE)
         )
       )
     }
-    by_row(c(0, 120, 200), function(common) {
-      data.frame(true_correlation = common / 200, t(rowMeans(replicate(runs, once(common)), na.rm = TRUE)))
-    })
+    of_common <- function(common) {
+      with(
+        as.list(rowMeans(replicate(runs(30), once(common)), na.rm = TRUE)),
+        headed(
+          "True correlation" = common / 200,
+          Estimated = decimals(correlation),
+          Coverage = percent(coverage),
+          Replicated = all_slashed(percent(c(replicated_power, replicated_wrong))),
+          Pooled = all_slashed(percent(c(pooled_power, pooled_wrong)))
+        )
+      )
+    }
+    for_validation(
+      by_row(c(120, 200), of_common),
+      "Further analyses",
+      "Replication",
+      sprintf(
+        "Two cohorts of 10 + 10 are drawn from `onek1k`, %d times, with 200 changed genes each. The last columns give
+        the power / the share of calls that did not change in both.",
+        runs(30)
+      )
+    )
   },
   speed = function() {
     by_row(list(list("kang_ctrl8", 4), list("onek1k", 20), list("kang16", 4)), function(case) {

@@ -94,6 +94,58 @@ accuracy <- function(design, nuisance = "none") {
 
 chosen_designs <- function(names) grep(Sys.getenv("DESIGN"), names, value = TRUE)
 
+beside_peers <- function() {
+  found <- by_row(chosen_designs(names(gene_designs)), accuracy)
+  table <- with(
+    found,
+    headed(
+      Design = design,
+      "Null types" = percent(null_types),
+      "False discovery rate" = percent(false_rate),
+      Power = percent(matched)
+    )
+  )
+  for_validation(
+    joined(table),
+    "Genes and pathways",
+    "Genes",
+    sprintf(
+      "A tenth of the genes are halved or doubled. Each entry is cellshift / edgeR's quasi-likelihood test / voom.
+      The peers and the powers have %d splits, and our other rates %d. At 20 + 20 the peers' filter drops many
+      planted genes. Our intervals cover %s of the changes.",
+      runs(20),
+      runs(100),
+      spanned(found$coverage)
+    ),
+    c("edgeR", "limma")
+  )
+}
+
+with_nuisances <- function() {
+  designs <- chosen_designs(c("kang_ctrl8, 4 + 4", "onek1k, 3 + 12", "onek1k, 20 + 20"))
+  of_nuisance <- function(nuisance) {
+    found <- by_row(designs, function(design) accuracy(design, nuisance))
+    is_ours <- found$method == "cellshift"
+    headed(
+      Nuisance = nuisance,
+      "Null types" = spanned(found$null_types[is_ours]),
+      "False discovery rate" = spanned(found$false_rate[is_ours]),
+      "The peers' rate" = spanned(found$false_rate[!is_ours])
+    )
+  }
+  for_validation(
+    by_row(names(nuisances)[-1], of_nuisance),
+    "Genes and pathways",
+    "Genes with a nuisance in one arm",
+    sprintf(
+      "Ranges over 4 + 4, 3 + 12 and 20 + 20 donors, with %d splits each, and %d for the peers.",
+      runs(100),
+      runs(20)
+    ),
+    c("edgeR", "limma")
+  )
+}
+
 # Changes that all go one way, and so move every other gene's share.
 one_sided <- function(genes, size) {
   one_run <- function() {
@@ -174,7 +226,11 @@ null_pathways <- function(name, whole, donors) {
     c(rates(p), if (has_peers) rates(lapply(list(study, changed), theirs)) else c(NA, NA))
   }
   rates <- rowMeans(replicate(runs(40), one_run()), na.rm = TRUE)
-  data.frame(name, donors, false = rates[1], power = rates[2], camera_false = rates[3], camera_power = rates[4])
+  headed(
+    Design = sprintf("%1$s, %2$d + %2$d", name, donors),
+    "False positives" = all_slashed(percent(rates[c(1, 3)], 1)),
+    Power = all_slashed(percent(rates[c(2, 4)]))
+  )
 }
 
 # A cohort of many samples and types, each a Poisson draw around kang16's monocytes with noise between samples.
@@ -223,25 +279,21 @@ speed <- function(name, study, paired, share = 1, times = 5) {
 }
 
 run_cases(list(
-  designs = function() by_row(chosen_designs(names(gene_designs)), accuracy),
-  nuisances = function() {
-    cases <- expand.grid(
-      nuisance = names(nuisances)[-1],
-      design = chosen_designs(c("kang_ctrl8, 4 + 4", "onek1k, 3 + 12", "onek1k, 20 + 20")),
-      stringsAsFactors = FALSE
-    )
-    do.call(rbind, Map(accuracy, cases$design, cases$nuisance))
-  },
+  designs = beside_peers,
+  nuisances = with_nuisances,
   one_sided = function() rbind(one_sided(20, 2), one_sided(50, -1)),
   agreement = agreement,
   pathways = pathways,
   null_pathways = function() {
     controls <- cells_of(kang(), !kang()$meta$treated & kang()$meta$cell_type %in% c("CD14 Mono", "CD4 Naive T"))
-    rbind(
+    table <- rbind(
       null_pathways("kang16 controls", controls, 4),
       null_pathways("kang_ctrl8", larger_types("kang_ctrl8"), 4),
       null_pathways("onek1k", by_symbol("onek1k"), 20)
     )
+    caption <- "Each entry is cellshift / camera, on the Hallmark sets in %d splits. For power, one set rises by 0.3
+      in log2."
+    for_validation(table, "Genes and pathways", "Gene sets", sprintf(caption, runs(40)), "limma")
   },
   speed = function() speed("kang16", kang(), TRUE),
   large_speed = function() speed("500 samples of 30 types", cohort(500, 30, 10), FALSE, 1 / 15, 1)

@@ -55,22 +55,19 @@ thousand_sets <- function(name, data, random = "sample") {
 
 null_genes <- function(name, per_arm, splits = 20) {
   data <- real_data(name)
-  effects <- by_row(seq_len(splits), function(split) {
+  effects <- by_row(seq_len(runs(splits)), function(split) {
     donors <- sample(unique(data$meta$donor), 2 * per_arm)
     cells <- data$meta$donor %in% donors
     meta <- transform(data$meta[cells, ], condition = donor %in% donors[seq_len(per_arm)])
     found <- quietly(gene_effects(data$x[, cells], meta, "condition", "donor", "cell_type", method = "published"))
-    transform(found, is_top = rank(p.val) <= 20, run = paste(cluster, runif(1)))
+    transform(found, run = paste(cluster, runif(1)))
   })
-  data.frame(
-    name,
-    per_arm,
-    under_0.05 = mean(effects$p.val < 0.05, na.rm = TRUE),
-    under_0.001 = mean(effects$p.val < 0.001, na.rm = TRUE),
-    any_found = mean(tapply(effects$p.adj, effects$run, function(p) any(p < 0.05, na.rm = TRUE))),
-    any_uncapped = mean(tapply(effects$p.val, effects$run, function(p) any(p.adjust(p, "BH") < 0.05, na.rm = TRUE))),
-    median_cells = median(effects$n.detected[!is.na(effects$p.val)]),
-    median_cells_at_top = median(effects$n.detected[effects$is_top])
+  any_found <- function(p) percent(mean(tapply(p, effects$run, function(p) any(p < 0.05, na.rm = TRUE))))
+  headed(
+    Design = sprintf("%1$s, %2$d + %2$d", name, per_arm),
+    "False positives" = percent(mean(effects$p.val < 0.05, na.rm = TRUE), 1),
+    "Null types" = any_found(effects$p.adj),
+    "Without the cap" = any_found(ave(effects$p.val, effects$run, FUN = function(p) p.adjust(p, "BH")))
   )
 }
 
@@ -84,7 +81,7 @@ equal_types <- function(per_arm, distance, paired = FALSE, gap = 0, genes = 100,
   meta <- samples[c(rep(samples$sample, 5), rep(samples$sample, 25)), ]
   meta$type <- rep(c("a", "b"), c(5, 25) * nrow(samples))
   draw <- function(level, sd) matrix(rnorm(genes * max(level), sd = sd), genes)[, level]
-  p <- replicate(pairs, {
+  p <- replicate(runs(pairs), {
     effects <- apply(draw(1:2, 1), 2, function(own) own / sqrt(sum(own^2))) *
       rep(c(distance + gap, distance), each = genes)
     type <- 1 + (meta$type == "b")
@@ -99,10 +96,17 @@ equal_types <- function(per_arm, distance, paired = FALSE, gap = 0, genes = 100,
 
 run_cases(list(
   gene_speed = function() {
-    rbind(
+    found <- rbind(
       beside_lmertest("kang16", "condition", "sample"),
       beside_lmertest("kang16", "condition", c("donor", "sample")),
       beside_lmertest("onek1k", c("condition", "age"), "sample")
+    )
+    for_validation(
+      with(found, headed(Data = name, "Random effects" = random, lmerTest = peer_us, cellshift = all)),
+      "Speed",
+      "A mixed model of each gene",
+      "Microseconds for one gene in one type, under `method = \"published\"`.",
+      "lmerTest"
     )
   },
   set_speed = function() {
@@ -114,14 +118,32 @@ run_cases(list(
       thousand_sets("200,000 cells", grown(kang, 200000), "donor")
     )
   },
-  null_genes = function() rbind(null_genes("kang_ctrl8", 4), null_genes("onek1k", 4, 100), null_genes("onek1k", 20)),
+  null_genes = function() {
+    for_validation(
+      rbind(null_genes("kang_ctrl8", 4), null_genes("onek1k", 4, 100), null_genes("onek1k", 20)),
+      "Genes and pathways",
+      "The published model of genes",
+      sprintf("Each row has %d to %d splits.", runs(20), runs(100))
+    )
+  },
   compare = function() {
     designs <- rbind(
       expand.grid(per_arm = c(3, 5, 20), distance = c(0, 3, 10), paired = FALSE, gap = 0),
       expand.grid(per_arm = c(4, 8), distance = c(0, 3, 10), paired = TRUE, gap = 0),
       data.frame(per_arm = c(5, 20, 5), distance = c(3, 3, 0), paired = FALSE, gap = c(2, 2, 4))
     )
-    do.call(rbind, do.call(Map, c(equal_types, designs)))
+    found <- do.call(rbind, do.call(Map, c(equal_types, designs)))
+    print(found, row.names = FALSE)
+    rates <- lapply(split(found$rejected, found$gap > 0), spanned)
+    for_validation(
+      headed("False positives" = rates[["FALSE"]], "Power for a gap of 2 to 4" = rates[["TRUE"]]),
+      "Distances",
+      "Two types' distances",
+      sprintf(
+        "`compare_cell_types()` on simulated studies of 3 to 20 donors in each arm, with %d runs each.",
+        runs(2000)
+      )
+    )
   },
   survival = function() {
     tumours <- real_data("melanoma_ici")
@@ -142,7 +164,7 @@ run_cases(list(
         genes = sum(signature$gene[!is.na(signature$estimate)] %in% bulk$gene),
         t(out$hazard_ratio),
         log_rank_p = out$p.val,
-        response_p = attr(out$response_plot, "test")$p.value
+        response_p = attr(out$response_plot, "test")$p.val
       )
     })
   }

@@ -122,15 +122,18 @@ with_new_state <- function(study, share = 0.1) {
 few_row <- function(name, draw) {
   null_run <- function() {
     found <- tested(draw(), draws = 399, centres = 80)
-    c("null p < 0.05" = found$p.val < 0.05, "p < 0.01" = found$p.val < 0.01, "any cell" = any(found$cells$p.adj < 0.05))
+    c("False positives" = found$p.val < 0.05, "Any cell called" = any(found$cells$p.adj < 0.05))
   }
   state_run <- function() {
     study <- with_new_state(draw())
     found <- tested(study)
-    c("state p < 0.05" = found$p.val < 0.05, called = mean(found$cells$p.adj[study$meta$in_state] < 0.05) > 0.5)
+    c(
+      Power = found$p.val < 0.05,
+      "Most of the state called" = mean(found$cells$p.adj[study$meta$in_state] < 0.05) > 0.5
+    )
   }
   rates <- c(rowMeans(replicate(runs(400), null_run())), rowMeans(replicate(runs(60), state_run())))
-  data.frame(name, t(rates), check.names = FALSE)
+  headed(Design = name, t(percent(rates, c(1, 1, 0, 0))))
 }
 
 fewer_cells <- function(study) rows_of(study, !study$meta$treated | runif(nrow(study$meta)) < 0.2)
@@ -159,14 +162,23 @@ run_cases(list(
     before <- melanoma()
     before <- rows_of(before, startsWith(before$meta$sample, "Pre"))
     onek1k <- embedded("onek1k")
-    rbind(
-      few_row("melanoma, 3 + 3", function() with_arms(before, 3, 3)),
-      few_row("melanoma, 4 + 4", function() with_arms(before, 4, 4)),
-      few_row("melanoma, 3 + 5", function() with_arms(before, 3, 5)),
-      few_row("melanoma, 5 + 5", function() with_arms(before, 5, 5)),
-      few_row("melanoma, 4 pairs", function() with_false_pairs(before, 4)),
+    found <- rbind(
+      few_row("melanoma_pcs, 3 + 3", function() with_arms(before, 3, 3)),
+      few_row("melanoma_pcs, 5 + 5", function() with_arms(before, 5, 5)),
+      few_row("melanoma_pcs, 4 pairs", function() with_false_pairs(before, 4)),
       few_row("onek1k, 3 + 3", function() with_arms(onek1k, 3, 3)),
       few_row("onek1k, 4 + 4", function() with_arms(onek1k, 4, 4))
+    )
+    for_validation(
+      found,
+      "Further analyses",
+      "Local effects with few donors",
+      sprintf(
+        "The first two rates are from %d splits with no change. In %d more, a new state holds a tenth of one arm's
+        cells.",
+        runs(400),
+        runs(60)
+      )
     )
   },
   level = function() {
@@ -186,11 +198,21 @@ run_cases(list(
   power = function() {
     onek1k <- embedded("onek1k")
     kang <- embedded("kang_ctrl8")
-    rbind(
-      power_row("onek1k, 20 + 20", function() with_arms(onek1k, 20, 20), 100),
+    found <- rbind(
       power_row("kang_ctrl8, 8 pairs", function() with_halves(kang), 100),
-      power_row("onek1k, 10 + 30", function() with_arms(onek1k, 10, 30), 100),
-      power_row("onek1k, 20 pairs and 20 single donors", function() with_halves(onek1k, 20), 100)
+      power_row("onek1k, 20 pairs and 20 single donors", function() with_halves(onek1k, 20), 100),
+      power_row("onek1k, 20 + 20", function() with_arms(onek1k, 20, 20), 100)
+    )
+    shares <- lapply(found[c("found", "state called", "called far")], percent)
+    for_validation(
+      headed(Design = found$name, setNames(shares, c("Found", "Its cells called", "Called cells far from it"))),
+      "Further analyses",
+      "Local effects in an existing state",
+      sprintf(
+        "A state of 3%% of the cells is tripled in one arm, %d times. Cells are called at 10%%, and *far* means
+        outside a region of three times its size.",
+        runs(100)
+      )
     )
   },
   # A t test that is told which cells are the state, and so has no search to pay for.

@@ -1,8 +1,6 @@
 # fit_outcome() beside glmnet, on the same folds and features. It needs glmnet, unless PEER=0.
-# RUNS sets the number of shuffled studies.
 
 source("bench/common.R")
-runs <- as.integer(Sys.getenv("RUNS", 200))
 table_of <- function(...) read.csv(shared_path("data", ...), check.names = FALSE)
 log_ratios <- function(counts) log(counts + 0.5) - rowMeans(log(counts + 0.5))
 with_means <- function(values) ifelse(is.na(values), colMeans(values, na.rm = TRUE)[col(values)], values)
@@ -103,20 +101,24 @@ peer_performance <- function(task, model, folds, alpha) {
   survival::concordance(y ~ score + strata(fold), all, reverse = !is.null(own$event))$concordance
 }
 
-accuracy <- function(names) {
-  by_row(names, function(name) {
+accuracy <- function() {
+  of_task <- function(name) {
     task <- tasks[[name]]()
     model <- ours(task, permutations = 99)
     peer <- function(alpha) if (times_peers) peer_performance(task, model, model$folds, alpha) else NA
-    data.frame(task = name, model$performance[2:4], ridge = peer(0), lasso = peer(1))
-  })
+    headed(Task = name, t(decimals(c(cellshift = model$performance$estimate[1], Ridge = peer(0), Lasso = peer(1)))))
+  }
+  for_validation(
+    by_row(names(tasks), of_task),
+    "Further analyses",
+    "Outcomes",
+    "The AUC, or the concordance in the last two rows. glmnet gets the same folds and features, and tunes its penalty.",
+    if (times_peers) "glmnet"
+  )
 }
 
 run_cases(list(
-  composition = function() accuracy(names(tasks)[1:7]),
-  cells = function() accuracy(names(tasks)[8:9]),
-  labour = function() accuracy("labour_training"),
-  survival = function() accuracy("imvigor210"),
+  accuracy = accuracy,
   new_cohort = function() {
     model <- fit_outcome(labour("training"), ~ days_to_labour + (1 | donor), permutations = 19)
     new <- labour("validation")
@@ -136,19 +138,24 @@ run_cases(list(
       donor <- factor(samples$donor[rows])
       if (!confounded) {
         task <- counted(counts[rows, ], sample(rep_len(c("a", "b"), donors))[donor], donor)
-        return(unlist(ours(task, permutations = 99)$performance[c("estimate", "p.val", "chance")]))
+        return(ours(task, permutations = 99)$performance$p.val[1])
       }
       # The outcome follows CMV, which the cells show plainly, and nothing else.
       task <- counted(counts[rows, ], runif(donors) < ifelse(samples$cmv[rows] == "Positive", 0.85, 0.15), donor)
       found <- quietly(fit_outcome(task$x, cbind(task$meta, cmv = samples$cmv[rows]), ~ y + cmv, permutations = 99))
-      with(found$performance, c(estimate[1], p.val[4], chance[1]))
+      found$performance$p.val[4]
     }
-    by_row(list(c(20, 1, 0), c(20, 4, 0), c(60, 1, 1)), function(case) {
-      found <- replicate(runs, once(case[1], case[2], case[3] == 1))
-      test <- c("cells", "added to a confounder")[case[3] + 1]
-      figures <- list(auc = mean(found[1, ]), under_0.05 = mean(found[2, ] < 0.05), chance = mean(found[3, ]))
-      data.frame(test, donors = case[1], visits = case[2], figures)
-    })
+    cases <- list(
+      "random labels, 10 + 10 donors" = c(20, 1, 0),
+      "the same, with four samples each" = c(20, 4, 0),
+      "what cells add to a confounder, 60 donors" = c(60, 1, 1)
+    )
+    of_case <- function(name) {
+      p <- replicate(runs(200), do.call(once, as.list(cases[[name]])))
+      headed(Null = name, "False positives" = percent(mean(p < 0.05), 1))
+    }
+    caption <- sprintf("Each row has %d studies from `gong_fine`.", runs(200))
+    for_validation(by_row(names(cases), of_case), "Further analyses", "Outcomes that cannot be predicted", caption)
   },
   speed = function() {
     by_row(c("gong_fine, CMV", "melanoma_pcs", "labour_training", "imvigor210"), function(name) {

@@ -14,9 +14,9 @@ compared <- function(cases, predicted, reached) {
   )
 }
 
-with_total <- function(table) {
-  print(aggregate(cbind(error, bias = predicted - reached) ~ outcome, table, mean), digits = 2, row.names = FALSE)
-  table
+errors_of <- function(effect, table) {
+  means <- aggregate(cbind(error, bias = predicted - reached) ~ outcome, table, mean)
+  with(means, headed(Effect = effect, Outcome = outcome, Error = decimals(error), Bias = decimals(bias)))
 }
 
 # Each type has changed genes of its own.
@@ -81,14 +81,23 @@ abundance_rows <- function(size) {
 }
 
 run_cases(list(
-  expression = function() {
-    with_total(rbind(expression_rows(0.25, 100), expression_rows(0.5, 100), expression_rows(0.8, 10)))
-  },
-  fraction = function() with_total(expression_rows(0.5, 100, fraction = 0.4)),
-  pairs = function() with_total(expression_rows(0.4, 100, function(n) split_pairs(real_data("onek1k"), n))),
-  abundance = function() {
-    table <- with_total(rbind(abundance_rows(0.5), abundance_rows(1)))
-    aggregate(cbind(reached, predicted, error) ~ size + n, table, mean)
+  errors = function() {
+    table <- rbind(
+      errors_of(
+        "0.25 to 0.8 in genes",
+        rbind(expression_rows(0.25, 100), expression_rows(0.5, 100), expression_rows(0.8, 10))
+      ),
+      errors_of("0.5, with 40% of the cells", expression_rows(0.5, 100, fraction = 0.4)),
+      errors_of("0.4, in pairs", expression_rows(0.4, 100, function(n) split_pairs(real_data("onek1k"), n))),
+      errors_of("0.5 or 1 in one type's number", rbind(abundance_rows(0.5), abundance_rows(1)))
+    )
+    for_validation(
+      joined(table),
+      "Further analyses",
+      "Plans",
+      "Pilots of 4 + 4 donors from `onek1k` or `gong_medium` predict the power at 10 + 10 and 20 + 20. The error is one
+      prediction's mean distance from the power reached, and a negative bias is cautious. Effects are in log2."
+    )
   },
   # A pilot's own effect, where none was planted and where one was, beside the plan that is told the truth.
   own = function() {

@@ -1,4 +1,4 @@
-# Cleaning, gating and alignment: see docs/raw_cytometry.md.
+# Cleaning, gating and alignment: see docs/cleaning.md, docs/gates.md and docs/batches.md.
 # The peers need a Python with FlowKit and cytonormpy, which CELLSHIFT_PYTHON must name. PEER=0 leaves them out.
 
 source("bench/common.R")
@@ -46,22 +46,34 @@ cleaning <- function() {
   cells <- activation()
   is_lost <- labelled(cells, "Hoechst-405") != "ok"
   is_junk <- ifelse(is.na(cells$truth), NA, cells$truth %in% c("debris", "doublet", "dead"))
-  lost <- c(tapply(is_lost, cells$truth, mean), tapply(is_lost, ifelse(is_junk, "all junk", "all good"), mean))
-  names(lost) <- paste("activation:", names(lost))
-  for (name in c("aurora", "aml", "bodenmiller_bcrxl")) {
-    lost[name] <- mean(labelled(read_fcs(cyto(name))) != "ok")
+  row <- function(name, is_lost, is_junk) {
+    headed(
+      Data = name,
+      "Junk removed" = percent(mean(is_lost[which(is_junk)]), 1),
+      "Cells removed" = percent(mean(is_lost[which(!is_junk)]), 1)
+    )
   }
-  for (name in c("flowai_bcells1.fcs", "flowcut_4.fcs")) {
-    label <- labelled(quietly(read_fcs(cyto("flow_anomaly", name), compensate = FALSE)))
-    is_fault <- seq_along(label) >= if (startsWith(name, "flowai")) 57000 else 23995
-    lost[paste(name, c("fault", "others, as unstable", "others, for any reason"))] <-
-      c(
-        mean(label[is_fault] == "unstable flow"),
-        mean(label[!is_fault] == "unstable flow"),
-        mean(label[!is_fault] != "ok")
-      )
+  of_clean <- function(name) {
+    is_lost <- labelled(read_fcs(cyto(name))) != "ok"
+    row(name, is_lost, logical(length(is_lost)))
   }
-  data.frame(events = names(lost), percent.removed = 100 * lost)
+  of_fault <- function(name, start) {
+    is_lost <- labelled(quietly(read_fcs(cyto("flow_anomaly", name), compensate = FALSE))) != "ok"
+    row(name, is_lost, seq_along(is_lost) >= start)
+  }
+  table <- rbind(
+    row("activation", is_lost, is_junk),
+    of_fault("flowai_bcells1.fcs", 57000),
+    of_fault("flowcut_4.fcs", 23995),
+    by_row(c("aurora", "aml", "bodenmiller_bcrxl"), of_clean)
+  )
+  for_validation(
+    table,
+    "Cytometry",
+    "Cleaning",
+    "The junk of `activation` is what its authors gated out, and that of the two files is a fault in the flow. The other
+    sets are clean."
+  )
 }
 
 positive <- function() {
@@ -115,7 +127,17 @@ aligned_by_each <- function(cells, folder, judge) {
 }
 
 batches <- function() {
-  by_row(c("1", "2"), function(control) aligned_by_each(cytonorm_batches(control), cyto("cytonorm_batches"), TRUE))
+  of_control <- function(control) aligned_by_each(cytonorm_batches(control), cyto("cytonorm_batches"), TRUE)
+  found <- by_row(c("1", "2"), of_control)
+  found <- found[found$tool != "the same, without writing", ]
+  for_validation(
+    crossed(with(found, headed(Alignment = tool, paste("Control", control), decimals(variation, 3)))),
+    "Cytometry",
+    "Batches with a control",
+    "One volunteer of `cytonorm_batches` is the control, and the other is judged. Each figure is the total variation
+    between the batches' shares of k-means clusters, so less is better.",
+    if (times_peers) "cytonormpy"
+  )
 }
 
 large_batches <- function() {
@@ -141,7 +163,7 @@ marker_tests <- function(x, markers, ...) {
 }
 
 # The share of the stimulation's real effect that is kept: the slope of the markers' effects on those with no gains.
-kept <- function(runs = 100) {
+kept <- function() {
   cells <- read_fcs(cyto("bodenmiller_bcrxl"), cyto("bodenmiller_bcrxl", "samples.csv"))
   table <- cbind(data.frame(sample = cells$sample, arm = cells$condition), t(as.matrix(cells)))
   markers <- rownames(cells)
@@ -150,7 +172,7 @@ kept <- function(runs = 100) {
     colMeans(means[startsWith(rownames(means), "BCRXL"), ]) - colMeans(means[startsWith(rownames(means), "Ref"), ])
   }
   truth <- effect(table[markers])
-  found <- replicate(runs, {
+  found <- replicate(runs(100), {
     gained <- uneven_batches(table, markers)$gained
     aligned <- align_batches(gained, "batch", condition = "arm")
     effects <- cbind(effect(gained[markers]), effect(t(as.matrix(aligned[markers, ]))))
@@ -166,16 +188,16 @@ kept <- function(runs = 100) {
 }
 
 # Untreated donors are dealt to two arms at random. For power, three markers are raised by half in one arm.
-false_positives <- function(runs = 200) {
+false_positives <- function() {
   sets <- list(bodenmiller_bcrxl = function(cells) cells$condition == "Ref", aurora = function(cells) {
     cells$age == "cord"
   })
-  by_row(names(sets), function(name) {
+  found <- by_row(names(sets), function(name) {
     cells <- read_fcs(cyto(name), cyto(name, "samples.csv"))
     cells <- cells[!feature_data(cells)$marker_class %in% "none" & !grepl("SC-", rownames(cells)), sets[[name]](cells)]
     markers <- rownames(cells)
     table <- cbind(cell_data(cells, "sample"), t(as.matrix(cells)))
-    found <- replicate(runs, {
+    found <- replicate(runs(200), {
       donors <- unique(table$sample)
       table$arm <- ifelse(table$sample %in% sample(donors, length(donors) / 2), "treated", "control")
       raised <- markers %in% sample(markers, 3)
@@ -187,16 +209,26 @@ false_positives <- function(runs = 200) {
         marker_tests(study$gained, markers, "batch"),
         marker_tests(align_batches(study$gained, "batch", condition = "arm", markers = markers), markers)
       )
-      vapply(tests, function(own) 100 * tapply(own$p.val < 0.05, raised, mean), c(0, 0))
+      vapply(tests, function(own) tapply(own$p.val < 0.05, raised, mean), c(0, 0))
     })
     values <- c("no gains", "with gains", "batch as a covariate", "aligned")
     data.frame(data = name, values, false = rowMeans(found[1, , ]), power = rowMeans(found[2, , ]))
   })
+  for_validation(
+    crossed(with(found, headed(Values = values, data, slashed(percent(false, 1), percent(power))))),
+    "Cytometry",
+    "Batches without a control",
+    sprintf(
+      "Each batch holds three quarters of one arm, and one has gains of 1.7. Three markers are raised by half. Each
+      entry is the false positives / the power of `gene_effects()`, over %d splits.",
+      runs(200)
+    )
+  )
 }
 
 # The gates of flowsom_68983's workspace are applied once. Each simulated sample draws its populations with weights
 # that vary from donor to donor, and in the second arm CD8 T cells are halved or not.
-gate_tests <- function(runs = 300) {
+gate_tests <- function() {
   gated <- gate_cells(read_fcs(cyto("flowsom_68983")), workspace)
   run <- function(size, fold) {
     drawn <- unlist(lapply(rep(c(1, fold), each = size), function(fold) {
@@ -207,15 +239,25 @@ gate_tests <- function(runs = 300) {
     cells$donor <- rep(seq_len(2 * size), each = 3000)
     cells$arm <- ifelse(cells$donor > size, "treated", "control")
     found <- quietly(abundance_effects(cells, fixed.effects = "arm", random.effects = "donor"))
-    100 * mean(found$p.val[fold == 1 | found$cluster == "CD8 T cells"] < 0.05, na.rm = TRUE)
+    mean(found$p.val[fold == 1 | found$cluster == "CD8 T cells"] < 0.05, na.rm = TRUE)
   }
-  by_row(c(3, 6), function(size) {
-    data.frame(
-      donors = size,
-      false = mean(replicate(runs, run(size, 1))),
-      power = mean(replicate(runs / 3, run(size, 0.5)))
+  of_size <- function(size) {
+    headed(
+      Donors = sprintf("%1$d + %1$d", size),
+      "False positives" = percent(mean(replicate(runs(300), run(size, 1))), 1),
+      Power = percent(mean(replicate(runs(100), run(size, 0.5))))
     )
-  })
+  }
+  for_validation(
+    by_row(c(3, 6), of_size),
+    "Cytometry",
+    "Tests of gates",
+    sprintf(
+      "Samples are drawn from `flowsom_68983`, %d times with no change and %d times with CD8 T cells halved.",
+      runs(300),
+      runs(100)
+    )
+  )
 }
 
 # 13 files of a million events, in two batches of which each has both conditions.

@@ -78,7 +78,7 @@ caught <- function(name, whole, spoil, wanted, count = 40) {
       others = mean(nzchar(found$flag[!is_spoilt]))
     )
   }
-  data.frame(name, t(rowMeans(replicate(runs(count), one_run()))))
+  data.frame(name, runs = runs(count), t(rowMeans(replicate(runs(count), one_run()))))
 }
 
 with_condition <- function(study) with_meta(study, condition = study$meta$treated)
@@ -100,11 +100,6 @@ replaced_by <- function(donors) {
   }
 }
 
-shared_genes <- function(name, other) {
-  study <- real_data(name)
-  with_counts(study, study$x[intersect(rownames(study$x), rownames(by_symbol(other)$x)), ])
-}
-
 # Twelve bloods of 2,000 cells, of which the first has kept 1% of the cells that are not T cells.
 sorted_row <- function(depth) {
   whole <- gong(depth)
@@ -117,11 +112,11 @@ sorted_row <- function(depth) {
     found <- flags(list(x = matrix(rnorm(3 * 24000), 3, dimnames = list(letters[1:3], NULL)), meta = meta), "sample")
     c(caught = nzchar(found$flag[found$sample == 1]), others = mean(nzchar(found$flag[found$sample != 1])))
   }
-  data.frame(depth, t(rowMeans(replicate(runs(60), one_run()))))
+  rates <- rowMeans(replicate(runs(60), one_run()))
+  data.frame(name = sprintf("gong_%s, a sample sorted for T cells", depth), runs = runs(60), t(rates))
 }
 
 run_cases(list(
-  sorted = function() by_row(c("coarse", "medium", "fine"), sorted_row),
   abundance = function() {
     cases <- expand.grid(
       change = names(abundance_changes)[1:4],
@@ -129,9 +124,42 @@ run_cases(list(
       depth = c("coarse", "medium", "fine"),
       stringsAsFactors = FALSE
     )
-    do.call(rbind, Map(abundance_row, cases$depth, cases$design, cases$change))
+    found <- do.call(rbind, Map(abundance_row, cases$depth, cases$design, cases$change))
+    print(found, digits = 2, row.names = FALSE)
+    rates <- c(cellshift = "false", propeller = "propeller.false", crumblr = "crumblr.false", Coverage = "coverage")
+    of_change <- function(own) headed(Change = own$change[1], lapply(rates, function(rate) spanned(own[[rate]])))
+    for_validation(
+      by_row(split(found, as_seen(found$change)), of_change),
+      "Abundances, scores and checks",
+      "False abundances",
+      sprintf(
+        "False discovery rates at 5%% in Gong's bloods, and the coverage of our intervals. Ranges are over three
+        annotations and four designs, of %d runs each. The peers' methods are rewritten as calls to limma, and get
+        half of the runs.",
+        runs(400)
+      ),
+      "limma"
+    )
   },
-  power = function() abundance_row("medium", "10 + 10", "three doubled", 2000),
+  power = function() {
+    found <- rbind(
+      abundance_row("medium", "10 + 10", "three doubled", 2000),
+      abundance_row("coarse", "10 + 10", "one doubled", 2000)
+    )
+    entry <- function(prefix) {
+      slashed(percent(found[[paste0(prefix, "power")]]), percent(found[[paste0(prefix, "false")]]))
+    }
+    for_validation(
+      headed(
+        Change = c("three of 23 types doubled", "one of 5 types doubled"),
+        lapply(c(cellshift = "", propeller = "propeller.", crumblr = "crumblr."), entry)
+      ),
+      "Abundances, scores and checks",
+      "Power for abundances",
+      sprintf("The power / the false discovery rate at 10 + 10 donors, over %d runs.", runs(2000)),
+      "limma"
+    )
+  },
   speed = function() {
     counts <- matrix(rnbinom(200 * 1000, mu = rlnorm(200, 3, 1), size = 5), 200)
     meta <- data.frame(sample = 1:1000, treated = c(TRUE, FALSE))
@@ -143,25 +171,22 @@ run_cases(list(
   checks = function() {
     onek1k <- function(donors) function() with_condition(split_donors(real_data("onek1k"), donors, donors))
     of_type <- function(type) function(study) study$x[, study$meta$cell_type == type]
-    rbind(
-      caught("kang16, clean", kang, identity, ""),
-      caught("onek1k, 4 + 4, clean", onek1k(4), identity, "", 100),
-      caught("onek1k, 20 + 20, clean", onek1k(20), identity, ""),
-      caught(
-        "kang_ctrl8, 4 + 4, clean",
-        function() with_condition(split_donors(real_data("kang_ctrl8"), 4, 4, 100)),
-        identity,
-        ""
-      ),
-      caught("kang16, a donor swapped", kang, swapped_donor, "looks like"),
+    found <- rbind(
+      caught("kang16, no fault", kang, identity, ""),
+      caught("onek1k, 4 + 4, no fault", onek1k(4), identity, "", 100),
+      caught("kang16, a donor's labels swapped", kang, swapped_donor, "looks like"),
       caught("kang16, a sample of B cells", kang, replaced_by(of_type("B")), "."),
-      caught("onek1k, 4 + 4, a sample of B cells", onek1k(4), replaced_by(of_type("bmem")), "."),
-      caught(
-        "kang16, a sample of onek1k",
-        function() shared_genes("kang16", "onek1k"),
-        replaced_by(function(study) by_symbol("onek1k")$x[rownames(study$x), ]),
-        "."
-      )
+      caught("onek1k, 4 + 4, the same", onek1k(4), replaced_by(of_type("bmem")), "."),
+      sorted_row("fine")
+    )
+    for_validation(
+      with(
+        found,
+        headed(Study = name, Runs = runs, Flagged = percent(caught), "Other samples flagged" = percent(others, 1))
+      ),
+      "Abundances, scores and checks",
+      "Checks of samples",
+      "Known faults are added to real studies. Replaced cells keep their old labels."
     )
   }
 ))

@@ -3,9 +3,6 @@
 source("bench/common.R")
 source("tests/testthat/helper-planting.R")
 
-# Fewer runs make a benchmark quicker and noisier: RUNS=0.1 gives a tenth.
-runs <- function(count) ceiling(count * as.numeric(Sys.getenv("RUNS", 1)))
-
 # A study whose genes are named by their symbols.
 by_symbol <- function(name) {
   study <- real_data(name)

@@ -8,6 +8,15 @@ for_validation <- function(table, topic, title, caption, peers = character()) {
   structure(table, section = list(topic = topic, title = title, caption = caption, peers = peers))
 }
 
+# A table whose columns have headings for a reader.
+headed <- function(...) {
+  data.frame(..., check.names = FALSE, row.names = NULL)
+}
+
+decimals <- function(value, digits = 2) {
+  ifelse(is.na(value), NA, sprintf("%.*f", digits, value))
+}
+
 percent <- function(share, digits = 0) {
   ifelse(is.na(share), NA, sprintf("%.*f%%", digits, 100 * share))
 }
@@ -15,6 +24,27 @@ percent <- function(share, digits = 0) {
 # Puts several figures of each row in one cell, as in "ours / the peer's".
 slashed <- function(...) {
   paste(..., sep = " / ")
+}
+
+# The lowest and the highest of some figures, each written by `style`.
+spanned <- function(values, style = percent, ...) {
+  if (all(is.na(values))) NA else paste(unique(style(range(values, na.rm = TRUE), ...)), collapse = " to ")
+}
+
+as_seen <- function(labels) factor(labels, unique(labels))
+
+all_slashed <- function(cells) paste(cells[!is.na(cells)], collapse = " / ")
+
+# Joins the rows that share their first `keys` columns, such as those of several methods.
+joined <- function(table, keys = 1) {
+  groups <- split(table, as_seen(do.call(paste, table[seq_len(keys)])))
+  by_row(groups, function(rows) headed(rows[1, seq_len(keys), drop = FALSE], lapply(rows[-seq_len(keys)], all_slashed)))
+}
+
+# Lays a long table out wide. Its first column gives the rows, its second the columns, and its third the cells.
+crossed <- function(table) {
+  cells <- tapply(table[[3]], lapply(table[1:2], as_seen), all_slashed)
+  headed(unique(table[1]), cells)
 }
 
 # A peer that is not installed was left out of the run, and has no version.
