@@ -54,7 +54,7 @@ docs:
 	$(call installed,demo,Rscript -e "roxygen2::roxygenise(load_code = \"installed\")")
 
 site:
-	$(call installed,check,Rscript -e "pkgdown::build_site(install = FALSE, preview = FALSE)")
+	$(call installed,check,Rscript tools/site.R)
 
 clean:
 	rm -rf .build demo-output

@@ -1,8 +1,16 @@
-# docs/ holds the manual's own pages, so the site is built elsewhere.
+# docs/ holds the manual's own pages, so the site is built elsewhere. tools/site.R adds them to it.
 destination: .build/site
 
 template:
   bootstrap: 5
+
+navbar:
+  structure:
+    left: [intro, reference, articles, manual, news]
+  components:
+    manual:
+      text: Manual
+      href: docs/index.html
 
 articles:
   - title: Guides
@@ -15,134 +23,76 @@ articles:
       - large-data
       - migrating
 
+# The first title lists the same functions as ?cellshift.
 reference:
-  - title: Compare conditions in one call
+  - title: A study, step by step
+  - subtitle: 1. Open the data
+    desc: Seurat and SingleCellExperiment objects need no opening.
+    contents: [read_h5ad, read_10x, read_fcs]
+  - subtitle: 2. Prepare cytometry
+    contents: [clean_cells, align_batches, gate_cells, cluster_cells, name_clusters, fit_classifier]
+  - subtitle: 3. Compare conditions
+    desc: The first function runs the next five.
     contents:
       - compare_conditions
-      - pseudobulk
-
-  - title: Find the cell types that changed in number
-    contents:
-      - abundance_effects
-      - plot_abundance
-
-  - title: Find the cell types that changed
-    desc: Distances between conditions, with patients as the replicates.
-    contents:
-      - scDist
-      - print.scDist
-      - DistPlot
-      - FDRDistPlot
-      - compare_cell_types
-      - condition_v_celltype_distance
-
-  - title: Check the samples and the clustering
-    contents:
       - check_samples
-      - plot_samples
-      - plot_sample_map
-      - scDist_tree
-      - assign_cell_types
-
-  - title: Find the genes behind a distance
-    contents:
+      - abundance_effects
+      - scDist
       - gene_effects
       - gene_set_effects
-      - plot_volcano
-      - gene_set_distances
-      - distGenes
-      - featureImportance
-
-  - title: Ask whether a change is specific, replicates and predicts
-    contents:
-      - shared_effects
-      - plot.cellshift_shared
-      - combine_cohorts
-      - plot.cellshift_cohorts
-      - fit_outcome
-      - predict.cellshift_outcome
-      - plot.cellshift_outcome
-
-  - title: Find changes with no cell types, and plan the next study
-    contents:
       - local_effects
-      - plot.cellshift_local
-      - plan_study
-      - plot.cellshift_plan
+  - subtitle: 4. Score samples
+    contents: [fit_abnormality, abnormality_scores, individuality, score_effects]
+  - subtitle: 5. Question the findings
+    contents: [cross_check, shared_effects, combine_cohorts, fit_outcome]
+  - subtitle: 6. Publish, and plan the next study
+    contents: [plot_volcano, tidy.scDist, report, plan_study, cellshift_manual]
 
-  - title: Check a result on its own data
+  - title: More
+  - subtitle: Data in and out
     contents:
-      - cross_check
-      - plot.cellshift_cross_check
-
-  - title: Test a signature in a bulk cohort
-    contents:
-      - counts_to_tpm
-      - score_signature
-      - signature_survival
-
-  - title: Prepare raw cytometry
-    contents:
-      - clean_cells
-      - gate_cells
-      - align_batches
-      - plot.cell_set
-
-  - title: Look at cytometry cells
-    contents:
-      - plot_histograms
-      - subset.cell_set
-      - marker_states
-
-  - title: Cluster and name cytometry cells
-    contents:
-      - downsample_cells
-      - cluster_cells
-      - plot_clusters
-      - cluster_robustness
-      - compare_clusters
-      - name_clusters
-
-  - title: Label cytometry cells
-    contents:
-      - fit_classifier
-      - predict.cellshift_classifier
-      - plot_loss
-      - plot_markers
-
-  - title: Score cytometry samples
-    desc: How far each is from a healthy reference, and how unlike the others.
-    contents:
-      - fit_abnormality
-      - abnormality_scores
-      - individuality
-      - score_effects
-      - plot_scores
-      - plot_similarity
-      - cell_abundance
-      - check_batches
-
-  - title: Open and prepare data
-    contents:
-      - read_fcs
-      - read_h5ad
-      - read_10x
       - as_cell_set
       - cell_data
+      - subset.cell_set
+      - pseudobulk
       - pearson_residuals
-
-  - title: Report and save
-    contents:
-      - report
-      - tidy.scDist
-      - cellshift_conditions
-      - summary.cellshift_model
-      - save_model
       - write_fcs
       - write_h5ad
       - as_single_cell_experiment
-
-  - title: Simulate a cohort
+  - subtitle: Cytometry
     contents:
-      - simData
+      - downsample_cells
+      - cluster_robustness
+      - compare_clusters
+      - marker_states
+      - cell_abundance
+      - check_batches
+      - starts_with("predict.")
+      - summary.cellshift_model
+      - save_model
       - simulate_cytometry
+  - subtitle: Distances and signatures
+    contents:
+      - compare_cell_types
+      - gene_set_distances
+      - assign_cell_types
+      - counts_to_tpm
+      - score_signature
+      - signature_survival
+  - subtitle: Plots
+    contents:
+      - matches("^plot[._]")
+  - subtitle: Errors
+    contents: [cellshift_conditions]
+
+  - title: Names from scDist
+    desc: These keep the names that they have in the scDist package, so that its scripts run.
+    contents:
+      - print.scDist
+      - DistPlot
+      - FDRDistPlot
+      - distGenes
+      - featureImportance
+      - condition_v_celltype_distance
+      - scDist_tree
+      - simData

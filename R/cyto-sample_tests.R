@@ -1,4 +1,4 @@
-# Tests of whether a sample could come from one more healthy donor. docs/cytometry.md has the equations.
+# Tests of whether a sample could come from one more healthy donor. docs/abnormality.md has the equations.
 #
 # Throughout, `own` is each tested sample's position among the reference samples, or NA if it is not one of them. A
 # reference sample is compared only with the other reference samples.

@@ -6,7 +6,7 @@
 #' @section Methods:
 #' * `"calibrated"` estimates the distance over all genes from the replicates, and subtracts what noise
 #'   adds to it. Its p-value asks whether expression differs at all, whether a little in many genes or
-#'   much in a few. `docs/distances.md` in the source has its equations and its measured error rates.
+#'   much in a few. `cellshift_manual("distances")` has its equations and its limits.
 #' * `"published"` is the method of Nicol et al. (2024), and reproduces the scDist package. It fits
 #'   a mixed model to each of `d` principal components, and shrinks the effects.
 #'

@@ -1,4 +1,4 @@
-# The test behind abundance_effects(). docs/samples.md gives its equations.
+# The test behind abundance_effects(). docs/abundances.md gives its equations.
 
 # A type with fewer cells than this in all is not tested.
 fewest_cells <- 10

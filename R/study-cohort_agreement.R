@@ -1,4 +1,4 @@
-# How well a type's whole response replicates between two cohorts. docs/findings.md gives the method.
+# How well a type's whole response replicates between two cohorts. docs/cohorts.md gives the method.
 
 # `rows` are the matched rows of the `results`, which come from gene_effects().
 cohort_agreement <- function(rows, results) {

@@ -1,4 +1,24 @@
-#' @keywords internal
+#' @section A study, step by step:
+#' Most studies need only [compare_conditions()], [report()] and a few of the other functions here.
+#' `vignette("cellshift")` works through one, and [cellshift_manual()] explains each method and its limits.
+#'
+#' 1. **Open the data** with [read_h5ad()], [read_10x()] or [read_fcs()]. Seurat and SingleCellExperiment objects need
+#'    no opening.
+#' 2. **Prepare cytometry** with [clean_cells()] and [align_batches()]. Give the cells their types with [gate_cells()],
+#'    or with [cluster_cells()], [name_clusters()] and [fit_classifier()].
+#' 3. **Compare conditions** with [compare_conditions()], which runs [check_samples()], [abundance_effects()],
+#'    [scDist()], [gene_effects()] and [gene_set_effects()]. [local_effects()] needs no cell types.
+#' 4. **Score samples** with [fit_abnormality()], [abnormality_scores()] and [individuality()], and test the scores
+#'    with [score_effects()].
+#' 5. **Question the findings** with [cross_check()], [shared_effects()], [combine_cohorts()] and [fit_outcome()].
+#' 6. **Publish** with `plot()`, [plot_volcano()], [`tidy()`][tidy.scDist] and [report()]. Plan the next study with
+#'    [plan_study()].
+#'
+#' @section Names from scDist:
+#' [DistPlot()], [FDRDistPlot()], [distGenes()], [plotBetas()], [featureImportance()],
+#' [condition_v_celltype_distance()], [scDist_tree()] and [simData()] keep the names that they have in the scDist
+#' package. `vignette("migrating")` says which defaults differ.
+#'
 #' @importFrom rlang %||% .data
 #' @useDynLib cellshift, .registration = TRUE
 "_PACKAGE"

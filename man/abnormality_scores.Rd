@@ -107,7 +107,7 @@ The p-value and the first score, \code{deviation}, combine a test of each. They 
 samples, each from a different donor, and have little power with fewer than about eight. The last test is left
 out if the model has one network, or was fitted by cellshift 0.3.0. Gate \code{newdata} in the
 same way as the reference. A row of the result that holds only a part of a sample, or that pools several samples,
-gets no p-value. \code{docs/cytometry.md} in the source has the equations and the measured error rates.
+gets no p-value. \code{cellshift_manual("abnormality")} has the equations and the limits.
 
 A single cell has two measures. Its \emph{novelty} says how rare cells like it are in the reference. It is on a log10
 scale, so a novelty of 3 means that healthy cells are about a thousand times sparser around this cell than around

@@ -8,6 +8,32 @@
 \description{
 Finds which cell types, genes and pathways differ between conditions, in state and in number, with patients as the replicates. For cytometry cohorts, classifies cells, and scores how abnormal and how individual each sample is. Implements the 'scDist' method of Nicol et al. (2024), a calibrated estimator of the same distance, and the 'scQUEST' protocol of Martinelli et al. (2022), in 'Rust'.
 }
+\section{A study, step by step}{
+
+Most studies need only \code{\link[=compare_conditions]{compare_conditions()}}, \code{\link[=report]{report()}} and a few of the other functions here.
+\code{vignette("cellshift")} works through one, and \code{\link[=cellshift_manual]{cellshift_manual()}} explains each method and its limits.
+\enumerate{
+\item \strong{Open the data} with \code{\link[=read_h5ad]{read_h5ad()}}, \code{\link[=read_10x]{read_10x()}} or \code{\link[=read_fcs]{read_fcs()}}. Seurat and SingleCellExperiment objects need
+no opening.
+\item \strong{Prepare cytometry} with \code{\link[=clean_cells]{clean_cells()}} and \code{\link[=align_batches]{align_batches()}}. Give the cells their types with \code{\link[=gate_cells]{gate_cells()}},
+or with \code{\link[=cluster_cells]{cluster_cells()}}, \code{\link[=name_clusters]{name_clusters()}} and \code{\link[=fit_classifier]{fit_classifier()}}.
+\item \strong{Compare conditions} with \code{\link[=compare_conditions]{compare_conditions()}}, which runs \code{\link[=check_samples]{check_samples()}}, \code{\link[=abundance_effects]{abundance_effects()}},
+\code{\link[=scDist]{scDist()}}, \code{\link[=gene_effects]{gene_effects()}} and \code{\link[=gene_set_effects]{gene_set_effects()}}. \code{\link[=local_effects]{local_effects()}} needs no cell types.
+\item \strong{Score samples} with \code{\link[=fit_abnormality]{fit_abnormality()}}, \code{\link[=abnormality_scores]{abnormality_scores()}} and \code{\link[=individuality]{individuality()}}, and test the scores
+with \code{\link[=score_effects]{score_effects()}}.
+\item \strong{Question the findings} with \code{\link[=cross_check]{cross_check()}}, \code{\link[=shared_effects]{shared_effects()}}, \code{\link[=combine_cohorts]{combine_cohorts()}} and \code{\link[=fit_outcome]{fit_outcome()}}.
+\item \strong{Publish} with \code{plot()}, \code{\link[=plot_volcano]{plot_volcano()}}, \code{\link[=tidy.scDist]{tidy()}} and \code{\link[=report]{report()}}. Plan the next study with
+\code{\link[=plan_study]{plan_study()}}.
+}
+}
+
+\section{Names from scDist}{
+
+\code{\link[=DistPlot]{DistPlot()}}, \code{\link[=FDRDistPlot]{FDRDistPlot()}}, \code{\link[=distGenes]{distGenes()}}, \code{\link[=plotBetas]{plotBetas()}}, \code{\link[=featureImportance]{featureImportance()}},
+\code{\link[=condition_v_celltype_distance]{condition_v_celltype_distance()}}, \code{\link[=scDist_tree]{scDist_tree()}} and \code{\link[=simData]{simData()}} keep the names that they have in the scDist
+package. \code{vignette("migrating")} says which defaults differ.
+}
+
 \author{
 \strong{Maintainer}: cellshift maintainers \email{maintainers@cellshift.invalid}
 
@@ -22,4 +48,3 @@ Other contributors:
 }
 
 }
-\keyword{internal}

@@ -57,7 +57,7 @@ A network on its own assigns every cell to some class, however strange the cell 
 scale: a value of 3 means that training cells are about a thousand times sparser around this cell than around a
 typical one. By default, a cell whose novelty is very high gets \code{NA} instead of a class, and a message counts
 such cells. This catches only some of the cells of an unknown type, and fewest when that type resembles a known
-one. \code{docs/cytometry.md} in the source has the measured rates.
+one. \code{cellshift_manual("validation")} has the measured rates.
 
 The new cells are also checked against the training cells. A warning names each sample whose markers have
 \emph{drifted}, which means that a marker's median in some class lies outside the range that holds 90\% of the training

@@ -149,7 +149,7 @@ or samples are the replicates, so differences between them are not taken for an 
 \itemize{
 \item \code{"calibrated"} estimates the distance over all genes from the replicates, and subtracts what noise
 adds to it. Its p-value asks whether expression differs at all, whether a little in many genes or
-much in a few. \code{docs/distances.md} in the source has its equations and its measured error rates.
+much in a few. \code{cellshift_manual("distances")} has its equations and its limits.
 \item \code{"published"} is the method of Nicol et al. (2024), and reproduces the scDist package. It fits
 a mixed model to each of \code{d} principal components, and shrinks the effects.
 }

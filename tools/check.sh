@@ -19,7 +19,7 @@ cd "$scratch"
 
 demo_from() {
   echo "Running the demo from $1"
-  test -d "$1/cellshift"
+  test -f "$1/cellshift/manual/validation.md"
   R_LIBS="$scratch/$1:${R_LIBS:-}" Rscript "$root/tools/demo.R" >/dev/null
 }
 
