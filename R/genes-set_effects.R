@@ -77,11 +77,22 @@ gene_set_effects <- function(effects, gene_sets, min_genes = 5) {
     new_result(
       table,
       "cellshift_gene_sets",
-      analysis,
+      replace(analysis, "sets", list(gene_set_source(gene_sets))),
       keys = c("cluster", "gene.set"),
       family = c("cluster", "contrast")
     )
   })
+}
+
+# Where gene sets say that they come from, for the methods of a report, or NULL. msigdbr's tables state their version.
+gene_set_source <- function(sets) {
+  if (rlang::is_string(attr(sets, "source"))) {
+    attr(sets, "source")
+  } else if (rlang::is_string(sets)) {
+    paste("the file", in_quotes(basename(sets)))
+  } else if (is.data.frame(sets) && all(c("gs_collection", "db_version") %in% names(sets))) {
+    sprintf("MSigDB %s (collection %s)", toString(unique(sets$db_version)), toString(unique(sets$gs_collection)))
+  }
 }
 
 # A competitive test needs the genes that did not change too.
