@@ -167,7 +167,7 @@ agreement_plot <- function(effects, cohorts, agreement) {
 #' @export
 plot.cellshift_outcome <- function(x, type = c("performance", "predictions", "features", "types"), n = 15, ...) {
   type <- check_choice(type, c("performance", "predictions", "features", "types"))
-  data <- tidy(x, type)
+  data <- x[[type]] %||% fail("The model's features do not belong to cell types.")
   if (type %in% c("features", "types")) {
     data <- utils::head(data, check_count(n, 1))
     names <- sub("^NA, ", "", row_titles(data, names(data)[1:2]))

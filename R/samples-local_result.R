@@ -130,8 +130,3 @@ print.cellshift_local <- function(x, n = 10, ...) {
 as.data.frame.cellshift_local <- function(x, row.names = NULL, optional = FALSE, ...) {
   x$cells
 }
-
-#' @export
-tidy.cellshift_local <- function(x, ...) {
-  x$regions
-}

@@ -265,9 +265,3 @@ print.cellshift_cohorts <- function(x, n = 10, ...) {
   }
   invisible(x)
 }
-
-#' @export
-tidy.cellshift_cohorts <- function(x, type = c("effects", "agreement", "cohorts"), ...) {
-  table <- x[[check_choice(type, c("effects", "agreement", "cohorts"))]]
-  tidy.cellshift_table(table %||% fail("Only results of {.fn gene_effects} have an agreement."))
-}

@@ -253,8 +253,3 @@ print.cellshift_cross_check <- function(x, ...) {
   }
   invisible(x)
 }
-
-#' @export
-tidy.cellshift_cross_check <- function(x, ...) {
-  x$shuffles
-}

@@ -371,9 +371,3 @@ print.cellshift_outcome <- function(x, n = 5, ...) {
   }
   invisible(x)
 }
-
-#' @export
-tidy.cellshift_outcome <- function(x, type = c("performance", "predictions", "features", "types"), ...) {
-  x[[check_choice(type, c("performance", "predictions", "features", "types"))]] %||%
-    fail("The model's features do not belong to cell types.")
-}

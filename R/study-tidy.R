@@ -4,9 +4,16 @@
 #' file and read back. The names are the same across results: `cluster` is the cell type, `estimate` is the effect,
 #' `low` and `high` are its interval, and `p.val` and `p.adj` are its test.
 #'
+#' The last columns repeat some of those under the names that the broom package uses, for tools that expect them:
+#' `std.error`, `p.value` and `adj.p.value`, and with `conf.int = TRUE` also `conf.low` and `conf.high`.
+#'
 #' @param x A result of this package.
-#' @param type `"curves"` gives the fitted curves of a result that tested one, such as a spline of age.
-#' @param ... Not used.
+#' @param type Which of the result's tables to give. They are those that [write_tables()] writes, and the default is
+#'   the main one. A result that tested a curve, such as a spline of age, has `"curves"`.
+#' @param conf.int Whether to add the interval under broom's names.
+#' @param conf.level The level of that interval. It can only be 0.95, because many of the intervals cannot be made
+#'   again from a standard error.
+#' @param ... Must be empty.
 #' @return A data frame. For a result of [compare_conditions()], it holds the tests of all the parts, one below
 #'   another. The column `analysis` says which part each row comes from, and `feature` names its gene or gene set.
 #'
@@ -16,91 +23,36 @@
 #' sim <- simData(nct = 3, N1 = 4, N2 = 4, G = 100, nn = 10)
 #' tidy(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))
 #' @export
-tidy.scDist <- function(x, type = c("tests", "curves"), ...) {
-  if (check_choice(type, c("tests", "curves")) == "curves") {
-    return(curves_of(x$results))
+#' @evalNamespace paste0(
+#'   "S3method(tidy,cellshift_",
+#'   c("table", "comparison", "sample_check", "pseudobulk", "individuality", "batches", "robustness", "model",
+#'     "clusters", "survival", "local", "cohorts", "cross_check", "outcome"),
+#'   ",tidy.scDist)"
+#' )
+tidy.scDist <- function(x, type = NULL, conf.int = FALSE, conf.level = 0.95, ...) {
+  rlang::check_dots_empty()
+  if (!identical(conf.level, 0.95)) {
+    fail("{.arg conf.level} can only be 0.95, the level at which the intervals were made.")
   }
-  table <- x$results
-  names(table)[1:3] <- c("estimate", "low", "high")
-  `rownames<-`(table[union(c("cluster", "contrast"), names(table))], NULL)
-}
-
-curves_of <- function(table) {
-  curves <- attr(table, "curves") %||% fail("This result tested no curve, such as {.code splines::ns(age, 3)}.")
-  for (column in intersect(c("cluster", "gene"), names(curves))) {
-    curves[[column]] <- current_labels(table, column, curves[[column]])
+  if (inherits(x, "cellshift_comparison") && is.null(type)) {
+    table <- stacked_parts(x, 1)
+  } else {
+    tables <- result_tables(x)
+    type <- check_choice(type %||% names(tables), names(tables), "type")
+    table <- tables[[type]]
   }
-  key <- function(own) {
-    do.call(paste, c(list(""), own[intersect(c("cluster", "gene", "gene.set", "score"), names(curves))]))
+  broom <- c(se = "std.error", p.val = "p.value", p.adj = "adj.p.value")
+  if (check_flag(conf.int)) {
+    if (!"low" %in% names(table) || isTRUE(type %in% c("power", "types"))) {
+      fail("{.arg conf.int} cannot be TRUE, because this table has no 95% interval.")
+    }
+    broom <- c(broom, low = "conf.low", high = "conf.high")
   }
-  `rownames<-`(curves[key(curves) %in% key(table), ], NULL)
+  broom <- broom[names(broom) %in% names(table)]
+  table[broom] <- table[names(broom)]
+  stats::setNames(table, make.names(names(table), unique = TRUE))
 }
 
 #' @importFrom generics tidy
 #' @export
 generics::tidy
-
-#' @export
-tidy.cellshift_comparison <- function(x, type = c("tests", "curves"), ...) {
-  has_parents <- "parent" %in% names(x$abundance)
-  of_part <- function(part, name) {
-    table <- tidy(part, type)
-    own <- lapply(c(low = "low", high = "high"), function(column) table[[column]] %||% NA_real_)
-    c(
-      list(analysis = name),
-      table[intersect(c("cluster", "level", "contrast", "test", "curve", "from", "at"), names(table))],
-      if (has_parents) list(parent = table[["parent"]] %||% NA_character_),
-      list(feature = table[["gene"]] %||% table[["gene.set"]] %||% NA_character_),
-      table["estimate"],
-      own,
-      table[intersect(c("p.val", "p.adj"), names(table))]
-    )
-  }
-  parts <- Filter(Negate(is.null), unclass(x)[c("abundance", "distances", "genes", "gene_sets")])
-  stack_columns(Map(of_part, parts, names(parts)))
-}
-
-# Some tables have the column names of the scDist package. tidy() replaces those with the standard names.
-#' @export
-tidy.cellshift_table <- function(x, type = c("tests", "curves"), ...) {
-  table <- if (check_choice(type, c("tests", "curves")) == "curves") curves_of(x) else as.data.frame(x)
-  released <- c(
-    "Dist." = "estimate",
-    difference = "estimate",
-    "95% CI (low)" = "low",
-    "95% CI (upper)" = "high",
-    cell_type = "cluster"
-  )
-  is_released <- names(table) %in% names(released) & !released[names(table)] %in% names(table)
-  names(table)[is_released] <- released[names(table)[is_released]]
-  `rownames<-`(stats::setNames(table, make.names(names(table), unique = TRUE)), NULL)
-}
-
-#' @export
-tidy.cellshift_sample_check <- tidy.cellshift_table
-
-#' @export
-tidy.cellshift_pseudobulk <- tidy.cellshift_table
-
-#' @export
-tidy.cellshift_individuality <- tidy.cellshift_table
-
-#' @export
-tidy.cellshift_batches <- tidy.cellshift_table
-
-#' @export
-tidy.cellshift_robustness <- tidy.cellshift_table
-
-#' @export
-tidy.cellshift_model <- tidy.cellshift_table
-
-#' @export
-tidy.cellshift_clusters <- function(x, ...) {
-  table <- as.data.frame(x)
-  stats::setNames(table, make.names(names(table), unique = TRUE))
-}
-
-#' @export
-tidy.cellshift_survival <- function(x, ...) {
-  data.frame(as.list(x$hazard_ratio), p.val = x$p.val, n.patients = nrow(x$patients))
-}

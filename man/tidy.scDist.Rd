@@ -4,14 +4,20 @@
 \alias{tidy.scDist}
 \title{Results as plain tables}
 \usage{
-\method{tidy}{scDist}(x, type = c("tests", "curves"), ...)
+\method{tidy}{scDist}(x, type = NULL, conf.int = FALSE, conf.level = 0.95, ...)
 }
 \arguments{
 \item{x}{A result of this package.}
 
-\item{type}{\code{"curves"} gives the fitted curves of a result that tested one, such as a spline of age.}
+\item{type}{Which of the result's tables to give. They are those that \code{\link[=write_tables]{write_tables()}} writes, and the default is
+the main one. A result that tested a curve, such as a spline of age, has \code{"curves"}.}
 
-\item{...}{Not used.}
+\item{conf.int}{Whether to add the interval under broom's names.}
+
+\item{conf.level}{The level of that interval. It can only be 0.95, because many of the intervals cannot be made
+again from a standard error.}
+
+\item{...}{Must be empty.}
 }
 \value{
 A data frame. For a result of \code{\link[=compare_conditions]{compare_conditions()}}, it holds the tests of all the parts, one below
@@ -24,6 +30,10 @@ A table of curves has the fitted change \code{from} a curve's first point to eac
 \code{tidy()} gives a result as a plain data frame, with column names that stay the same when it is written to a CSV
 file and read back. The names are the same across results: \code{cluster} is the cell type, \code{estimate} is the effect,
 \code{low} and \code{high} are its interval, and \code{p.val} and \code{p.adj} are its test.
+}
+\details{
+The last columns repeat some of those under the names that the broom package uses, for tools that expect them:
+\code{std.error}, \code{p.value} and \code{adj.p.value}, and with \code{conf.int = TRUE} also \code{conf.low} and \code{conf.high}.
 }
 \examples{
 sim <- simData(nct = 3, N1 = 4, N2 = 4, G = 100, nn = 10)

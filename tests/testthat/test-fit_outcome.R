@@ -70,7 +70,7 @@ test_that("CMV is predicted in new donors, by the types that are known to follow
   for (type in c("performance", "predictions", "features", "types")) {
     expect_s3_class(ggplot2::ggplot_build(plot(model, type)), "ggplot_built")
   }
-  expect_identical(tidy(model), model$performance)
+  expect_identical(tidy(model)[names(model$performance)], model$performance)
 })
 
 test_that("a donor's samples stay together, so random labels are not predicted", {

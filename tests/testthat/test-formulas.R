@@ -89,7 +89,7 @@ test_that("a curve gets one test, its largest change, and a band that equals the
   expect_gt(found$high - found$estimate, qt(0.975, 26) * error[which.max(abs(change))])
   spelt <- score_effects(people, ~ sex + age + I(age^2), "sample", score = "score", test = c("age", "I(age^2)"))
   expect_equal(as_row(spelt), as_row(found))
-  expect_error(tidy(of_people(~arm), "curves"), "no curve")
+  expect_error(tidy(of_people(~arm), "curves"), "cannot be \"curves\"")
 })
 
 visits <- merge(data.frame(donor = letters[1:8], arm = c("ctrl", "case")), data.frame(day = c(0, 6, 24, 72)))

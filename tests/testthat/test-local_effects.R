@@ -31,7 +31,7 @@ test_that("a planted state is found, measured and named", {
   expect_identical(marker$feature, "c")
   expect_equal(marker$estimate, mean(study$x[inside, "c"]) - mean(study$x[!inside, "c"]))
   expect_identical(as.data.frame(found), found$cells)
-  expect_identical(tidy(found), found$regions)
+  expect_identical(tidy(found)[names(found$regions)], found$regions)
   expect_output(print(found), "Any difference at all: p = 0.005")
 })
 
