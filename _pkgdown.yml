@@ -26,6 +26,7 @@ articles:
 # The first title lists the same functions as ?cellshift.
 reference:
   - title: A study, step by step
+    contents: [cellshift-package]
   - subtitle: 1. Open the data
     desc: Seurat and SingleCellExperiment objects need no opening.
     contents: [read_h5ad, read_10x, read_fcs]
@@ -46,7 +47,7 @@ reference:
   - subtitle: 5. Question the findings
     contents: [cross_check, shared_effects, combine_cohorts, fit_outcome]
   - subtitle: 6. Publish, and plan the next study
-    contents: [plot_volcano, tidy.scDist, report, plan_study, cellshift_manual]
+    contents: [plot_volcano, tidy.scDist, report, write_tables, plan_study, cellshift_manual]
 
   - title: More
   - subtitle: Data in and out
@@ -79,8 +80,9 @@ reference:
       - counts_to_tpm
       - score_signature
       - signature_survival
-  - subtitle: Plots
+  - subtitle: Summaries and plots
     contents:
+      - summary.cellshift_comparison
       - matches("^plot[._]")
   - subtitle: Errors
     contents: [cellshift_conditions]

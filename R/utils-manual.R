@@ -13,7 +13,7 @@ cellshift_manual <- function(page = "index") {
   pages <- manual_pages()
   page <- check_choice(page, names(pages))
   paths <- file.path(tempdir(), paste0(names(pages), ".html"))
-  style <- "body { max-width: 55em; margin: auto; font: 16px/1.5 sans-serif } td, th { padding: 0.3em 0.6em }"
+  style <- "body { max-width: 60em; margin: auto; font: 1em/1.5 sans-serif } td, th { padding: 6px; text-align: left }"
   top <- sprintf("<!DOCTYPE html><meta charset='utf-8'><title>cellshift</title><style>%s</style>", style)
   Map(writeLines, paste(top, pages), paths, useBytes = TRUE)
   path <- paths[names(pages) == page]

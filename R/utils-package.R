@@ -11,8 +11,8 @@
 #' 4. **Score samples** with [fit_abnormality()], [abnormality_scores()] and [individuality()], and test the scores
 #'    with [score_effects()].
 #' 5. **Question the findings** with [cross_check()], [shared_effects()], [combine_cohorts()] and [fit_outcome()].
-#' 6. **Publish** with `plot()`, [plot_volcano()], [`tidy()`][tidy.scDist] and [report()]. Plan the next study with
-#'    [plan_study()].
+#' 6. **Publish** with `plot()`, [plot_volcano()], [`tidy()`][tidy.scDist], [report()] and [write_tables()]. Plan the
+#'    next study with [plan_study()].
 #'
 #' @section Names from scDist:
 #' [DistPlot()], [FDRDistPlot()], [distGenes()], [plotBetas()], [featureImportance()],

@@ -55,7 +55,9 @@ run_cases(list(
       by_row(gated, of_data),
       "Cytometry",
       "Clusters",
-      sprintf("The adjusted Rand index against the authors' gates, for cellshift / scanpy, over %d seeds.", runs(4)),
+      cli::pluralize(
+        "The adjusted Rand index against the authors' gates, for cellshift / scanpy, over {runs(4)} seed{?s}."
+      ),
       "scanpy"
     )
   },

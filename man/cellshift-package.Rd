@@ -22,8 +22,8 @@ or with \code{\link[=cluster_cells]{cluster_cells()}}, \code{\link[=name_cluster
 \item \strong{Score samples} with \code{\link[=fit_abnormality]{fit_abnormality()}}, \code{\link[=abnormality_scores]{abnormality_scores()}} and \code{\link[=individuality]{individuality()}}, and test the scores
 with \code{\link[=score_effects]{score_effects()}}.
 \item \strong{Question the findings} with \code{\link[=cross_check]{cross_check()}}, \code{\link[=shared_effects]{shared_effects()}}, \code{\link[=combine_cohorts]{combine_cohorts()}} and \code{\link[=fit_outcome]{fit_outcome()}}.
-\item \strong{Publish} with \code{plot()}, \code{\link[=plot_volcano]{plot_volcano()}}, \code{\link[=tidy.scDist]{tidy()}} and \code{\link[=report]{report()}}. Plan the next study with
-\code{\link[=plan_study]{plan_study()}}.
+\item \strong{Publish} with \code{plot()}, \code{\link[=plot_volcano]{plot_volcano()}}, \code{\link[=tidy.scDist]{tidy()}}, \code{\link[=report]{report()}} and \code{\link[=write_tables]{write_tables()}}. Plan the
+next study with \code{\link[=plan_study]{plan_study()}}.
 }
 }
 
