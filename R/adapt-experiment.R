@@ -15,8 +15,7 @@ adapt_container.SummarizedExperiment <- function(x, assay, layer, ...) {
   available <- SummarizedExperiment::assayNames(x)
   feature_data <- plain_columns(SummarizedExperiment::rowData(x))
   open <- function(name, stored = SummarizedExperiment::assay(x, name, withDimnames = FALSE)) {
-    cells <- matrix_cell_set(stored, cell_data, paste("assay", quoted(name)), dimnames(x))
-    private(cells)$feature_data <- feature_data
+    cells <- matrix_cell_set(stored, cell_data, paste("assay", quoted(name)), dimnames(x), feature_data = feature_data)
     with_values(with_symbols(cells))
   }
   chosen <- if (!is.null(layer)) {
@@ -45,9 +44,6 @@ catalyst_cell_set <- function(x, name, open) {
     return(open(name))
   }
   stored <- SummarizedExperiment::assay(x, name, withDimnames = FALSE)
-  with_stated_cofactors(
-    open(name, if (endsWith(name, "exprs")) sinh(stored) * cofactor else stored),
-    cofactor,
-    "CATALYST"
-  )
+  cells <- open(name, if (endsWith(name, "exprs")) sinh(stored) * cofactor else stored)
+  with_stated_cofactors(cells, cofactor, "CATALYST")
 }

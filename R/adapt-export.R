@@ -50,10 +50,10 @@ form_sparse_matrix <- function(cells) {
   starts <- cumsum(c(0, read(wrap__count_entries)))
   entries <- starts[length(starts)]
   if (entries > .Machine$integer.max) {
-    fail(c(
+    fail(
       "The cells have {with_commas(entries)} values, and a sparse matrix in R holds 2^31.",
       i = "Keep fewer cells or genes. The functions of this package need no such matrix."
-    ))
+    )
   }
   require_room(1.5, entries)
   slots <- list(i = integer(entries), p = as.integer(starts), x = numeric(entries))

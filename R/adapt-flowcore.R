@@ -20,12 +20,10 @@ flow_cell_set <- function(frames, sheet, origin, compensate) {
   is_open <- function(set) !is_marked_compensated(set) && mixes_channels(stated_spillover(set$keywords))
   if (identical(compensate, "auto") && any(vapply(sets, is_open, TRUE))) {
     fail(
-      c(
-        "There is a spillover matrix in {origin}, and flowCore does not record whether it was applied.",
-        i = "If the values are raw, give {.code as_cell_set(x, compensate = TRUE)}.",
-        i = "If you have compensated them, give {.code as_cell_set(x, compensate = FALSE)}."
-      ),
-      "cellshift_unclear_values"
+      "There is a spillover matrix in {origin}, and flowCore does not record whether it was applied.",
+      i = "If the values are raw, give {.code as_cell_set(x, compensate = TRUE)}.",
+      i = "If you have compensated them, give {.code as_cell_set(x, compensate = FALSE)}.",
+      class = "cellshift_unclear_values"
     )
   }
   frame_part <- function(frame, set, unmixing, destination) {
@@ -59,9 +57,6 @@ flow_data_set <- function(frame) {
   # Channels may have been dropped or reordered since the keywords numbered them.
   keywords <- keywords[!grepl("^[$]P[0-9]+TYPE$", names(keywords))]
   antigens <- as.character(frame@parameters@data$desc)
-  list(
-    channels = as.character(colnames(frame@exprs)),
-    antigens = replace(antigens, is.na(antigens), ""),
-    keywords = keywords
-  )
+  antigens[is.na(antigens)] <- ""
+  list(channels = as.character(colnames(frame@exprs)), antigens = antigens, keywords = keywords)
 }

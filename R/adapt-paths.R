@@ -2,20 +2,19 @@
 
 #' @export
 adapt_container.character <- function(x, assay, layer, ...) {
-  if (are_paths(x)) path_cell_set(x, assay, layer) else NextMethod()
-}
-
-path_cell_set <- function(paths, assay, layer) {
-  first <- existing_paths(paths, "x")[1]
+  if (!are_paths(x)) {
+    return(NextMethod())
+  }
+  first <- existing_paths(x, "x")[1]
   is_folder <- dir.exists(first)
   is_hdf5 <- !is_folder && identical(readBin(first, "raw", 4), as.raw(c(0x89, 0x48, 0x44, 0x46)))
   if (is_hdf5 && "obs" %in% read_node(stamp_file(first), "")$children || grepl("\\.h5ad$", first, ignore.case = TRUE)) {
-    if (length(paths) > 1) {
-      fail("Give one h5ad file, not {length(paths)}. Join them first with {.code anndata.concat()}.")
+    if (length(x) > 1) {
+      fail("Give one h5ad file, not {length(x)}. Join them first with {.code anndata.concat()}.")
     }
-    return(open_h5ad(stamp_file(first), layer %||% assay, "symbol"))
+    return(read_h5ad(first, layer %||% assay))
   }
   refuse_layers(assay, layer)
   is_10x <- if (is_folder) length(files_in(first, fcs_name)) == 0 else is_hdf5 || grepl(mtx_name, first)
-  if (is_10x) read_10x(paths) else read_fcs(paths)
+  if (is_10x) read_10x(x) else read_fcs(x)
 }

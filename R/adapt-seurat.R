@@ -6,15 +6,11 @@ adapt_container.Seurat <- function(x, assay, layer, ...) {
   if (!is.null(layer) && !rlang::is_string(layer)) {
     fail("{.arg layer} must be one name, not {describe(layer)}.")
   }
-  cells <- if (is.null(assay)) {
-    default_cell_set(x, layer)
-  } else {
-    assay_cell_set(x, check_choice(assay, names(x@assays)), layer)
-  }
-  report_gaps(cells)
+  name <- if (is.null(assay)) default_assay(x) else check_choice(assay, names(x@assays))
+  report_gaps(assay_cell_set(x, name, layer))
 }
 
-default_cell_set <- function(x, layer) {
+default_assay <- function(x) {
   names <- c(x@active.assay, source_assays(x, x@active.assay))
   sizes <- vapply(x@assays[names], ncol, 0)
   # A sketch oversamples rare cells, so an assay gives way to one of the same genes in more cells.
@@ -23,15 +19,11 @@ default_cell_set <- function(x, layer) {
   if (inherits(x@assays[[names[1]]], "SCTAssay") && length(names) > 1) {
     names <- names[-1]
   }
-  found <- list()
-  for (name in names) {
-    found[[name]] <- assay_cell_set(x, name, if (length(names) == 1) layer)
-    if (matrix_rank(found[[name]]) == 1) {
-      break
-    }
+  if (length(names) == 1) {
+    return(names)
   }
-  best <- names[which.min(vapply(found, matrix_rank, 0))]
-  if (is.null(layer) || length(names) == 1) found[[best]] else assay_cell_set(x, best, layer)
+  rank <- function(name) matrix_rank(assay_cell_set(x, name, NULL))
+  Find(function(name) rank(name) == 1, names) %||% names[which.min(vapply(names, rank, 0))]
 }
 
 # The names of the cells in each assay that has only some of the cells of the assay that it was made from.
@@ -56,13 +48,10 @@ assay_cell_set <- function(x, name, layer) {
   available <- layer_names(x, name)
   open <- function(layer) layers_cell_set(x, name, layers_called(layer, available))
   if (length(available) == 0 || !is.null(layer) && length(layers_called(layer, available)) == 0) {
-    fail(c("The assay has no layer {.val {layer %||% 'counts'}}.", i = "It has {.val {available}}."))
-  }
-  if (!is.null(layer)) {
-    return(open(layer))
+    fail("The assay has no layer {.val {layer %||% 'counts'}}.", i = "It has {.val {available}}.")
   }
   whole <- unique(ifelse(startsWith(available, "scale.data"), "scale.data", sub("[.].*", "", available)))
-  choose_matrix(whole, c(intersect(c("counts", "data"), whole), whole)[1], open)
+  if (is.null(layer)) choose_matrix(whole, c(intersect(c("counts", "data"), whole), whole)[1], open) else open(layer)
 }
 
 layers_cell_set <- function(x, name, chosen) {
@@ -73,9 +62,7 @@ layers_cell_set <- function(x, name, chosen) {
   if (!all(vapply(measured, identical, TRUE, features))) {
     features <- Reduce(intersect, measured, rownames(assay))
   }
-  parts <- lapply(layers, function(layer) {
-    matrix_part(layer$matrix, destination_of(layer$features, features))
-  })
+  parts <- lapply(layers, function(layer) matrix_part(layer$matrix, destination_of(layer$features, features)))
 
   stored_cells <- unlist(lapply(layers, `[[`, "cells"))
   if (anyDuplicated(stored_cells)) {
@@ -83,20 +70,11 @@ layers_cell_set <- function(x, name, chosen) {
   }
   cell_names <- rownames(x@meta.data)
   columns <- match(cell_names, stored_cells)
-  origin <- paste0("assay ", quoted(name), ", layer ", quoted(chosen[1]))
-  if (length(chosen) > 1) {
-    origin <- paste(origin, "and", length(chosen) - 1, "more")
-  }
-  cells <- new_cell_set(
-    parts,
-    length(features),
-    features,
-    columns,
-    cell_names,
-    plain_columns(x@meta.data),
-    origin,
-    identities = unname(x@active.ident[cell_names])
-  )
+  more <- if (length(chosen) > 1) sprintf(" and %d more", length(chosen) - 1)
+  origin <- paste0("assay ", quoted(name), ", layer ", quoted(chosen[1]), more)
+  cells <- new_cell_set(parts, length(features), features, cell_names, plain_columns(x@meta.data), origin)
+  private(cells)$columns <- columns
+  private(cells)$identities <- unname(x@active.ident[cell_names])
   table <- if (inherits(assay, "StdAssay")) assay@meta.data else assay@meta.features
   if (length(table) > 0) {
     table <- table[match(features, rownames(assay)), , drop = FALSE]

@@ -54,13 +54,10 @@
 #' @export
 as_cell_set <- function(x, meta.data = NULL, assay = NULL, layer = NULL, compensate = "auto") {
   refuse_external_events(x)
-  cells <- if (identical(compensate, "auto")) {
-    adapt_container(x, assay, layer)
-  } else if (inherits(x, c("flowFrame", "flowSet"))) {
-    adapt_container(x, assay, layer, compensate)
-  } else {
+  if (!identical(compensate, "auto") && !inherits(x, c("flowFrame", "flowSet"))) {
     fail("{.arg compensate} applies to a flowFrame or a flowSet. For FCS files, give it to {.fn read_fcs}.")
   }
+  cells <- adapt_container(x, assay, layer, compensate)
   if (is.null(meta.data)) cells else with_cell_data(cells, meta.data)
 }
 
@@ -75,23 +72,6 @@ adapt_container.cell_set <- function(x, assay, layer, ...) {
   x
 }
 
-# As as_cell_set(), but for the cytometry functions, where a plain table is cells × markers. `wanted` lists the
-# user's arguments that may name a column of a matrix, so that those columns can be used as labels.
-as_marker_set <- function(x, assay, layer, wanted = list()) {
-  if (is_plain_table(x) && is.null(assay) && is.null(layer)) {
-    return(adapt_table(x, wanted))
-  }
-  as_cell_set(x, assay = assay, layer = layer)
-}
-
-is_plain_table <- function(x) {
-  is.data.frame(x) || is.matrix(x) && !isS4(x) || inherits(x, "Matrix")
-}
-
-adapt_table <- function(x, wanted) {
-  UseMethod("adapt_table")
-}
-
 # These classes keep their events outside R, though some of them extend flowCore's.
 refuse_external_events <- function(x) {
   conversions <- c(
@@ -102,15 +82,13 @@ refuse_external_events <- function(x) {
   )
   found <- conversions[inherits(x, names(conversions), which = TRUE) > 0]
   if (length(found) > 0) {
-    fail(c("A {.cls {names(found)[1]}} cannot be read as it is.", i = "Convert it with {.code {found[1]}}."))
+    fail("A {.cls {names(found)[1]}} cannot be read as it is.", i = "Convert it with {.code {found[1]}}.")
   }
 }
 
 refuse_layers <- function(assay, layer) {
   if (!is.null(assay) || !is.null(layer)) {
-    fail(
-      "{.arg assay} and {.arg layer} apply to Seurat and SingleCellExperiment objects and the paths of h5ad files only."
-    )
+    fail("{.arg assay} and {.arg layer} apply to Seurat and SingleCellExperiment objects and h5ad files only.")
   }
 }
 

@@ -74,12 +74,9 @@ is_marker_by_name <- function(channels, antigens = channels) {
   }
   # One antigen on several metals is a barcode, whose pattern tells only the sample.
   is_tagged <- has_metal(channels) & !is_unnamed(antigens)
-  is_marker <- is_stain & !(is_tagged & bare %in% bare[is_tagged][duplicated(bare[is_tagged])]) | kinds %in% "scatter"
+  is_barcode <- replace(is_tagged, is_tagged, has_twin(bare[is_tagged]))
+  is_marker <- is_stain & !is_barcode | kinds %in% "scatter"
   if (any(is_marker)) is_marker else kinds %in% c(NA, "embedding")
-}
-
-is_detector <- function(channels) {
-  grepl("-[AHW]$", channels)
 }
 
 # Whether features are named like a panel of antibodies. None of the names sought is the symbol of a human gene.

@@ -14,6 +14,16 @@ channel_table <- function(channels, antigens = channels) {
   list2DF(list(channel_name = channels, marker_name = antigens, marker_class = classes))
 }
 
+# Marks cells as intensities, and keeps what else is known of their features. `is_marker` may rule out more channels.
+with_channels <- function(cells, is_marker = TRUE) {
+  channels <- channel_table(marker_names(cells))
+  channels$marker_class[!is_marker] <- "none"
+  others <- private(cells)$feature_data
+  channels[setdiff(names(others), names(channels))] <- others[setdiff(names(others), names(channels))]
+  private(cells)$feature_data <- `rownames<-`(channels, make.unique(marker_names(cells)))
+  cells
+}
+
 is_default_marker <- function(cells) {
   if (!holds_intensities(cells)) {
     return(if (nrow(cells) > 1000) is_gene(cells) else is_marker_by_name(marker_names(cells)))

@@ -50,21 +50,21 @@ subset.cell_set <- function(x, subset, ...) {
   }
   if (!any(is_kept, na.rm = TRUE)) {
     ranges <- lapply(Filter(is.numeric, values), function(own) span(signif(own[is.finite(own)], 3)))
-    fail(c(
+    fail(
       "No cell meets the condition {.code {rlang::as_label(condition)}}.",
       i = if (length(ranges) > 0) "Here {paste(names(ranges), 'runs from', ranges)}."
-    ))
+    )
   }
   x[, which(is_kept)]
 }
 
 refuse_unknown_name <- function(cells, names) {
   near <- near_matches(names, c(column_names(cells), rownames(cells)))
-  fail(c(
+  fail(
     "The cells have no marker or column called {.or {.val {names}}}.",
     i = if (length(near) > 0) "Did you mean {.or {.val {near}}}?",
     i = "A name with a hyphen or a space needs backticks."
-  ))
+  )
 }
 
 # The position of the one feature that `name` stands for, or NULL. The name of a class of markers gives NULL.
@@ -106,18 +106,16 @@ summary.cell_set <- function(object, ...) {
     table <- data.frame(marker = "total of a cell")
   }
   colnames(quantiles) <- paste0(100 * probabilities, "%")
-  structure(
-    class = "summary.cell_set",
-    list(
-      cells = ncol(object),
-      features = nrow(object),
-      samples = if (has_column(object, "sample")) c(table(as_labels(object$sample))),
-      markers = cbind(table, quantiles),
-      lost = private(object)$cleaning$lost,
-      gates = if (!is.null(private(object)$gating)) gate_table(object, samples_or_all(object)),
-      checked = private(object)$gating$checked
-    )
+  found <- list(
+    cells = ncol(object),
+    features = nrow(object),
+    samples = if (has_column(object, "sample")) c(table(as_labels(object$sample))),
+    markers = cbind(table, quantiles),
+    lost = private(object)$cleaning$lost,
+    gates = if (!is.null(private(object)$gating)) gate_table(object, samples_or_all(object)),
+    checked = private(object)$gating$checked
   )
+  structure(found, class = "summary.cell_set")
 }
 
 #' @export

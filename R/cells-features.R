@@ -2,21 +2,20 @@
 
 # Returns the positions of the chosen features, or NULL for all of them.
 choose_features <- function(features, cells, argument = "features") {
-  features <- features %||% default_features(cells)
   if (is.null(features)) {
-    return(NULL)
+    features <- if (holds_intensities(cells)) is_default_marker(cells) else is_gene(cells)
+    if (all(features) && !holds_intensities(cells)) {
+      return(NULL)
+    }
   }
-  if (length(features) == 0) {
-    fail("{.arg {argument}} selects no gene.")
-  }
-  if (is.character(features) || is.factor(features)) {
+  if (is_text(features) && length(features) > 0) {
     features <- feature_aliases(cells, as.character(features))
     report_unknown(features, rownames(cells), argument)
     # Every gene of a duplicated name is kept.
     rank <- match(rownames(cells), features)
     return(order(rank)[seq_len(sum(!is.na(rank)))])
   }
-  positions <- unique(resolve_index(features, nrow(cells), NULL, "feature"))
+  positions <- if (length(features) > 0) unique(resolve_index(features, nrow(cells), NULL, "feature"))
   if (length(positions) == 0) {
     fail("{.arg {argument}} selects no gene.")
   }
@@ -28,20 +27,12 @@ asked_features <- function(asked, cells) {
   asked$features %||% if (length(of_class) > 0) of_class
 }
 
-# Whether each feature is used by default. Returns NULL for expression data in which every feature is a gene.
-default_features <- function(cells) {
-  is_used <- if (holds_intensities(cells)) is_default_marker(cells) else is_gene(cells)
-  if (holds_intensities(cells) || !all(is_used)) is_used
-}
-
 # One weight for each chosen gene, or NULL.
 gene_weights <- function(weights, cells, features) {
   if (is.null(weights)) {
     return(NULL)
   }
-  if (is.matrix(weights)) {
-    weights <- drop(weights)
-  }
+  weights <- drop(weights)
   if (!(is.numeric(weights) || is.logical(weights)) || !all(is.finite(weights))) {
     fail("{.arg weights} must be numbers, with none missing or infinite.")
   }
@@ -57,10 +48,10 @@ gene_weights <- function(weights, cells, features) {
   } else if (length(weights) == length(chosen)) {
     weights
   } else {
-    fail(c(
+    fail(
       "{.arg weights} has {length(weights)} value{?s}, but there are {length(chosen)} genes.",
       i = "Name the weights to give them for only some genes."
-    ))
+    )
   }
   if (all(weights == 0)) {
     fail("Every gene has a weight of zero.")
@@ -93,18 +84,15 @@ report_unknown <- function(names, genes, argument) {
   is_known <- names %in% genes
   unknown <- unique(names[!is_known])
   if (!any(is_known)) {
-    fail(c(
+    fail(
       "None of the names in {.arg {argument}} is a gene of the data.",
       i = "{.arg {argument}} has {.val {utils::head(names, 3)}}.",
       i = if (is.null(genes)) "The genes have no names." else "The data have {.val {utils::head(genes, 3)}}."
-    ))
+    )
   }
   if (length(unknown) > 0) {
-    tell_text(sprintf(
-      "Ignored %s in %s that the data lack, such as %s.",
-      count_of(length(unknown), "name"),
-      quoted(argument),
-      encodeString(unknown[1], quote = "\"")
-    ))
+    example <- encodeString(unknown[1], quote = "\"")
+    count <- count_of(length(unknown), "name")
+    tell_text(sprintf("Ignored %s in %s that the data lack, such as %s.", count, quoted(argument), example))
   }
 }

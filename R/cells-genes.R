@@ -4,20 +4,24 @@
 # What the table of features states comes first, and then the reference names of the features and of their IDs.
 feature_kinds <- function(cells) {
   kinds <- rep(NA_character_, nrow(cells))
-  table <- private(cells)$feature_data
-  column <- function(...) table[tolower(names(table)) %in% c(...)]
-  for (names in c(column(id_columns), if (!is.null(rownames(cells))) list(rownames(cells)))) {
+  for (names in c(feature_columns(cells, id_columns), if (!is.null(rownames(cells))) list(rownames(cells)))) {
     named <- reference_kind(as.character(names), "gene")
     kinds[!is.na(named)] <- named[!is.na(named)]
   }
-  for (flags in Filter(is.logical, column("mt", "mito"))) {
+  for (flags in Filter(is.logical, feature_columns(cells, "mt", "mito"))) {
     kinds[which(flags)] <- "mitochondrial"
   }
-  for (places in column("chromosome", "chr", "seqnames")) {
+  for (places in feature_columns(cells, "chromosome", "chr", "seqnames")) {
     kinds[toupper(places) %in% c("MT", "CHRM", "CHRMT")] <- "mitochondrial"
   }
   stated <- stated_feature_types(cells)
   replace(kinds, which(!is.na(stated)), stated[!is.na(stated)])
+}
+
+# A list of the columns of the table of features that have these names, in any case.
+feature_columns <- function(cells, ...) {
+  table <- as.list(private(cells)$feature_data)
+  unname(table[tolower(names(table)) %in% c(...)])
 }
 
 # Whether each feature is a gene. Data that have no gene, such as antibodies alone, are used whole.
@@ -29,8 +33,7 @@ is_gene <- function(cells) {
 # The types that Cell Ranger, scanpy, muon or DropletUtils wrote, with NA for genes, or NULL if there are none.
 # Where some features are said to be genes, every other type is not.
 stated_feature_types <- function(cells) {
-  table <- private(cells)$feature_data
-  for (types in table[tolower(names(table)) %in% type_columns_of_features]) {
+  for (types in feature_columns(cells, "feature_types", "feature_type", "type", "modality", "feature_biotype")) {
     distinct <- unique(as.character(types))
     kinds <- reference_kind(distinct, "type")
     if (any(!is.na(kinds))) {
@@ -39,8 +42,6 @@ stated_feature_types <- function(cells) {
     }
   }
 }
-
-type_columns_of_features <- c("feature_types", "feature_type", "type", "modality", "feature_biotype")
 
 # Says in words which features are left out, as in "control probes (20) and hashtags (3)".
 describe_other_features <- function(cells, positions) {
@@ -81,8 +82,6 @@ gene_aliases <- function(cells, names) {
   names
 }
 
-# A list of the columns of IDs and symbols in the table of features.
 other_gene_names <- function(cells) {
-  table <- as.list(private(cells)$feature_data)
-  unname(table[tolower(names(table)) %in% c(id_columns, symbol_columns)])
+  feature_columns(cells, id_columns, symbol_columns)
 }

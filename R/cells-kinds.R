@@ -10,16 +10,13 @@
 
 # Records what the values are. Every reader and adapter calls this last, once the table of features is in place.
 with_values <- function(cells) {
-  if (inherits(private(cells)$parts[[1]], "absent_part")) {
+  if ("absent" %in% part_kinds(cells)) {
     return(cells)
   }
   private(cells)["feature_names"] <- list(usable_names(rownames(cells)))
   values <- judge_values(cells)
   if (values$kind == "intensities" && !holds_intensities(cells)) {
-    others <- private(cells)$feature_data
-    channels <- channel_table(marker_names(cells))
-    channels[setdiff(names(others), names(channels))] <- others[setdiff(names(others), names(channels))]
-    private(cells)$feature_data <- `rownames<-`(channels, make.unique(marker_names(cells)))
+    cells <- with_channels(cells)
   }
   classes <- private(cells)$feature_data$marker_class
   is_added <- values$is_added & is.na(classes)
@@ -68,14 +65,13 @@ unclear <- function(doubt, kind = "unclear") {
 # Summarises the values of some cells from all over the matrix. Every part gives at least one cell, because the
 # parts may have been processed differently.
 sampled_traits <- function(cells) {
-  parts <- private(cells)$parts
   # Reading some files by cell needs a temporary copy. That is skipped if their values are known to be whole numbers.
-  if (all(vapply(parts, function(part) isTRUE(part$are_whole), TRUE))) {
+  if (all(vapply(private(cells)$parts, function(part) isTRUE(part$are_whole), TRUE))) {
     return(list(detected = 1, distinct = 1, whole = 1, smallest = 0, largest = 1, has_one = TRUE))
   }
   sizes <- part_sizes(cells)
   middles <- (cumsum(sizes) - sizes %/% 2L)[sizes > 0]
-  spread <- evenly_spaced(seq_len(sum(sizes)), if (is_in_memory(parts[[1]])) 256 else 64)
+  spread <- evenly_spaced(seq_len(sum(sizes)), if (is_in_memory(cells)) 256 else 64)
   private(cells)$columns <- sort(union(spread, middles))
   call_on_cells(wrap__describe_values, cells, private(cells)$columns, threads = NULL, task = "Reading")
 }
@@ -161,7 +157,7 @@ choose_matrix <- function(names, default, open) {
   }
   ranks <- vapply(found, matrix_rank, 0)
   if (sum(ranks == 1) > 1) {
-    fail(c("Each of {.val {names(found)[ranks == 1]}} could hold the counts.", i = "Choose one with {.arg layer}."))
+    fail("Each of {.val {names(found)[ranks == 1]}} could hold the counts.", i = "Choose one with {.arg layer}.")
   }
   found[[which.min(ranks)]]
 }
@@ -169,14 +165,7 @@ choose_matrix <- function(names, default, open) {
 # Ranks a matrix for choose_matrix(). Values that are closer to what was measured get a lower, better rank.
 matrix_rank <- function(cells) {
   values <- private(cells)$values
-  switch(
-    values$kind %||% "absent",
-    counts = 1,
-    intensities = if (all(is.na(values$cofactor[is_default_marker(cells)]))) 4 else 1,
-    normalised = 2,
-    unclear = 3,
-    given = 4,
-    processed = 4,
-    absent = 5
-  )
+  is_transformed <- identical(values$kind, "intensities") && all(is.na(values$cofactor[is_default_marker(cells)]))
+  ranks <- c(counts = 1, intensities = 1, normalised = 2, unclear = 3, given = 4, processed = 4, absent = 5)
+  ranks[[if (is_transformed) "given" else values$kind %||% "absent"]]
 }

@@ -1,5 +1,35 @@
 # Cytometry input: which of its columns are markers.
 
+# As as_cell_set(), but for the cytometry functions, where a plain table is cells × markers. `wanted` lists the
+# user's arguments that may name a column of a matrix, so that those columns can be used as labels.
+as_marker_set <- function(x, assay = NULL, layer = NULL, wanted = list()) {
+  if (!is_plain_table(x) || !is.null(assay) || !is.null(layer)) {
+    return(as_cell_set(x, assay = assay, layer = layer))
+  }
+  if (is.data.frame(x)) {
+    table <- plain_columns(x)
+    # A column with nothing in it is read from a file as logical.
+    is_blank <- function(column) is.logical(column) && is.na(column[1]) && all(is.na(column))
+    stored <- lapply(table, function(column) if (is_blank(column)) as.integer(column) else column)
+    stored <- Filter(function(column) is.numeric(column) && is_plain_vector(column), stored)
+    markers <- names(stored)
+    cell_names <- if (.row_names_info(table) > 0) rownames(table)
+  } else {
+    stored <- as_storage(as.matrix(x))
+    markers <- usable_names(colnames(x)) %||% paste0("V", seq_len(ncol(x)))
+    named <- unlist(Filter(function(value) is.character(value) && length(value) < nrow(x), wanted))
+    columns <- sapply(intersect(named, markers), function(name) x[, match(name, markers)], simplify = FALSE)
+    table <- list2DF(columns, nrow(x))
+    cell_names <- rownames(x)
+  }
+  parts <- list(new_part("by_marker", nrow(table), by_marker = stored))
+  new_cell_set(parts, length(markers), markers, cell_names, table, "the table", by_position = is.null(colnames(x)))
+}
+
+is_plain_table <- function(x) {
+  is.data.frame(x) || is.matrix(x) && !isS4(x) || inherits(x, "Matrix")
+}
+
 marker_names <- function(cells) {
   rownames(cells) %||% paste0("V", seq_len(nrow(cells)))
 }
@@ -14,11 +44,9 @@ cell_labels <- function(cells, values, argument) {
 
 refuse_transposed <- function(cells) {
   fail(
-    c(
-      "The data have {ncol(cells)} cell{?s} and {nrow(cells)} marker{?s}, so they look transposed.",
-      i = "A plain matrix must be cells by markers here: use {.fn t}."
-    ),
-    "cellshift_transposed"
+    "The data have {ncol(cells)} cell{?s} and {nrow(cells)} marker{?s}, so they look transposed.",
+    i = "A plain matrix must be cells by markers here: use {.fn t}.",
+    class = "cellshift_transposed"
   )
 }
 
@@ -38,7 +66,7 @@ choose_markers <- function(cells, markers, roles) {
   if (length(positions) == 0) {
     fail("There is no marker to use among {.val {available}}.")
   }
-  if (length(positions) > max(ncol(cells), 100) && inherits(private(cells)$parts[[1]], "by_marker_part")) {
+  if (length(positions) > max(ncol(cells), 100) && private(cells)$parts[[1]]$kind == "by_marker") {
     refuse_transposed(cells)
   }
   refuse_twins(available, available[positions])
@@ -75,12 +103,10 @@ is_added_column <- function(cells, some, features, roles = list()) {
   is_zero <- every(values == 0)
   is_whole <- every(values == trunc(values)) & !is_zero
   channels <- channel_names_of(cells)[features]
-  is_measured <- is_detector(channels) | has_metal(channels) | is_scatter(channels)
+  is_measured <- grepl("-[AHW]$", channels) | has_metal(channels) | is_scatter(channels)
   is_flag <- is_whole & every(values == 0 | values == 1) & !is_measured
-  is_added <- is_flag &
-    length(features) <= 100 &
-    !all(is_flag | is_zero) |
-    is_whole & !is_measured & sum(is_whole) < sum(!is_whole & !is_zero)
+  is_code <- is_whole & !is_measured & sum(is_whole) < sum(!is_whole & !is_zero)
+  is_added <- is_code | is_flag & length(features) <= 100 & !all(is_flag | is_zero)
 
   # An event's number starts again in each sample, so it rises from most cells to the next.
   if (length(some) >= 20) {
@@ -115,13 +141,11 @@ find_markers <- function(cells, wanted) {
   near <- if (!isTRUE(private(cells)$by_position)) near_matches(lacking, setdiff(available, wanted))
   text <- intersect(lacking, column_names(cells))
   fail(
-    c(
-      "The data lack {length(lacking)} marker{?s}: {.val {lacking}}.",
-      i = if (length(near) > 0) "Did you mean {.val {near}}?",
-      i = if (length(text) > 0) "{.val {text}} {?is/are} there, but not as numbers.",
-      i = if (isTRUE(private(cells)$by_position)) "Markers are matched by name, and the columns have none."
-    ),
-    "cellshift_missing_marker"
+    "The data lack {length(lacking)} marker{?s}: {.val {lacking}}.",
+    i = if (length(near) > 0) "Did you mean {.val {near}}?",
+    i = if (length(text) > 0) "{.val {text}} {?is/are} there, but not as numbers.",
+    i = if (isTRUE(private(cells)$by_position)) "Markers are matched by name, and the columns have none.",
+    class = "cellshift_missing_marker"
   )
 }
 
@@ -157,15 +181,12 @@ without_gaps <- function(cells, kept, positions, threads) {
   kept[is_complete]
 }
 
-describe_markers <- function(preprocessing) {
+describe_fitted <- function(preprocessing) {
   listed <- function(names) toString(c(utils::head(names, 50), if (length(names) > 50) "..."))
+  markers <- preprocessing$markers
   c(
-    Markers = sprintf(
-      "%d from %s: %s",
-      length(preprocessing$markers),
-      preprocessing$origin,
-      listed(preprocessing$markers)
-    ),
+    preprocessing$steps,
+    Markers = sprintf("%d from %s: %s", length(markers), preprocessing$origin, listed(markers)),
     "Left out" = if (length(preprocessing$left_out) > 0) listed(preprocessing$left_out),
     Values = describe_cofactor(preprocessing$cofactor, preprocessing$reason)
   )

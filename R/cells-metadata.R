@@ -2,17 +2,17 @@
 
 with_cell_data <- function(cells, meta.data) {
   if (length(dim(meta.data)) != 2) {
-    fail(c(
+    fail(
       "{.arg meta.data} must be a data frame with a row for each cell, not {describe(meta.data)}.",
       i = if (is.character(meta.data)) "To use the container's own, name the arguments, as in {.code fixed.effects =}."
-    ))
+    )
   }
   meta <- plain_columns(meta.data)
   if (nrow(meta) != ncol(cells)) {
-    fail(c(
+    fail(
       "{.arg meta.data} has {nrow(meta)} row{?s}, but there are {ncol(cells)} cells.",
       i = if (nrow(meta) == nrow(cells)) "The matrix must be genes by cells: transpose it with {.fn t}."
-    ))
+    )
   }
   # Only names can show that a square matrix is the wrong way round.
   lists <- function(names) !is.null(names) && any(vapply(c(list(rownames(meta)), meta), setequal, TRUE, names))
@@ -84,10 +84,10 @@ order_by_number <- function(columns, row_numbers, cell_names) {
   }
   by_row <- match(cell_names, row_numbers %||% seq_along(cell_names))
   if (length(unique(c(orders, if (!anyNA(by_row)) list(by_row)))) > 1) {
-    fail(c(
+    fail(
       "The matrix's columns could be named by the row numbers of {.arg meta.data}, or by {.val {names(columns)}}.",
       i = "Convert the column that names them with {.fn as.character}, or make it the row names."
-    ))
+    )
   }
   orders[[1]]
 }
@@ -106,10 +106,10 @@ refuse_other_names <- function(cells) {
   is_shuffled <- !agrees & vapply(keys, function(key) are_in(unique(key), paste(names, collapse = "|")), TRUE)
   is_other <- vapply(keys, is_text, TRUE) & (is_shuffled | is_name & !any(agrees & lengths(lapply(keys, unique)) > 1))
   if (any(is_other) && !any(is_name & agrees)) {
-    fail(c(
+    fail(
       "The first sample is {.val {colnames(cells)[1]}}, but {.arg meta.data} has {.val {keys[is_other][[1]][1]}}.",
       i = "Give the samples the same names in both, or remove those of {.arg x} to match them by position."
-    ))
+    )
   }
 }
 
@@ -141,10 +141,10 @@ order_by_barcode <- function(columns, cell_names) {
     order <- if (is_sound(order)) order else match(as_words(cell_names), as_words(paste(labels, keys[[1]])))
   }
   if (!is_sound(order)) {
-    fail(c(
+    fail(
       "{.arg meta.data} lists the cells in another order than the matrix, and their barcodes do not tell them apart.",
       i = "Give each cell a name of its own, such as its sample and its barcode, and use it in both."
-    ))
+    )
   }
   order
 }
@@ -167,10 +167,10 @@ order_by_name <- function(keys, names, argument) {
   order <- Find(Negate(anyNA), orders)
   partial <- Find(function(order) any(order != seq_along(order), na.rm = TRUE), orders)
   if (is.null(order) && !is.null(partial)) {
-    fail(c(
+    fail(
       "The names in {.arg {argument}} are only partly those of the matrix's columns, and in another order.",
       i = "It has nothing for {.val {utils::head(names[is.na(partial)], 3)}}."
-    ))
+    )
   }
   order
 }
@@ -209,20 +209,18 @@ spread_over_cells <- function(cells, of_samples) {
   if (!is_whole(columns, sum(sizes))) {
     return(unname(of_samples)[block_of(columns, sizes)])
   }
-  values <- rep.int(unclass(of_samples), sizes)
-  attributes(values) <- attributes(unname(of_samples))
-  values
+  `attributes<-`(rep.int(unclass(of_samples), sizes), attributes(unname(of_samples)))
 }
 
 read_column <- function(meta, name, argument) {
   name <- as_column_name(name, names(meta))
   if (!name %in% names(meta)) {
+    near <- near_matches(name, names(meta))
+    hint <- if (length(near) > 0) "Did you mean {.or {.val {near}}}?" else "Its columns are {.val {names(meta)}}."
     fail(
-      c(
-        "{.arg {argument}} names the column {.val {name}}, which the metadata lacks.",
-        i = column_hint(name, names(meta))
-      ),
-      "cellshift_missing_column"
+      "{.arg {argument}} names the column {.val {name}}, which the metadata lacks.",
+      i = if (length(meta) > 0) hint else "Give the table of cells as {.arg meta.data}.",
+      class = "cellshift_missing_column"
     )
   }
   if (sum(names(meta) %in% name) > 1) {
@@ -233,17 +231,6 @@ read_column <- function(meta, name, argument) {
     fail("The column {.val {name}} must hold one number or label for each cell.")
   }
   values
-}
-
-# Returns a message template, whose braces fail() fills in from the variables of read_column().
-column_hint <- function(name, available) {
-  if (length(available) == 0) {
-    "Give the table of cells as {.arg meta.data}."
-  } else if (length(near_matches(name, available)) > 0) {
-    "Did you mean {.or {.val {near_matches(name, names(meta))}}}?"
-  } else {
-    "Its columns are {.val {names(meta)}}."
-  }
 }
 
 # Reads an argument that is a column's name, one value per cell or a clustering, and returns a value for each cell.
@@ -263,9 +250,8 @@ per_cell <- function(cells, values, argument) {
     return(values[by_name])
   }
   if (!is_plain_vector(values) || length(values) != ncol(cells)) {
-    fail(
-      "{.arg {argument}} must be a column's name or {ncol(cells)} values, one for each cell, not {describe(values)}."
-    )
+    count <- ncol(cells)
+    fail("{.arg {argument}} must be a column's name or {count} values, one for each cell, not {describe(values)}.")
   }
   is_order_moot <- is.null(private(cells)$given_order) || length(unique(values)) == 1
   if (is_order_moot) values else in_cell_order(cells, values, argument)
@@ -280,10 +266,10 @@ in_cell_order <- function(cells, values, argument) {
       return(candidate)
     }
   }
-  fail(c(
+  fail(
     "The metadata and the matrix list the cells in different orders, and {.arg {argument}} could follow either.",
     i = "Put it in the metadata, and give the column's name."
-  ))
+  )
 }
 
 # A table that has `columns`. It is the sample sheet if that has them all, which avoids a row for every cell.
@@ -298,10 +284,10 @@ which_cells <- function(cells) {
 
 labels_of_clusters <- function(clusters, cells, argument) {
   if (length(unique(c(clusters$of_cells, which_cells(cells)))) > 1) {
-    fail(c(
+    fail(
       "{.arg {argument}} are clusters of other cells than these.",
       i = "Keep the subsample that was clustered, and label other cells with {.fn fit_classifier}."
-    ))
+    )
   }
   clusters$cell_type %||% clusters$cluster
 }
@@ -310,9 +296,9 @@ labels_of_clusters <- function(clusters, cells, argument) {
 refuse_sketch <- function(cells, types) {
   is_within <- function(sketch) all(private(cells)$columns[!is.na(types)] %in% sketch)
   if (!is.null(cells) && any(vapply(private(cells)$sketches, is_within, TRUE))) {
-    fail(c(
+    fail(
       "Only the cells of a sketch have types, and a sketch oversamples rare cells, so they cannot be counted.",
       i = "Label all the cells with {.fn Seurat::ProjectData}, and use the assay that has them all."
-    ))
+    )
   }
 }

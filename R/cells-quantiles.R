@@ -17,12 +17,12 @@ marker_quantiles <- function(cells, panel, samples, populations, probabilities, 
   require_room(2, length(probabilities) + 1, shape)
   panel <- describe_panel(cells, kept, panel$markers, panel$cofactor)
   found <- call_on_cells(wrap__quantiles_of_markers, cells, panel, options, threads = threads, task = "Summing up")
-  found <- matrix(replace(found, is.nan(found), NA), length(probabilities) + 1)
+  found <- matrix(nan_as_na(found), length(probabilities) + 1)
   figures <- lapply(seq_len(nrow(found)), function(figure) array(found[figure, ], shape))
   list(quantiles = figures[-length(figures)], above = figures[[length(figures)]])
 }
 
 # A factor that puts `count` cells in one group.
 one_group <- function(count, name = "all") {
-  structure(rep(1L, count), levels = name, class = "factor")
+  coded_factor(rep(1L, count), name)
 }

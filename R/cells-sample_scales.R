@@ -17,9 +17,8 @@ cell_labellings <- function(cells, some) {
 sampled_sizes <- function(cells, kept, features) {
   sizes <- private(cells)$samples$sizes
   # With many files, a run of consecutive events from the middle of each is the quickest to read.
-  some <- if (
-    length(sizes) > 20 && length(kept) %in% c(0, sum(sizes)) && is_whole(private(cells)$columns, sum(sizes))
-  ) {
+  has_all <- length(kept) %in% c(0, sum(sizes)) && is_whole(private(cells)$columns, sum(sizes))
+  some <- if (length(sizes) > 20 && has_all) {
     sequence(pmin(sizes, 50L), cumsum(sizes) - sizes + 1L + pmax(sizes - 50L, 0L) %/% 2L)
   } else {
     evenly_spaced(kept %||% seq_len(ncol(cells)), if (is.null(sizes)) 20000 else max(4000, 30 * length(sizes)))
@@ -66,9 +65,17 @@ refuse_mixed_scales <- function(cells, kept, features) {
   }
 }
 
-# Stops if new cells are not on the scale that a model was fitted to. `trained` is the model's preprocessing, and
+# Stops or warns if new cells are not on the scale that a model was fitted to, since its cut-offs hold only there.
 # `positions` are those of its markers in the new cells.
-refuse_other_scale <- function(trained, cells, positions) {
+check_same_scale <- function(model, cells, positions) {
+  trained <- upgraded(model)$preprocessing
+  if (!is.null(trained$common_scale) && !identical(trained$common_scale$id, private(cells)$alignment$common_scale$id)) {
+    caution(
+      "The model was fitted to aligned batches, and these cells have not been brought to the same scale.",
+      i = if (!is.null(trained$common_scale$donors)) "Give the model to {.fn align_batches} as {.arg reference}.",
+      class = "cellshift_unaligned"
+    )
+  }
   cofactor <- trained$cofactor %||% rep(NA_real_, length(positions))
   high <- ifelse(is.na(cofactor), trained$high, sinh(trained$high) * cofactor)
   is_stain <- !is_scatter(trained$markers)
@@ -87,7 +94,7 @@ refuse_other_scale <- function(trained, cells, positions) {
 
 refuse_scale <- function(problem, env = parent.frame()) {
   advice <- "Give every sample on one scale. For a transformed one, {.code cofactor * sinh(x)} is the way back."
-  fail(c(problem, i = advice), "cellshift_other_scale", env)
+  fail(problem, i = advice, class = "cellshift_other_scale", env = env)
 }
 
 # Whether the spillover of the cells was "applied" by this package, or "skipped" though their files state one.
@@ -105,20 +112,16 @@ compensation_of <- function(cells) {
 refuse_other_compensation <- function(trained, cells) {
   if (identical(trained$compensation, "skipped") && isTRUE(private(cells)$compensated_unasked)) {
     fail(
-      c(
-        "The model was fitted to files that were read without compensation, and these were compensated.",
-        i = "Read them with {.code read_fcs(compensate = FALSE)}, or fit the model again."
-      ),
-      "cellshift_other_scale"
+      "The model was fitted to files that were read without compensation, and these were compensated.",
+      i = "Read them with {.code read_fcs(compensate = FALSE)}, or fit the model again.",
+      class = "cellshift_other_scale"
     )
   }
   if (identical(trained$compensation, "applied") && compensation_of(cells) == "skipped") {
     fail(
-      c(
-        "The model was fitted to compensated values, and these files were read without compensation.",
-        i = "Read them without {.code compensate = FALSE}, or fit the model again."
-      ),
-      "cellshift_other_scale"
+      "The model was fitted to compensated values, and these files were read without compensation.",
+      i = "Read them without {.code compensate = FALSE}, or fit the model again.",
+      class = "cellshift_other_scale"
     )
   }
 }

@@ -21,16 +21,16 @@ scratch_file <- function() {
 # Replaces each part that is stored by gene, or as text, with a temporary copy that is stored by cell. Each file is
 # copied only once while R runs.
 readable_by_cell <- function(cells, threads) {
-  is_slow <- vapply(private(cells)$parts, inherits, TRUE, "unordered_part")
+  is_slow <- part_kinds(cells) %in% c("by_gene", "text")
   if (!any(is_slow)) {
     return(cells)
   }
-  is_used <- tabulate(block_of(private(cells)$columns, part_sizes(cells)), length(is_slow)) > 0
+  needed <- private(cells)$parts[intersect(which(is_slow), used_parts(cells))]
   key <- function(part) rlang::hash(part[c("file", "name")])
   copy_of <- function(part) scratch$copies[[key(part)]]
-  lapply(private(cells)$parts[is_slow & is_used], function(part) call_rust(wrap__check_unchanged, part$file))
+  lapply(needed, function(part) call_rust(wrap__check_unchanged, part$file))
 
-  jobs <- Filter(function(part) !file.exists(copy_of(part)$path %||% ""), private(cells)$parts[is_slow & is_used])
+  jobs <- Filter(function(part) !file.exists(copy_of(part)$path %||% ""), needed)
   jobs <- lapply(jobs, function(part) c(part, list(buckets = scratch_file(), target = scratch_file())))
   spent <- unlist(lapply(jobs, `[`, c("buckets", "target")))
   on.exit(unlink(spent))
@@ -42,7 +42,7 @@ readable_by_cell <- function(cells, threads) {
   private(cells)$parts[is_slow] <- lapply(private(cells)$parts[is_slow], function(part) {
     # A part with no cell in use is never opened.
     copy <- copy_of(part) %||% part$file
-    recast_part(part, "packed", copy = copy, bytes_per_cell = 12 * part$entries / max(part$cells, 1))
+    replace(part, c("kind", "copy", "bytes_per_cell"), list("packed", copy, 12 * part$entries / max(part$cells, 1)))
   })
   cells
 }
@@ -50,21 +50,14 @@ readable_by_cell <- function(cells, threads) {
 # Calls `work(cells)`. If reading the `groups` one after another would take several passes over the files, the cells
 # are first copied in order of group. `work` then reads that copy, which is deleted afterwards.
 with_regrouped <- function(cells, groups, threads, work) {
-  if (all(vapply(private(cells)$parts, is_in_memory, TRUE))) {
+  if (is_in_memory(cells)) {
     return(work(cells))
   }
   path <- scratch_file()
   on.exit(unlink(path))
   copy <- call_on_cells(wrap__regroup_cells, cells, groups, path, threads = threads, task = "Regrouping cells")
   if (!is.null(copy)) {
-    part <- new_part(
-      "packed",
-      stored_cells(cells),
-      genes = nrow(cells),
-      copy = copy$copy,
-      bytes_per_cell = copy$bytes_per_cell
-    )
-    private(cells)$parts <- list(part)
+    private(cells)$parts <- list(c(new_part("packed", stored_cells(cells), genes = nrow(cells)), copy))
   }
   work(cells)
 }

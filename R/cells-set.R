@@ -15,38 +15,28 @@
 #   steps                a sentence for each of cleaning, gating and alignment that was done: see cells-steps.R
 #   cleaning, gating, alignment  what those steps found. The `codes` of `gating` have an entry for each cell
 #   compensated_unasked  whether read_fcs() compensated the values under `compensate = "auto"`
-new_cell_set <- function(parts, features, feature_names, columns, cell_names, cell_data, origin, identities = NULL) {
+new_cell_set <- function(parts, features, feature_names = NULL, cell_names = NULL, cell_data = NULL, origin = "", ...) {
+  columns <- seq_len(sum(vapply(parts, `[[`, 0L, "cells")))
   if (features == 0 || length(columns) == 0) {
     fail("The data have {features} feature{?s} and {length(columns)} cell{?s}.")
   }
-  structure(
-    list(
-      parts = parts,
-      features = features,
-      feature_names = feature_names,
-      columns = columns,
-      cell_names = cell_names,
-      cell_data = cell_data,
-      origin = origin,
-      identities = identities
-    ),
-    class = "cell_set"
-  )
+  cell_data <- cell_data %||% list2DF(nrow = length(columns))
+  fields <- mget(c("parts", "features", "feature_names", "columns", "cell_names", "cell_data", "origin"))
+  structure(replace(fields, ...names(), list(...)), class = "cell_set")
 }
 
 private <- function(cells) {
   fields <- unclass(cells)
-  if (is.object(fields$parts[[1]])) fields else unclass(upgraded(cells))
+  if (is.null(fields$parts[[1]]$kind)) unclass(upgraded(cells)) else fields
 }
 
 `private<-` <- function(cells, value) {
   structure(value, class = "cell_set")
 }
 
-matrix_cell_set <- function(x, cell_data = NULL, origin = "the matrix", names = dimnames(x)) {
+matrix_cell_set <- function(x, cell_data = NULL, origin = "the matrix", names = dimnames(x), ...) {
   part <- matrix_part(x)
-  cell_data <- cell_data %||% list2DF(nrow = part$cells)
-  new_cell_set(list(part), nrow(part$matrix), names[[1]], seq_len(part$cells), names[[2]], cell_data, origin)
+  new_cell_set(list(part), nrow(part$matrix), names[[1]], names[[2]], cell_data, origin, ...)
 }
 
 #' The table of cells, and other parts of a `cell_set`
@@ -120,21 +110,15 @@ feature_data <- function(x) {
       part
     })
     private(x)$features <- length(kept)
-    if (!is.null(private(x)$values$cofactor)) {
-      private(x)$values$cofactor <- private(x)$values$cofactor[kept]
-    }
-    private(x)[c("feature_names", "feature_data")] <- list(
-      private(x)$feature_names[kept],
-      private(x)$feature_data[kept, , drop = FALSE]
-    )
+    private(x)$values$cofactor <- private(x)$values$cofactor[kept]
+    private(x)$feature_names <- rownames(x)[kept]
+    private(x)$feature_data <- private(x)$feature_data[kept, , drop = FALSE]
   }
   if (!missing(j)) {
     kept <- resolve_index(j, ncol(x), colnames(x), "cell")
     private(x)$columns <- private(x)$columns[kept]
     private(x)$cell_data <- table_rows(private(x)$cell_data, kept, is_of_files = !is.null(private(x)$samples))
-    if (!is.null(private(x)$gating)) {
-      private(x)$gating$codes <- private(x)$gating$codes[kept]
-    }
+    private(x)$gating$codes <- private(x)$gating$codes[kept]
     private(x)[c("cell_names", "identities")] <- list(private(x)$cell_names[kept], private(x)$identities[kept])
   }
   x
@@ -247,15 +231,8 @@ form_matrix <- function(cells, recipe, threads) {
   rows <- recipe$features %||% seq_len(nrow(cells))
   require_room(length(rows), ncol(cells))
   formed <- matrix(0, length(rows), ncol(cells), dimnames = list(rownames(cells)[rows], colnames(cells)))
-  call_on_cells(
-    wrap__fill_matrix,
-    cells,
-    private(cells)$columns,
-    recipe,
-    formed,
-    threads = threads,
-    task = "Forming the matrix"
-  )
+  columns <- private(cells)$columns
+  call_on_cells(wrap__fill_matrix, cells, columns, recipe, formed, threads = threads, task = "Forming the matrix")
   formed
 }
 
@@ -272,15 +249,9 @@ print.cell_set <- function(x, ...) {
     heading <- ifelse(is_marker, ifelse(is.na(class), "Markers", sprintf("Markers (%s)", class)), "Others")
     split(marker_names(x), heading)
   }
-  listed <- Filter(
-    length,
-    c(
-      list(Values = c(if (!is.null(values)) describe_kind(values), scale)),
-      as.list(steps_of(x)),
-      markers,
-      list(Gates = private(x)$gating$names, "Cell data" = column_names(x))
-    )
-  )
+  kind <- list(Values = c(if (!is.null(values)) describe_kind(values), scale))
+  columns <- list(Gates = private(x)$gating$names, "Cell data" = column_names(x))
+  listed <- Filter(length, c(kind, steps_of(x), markers, columns))
   writeLines(strwrap(sprintf("%s: %s", names(listed), vapply(listed, toString, "")), exdent = 2))
   invisible(x)
 }

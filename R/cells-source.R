@@ -16,10 +16,8 @@ value_from_cells <- function(result, cells) {
 }
 
 describe_source <- function(cells, threads) {
-  parts <- private(readable_by_cell(cells, threads))$parts
-  applied <- c("alignment", "change")
-  described <- lapply(parts, function(part) replace(describe_part(part), applied, unclass(part)[applied]))
-  list(genes = nrow(cells), parts = described, budget = memory_budget())
+  parts <- lapply(private(readable_by_cell(cells, threads))$parts, describe_part)
+  list(genes = nrow(cells), parts = parts, budget = memory_budget())
 }
 
 stored_cells <- function(cells) {

@@ -24,7 +24,7 @@ find_gate <- function(paths, name, is_needed = FALSE) {
     fail("{.val {name}} could mean the gate {.or {.val {paths[found]}}}.")
   }
   if (length(found) == 0 && is_needed) {
-    fail(c("There is no gate {.val {name}}.", i = if (length(paths) > 0) "The gates so far are {.val {paths}}."))
+    fail("There is no gate {.val {name}}.", i = if (length(paths) > 0) "The gates so far are {.val {paths}}.")
   }
   if (length(found) == 1) found
 }
@@ -44,11 +44,7 @@ gate_counts <- function(cells, samples) {
   gating <- private(cells)$gating
   of_sample <- function(codes) {
     sizes <- tabulate(codes, nrow(gating$patterns))
-    if (length(codes) == 0) {
-      rep(0, ncol(gating$patterns))
-    } else {
-      c(sizes[sizes > 0] %*% gating$patterns[sizes > 0, , drop = FALSE])
-    }
+    colSums(sizes[sizes > 0] * gating$patterns[sizes > 0, , drop = FALSE])
   }
   counts <- do.call(rbind, lapply(split(gating$codes, samples), of_sample))
   totals <- cbind(counts, tabulate(samples, nlevels(samples)))
@@ -96,5 +92,5 @@ values_only <- function(cells, kept, sizes = part_sizes(cells)) {
   columns <- private(cells)$columns[kept]
   ends <- block_of(range(columns), sizes)
   parts <- private(cells)$parts[ends[1]:ends[2]]
-  new_cell_set(parts, nrow(cells), marker_names(cells), columns - sum(sizes[seq_len(ends[1] - 1)]), NULL, NULL, "")
+  new_cell_set(parts, nrow(cells), marker_names(cells), columns = columns - sum(sizes[seq_len(ends[1] - 1)]))
 }

@@ -14,11 +14,8 @@ choose_values <- function(cells, asked, for_counts, threads, is_published = for_
   if (normalize == "asinh" || normalize == "auto" && (is.numeric(asked$cofactor) || values$kind == "intensities")) {
     read <- asinh_reading(cells, asked$cofactor, features)
     if (is.null(asked$features) && length(features) %in% seq_len(nrow(cells) - 1)) {
-      read$recipe$described <- paste0(
-        read$recipe$described,
-        ", without ",
-        toString(marker_names(cells)[-features], 200)
-      )
+      others <- toString(marker_names(cells)[-features], 200)
+      read$recipe$described <- paste0(read$recipe$described, ", without ", others)
     }
     return(read)
   }
@@ -56,24 +53,21 @@ automatic_method <- function(values, for_counts, is_published) {
     normalised = for_counts,
     given = "none",
     fail(
-      c(
-        "{values$doubt} Say what they are with {.arg normalize}.",
-        i = "For RNA, give the counts. If these are counts, set {.code normalize = \"relative\"}.",
-        i = "For cytometry, set {.code normalize = \"asinh\"}.",
-        i = "To use them as they are, with no allowance for sequencing depth, set {.code normalize = \"none\"}."
-      ),
-      "cellshift_unclear_values"
+      "{values$doubt} Say what they are with {.arg normalize}.",
+      i = "For RNA, give the counts. If these are counts, set {.code normalize = \"relative\"}.",
+      i = "For cytometry, set {.code normalize = \"asinh\"}.",
+      i = "To use them as they are, with no allowance for sequencing depth, set {.code normalize = \"none\"}.",
+      class = "cellshift_unclear_values"
     )
   )
 }
 
 # If the values are normalised, returns a view of the cells that recovers their counts as they are read.
 as_counts <- function(cells, values) {
-  if (values$kind != "normalised") {
-    return(cells)
+  if (values$kind == "normalised") {
+    private(cells)$parts <- lapply(private(cells)$parts, `[[<-`, "change", values$form)
+    private(cells)$values <- list(kind = "counts", are_whole = TRUE)
   }
-  private(cells)$parts <- lapply(private(cells)$parts, `[[<-`, "change", values$form)
-  private(cells)$values <- list(kind = "counts", are_whole = TRUE)
   cells
 }
 

@@ -2,7 +2,7 @@
 # so cells in memory stay here, where threads share them without a copy.
 
 worker_count <- function(cells) {
-  is_on_disk <- all(vapply(private(cells)$parts, is_in_file, TRUE))
+  is_on_disk <- !any(part_kinds(cells) %in% c("matrix", "by_marker", "reader"))
   if (!is_on_disk || !isNamespaceLoaded("future") || inherits(future::plan(), "sequential")) {
     return(0)
   }
@@ -35,15 +35,8 @@ call_by_group <- function(routine, cells, groups, ..., sizes = lengths(groups), 
 call_by_range <- function(routine, cells, panel, arguments, out, threads, task) {
   workers <- worker_count(cells)
   if (workers == 0) {
-    found <- rlang::inject(call_on_cells(
-      routine,
-      cells,
-      panel,
-      !!!arguments(NULL),
-      out,
-      threads = threads,
-      task = task
-    ))
+    whole <- arguments(NULL)
+    found <- rlang::inject(call_on_cells(routine, cells, panel, !!!whole, out, threads = threads, task = task))
     return(list(values = out, found = list(found)))
   }
   # Rust works on tiles of 64 cells. Each range is made of whole tiles, so that workers change no sum.

@@ -85,16 +85,9 @@ abnormality_scores <- function(model, newdata, by, samples = NULL, assay = NULL,
     samples <- find_samples(model, cells, groups, samples)
     request <- list(type = "score", groups = groups$codes, group_count = length(keys[[1]]))
     found <- score_cells(model, cells, samples$of_cells, request, threads)
-    figures <- run_rust(
-      wrap__summarise_scores,
-      found$values,
-      groups$codes,
-      request$group_count,
-      model$threshold,
-      threads = threads,
-      task = "Summing up"
-    )
-    figures <- stats::setNames(figures, c("abnormality", "outlying", "n.cells"))
+    summed <- function(...) run_rust(wrap__summarise_scores, ..., threads = threads, task = "Summing up")
+    figures <- summed(found$values, groups$codes, request$group_count, model$threshold)
+    names(figures) <- c("abnormality", "outlying", "n.cells")
     labels <- lapply(keys, as.character)
     shares <- found$sums$squares / ifelse(figures$n.cells > 0, rowSums(found$sums$squares), NA)
     dimnames(shares) <- list(do.call(paste, c(unname(labels), sep = ":")), model$preprocessing$markers)
@@ -111,9 +104,10 @@ abnormality_scores <- function(model, newdata, by, samples = NULL, assay = NULL,
 compare_with_reference <- function(model, sums, labels, figures, rows) {
   references <- length(model$reference$n.cells)
   own <- match(rows$sample, names(model$left_out))
-  tests <- lapply(test_samples(model, sums, own), function(values) {
-    ifelse(figures$n.cells > 0, values, NA_real_)
-  })
+  tests <- c(test_samples(model, sums, own), list(outlying = sums$beyond[, 1] / figures$n.cells))
+  tests <- lapply(tests, function(values) ifelse(figures$n.cells > 0, values, NA_real_))
+  of_whole <- c("deviation", "p.val", "detectable")
+  tests[of_whole] <- lapply(tests[of_whole], replace, !rows$is_whole, NA)
   if (references < fewest_references) {
     tell(c(
       "There are no p-values: they need {fewest_references} reference samples, and the model has {references}.",
@@ -131,17 +125,11 @@ compare_with_reference <- function(model, sums, labels, figures, rows) {
     ))
   }
   words <- describe_differences(model, sums, own)
-  columns <- list(
-    deviation = replace(tests$deviation, !rows$is_whole, NA),
-    shift = tests$shift,
-    p.val = replace(tests$p.val, !rows$is_whole, NA),
-    outlying = ifelse(figures$n.cells > 0, sums$beyond[, 1] / figures$n.cells, NA_real_),
-    detectable = replace(tests$detectable, !rows$is_whole, NA)
-  )
+  columns <- tests[c("deviation", "shift", "p.val", "outlying", "detectable")]
   structure(
     list2DF(c(labels, columns, figures[c("abnormality", "n.cells")], words[c("drivers", "populations")])),
     class = c("cellshift_abnormality_scores", "cellshift_table", "data.frame"),
-    differences = replace(words$differences, is.nan(words$differences), NA),
+    differences = nan_as_na(words$differences),
     references = references
   )
 }
@@ -151,7 +139,7 @@ compare_with_reference <- function(model, sums, labels, figures, rows) {
 find_samples <- function(model, cells, groups, samples) {
   samples <- samples %||% fitted_column(model, cells)
   key <- if (is.null(samples)) Find(function(key) any(levels(key) %in% names(model$left_out)), groups$keys)
-  stand_in <- if (!is.null(key)) structure(as.integer(key)[groups$codes], levels = levels(key), class = "factor")
+  stand_in <- if (!is.null(key)) coded_factor(as.integer(key)[groups$codes], levels(key))
   if (is.null(samples) && is.null(key) && !is.null(model$reference) && has_column(cells, "sample")) {
     samples <- "sample"
   }
@@ -188,12 +176,8 @@ print.cellshift_abnormality_scores <- function(x, ...) {
   }
   flagged <- which(x$p.val < 0.05)
   if (!is.null(attr(x, "references")) && !all(is.na(x$p.val))) {
-    cat(sprintf(
-      "%d of %d differ from the %d reference samples, at p < 0.05\n\n",
-      length(flagged),
-      sum(!is.na(x$p.val)),
-      attr(x, "references")
-    ))
+    heading <- "%d of %d differ from the %d reference samples, at p < 0.05\n\n"
+    cat(sprintf(heading, length(flagged), sum(!is.na(x$p.val)), attr(x, "references")))
   }
   table$p.val <- formatC(x$p.val, digits = 2, format = "g")
   table[c("outlying", "detectable")] <- lapply(table[c("outlying", "detectable")], fine_percent)

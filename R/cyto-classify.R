@@ -64,8 +64,7 @@ predict.cellshift_classifier <- function(
     check_densities(object)
   }
   cells <- as_marker_set(newdata, assay, layer, list(samples, object$sample_column))
-  warn_of_other_scale(object$preprocessing, cells)
-  refuse_other_scale(upgraded(object)$preprocessing, cells, model_panel(object, cells)$markers)
+  check_same_scale(object, cells, model_panel(object, cells)$markers)
   found <- classify(object, cells, NULL, request, threads)
   is_out_of_range <- warn_of_range(object, found$ranges, share_of_markers = 0)
   samples <- samples %||% fitted_column(object, cells) %||% if (has_column(cells, "sample")) "sample"

@@ -27,10 +27,10 @@ fit_densities <- function(model, cells, kept, left_out, folds, classes = NULL, r
 # Models of format versions 1 and 2 have no densities.
 check_densities <- function(model) {
   if (is.null(model$densities)) {
-    fail(c(
+    fail(
       "This model was fitted by cellshift {model$version %||% '0.2.0 or earlier'}, and cannot measure novelty.",
       i = "Fit it again."
-    ))
+    )
   }
 }
 

@@ -40,12 +40,8 @@ describe_differences <- function(model, sums, own) {
     words <- sprintf("%s (%s vs %s)", names[top], percent(shares[row, top]), percent(healthy_shares[row, top]))
     outlying <- sums$beyond[row, 1]
     if (outlying >= max(5, 3 * reference$tails[1] * sizes[row])) {
-      own_words <- sprintf(
-        "outlying cells with %s (%s)",
-        name_of(sums$outlying_values[row, ] / outlying),
-        percent(outlying / sizes[row])
-      )
-      words <- c(own_words, words)
+      name <- name_of(sums$outlying_values[row, ] / outlying)
+      words <- c(sprintf("outlying cells with %s (%s)", name, percent(outlying / sizes[row])), words)
     }
     paste(words, collapse = "; ")
   }

@@ -121,10 +121,10 @@ autoencoder_architecture <- function(width, hidden, activation, bottleneck) {
   architecture <- new_architecture(width, hidden, width, layers)
   architecture$activations[which.min(hidden)] <- check_choice(bottleneck, c("linear", activations))
   if (min(hidden, Inf) >= width) {
-    fail(c(
+    fail(
       "The narrowest of {.arg hidden} must have fewer units than the {width} marker{?s}.",
       i = "Otherwise the network can copy any cell, healthy or not."
-    ))
+    )
   }
   architecture
 }
@@ -147,7 +147,7 @@ reference_cells <- function(cells, reference, samples) {
       fail("{.arg reference} names samples, so {.arg samples} must say which sample each cell is from.")
     }
     if (length(unknown) > 0) {
-      fail(c("No sample is called {.val {unknown}}.", i = "The samples are {.val {levels(samples)}}."))
+      fail("No sample is called {.val {unknown}}.", i = "The samples are {.val {levels(samples)}}.")
     }
     is_reference <- samples %in% as.character(reference)
   }

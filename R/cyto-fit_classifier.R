@@ -145,11 +145,7 @@ fit_classifier <- function(
       job <- c(training, list(tasks = list(task), labels = labels[rest], class_weights = weights))
       model <- c(train_model(cells, kept[rest], preprocessing, job, threads), list(classes = levels(labels)))
       role <- replace(rep(NA_integer_, ncol(cells)), kept[rest], replace(rep(1L, length(rest)), validating, 2L))
-      model$split <- structure(
-        replace(role, kept[held], 3L),
-        levels = c("training", "validation", "test"),
-        class = "factor"
-      )
+      model$split <- coded_factor(replace(role, kept[held], 3L), c("training", "validation", "test"))
       model
     }
     probabilities <- function(model, held) classify(model, cells, kept[held], list(type = "prob"), threads)$values
@@ -196,11 +192,9 @@ check_classes <- function(labels, fewest) {
   rare <- levels(labels)[tabulate(labels, nlevels(labels)) < fewest]
   if (length(rare) > 0) {
     fail(
-      c(
-        "{length(rare)} class{?es} ha{?s/ve} too few cells to split for training and testing: {.val {rare}}.",
-        i = "Each needs at least {fewest}. Label more cells, merge classes, or set these labels to NA."
-      ),
-      "cellshift_rare_class"
+      "{length(rare)} class{?es} ha{?s/ve} too few cells to split for training and testing: {.val {rare}}.",
+      i = "Each needs at least {fewest}. Label more cells, merge classes, or set these labels to NA.",
+      class = "cellshift_rare_class"
     )
   }
 }
@@ -224,11 +218,17 @@ weigh_classes <- function(class_weights, labels) {
   if (identical(class_weights, "balanced")) {
     return(length(labels) / (length(classes) * tabulate(labels, length(classes))))
   }
-  weights <- if (is.null(names(class_weights))) class_weights else class_weights[classes]
-  if (!is.numeric(weights) || length(weights) != length(classes) || !all(is.finite(weights) & weights > 0)) {
+  weights <- positive_weights(class_weights, classes) %||%
     fail("{.arg class_weights} must be \"balanced\", or a positive number for each of {.val {classes}}.")
+  weights / max(weights)
+}
+
+# One weight for each of `names`, matched by name or else by position. NULL unless all are positive numbers.
+positive_weights <- function(weights, names) {
+  weights <- if (is.null(names(weights))) weights else weights[names]
+  if (is.numeric(weights) && length(weights) == length(names) && all(is.finite(weights) & weights > 0)) {
+    as.double(weights)
   }
-  as.double(weights / max(weights))
 }
 
 cross_validated <- function(labels, by_fold, predictions) {

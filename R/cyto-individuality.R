@@ -95,55 +95,32 @@ individuality <- function(
     chance <- sample_priors(prior, names, sizes)
     options$weights <- unname(chance) / sizes
     require_room(4 * length(names)^2 + if (is.null(radius)) 3 * length(kept) * min(k, length(names)) else 0)
-    found <- call_on_cells(
-      wrap__sample_posteriors,
-      cells,
-      panel,
-      options,
-      threads = threads,
-      task = "Finding neighbours"
-    )
+    task <- "Finding neighbours"
+    found <- call_on_cells(wrap__sample_posteriors, cells, panel, options, threads = threads, task = task)
     if (found$isolated > 0) {
       caution(
         "{found$isolated} of {length(kept)} cells {cli::qty(found$isolated)}ha{?s/ve} no neighbour, and so no score."
       )
     }
 
-    similarity <- matrix(
-      replace(found$similarity, is.nan(found$similarity), NA),
-      length(names),
-      dimnames = list(names, names)
-    )
+    similarity <- matrix(nan_as_na(found$similarity), length(names), dimnames = list(names, names))
     slots <- list(i = found$rows, p = found$starts, x = found$values)
     posteriors <- new_sparse_matrix(slots, c(length(kept), length(names)), list(colnames(cells)[kept], names))
-    neighbours <- if (!is.null(graph)) {
-      "from the graph"
-    } else if (is.null(radius)) {
-      paste(k, "nearest")
-    } else {
-      paste("within", radius)
-    }
-    structure(
-      class = "cellshift_individuality",
-      list(
-        scores = diag(similarity),
-        similarity = similarity,
-        cells = posteriors,
-        index = kept,
-        chance = chance,
-        n.cells = stats::setNames(sizes, names),
-        preprocessing = preprocessing,
-        cells_per_sample = cells_per_sample,
-        version = own_version(),
-        sample_column = if (rlang::is_string(roles[[1]])) roles[[1]] else "sample",
-        method = sprintf(
-          "%s%s, %s over each sample's cells",
-          neighbours,
-          if (is.null(graph)) paste0(", ", metric) else "",
-          aggregate
-        )
-      )
+    searched <- paste0(if (is.null(radius)) paste(k, "nearest") else paste("within", radius), ", ", metric)
+    result <- list(
+      scores = diag(similarity),
+      similarity = similarity,
+      cells = posteriors,
+      index = kept,
+      chance = chance,
+      n.cells = stats::setNames(sizes, names),
+      preprocessing = preprocessing,
+      cells_per_sample = cells_per_sample,
+      version = own_version(),
+      sample_column = if (rlang::is_string(roles[[1]])) roles[[1]] else "sample",
+      method = sprintf("%s, %s over each sample's cells", if (is.null(graph)) searched else "from the graph", aggregate)
     )
+    structure(result, class = "cellshift_individuality")
   })
 }
 
@@ -152,23 +129,20 @@ check_neighbourhood <- function(samples, cells, k) {
     fail("Individuality compares from 2 to 20,000 samples, but {.arg samples} gives {length(samples)}.")
   }
   if (isTRUE(k >= cells)) {
-    fail(c(
+    fail(
       "{.arg k} is {k}, but with {cells} cells each one has only {cells - 1} other{?s}.",
       i = "Lower {.arg k}, or raise {.arg cells_per_sample}."
-    ))
+    )
   }
 }
 
 sample_priors <- function(prior, names, sizes) {
   if (is.character(prior)) {
     prior <- if (check_choice(prior, c("uniform", "frequency")) == "uniform") rep(1, length(sizes)) else sizes
-  } else if (!is.null(names(prior))) {
-    prior <- prior[names]
   }
-  if (!is.numeric(prior) || length(prior) != length(names) || !all(is.finite(prior) & prior > 0)) {
+  prior <- positive_weights(prior, names) %||%
     fail("{.arg prior} must have a positive number for each of the samples {.val {names}}.")
-  }
-  stats::setNames(as.double(prior) / sum(prior), names)
+  stats::setNames(prior / sum(prior), names)
 }
 
 # Turns the user's `graph` into a sparse cells × cells matrix in the order of the cells, in which

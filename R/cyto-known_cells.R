@@ -47,19 +47,13 @@ calibration_folds <- function(labels, samples, folds) {
 # `samples` is NULL, a column's name, or one value for each cell.
 warn_of_drift <- function(model, cells, samples, threads) {
   fewest_cells <- 30
-  if (!is.null(samples) && !rlang::is_string(samples)) {
-    samples <- cell_labels(cells, samples, "samples")
-  }
   # A subset of the cells is enough for medians, and saves reading a large cohort a second time.
   enough <- max(density_cells(model, 50000), 200 * length(private(cells)$parts))
   some <- evenly_spaced(seq_len(ncol(cells)), min(ncol(cells), enough))
+  is_by_cell <- !is.null(samples) && !rlang::is_string(samples)
+  groups <- if (is_by_cell) cell_labels(cells, samples, "samples")[some]
   cells <- cells[, some]
-  groups <- if (is.factor(samples)) {
-    samples[some]
-  } else if (!is.null(samples)) {
-    cell_labels(cells, samples, "samples")
-  }
-  groups <- groups %||% one_group(length(some))
+  groups <- groups %||% if (is.null(samples)) one_group(length(some)) else cell_labels(cells, samples, "samples")
   classes <- classify(model, cells, NULL, list(type = "class"), threads)$values
   counts <- t(class_counts(classes, groups))
   is_judged <- counts >= fewest_cells & counts >= 0.05 * rep(colSums(counts), each = nrow(counts))
@@ -75,21 +69,13 @@ warn_of_drift <- function(model, cells, samples, threads) {
   excess[is.na(excess) | !rep(is_judged[, colSums(is_judged) > 0], each = length(margin))] <- 0
   drifted <- which(apply(abs(excess) > 1, 3, any))
   if (length(drifted) > 0) {
-    by_sample <- asplit(excess, 3)
-    moves <- vapply(by_sample[drifted], describe_drift, "", model)
-    if (!is.null(samples)) {
-      moves <- sprintf("%s (%s)", levels(groups)[drifted], moves)
-    }
+    moves <- vapply(asplit(excess, 3)[drifted], describe_drift, "", model)
+    moves <- if (is.null(samples)) moves else sprintf("%s (%s)", levels(groups)[drifted], moves)
+    where <- if (is.null(samples)) "" else paste(" in", count_of(length(moves), "sample"))
     caution(
-      c(
-        if (is.null(samples)) {
-          "Markers have drifted from the training cells: {moves}."
-        } else {
-          "Markers have drifted from the training cells in {length(moves)} sample{?s}: {moves}."
-        },
-        i = "A batch effect looks like this, and so does a large population that is new. Check the labels there."
-      ),
-      "cellshift_drift"
+      "Markers have drifted from the training cells{where}: {moves}.",
+      i = "A batch effect looks like this, and so does a large population that is new. Check the labels there.",
+      class = "cellshift_drift"
     )
   }
 }

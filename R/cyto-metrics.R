@@ -2,7 +2,7 @@
 
 evaluate_classes <- function(truth, probabilities) {
   classes <- levels(truth)
-  predicted <- structure(max.col(probabilities, "first"), levels = classes, class = "factor")
+  predicted <- coded_factor(max.col(probabilities, "first"), classes)
   confusion <- class_counts(predicted, truth)
   dimnames(confusion) <- list(truth = classes, predicted = classes)
   right <- diag(confusion)

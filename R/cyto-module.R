@@ -9,12 +9,10 @@ has_torch <- function() {
 check_torch <- function() {
   if (!has_torch()) {
     fail(
-      c(
-        "A TorchScript module needs libtorch, and cellshift was installed without it.",
-        i = "Get libtorch {libtorch_version}, then install again from the sources or the tarball, and restart R:",
-        " " = "{.code CELLSHIFT_LIBTORCH=/path/to/libtorch R CMD INSTALL cellshift}"
-      ),
-      "cellshift_no_torch"
+      "A TorchScript module needs libtorch, and cellshift was installed without it.",
+      i = "Get libtorch {libtorch_version}, then install again from the sources or the tarball, and restart R:",
+      " " = "{.code CELLSHIFT_LIBTORCH=/path/to/libtorch R CMD INSTALL cellshift}",
+      class = "cellshift_no_torch"
     )
   }
 }
@@ -33,9 +31,7 @@ changed_shapes <- function(fit, frame) {
 # arguments that a module would make pointless.
 read_module <- function(module, device, overruled) {
   if (!rlang::is_string(device) || !grepl("^(cpu|mps|cuda(:[0-9]{1,2})?)$", device)) {
-    fail(
-      "{.arg device} must be a name such as {.or {.val {c('cpu', 'cuda', 'cuda:1', 'mps')}}}, not {describe(device)}."
-    )
+    fail("{.arg device} must be a name such as \"cpu\", \"cuda\", \"cuda:1\", or \"mps\", not {describe(device)}.")
   }
   if (is.null(module)) {
     if (device != "cpu") {
@@ -80,7 +76,13 @@ refuse_module <- function(found, module, markers, classes) {
       "The module's input width is {found$width}, but the data have {length(markers)} marker{?s}.",
       i = "The markers are {.val {markers}}. Choose others with {.arg markers}."
     ),
-    outputs = describe_wrong_outputs(found, classes),
+    outputs = if (length(found$shape) != 2 || found$shape[1] != found$cells) {
+      "For {found$cells} cell{?s} the module gives the shape [{toString(found$shape)}], and not a row for each cell."
+    } else if (is.null(classes)) {
+      "The module's output width is {found$shape[2]}, but it must reconstruct {length(markers)} marker{?s}."
+    } else {
+      "The module's output width is {found$shape[2]}, but there are {length(classes)} classes: {.val {classes}}."
+    },
     fails = c(
       "The module fails on cells of {length(markers)} marker{?s}: {found$cause}.",
       i = "It must take one float32 tensor of cells by markers, and return one tensor."
@@ -99,22 +101,7 @@ refuse_module <- function(found, module, markers, classes) {
   fail(message, "cellshift_bad_module")
 }
 
-# Returns a message template, whose braces are filled in from the variables of refuse_module().
-describe_wrong_outputs <- function(found, classes) {
-  if (length(found$shape) != 2 || found$shape[1] != found$cells) {
-    "For {found$cells} cell{?s} the module gives the shape [{toString(found$shape)}], and not a row for each cell."
-  } else if (is.null(classes)) {
-    "The module's output width is {found$shape[2]}, but it must reconstruct {length(markers)} marker{?s}."
-  } else {
-    "The module's output width is {found$shape[2]}, but there are {length(classes)} classes: {.val {classes}}."
-  }
-}
-
 describe_module <- function(architecture) {
-  sprintf(
-    "TorchScript module %s (%s weights, trained on %s)",
-    architecture$module,
-    format(architecture$weights, big.mark = ",", scientific = FALSE),
-    architecture$device
-  )
+  weights <- with_commas(architecture$weights)
+  sprintf("TorchScript module %s (%s weights, trained on %s)", architecture$module, weights, architecture$device)
 }

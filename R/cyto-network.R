@@ -42,12 +42,10 @@ new_task <- function(training, validation, settings) {
   }
   # An epoch of a small set has too few steps to tell a pause in the loss from its end, so the patience is stretched.
   stretch <- if (is.null(settings$epochs)) ceiling(100 / steps) else 1
-  epochs <- settings$epochs %||%
-    if (length(validation) > 0) {
-      ceiling(most_steps / steps)
-    } else {
-      fail("With no validation cells there is nothing to stop training, so give {.arg epochs}.")
-    }
+  if (is.null(settings$epochs) && length(validation) == 0) {
+    fail("With no validation cells there is nothing to stop training, so give {.arg epochs}.")
+  }
+  epochs <- settings$epochs %||% ceiling(most_steps / steps)
   c(task, list(epochs = as.integer(epochs), patience = as.integer(min(settings$patience * stretch, epochs))))
 }
 
@@ -63,25 +61,19 @@ train_model <- function(cells, kept, preprocessing, training, threads) {
   # Each network holds a batch's outputs at every layer, and their gradients.
   require_room(length(training$tasks), 1.5 * training$batch_size, sum(training$architecture$widths))
   trained <- call_on_cells(wrap__train_networks, cells, panel, training, threads = threads, task = "Training")
-  history <- Map(
-    function(fit, network) {
-      epoch <- seq_along(fit$training)
-      validation <- replace(fit$validation, is.nan(fit$validation), NA)
-      data.frame(network, epoch, training = fit$training, validation, best = epoch == fit$best_epoch)
-    },
-    trained$fits,
-    seq_along(trained$fits)
-  )
+  history_of <- function(fit, network) {
+    epoch <- seq_along(fit$training)
+    validation <- nan_as_na(fit$validation)
+    data.frame(network, epoch, training = fit$training, validation, best = epoch == fit$best_epoch)
+  }
+  settings <- training[c("loss", "epochs", "patience", "batch_size", "learning_rate", "dropout", "weight_decay")]
   list(
     preprocessing = c(preprocessing, trained[c("low", "high")]),
     architecture = training$architecture,
     networks = lapply(trained$fits, `[[`, "network"),
-    history = do.call(rbind, history),
+    history = do.call(rbind, Map(history_of, trained$fits, seq_along(trained$fits))),
     version = own_version(),
-    settings = c(
-      training[c("loss", "epochs", "patience", "batch_size", "learning_rate", "dropout", "weight_decay")],
-      annealed = isTRUE(training$anneals)
-    )
+    settings = c(settings, annealed = isTRUE(training$anneals))
   )
 }
 
@@ -129,13 +121,8 @@ call_network <- function(routine, model, cells, kept, request, values, threads, 
     list(parts, replace(request, by_cell, lapply(request[by_cell], `[`, rows)))
   }
   called <- call_by_range(routine, cells, model_panel(model, cells, kept), arguments, values, threads, task)
-  each <- function(name) lapply(called$found, function(own) own$ranges[[name]])
-  ranges <- list(
-    cells = Reduce(`+`, each("cells")),
-    outside = Reduce(`+`, each("outside")),
-    highest = Reduce(pmax, each("highest"))
-  )
-  c(called, list(ranges = ranges))
+  joined <- function(name, join) Reduce(join, lapply(called$found, function(own) own$ranges[[name]]))
+  c(called, list(ranges = Map(joined, c("cells", "outside", "highest"), list(`+`, `+`, pmax))))
 }
 
 # Warns if new cells lie far outside the training range, or far below it, and returns whether it warned.
@@ -146,39 +133,28 @@ warn_of_range <- function(model, ranges, share_of_markers) {
   trained <- model$preprocessing
   outside <- ranges$outside > 0.02 * ranges$cells & ranges$outside >= min(5, ranges$cells)
   highest <- trained$low + ranges$highest * (trained$high - trained$low)
-  if (mean(outside) > share_of_markers) {
-    caution(
-      c(
-        "The new data lie far outside the training range in {.val {trained$markers[outside]}}.",
-        i = "That is how a batch effect or another transformation looks, and the results may be wrong."
-      ),
-      "cellshift_out_of_range"
+  problem <- if (mean(outside) > share_of_markers) {
+    c(
+      "The new data lie far outside the training range in {.val {trained$markers[outside]}}.",
+      i = "That is how a batch effect or another transformation looks, and the results may be wrong."
     )
   } else if (ranges$cells >= 20 && max(highest) < 0.3 * max(trained$high, 0)) {
-    caution(
-      c(
-        "The new data lie far below the training range in every marker.",
-        i = "The model applies its own transformation, so give it values like those that it was fitted to."
-      ),
-      "cellshift_out_of_range"
+    c(
+      "The new data lie far below the training range in every marker.",
+      i = "The model applies its own transformation, so give it values like those that it was fitted to."
     )
-  } else {
-    return(FALSE)
   }
-  TRUE
+  if (!is.null(problem)) {
+    caution(problem, "cellshift_out_of_range")
+  }
+  !is.null(problem)
 }
 
 describe_network <- function(model) {
   count <- length(model$networks)
-  best <- model$history$epoch[model$history$best]
-  paste0(
-    if (count > 1) paste(count, "of "),
-    if (has_module(model)) describe_module(model$architecture) else describe_layers(model$architecture),
-    ", with the weights of epoch",
-    if (count > 1) "s",
-    " ",
-    toString(best)
-  )
+  network <- if (has_module(model)) describe_module(model$architecture) else describe_layers(model$architecture)
+  epochs <- paste(if (count > 1) "epochs" else "epoch", toString(model$history$epoch[model$history$best]))
+  paste0(if (count > 1) paste(count, "of "), network, ", with the weights of ", epochs)
 }
 
 describe_layers <- function(architecture) {

@@ -37,8 +37,7 @@ known_samples <- function(model, cells, samples, stand_in = NULL) {
 
 score_cells <- function(model, cells, samples, request, threads) {
   positions <- model_panel(model, cells)$markers
-  warn_of_other_scale(model$preprocessing, cells)
-  refuse_other_scale(upgraded(model)$preprocessing, cells, positions)
+  check_same_scale(model, cells, positions)
   unseen <- function(left_out, folds) unseen_by(left_out, folds, cells, NULL, samples, positions, threads)
   request$allowed <- unseen(model$left_out, length(model$networks))
   # The densities share the networks' folds, except that a single network's densities have folds of their own.

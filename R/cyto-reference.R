@@ -27,11 +27,8 @@ with_census <- function(model, cells, kept, samples, allowed, threads) {
   request <- c(request, list(type = "score", groups = groups, group_count = nlevels(groups)))
   found <- reconstruct(model, cells, kept, request, threads)
   sizes <- tabulate(groups)
-  model$reference <- c(
-    model$reference,
-    list(n.cells = sizes, means = found$sums$values / sizes),
-    found$sums[c("regions", "beyond")]
-  )
+  census <- c(list(n.cells = sizes, means = found$sums$values / sizes), found$sums[c("regions", "beyond")])
+  model$reference <- c(model$reference, census)
   # A single network has seen every reference cell, so its scores of them are too low to test new samples against.
   if (!is.null(allowed)) {
     model$reference$errors <- rowMeans(found$sums$squares) / sizes

@@ -44,11 +44,7 @@ save_model <- function(model, path, overwrite = FALSE) {
   if (is_failure(bytes)) {
     fail("The model could not be encoded: {bytes$message}.")
   }
-  write_whole(path, overwrite, function(partial) {
-    tryCatch(writeBin(bytes, partial), warning = function(cause) {
-      fail("{.file {path}} could not be written: {conditionMessage(cause)}.")
-    })
-  })
+  write_whole(path, overwrite, function(partial) tryCatch(writeBin(bytes, partial), warning = write_refusal(path)))
 }
 
 #' @rdname save_model
@@ -61,11 +57,9 @@ load_model <- function(path, trust = FALSE) {
   }
   if (!trust && any(vapply(parts$values, is.raw, NA))) {
     fail(
-      c(
-        "{.file {path}} holds a TorchScript module: a program, which {.fn predict} would run with your rights.",
-        i = "If you trust whoever made it, set {.code trust = TRUE}."
-      ),
-      "cellshift_untrusted_model"
+      "{.file {path}} holds a TorchScript module: a program, which {.fn predict} would run with your rights.",
+      i = "If you trust whoever made it, set {.code trust = TRUE}.",
+      class = "cellshift_untrusted_model"
     )
   }
   from_manifest(jsonlite::parse_json(parts$manifest), stats::setNames(parts$values, parts$names))
@@ -97,11 +91,8 @@ to_manifest <- function(value, path, tensors) {
     extras$row.names <- .row_names_info(value, 0L)
   }
   if (length(extras) > 0) {
-    node$attributes <- Map(
-      function(extra, key) to_manifest(extra, c(paste0("@", key), path), tensors),
-      extras,
-      names(extras)
-    )
+    of_attribute <- function(extra, key) to_manifest(extra, c(paste0("@", key), path), tensors)
+    node$attributes <- Map(of_attribute, extras, names(extras))
   }
   node
 }

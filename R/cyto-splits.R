@@ -35,10 +35,10 @@ test_cells <- function(labels, samples, share) {
   }
   held <- hold_out_samples(labels, samples, share)
   if (length(held) == 0) {
-    fail(c(
+    fail(
       "None of the {nlevels(samples)} sample{?s} can be held out, since each has most of the cells of some class.",
       i = "Leave out {.arg samples} to hold out cells instead."
-    ))
+    )
   }
   held
 }

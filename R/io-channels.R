@@ -5,17 +5,12 @@
 align_channels <- function(sets, panel, name_by) {
   # A study's files nearly always name their channels alike, so each way of naming them is read once.
   namings <- lapply(sets, function(set) {
-    list(
-      channels = set$channels,
-      antigens = set$antigens,
-      types = tolower(chartr("_", " ", set$keywords[sprintf("$P%dTYPE", seq_along(set$channels))])),
-      notes = set$keywords[startsWith(names(set$keywords), "CELLSHIFT_")]
-    )
+    types <- tolower(chartr("_", " ", set$keywords[sprintf("$P%dTYPE", seq_along(set$channels))]))
+    notes <- set$keywords[startsWith(names(set$keywords), "CELLSHIFT_")]
+    c(set[c("channels", "antigens")], list(types = types, notes = notes))
   })
-  naming <- vapply(namings, rlang::hash, "")
-  is_first <- !duplicated(naming)
-  tables <- lapply(namings[is_first], named_channels)
-  naming <- match(naming, naming[is_first])
+  naming <- combine_codes(list(vapply(namings, rlang::hash, "")))
+  tables <- lapply(namings[!duplicated(naming)], named_channels)
   rows <- if (!is.null(panel)) panel_rows(tables, panel)
   tables <- with_known_antigens(tables)
   disputed <- disputed_channels(tables)
@@ -27,15 +22,9 @@ align_channels <- function(sets, panel, name_by) {
     tables <- Map(apply_panel, tables, rows, list(panel))
   } else if (name_by == "channel" && length(disputed) > 0) {
     tell("The files give {.val {names(disputed)}} different antigens, so {?it is/they are} no default marker{?s}.")
-    tables <- lapply(tables, function(table) {
-      table$marker_class[table$channel_name %in% names(disputed)] <- "none"
-      table
-    })
+    tables[[1]]$marker_class[tables[[1]]$channel_name %in% names(disputed)] <- "none"
   }
-  tables <- lapply(tables, function(table) {
-    table$marker_name <- ifelse(is.na(table$marker_name), table$channel_name, table$marker_name)
-    table
-  })
+  tables <- lapply(tables, function(table) replace(table, "marker_name", list(antigens_or_channels(table))))
   names <- channel_names(tables, name_by)
   # Names that differ between files only in case, or in a prefix such as "Comp-", take the first file's spelling.
   spellings <- unique(unlist(names))
@@ -69,6 +58,10 @@ named_channels <- function(set) {
   table
 }
 
+antigens_or_channels <- function(table) {
+  ifelse(is.na(table$marker_name), table$channel_name, table$marker_name)
+}
+
 names_stains <- function(table) {
   any(!is_unnamed(table$marker_name) & is.na(table$marker_class) & !is_scatter(table$channel_name))
 }
@@ -79,19 +72,17 @@ names_stains <- function(table) {
 with_known_antigens <- function(tables) {
   pairs <- stats::na.omit(do.call(rbind, lapply(unname(tables), `[`, c("channel_name", "marker_name"))))
   pairs <- pairs[!duplicated(combine_codes(list(pairs$channel_name, tolower(pairs$marker_name)))), ]
-  pairs <- pairs[!pairs$channel_name %in% pairs$channel_name[duplicated(pairs$channel_name)], ]
+  pairs <- pairs[!has_twin(pairs$channel_name), ]
   lapply(tables, function(table) {
     known <- pairs$marker_name[match(table$channel_name, pairs$channel_name)]
     is_filled <- is.na(table$marker_name) &
       !is.na(known) &
       !known %in% table$marker_name &
       (!names_stains(table) | is_scatter(table$channel_name) | is_unnamed(known) | is_housekeeping(known))
-    if (!any(is_filled)) {
-      return(table)
+    if (any(is_filled)) {
+      table$marker_name[is_filled] <- known[is_filled]
+      table$marker_class[!is_marker_by_name(table$channel_name, antigens_or_channels(table))] <- "none"
     }
-    table$marker_name[is_filled] <- known[is_filled]
-    antigens <- ifelse(is.na(table$marker_name), table$channel_name, table$marker_name)
-    table$marker_class[!is_marker_by_name(table$channel_name, antigens)] <- "none"
     table
   })
 }
@@ -100,23 +91,22 @@ with_known_antigens <- function(tables) {
 # and "CD8a" count as two spellings of the same antigen.
 disputed_channels <- function(tables) {
   stained <- Filter(names_stains, tables)
-  gather <- function(name) unlist(lapply(stained, `[[`, name), use.names = FALSE)
   if (length(stained) < 2) {
     return(list())
   }
-  antigens <- replace(gather("marker_name"), is_unnamed(gather("marker_name")), "no antigen")
+  all <- do.call(rbind, unname(stained))
+  all <- all[!is_scatter(all$channel_name) & !is_housekeeping(all$channel_name), ]
+  by_channel <- split(replace(all$marker_name, is_unnamed(all$marker_name), "no antigen"), all$channel_name)
   spelled <- function(own) unique(sub("([0-9])[ae]$", "\\1", gsub("[^a-z0-9]", "", tolower(bare_antigens(own)))))
-  is_stain <- !is_scatter(gather("channel_name")) & !is_housekeeping(gather("channel_name"))
-  by_channel <- split(antigens[is_stain], gather("channel_name")[is_stain])
   lapply(Filter(function(own) length(spelled(own)) > 1, by_channel), unique)
 }
 
 refuse_disputed <- function(disputed) {
-  fail(c(
+  fail(
     "The files give {.val {names(disputed)}} different antigens, and {.arg panel} would merge them.",
     i = "{.val {names(disputed)[1]}} has {.val {disputed[[1]]}}.",
     i = "Take it out of the panel. If the stain was the same, set {.code name_by = \"channel\"}."
-  ))
+  )
 }
 
 channel_names <- function(tables, name_by) {

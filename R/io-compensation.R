@@ -19,9 +19,8 @@ choose_unmixings <- function(compensate, sets, known) {
   if (!isTRUE(compensate) && any(is_due) && length(silent) > 0) {
     refuse_compensation("{.file {silent}} state{?s/} no spillover, and other files do.")
   }
-  unmixings <- vector("list", length(sets))
-  unmixings[is_due] <- Map(unmixing, spillovers[is_due], sets[is_due], names(sets)[is_due], list(known))
-  unmixings
+  unmixings <- Map(unmixing, spillovers[is_due], sets[is_due], names(sets)[is_due], list(known))
+  replace(vector("list", length(sets)), is_due, unmixings)
 }
 
 # Whether each of `sets` still needs the spillover that it states. An instrument's own file does, unless its values
@@ -39,7 +38,7 @@ are_raw <- function(sets, spillovers, known) {
 
 refuse_compensation <- function(problem, env = parent.frame()) {
   advice <- "In {.fn read_fcs}, set {.arg compensate} to {.code TRUE}, {.code FALSE} or a spillover matrix."
-  fail(c(problem, i = advice), "cellshift_unclear_values", env)
+  fail(problem, i = advice, class = "cellshift_unclear_values", env = env)
 }
 
 is_marked_compensated <- function(set) {
@@ -69,22 +68,19 @@ shows_spillover <- function(set, spillover, known) {
   if (any(ranges <= largest_transformed, na.rm = TRUE)) {
     return(FALSE)
   }
-  if (anyNA(channels) || anyNA(spillover) || set$events == 0) {
+  mixed <- which(colSums(abs(spillover)) - abs(diag(spillover)) > 1e-3)
+  if (anyNA(channels) || anyNA(spillover) || set$events == 0 || length(mixed) == 0) {
     return(NA)
   }
   events <- first_events(set)[, channels, drop = FALSE]
-  mixed <- which(colSums(abs(spillover)) - abs(diag(spillover)) > 1e-3)
   steps <- function(values, sizes) vapply(mixed, function(at) grid_step(values[, at], sizes[, at]), 0)
   stored <- steps(events, abs(events))
+  if (anyNA(stored)) {
+    return(if (anyNA(steps(events %*% spillover, abs(events) %*% abs(spillover)))) NA else FALSE)
+  }
   # Steps such as one or a half may come from rounding compensated values, and fine ones from a matrix of few digits.
   is_power_of <- function(base) abs(log(stored, base) - round(log(stored, base))) < 0.002
-  if (length(mixed) > 0 && !anyNA(stored)) {
-    if (all(is_power_of(10) | is_power_of(2)) || any(stored < 0.25)) NA else TRUE
-  } else if (length(mixed) > 0 && !anyNA(steps(events %*% spillover, abs(events) %*% abs(spillover)))) {
-    FALSE
-  } else {
-    NA
-  }
+  if (all(is_power_of(10) | is_power_of(2)) || any(stored < 0.25)) NA else TRUE
 }
 
 # The step of the grid that `values` lie on, or NA. They were worked out in single precision from numbers of these

@@ -10,28 +10,17 @@ fcs_keywords <- function(cells, labels) {
   known_labels <- (if (holds_intensities(cells)) private(cells)$feature_data[["labels"]]) %||% character(nrow(cells))
   as_json <- function(levels) if (is.null(levels)) "" else as.character(jsonlite::toJSON(as_utf8(levels)))
   is_marker <- is_default_marker(cells) & !marker_names(cells) %in% bookkeeping_columns(cells, list())
-  keywords <- c(
+  c(
     numbered(channels, "$P%dN"),
     numbered(as_utf8(c(own, names(labels))), "$P%dS"),
     numbered(c(as.character(known_labels), vapply(labels, as_json, "")), "CELLSHIFT_P%d_LABELS"),
     CELLSHIFT_NOT_MARKERS = paste(which(!c(is_marker, logical(length(labels)))), collapse = ","),
-    "$ORIGINALITY" = "DataModified"
+    "$ORIGINALITY" = "DataModified",
+    stats::setNames(as.character(steps_of(cells)), sprintf("CELLSHIFT_%s", toupper(names(steps_of(cells)))))
   )
-  keywords[!is.na(keywords) & nzchar(trimws(keywords))]
 }
 
-# For each file to write, the keywords on which the source files of its cells agree. `members` has the positions of
-# each file's cells, or NULL for all the cells.
-run_keywords_of <- function(cells, members) {
-  parts <- private(cells)$parts
-  sizes <- part_sizes(cells)
-  channels <- channel_names_of(cells)
-  lapply(members, function(kept) {
-    columns <- if (is.null(kept)) private(cells)$columns else private(cells)$columns[kept]
-    shared_keywords(if (is_whole(columns, sum(sizes))) parts else parts[unique(block_of(columns, sizes))], channels)
-  })
-}
-
+# The keywords on which the source `parts` of one file's cells agree.
 shared_keywords <- function(parts, channels) {
   stated <- function(names) {
     unique(vapply(parts, function(part) as.character(part$keywords[intersect(names, names(part$keywords))])[1], ""))
@@ -40,19 +29,18 @@ shared_keywords <- function(parts, channels) {
   has_time <- "time" %in% tolower(channels)
   # Only values that were read with `raw = TRUE` still have a time step. Otherwise time is already in seconds.
   if (has_time && length(stated("$TIMESTEP")) > 1) {
-    fail(c("The files count time in different steps.", i = "Read them without {.code raw = TRUE}."))
+    fail("The files count time in different steps.", i = "Read them without {.code raw = TRUE}.")
   }
   spillover <- c("$SPILLOVER" = agreed(spillover_keywords))
   has_spillover <- all((colnames(stated_spillover(spillover)) %||% NA) %in% channels)
   all_parts <- function(test) all(vapply(parts, function(part) isTRUE(test(part)), TRUE))
-  keywords <- c(
+  c(
     vapply(run_keywords, agreed, ""),
     "$TIMESTEP" = if (has_time) c(stats::na.omit(stated("$TIMESTEP")), "1")[1],
     if (has_spillover) spillover,
     CELLSHIFT_UNCOMPENSATED = if (has_spillover && all_parts(function(part) part$is_uncompensated)) "TRUE",
     CELLSHIFT_COMPENSATED = if (all_parts(function(part) !is.null(part$unmixing))) "TRUE"
   )
-  keywords[!is.na(keywords) & nzchar(trimws(keywords))]
 }
 
 # Each feature's largest `$PnR` in the files, so that a subset is written with the range of the whole.

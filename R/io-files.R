@@ -8,11 +8,13 @@ write_whole <- function(path, overwrite, write, sources = character()) {
     check_path(path)
   }
   targets <- vapply(path, check_target, "", overwrite, USE.NAMES = FALSE)
-  refuse_sources(targets, sources)
+  read <- targets[targets %in% sources | dirname(targets) %in% sources]
+  if (length(read) > 0) {
+    fail("{.file {read}} {?is/are} being read, and cannot be replaced.", i = "Write to another file.")
+  }
   partial <- enc2native(tempfile(".partial", dirname(targets)))
   on.exit(unlink(partial))
-  refuse <- function(cause) fail("{.file {path}} could not be written: {conditionMessage(cause)}.")
-  tryCatch(file.create(partial), warning = refuse)
+  tryCatch(file.create(partial), warning = write_refusal(path))
   # The temporary file gets the old file's permissions before it is filled, so a private file is never exposed.
   modes <- file.mode(targets)
   is_old <- !is.na(modes)
@@ -20,8 +22,12 @@ write_whole <- function(path, overwrite, write, sources = character()) {
   set_modes(modes | "600")
   write(partial)
   set_modes(modes)
-  tryCatch(file.rename(partial, targets), warning = refuse)
+  tryCatch(file.rename(partial, targets), warning = write_refusal(path))
   invisible(path)
+}
+
+write_refusal <- function(path) {
+  function(cause) fail("{.file {path}} could not be written: {conditionMessage(cause)}.")
 }
 
 # Checks that `path` can be written, and returns the file that it stands for after following any links.
@@ -35,25 +41,18 @@ check_target <- function(path, overwrite) {
     fail("{.file {path}} could not be written: there is no folder {.file {dirname(path)}}.")
   }
   if (file.exists(path) && !overwrite) {
-    fail(c("{.file {path}} exists.", i = "Set {.code overwrite = TRUE} to replace it."))
+    fail("{.file {path}} exists.", i = "Set {.code overwrite = TRUE} to replace it.")
   }
   # normalizePath() follows links only to a file that exists.
   link <- if (!file.exists(path)) Sys.readlink(path) else ""
   if (!is.na(link) && nzchar(link)) {
     path <- if (startsWith(link, "/")) link else file.path(dirname(path), link)
   }
-  if (file.exists(path)) {
-    normalizePath(path, "/")
-  } else {
-    file.path(normalizePath(dirname(path), "/", FALSE), basename(path))
-  }
+  if (file.exists(path)) normalizePath(path, "/") else in_absolute_folder(path)
 }
 
-refuse_sources <- function(targets, sources) {
-  is_read <- targets %in% sources | dirname(targets) %in% sources
-  if (any(is_read)) {
-    fail(c("{.file {targets[is_read]}} {?is/are} being read, and cannot be replaced.", i = "Write to another file."))
-  }
+in_absolute_folder <- function(paths) {
+  file.path(normalizePath(dirname(paths), "/", mustWork = FALSE), basename(paths))
 }
 
 # A handler that reports another package's error as a fault of the file.
@@ -83,10 +82,7 @@ existing_paths <- function(paths, argument) {
     fail("There {?is/are} no {.file {absent}}.", "cellshift_bad_file")
   }
   # A link to a file is not resolved, because a sample sheet lists it by the link's own name.
-  is_plain <- !dir.exists(paths)
-  paths[!is_plain] <- normalizePath(paths[!is_plain], "/")
-  paths[is_plain] <- file.path(normalizePath(dirname(paths[is_plain]), "/"), basename(paths[is_plain]))
-  enc2native(paths)
+  enc2native(replace(in_absolute_folder(paths), dir.exists(paths), normalizePath(paths[dir.exists(paths)], "/")))
 }
 
 refuse_repeated <- function(paths) {
@@ -111,28 +107,31 @@ stamp_file <- function(path) {
 
 # The files that a cell_set reads, and those behind any other matrix of its `container`.
 source_files <- function(cells, container) {
-  paths <- c(unlist(lapply(private(cells)$parts, part_files)), if (isS4(container)) backing_files(container))
-  normalizePath(as.character(paths), "/", mustWork = FALSE)
+  paths <- flat_map(private(cells)$parts, function(part) c(part[["file"]]$path, backing_files(part[["matrix"]])))
+  normalizePath(as.character(c(paths, if (isS4(container)) backing_files(container))), "/", mustWork = FALSE)
+}
+
+# The files and folders that an object's matrices read from. DelayedArray and BPCells keep them in slots called
+# `filepath`, `path` or `dir`.
+backing_files <- function(object) {
+  if (is.data.frame(object) || !isS4(object) && !is.list(object) || is.environment(object)) {
+    return(character())
+  }
+  inner <- if (isS4(object)) attributes(object) else unclass(object)
+  own <- if (isS4(object)) Filter(is.character, inner[intersect(c("filepath", "path", "dir"), names(inner))])
+  unlist(c(own, lapply(inner, backing_files)), use.names = FALSE)
 }
 
 # Joins `parts` side by side into a cell_set. `samples`, if given, is a table with a row for each part.
-file_cell_set <- function(parts, feature_data, origin, samples = NULL, cell_data = NULL, cell_names = NULL) {
+file_cell_set <- function(parts, feature_data, origin, samples = NULL, feature_names = rownames(feature_data), ...) {
   sizes <- vapply(parts, function(part) as.double(part$cells), 0)
   if (sum(sizes) > .Machine$integer.max) {
     fail("The files hold {with_commas(sum(sizes))} cells, and the limit is {(.Machine$integer.max)}.")
   }
-  cells <- new_cell_set(
-    lapply(parts, function(part) replace(part, "cells", as.integer(part$cells))),
-    nrow(feature_data),
-    rownames(feature_data),
-    seq_len(sum(sizes)),
-    cell_names,
-    cell_data %||% list2DF(nrow = as.integer(sum(sizes))),
-    origin
-  )
-  private(cells)$feature_data <- feature_data
-  private(cells)$samples <- if (!is.null(samples)) list(table = samples, sizes = as.integer(sizes))
-  cells
+  parts <- Map(replace, parts, "cells", as.integer(sizes))
+  samples <- if (!is.null(samples)) list(table = samples, sizes = as.integer(sizes))
+  features <- nrow(feature_data)
+  new_cell_set(parts, features, feature_names, ..., origin = origin, feature_data = feature_data, samples = samples)
 }
 
 describe_files <- function(paths, kind) {
@@ -157,8 +156,5 @@ report_partial <- function(names_by_file, kept, files, what) {
   if (length(kept) == 0) {
     fail(c("The files have no {what} in common.", lines), "cellshift_partial_features")
   }
-  caution(
-    c("Left out {length(partial)} {what}{cli::qty(length(partial))}{?s} that some files lack.", lines),
-    "cellshift_partial_features"
-  )
+  caution(c("Left out {count_of(length(partial), what)} that some files lack.", lines), "cellshift_partial_features")
 }

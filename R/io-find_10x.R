@@ -20,10 +20,7 @@ find_10x <- function(paths, genome) {
   genomes <- ifelse(grepl("_bc_matrices[a-z_]*/[^/]+$", stem), basename(stem), NA)
   is_kept <- is.na(genomes) | genomes %in% (genome %||% genomes)
   if (!any(is_kept) || is.null(genome) && length(unique(stats::na.omit(genomes))) > 1) {
-    fail(c(
-      "{.file {paths}} ha{?s/ve} the genomes {.val {unique(stats::na.omit(genomes))}}.",
-      i = "Choose one with {.arg genome}."
-    ))
+    refuse_genomes(paths, unique(stats::na.omit(genomes)))
   }
   is_kept <- is_kept & is_chosen_solo_kind(ending, samples) & !is_pooled_run(found)
   # For each sample, filtered counts are preferred and raw ones come last. Then HDF5 is preferred, as the quickest.
@@ -32,6 +29,10 @@ find_10x <- function(paths, genome) {
   first <- intersect(first, which(is_kept))
   first <- first[!duplicated(samples[first])]
   stats::setNames(found[first], samples[first])[order(rep(seq_along(paths), lengths(below))[first])]
+}
+
+refuse_genomes <- function(paths, genomes) {
+  fail("{.file {paths}} ha{?s/ve} the genomes {.val {genomes}}.", i = "Choose one with {.arg genome}.")
 }
 
 matrices_below <- function(path) {
@@ -70,23 +71,17 @@ is_pooled_run <- function(found) {
 # Whether each matrix should be read. `barcodes` has each matrix's barcodes, and is named by their paths. A matrix that
 # only pools the others, as one from `cellranger aggr` does, is not read.
 are_new_cells <- function(barcodes) {
-  sequences <- function(at) sub("-[0-9]+$", "", barcodes[[at]])
-  are_within <- function(inner, outer) {
-    some <- sub("-[0-9]+$", "", evenly_spaced(barcodes[[inner]], 200))
-    mean(some %in% outer) > 0.8
-  }
+  sequences <- function(own) sub("-[0-9]+$", "", own)
+  are_within <- function(inner, outer) mean(sequences(evenly_spaced(barcodes[[inner]], 200)) %in% outer) > 0.8
   paths <- names(barcodes)
   libraries <- function(own) unique(sub(".*-", "", grep("-[0-9]+$", evenly_spaced(own, 200), value = TRUE)))
   is_joined <- lengths(lapply(barcodes, libraries)) > 1
   is_new <- rep(TRUE, length(paths))
   for (at in which(is_joined)) {
-    joined <- sequences(at)
+    joined <- sequences(barcodes[[at]])
     members <- Filter(function(other) are_within(other, joined), which(!is_joined))
     if (length(members) > 0 && sum(lengths(barcodes[members])) < 0.95 * length(barcodes[[at]])) {
-      fail(c(
-        "{.file {paths[at]}} holds the cells of {.file {paths[members]}}, and others.",
-        i = "Name the ones to read."
-      ))
+      fail("{.file {paths[at]}} holds the cells of {.file {paths[members]}}, and others.", i = "Name the ones to read.")
     }
     is_new[at] <- length(members) == 0
   }
@@ -119,10 +114,10 @@ refuse_versions <- function(cells, barcodes) {
   for (rows in split(seq_len(nrow(pairs)), pairs[c("inner", "outer")], drop = TRUE)) {
     ranks <- apply(totals[rows, , drop = FALSE], 2, rank)
     if (length(rows) >= 8 && isTRUE(suppressWarnings(stats::cor(ranks)[2]) > 0.95)) {
-      fail(c(
+      fail(
         "{.file {names(barcodes)[sort(unlist(pairs[rows[1], c('inner', 'outer')]))]}} hold the same cells.",
         i = "Name the ones to read, or list them in {.arg sample_sheet}."
-      ))
+      )
     }
   }
 }
@@ -153,11 +148,9 @@ called_cells <- function(cells, matrices, min_counts) {
     typical <- depth[which.max(cumsum(depth) >= sum(depth) / 2)]
     if (mean(depth < min(typical / 10, 200)) > 0.5) {
       fail(
-        c(
-          "Most of the {with_commas(sizes[at])} barcodes of {.file {matrices[at]}} are empty droplets.",
-          i = "Give the filtered counts, or keep the barcodes that reach {.arg min_counts}."
-        ),
-        "cellshift_empty_droplets"
+        "Most of the {with_commas(sizes[at])} barcodes of {.file {matrices[at]}} are empty droplets.",
+        i = "Give the filtered counts, or keep the barcodes that reach {.arg min_counts}.",
+        class = "cellshift_empty_droplets"
       )
     }
   }

@@ -15,21 +15,14 @@ read_vector <- function(file, name) {
 hdf5_part <- function(file, name, genes, cells, by_gene = FALSE) {
   axes <- as.integer(if (by_gene) c(cells, genes) else c(genes, cells))
   found <- call_rust(wrap__inspect_matrix, file, name, axes[1], axes[2])
-  part <- new_part(
-    if (by_gene) "by_gene" else "hdf5",
-    cells,
-    file = file,
-    name = name,
-    genes = as.integer(genes),
-    entries = found$bytes_per_line * axes[2] / 12,
-    bytes_per_line = found$bytes_per_line,
-    is_compressed = found$is_compressed
-  )
+  part <- c(new_part(if (by_gene) "by_gene" else "hdf5", cells, file = file, name = name), found)
+  part$genes <- as.integer(genes)
+  part$entries <- found$bytes_per_line * axes[2] / 12
   if (by_gene) {
     # Reading by cell would need a copy of the file. Reading a few genes, as if they were cells, needs none, and is
     # enough to show whether the values are whole numbers.
-    turned <- recast_part(replace(part, c("genes", "cells"), as.list(axes)), "hdf5")
-    traits <- sampled_traits(new_cell_set(list(turned), axes[1], NULL, seq_len(axes[2]), NULL, NULL, ""))
+    turned <- replace(part, c("kind", "genes", "cells"), list("hdf5", axes[1], axes[2]))
+    traits <- sampled_traits(new_cell_set(list(turned), axes[1]))
     part$are_whole <- all(traits$whole == traits$detected & traits$smallest == 0) && any(traits$detected > 0)
   }
   part

@@ -12,11 +12,11 @@ read_panel <- function(panel) {
   channel <- column("fcscolname", "channel", "channelname", "name", "parameter")
   channel <- ifelse(is.na(channel), antigen, channel)
   if (anyNA(channel)) {
-    fail(c(
+    fail(
       "Each row of {.arg panel} must name a channel, in a column called {.val fcs_colname} or {.val channel}.",
       i = "Its columns are {.val {names(table)}}.",
       i = if (rlang::is_string(panel) && all(is.na(channel))) even_rows_advice
-    ))
+    )
   }
   flags <- function(...) if (!is.na(sheet_column(table, c(...)))) as_flags(column(...))
   is_used <- flags("use", "used", "usechannel", "keep", "include", "included")
@@ -31,7 +31,7 @@ read_panel <- function(panel) {
   data.frame(
     channel,
     antigen,
-    class = sub("[.]$", "", tolower(utf8::utf8_normalize(class, map_compat = TRUE))),
+    class = plain_labels(class),
     cofactor,
     is_used = if (is.null(is_used) && is.null(is_ignored)) NA else (is_used %||% TRUE) & !(is_ignored %||% FALSE)
   )
@@ -55,14 +55,8 @@ loose_names <- function(names) {
 # For each table of channels in `tables`, the position of the channel that each row of the panel names.
 panel_rows <- function(tables, panel) {
   rows <- lapply(tables, function(table) {
-    found <- rep(NA_integer_, nrow(panel))
-    unique_only <- function(keys) replace(keys, keys %in% keys[duplicated(keys)] | !nzchar(keys), NA)
-    for (key in list(identity, loose_names, bare_antigens)) {
-      for (names in table[c("channel_name", "marker_name")]) {
-        keys <- unique_only(replace(key(names), is.na(names), NA))
-        found <- ifelse(is.na(found), match(key(panel$channel), keys), found)
-      }
-    }
+    keys <- list(identity, loose_names, bare_antigens)
+    found <- match_loosely(panel$channel, table[c("channel_name", "marker_name")], keys)
     twice <- table$channel_name[found[anyDuplicated(found, incomparables = NA)]]
     if (length(twice) > 0) {
       fail("{.arg panel} has more than one row for {.val {twice}}.")
@@ -75,11 +69,9 @@ panel_rows <- function(tables, panel) {
     channels <- tables[[gappy[1]]]$channel_name
     near <- near_matches(lacking, setdiff(channels, channels[rows[[gappy[1]]]]))
     fail(
-      c(
-        "{.arg panel} names {.val {lacking}}, which {?is/are} missing from {.file {gappy}}.",
-        i = if (length(near) > 0) "Did you mean {.val {near}}?"
-      ),
-      "cellshift_missing_marker"
+      "{.arg panel} names {.val {lacking}}, which {?is/are} missing from {.file {gappy}}.",
+      i = if (length(near) > 0) "Did you mean {.val {near}}?",
+      class = "cellshift_missing_marker"
     )
   }
   rows

@@ -103,7 +103,7 @@ open_10x_hdf5 <- function(file, genome) {
     refuse_file(file, "it has no 10x matrix{if ('obs' %in% top) '. It is an h5ad file' else ''}")
   }
   if (length(groups) > 1 && is.null(genome)) {
-    fail(c("{.file {file$path}} has the genomes {.val {groups}}.", i = "Choose one with {.arg genome}."))
+    refuse_genomes(file$path, groups)
   }
   group <- if (length(groups) > 1) check_choice(genome, groups) else groups
   read <- function(name) read_vector(file, paste0(group, "/", name))
@@ -143,9 +143,7 @@ open_10x_text <- function(path) {
 
 check_10x_size <- function(file, shape, genes, barcodes) {
   if (!identical(as.double(shape), as.double(c(nrow(genes), length(barcodes))))) {
-    refuse_file(
-      file,
-      "it is {shape[1]} by {shape[2]}, but comes with {nrow(genes)} genes and {length(barcodes)} barcodes"
-    )
+    tables <- "{nrow(genes)} genes and {length(barcodes)} barcodes"
+    refuse_file(file, paste("it is {shape[1]} by {shape[2]}, but comes with", tables))
   }
 }

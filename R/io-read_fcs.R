@@ -88,10 +88,7 @@ read_fcs <- function(
   origin <- describe_files(unique(vapply(sets, function(set) set$file$path, "")), "FCS files")
   samples <- sample_table(names(sets), sheet)
   names(sets) <- short_names(names(sets))
-  report_event_counts(sets)
-  if (!raw) {
-    report_scaling(sets)
-  }
+  report_oddities(sets, raw)
 
   aligned <- align_channels(sets, if (!is.null(panel)) read_panel(panel), name_by)
   unmixings <- choose_unmixings(if (raw) FALSE else compensate, sets, aligned$channels)
@@ -104,11 +101,9 @@ read_fcs <- function(
 cytometry_cell_set <- function(parts, channels, origin, samples, unmixings, compensate) {
   is_compensated <- any(lengths(unmixings) > 0)
   origin <- paste0(if (is_compensated) "compensated values of ", origin)
-  stated <- channels$cofactor
-  channels$cofactor <- NULL
-  cells <- with_values(file_cell_set(parts, channels, origin, samples))
+  cells <- with_values(file_cell_set(parts, channels[names(channels) != "cofactor"], origin, samples))
   private(cells)$compensated_unasked <- is_compensated && identical(compensate, "auto")
-  with_stated_cofactors(cells, stated, "the panel")
+  with_stated_cofactors(cells, channels$cofactor, "the panel")
 }
 
 # Makes the part of a cell_set that reads one data set. `is_untouched` means that the user turned compensation off,
@@ -138,10 +133,8 @@ run_keywords <- c("$CYT", "$CYTSN", "$DATE", "$BTIM", "$ETIM")
 
 # Up to the first 2,000 events of a data set, as a cells × channels matrix without compensation.
 first_events <- function(set) {
-  channels <- length(set$channels)
-  count <- as.integer(min(set$events, 2000))
-  cells <- new_cell_set(list(replace(fcs_part(set), "cells", count)), channels, NULL, seq_len(count), NULL, NULL, "")
-  t(as.matrix(cells))
+  part <- replace(fcs_part(set), "cells", as.integer(min(set$events, 2000)))
+  t(as.matrix(new_cell_set(list(part), part$genes)))
 }
 
 fcs_name <- "\\.(fcs|lmd)$"
@@ -151,10 +144,10 @@ fcs_paths <- function(files) {
     found <- if (dir.exists(path)) files_in(path, fcs_name) else path
     deeper <- unique(dirname(setdiff(files_in(path, fcs_name, recursive = TRUE), found)))
     if (length(found) == 0) {
-      fail(c(
+      fail(
         "The folder {.file {path}} has no .fcs or .lmd file.",
         i = if (length(deeper) > 0) "Name the folders in it that have: {.file {deeper}}."
-      ))
+      )
     }
     if (length(deeper) > 0) {
       tell("Did not read the files in {.file {deeper}}. Name the folders to include them.")
@@ -164,6 +157,12 @@ fcs_paths <- function(files) {
   paths <- unlist(lapply(existing_paths(files, "files"), expand))
   refuse_repeated(paths)
   paths
+}
+
+# `base` is the place in the file at which the data set begins.
+open_data_set <- function(file, base) {
+  set <- c(call_rust(wrap__open_fcs, file, base), list(file = file, base = base))
+  replace(set, "keywords", list(stats::setNames(set$values, set$keywords)))
 }
 
 # Reads the keywords of the chosen data sets. Each is named by its path, with "#" and its number added if several
@@ -177,10 +176,8 @@ open_data_sets <- function(paths, dataset) {
     file <- stamp_file(path)
     base <- 0
     while (!is.na(base) && length(sets) < (if (is.null(numbers)) Inf else max(numbers))) {
-      set <- c(call_rust(wrap__open_fcs, file, base), list(file = file, base = base))
-      set$keywords <- stats::setNames(set$values, set$keywords)
-      sets <- c(sets, list(set))
-      base <- set$next_base
+      sets <- c(sets, list(open_data_set(file, base)))
+      base <- sets[[length(sets)]]$next_base
     }
     if (any(numbers > length(sets))) {
       fail("{.file {path}} has {length(sets)} data set{?s}, so there is no number {max(numbers)}.")
@@ -196,7 +193,7 @@ open_data_sets <- function(paths, dataset) {
   sets
 }
 
-report_event_counts <- function(sets) {
+report_oddities <- function(sets, raw) {
   empty <- names(Filter(function(set) set$events == 0, sets))
   if (length(empty) == length(sets)) {
     fail("There are no events in {.file {empty}}.")
@@ -208,14 +205,11 @@ report_event_counts <- function(sets) {
   if (length(roomy) > 0) {
     caution("{.file {roomy}} ha{?s/ve} room for more events than {.code $TOT} counts. Only those counted are read.")
   }
-}
-
-report_scaling <- function(sets) {
-  doubtful <- names(Filter(function(set) set$has_logarithmic_floats, sets))
+  doubtful <- names(Filter(function(set) set$has_logarithmic_floats && !raw, sets))
   if (length(doubtful) > 0) {
-    caution(c(
+    caution(
       "{.file {doubtful}} state{?s/} a logarithmic scale for floating-point values, which FCS 3.1 forbids.",
       i = "They are read as linear, which is right for FlowJo's exports."
-    ))
+    )
   }
 }

@@ -27,14 +27,11 @@
 read_h5ad <- function(path, layer = NULL, name_by = c("symbol", "id")) {
   check_file(path)
   name_by <- check_choice(name_by, c("symbol", "id"))
-  open_h5ad(stamp_file(existing_paths(path, "path")), layer, name_by)
-}
-
-open_h5ad <- function(file, layer, name_by) {
+  file <- stamp_file(existing_paths(path, "path"))
   matrices <- h5ad_matrices(file)
   obs <- read_frame(file, "obs")
   open <- function(layer) {
-    cells <- h5ad_cell_set(file, layer, obs)
+    cells <- h5ad_cell_set(file, matrices, layer, obs)
     with_values(if (name_by == "symbol") with_symbols(cells) else cells)
   }
   if (!is.null(layer)) {
@@ -59,10 +56,10 @@ with_all_genes <- function(chosen, raw, name) {
     proportions(counts[genes, , drop = FALSE], 2)
   }
   if (!isTRUE(all.equal(shares(chosen), shares(raw), tolerance = 1e-4))) {
-    fail(c(
+    fail(
       "{private(chosen)$origin} has {nrow(chosen)} genes, and {.val {name}} has other counts of {nrow(raw)}.",
       i = "Choose one with {.arg layer}."
-    ))
+    )
   }
   raw
 }
@@ -79,8 +76,7 @@ h5ad_matrices <- function(file) {
   c(nodes, stats::setNames(raw, rep(if ("raw" %in% layers) "raw.X" else "raw", length(raw))))
 }
 
-h5ad_cell_set <- function(file, layer, obs) {
-  matrices <- h5ad_matrices(file)
+h5ad_cell_set <- function(file, matrices, layer, obs) {
   name <- matrices[[check_choice(layer, names(matrices))]]
   var <- read_frame(file, if (name %in% c("raw/X", "raw.X")) sub("X$", "var", name) else "var")
   node <- read_node(file, name)
@@ -101,9 +97,7 @@ h5ad_cell_set <- function(file, layer, obs) {
   }
   rownames(var$table) <- make.unique(var$index)
   origin <- paste(quoted(layer), "of", basename(file$path))
-  cells <- file_cell_set(list(part), var$table, origin, cell_data = obs$table, cell_names = obs$index)
-  private(cells)$feature_names <- var$index
-  cells
+  file_cell_set(list(part), var$table, origin, feature_names = var$index, cell_names = obs$index, cell_data = obs$table)
 }
 
 # Reads an AnnData data frame. Returns its `index`, and its other columns as a `table`.
@@ -153,16 +147,14 @@ read_frame_column <- function(file, name) {
     return(replace(read_vector(file, part("values")), as.logical(read_vector(file, part("mask"))), NA))
   }
   # pandas writes a missing number as NaN.
-  if (is.double(node$values)) replace(node$values, is.nan(node$values), NA) else node$values
+  if (is.double(node$values)) nan_as_na(node$values) else node$values
 }
 
 categorical <- function(file, codes, name, ordered = read_node(file, name)$attributes$ordered) {
   levels <- read_frame_column(file, name)
   # Levels that are whole numbers are written out in full, and not as 1e+05.
-  levels <- if (is.double(levels)) {
-    format(levels, digits = 15, scientific = FALSE, trim = TRUE, drop0trailing = TRUE)
-  } else {
-    levels
+  if (is.double(levels)) {
+    levels <- format(levels, digits = 15, scientific = FALSE, trim = TRUE, drop0trailing = TRUE)
   }
   if (!is.integer(codes) || any(codes >= length(levels)) || anyDuplicated(levels)) {
     refuse_file(file, "the codes of {.field {name}} do not fit its categories")

@@ -6,7 +6,8 @@ sample_table <- function(paths, sheet) {
   stems <- without_extension(names)
   table <- data.frame(sample = if (anyDuplicated(stems)) names else stems, file_name = basename(paths))
   if (!is.null(sheet)) {
-    sheet <- rows_of_files(sheet, paths)
+    listed <- listed_files(sheet, paths)
+    sheet <- sheet[match(seq_along(paths), listed$files), !seq_along(sheet) %in% listed$column, drop = FALSE]
     refuse_mixed_case(sheet)
     table$sample <- sheet[[sheet_column(sheet, sample_columns)]] %||% table$sample
     table <- cbind(table, sheet[setdiff(names(sheet), names(table))])
@@ -42,12 +43,6 @@ are_listed <- function(paths, sheet) {
   is_listed
 }
 
-# The sheet's row for each path. A column with a heading such as `file_name` is dropped.
-rows_of_files <- function(sheet, paths) {
-  listed <- listed_files(sheet, paths)
-  sheet[match(seq_along(paths), listed$files), !seq_along(sheet) %in% listed$column, drop = FALSE]
-}
-
 # Returns `files`, the position in `paths` of the file that each row of the sheet names. Also returns `column`, the
 # position of a column with a heading such as `file_name`. If that is NA, the column that matches best is used.
 listed_files <- function(sheet, paths) {
@@ -57,28 +52,26 @@ listed_files <- function(sheet, paths) {
   files <- found[[best]]
   entries <- as.character(sheet[[names(found)[best]]])
   if (is.na(column) && all(is.na(files))) {
-    fail(c(
+    fail(
       "No column of {.arg sample_sheet} names the files, such as {.file {basename(paths[1])}}.",
       i = "Its columns are {.val {names(sheet)}}. Add one called {.val file_name}."
-    ))
+    )
   }
   if (is.na(column) && !is.na(match_files(names(found)[best], paths))) {
-    fail(c(
+    fail(
       "{.arg sample_sheet} has the file {.val {names(found)[best]}} where a column's name should be.",
       i = even_rows_advice
-    ))
+    )
   }
   absent <- entries[is.na(files) & !is.na(entries)]
   repeated <- unique(entries[duplicated(files) & !is.na(files)])
   if (length(c(absent, repeated)) > 0 || anyNA(entries)) {
     fail(
-      c(
-        "Each row of {.arg sample_sheet} must name a file of its own.",
-        x = if (length(absent) > 0) "It lists {.file {absent}}, which {?is/are} not among the files.",
-        x = if (length(repeated) > 0) "It lists {.file {repeated}} more than once.",
-        x = if (anyNA(entries)) "{sum(is.na(entries))} row{?s} name{?s/} no file."
-      ),
-      "cellshift_sheet_mismatch"
+      "Each row of {.arg sample_sheet} must name a file of its own.",
+      x = if (length(absent) > 0) "It lists {.file {absent}}, which {?is/are} not among the files.",
+      x = if (length(repeated) > 0) "It lists {.file {repeated}} more than once.",
+      x = if (anyNA(entries)) "{sum(is.na(entries))} row{?s} name{?s/} no file.",
+      class = "cellshift_sheet_mismatch"
     )
   }
   list(files = files, column = column)
@@ -100,7 +93,7 @@ match_files <- function(entries, paths) {
   found <- rep(NA_integer_, length(entries))
   for (key in list(identity, loosely, function(names) loosely(sub(".*/", "", names)))) {
     known <- unique(data.frame(key = key(aliases), owner = owners))
-    known <- known[!known$key %in% known$key[duplicated(known$key)], ]
+    known <- known[!has_twin(known$key), ]
     found <- ifelse(is.na(found), known$owner[match(key(entries), known$key)], found)
   }
   found
@@ -109,12 +102,12 @@ match_files <- function(entries, paths) {
 refuse_mixed_case <- function(sheet) {
   for (name in names(Filter(is.character, sheet))) {
     labels <- unique(sheet[[name]])
-    alike <- labels[has_twin_in_any_case(sub("[.]$", "", utf8::utf8_normalize(labels, map_compat = TRUE)))]
+    alike <- labels[has_twin(plain_labels(labels))]
     if (length(alike) > 0) {
-      fail(c(
+      fail(
         "The column {.val {name}} of {.arg sample_sheet} has {.val {alike}}, which differ only in case or form.",
         i = "Spell them alike if they are one label, and otherwise tell them further apart."
-      ))
+      )
     }
   }
 }

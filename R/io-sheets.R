@@ -26,7 +26,7 @@ read_sheet <- function(sheet, argument, numbers = TRUE) {
   table <- list2DF(columns)
   table <- table[rowSums(!is.na(table)) > 0, , drop = FALSE]
   if (nrow(table) == 0) {
-    fail(c("{.arg {argument}} has no rows.", i = if (is_file) even_rows_advice))
+    fail("{.arg {argument}} has no rows.", i = if (is_file) even_rows_advice)
   }
   `rownames<-`(table, NULL)
 }
@@ -43,26 +43,21 @@ sheet_columns <- function(path) {
   lines <- if (!is_excel) read_lines(path)
   separator <- if (!is_excel) separator_of(lines)
   fields <- if (is_excel) excel_fields(path) else delimited_fields(lines, separator, path)
-  if (length(fields) == 0) {
+  fields <- do.call(cbind, lapply(fields, function(text) utf8::utf8_normalize(tidy_text(gsub("\u00a0", " ", text)))))
+  if (all(is.na(fields))) {
     fail("{.file {path}} is empty.")
   }
-  fields <- do.call(cbind, lapply(fields, function(text) utf8::utf8_normalize(tidy_text(gsub("\u00a0", " ", text)))))
   # The header is the first line with over half as many fields as the widest line. Lines above it are titles.
   filled <- rowSums(!is.na(fields))
-  header <- which(filled > max(filled, 0) / 2)[1]
-  if (is.na(header)) {
-    fail("{.file {path}} is empty.")
-  }
+  header <- which(filled > max(filled) / 2)[1]
   columns <- lapply(seq_len(ncol(fields)), function(at) fields[-seq_len(header), at])
   structure(columns, names = fields[header, ], has_semicolons = identical(separator, ";"))
 }
 
 excel_fields <- function(path) {
   rlang::check_installed("readxl", "to read Excel files.")
-  cells <- tryCatch(
-    readxl::read_excel(path, col_names = FALSE, col_types = "list", .name_repair = "minimal"),
-    error = refusal_of(path)
-  )
+  read <- function() readxl::read_excel(path, col_names = FALSE, col_types = "list", .name_repair = "minimal")
+  cells <- tryCatch(read(), error = refusal_of(path))
   # Each cell is read with its own type, so a date is given as a date and not as the number that Excel stores.
   as_text <- function(cell) {
     if (is.na(cell)) NA_character_ else format(cell, digits = 15, scientific = FALSE, decimal.mark = ".")
@@ -100,7 +95,7 @@ delimited_fields <- function(lines, separator, path) {
   if (!is.null(problem)) {
     # fread() suggests arguments of its own, which the user cannot set here.
     problem <- sub(" Consider fill=[^<]*(?= First)", "", conditionMessage(problem), perl = TRUE)
-    fail(c("{.file {path}} cannot be used: {problem}.", i = even_rows_advice), "cellshift_bad_file")
+    fail("{.file {path}} cannot be used: {problem}.", i = even_rows_advice, class = "cellshift_bad_file")
   }
   lapply(fields, gsub, pattern = "\"\"", replacement = "\"", fixed = TRUE)
 }
@@ -112,6 +107,11 @@ tidy_spaces <- function(text) {
 tidy_text <- function(text) {
   text <- tidy_spaces(as_utf8(text))
   replace(text, text %in% c("", "NA", "#N/A"), NA)
+}
+
+# Labels without their case, the width of their letters, or a final full stop.
+plain_labels <- function(labels) {
+  sub("[.]$", "", tolower(utf8::utf8_normalize(labels, map_compat = TRUE)))
 }
 
 as_typed <- function(text, name, points_may_group) {
@@ -146,16 +146,16 @@ as_numbers <- function(labels, name, points_may_group) {
   marked <- grep(if (has_commas || !points_may_group) "," else "[.]", given, value = TRUE)
   if (has_commas && any(grepl(".", given, fixed = TRUE))) {
     marked <- grep("[.,]", given, value = TRUE)
-    fail(c(
+    fail(
       "The column {.val {name}} has both points and commas in its numbers, as in {.val {utils::head(marked, 4)}}.",
       i = "Use one of them for decimals, and neither for thousands."
-    ))
+    )
   }
   if (length(marked) > 0 && all(grepl("^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$", marked))) {
-    fail(c(
+    fail(
       "{.val {marked[1]}} in the column {.val {name}} could have decimals or thousands.",
       i = "Write thousands without a mark, or give the decimals a fourth digit."
-    ))
+    )
   }
   numbers <- as.numeric(chartr(",", ".", text))
   is_exact <- length(unique(numbers)) == length(unique(text)) && !any(grepl("^[0-9]{16,}$", text))

@@ -48,10 +48,10 @@ unmixing <- function(spillover, set, file, known) {
     fail(c("{.file {file}} has no spillover matrix, or an incomplete one.", way_out))
   }
   if (any(abs(diag(spillover) - 1) > 0.5)) {
-    fail(c(
+    fail(
       "The spillover's diagonal for {.file {file}} is not near 1: it has {.val {unique(range(diag(spillover)))}}.",
       i = "Give {.arg compensate} as fractions and not percentages, with the rows in the order of the columns."
-    ))
+    )
   }
   channels <- spillover_channels(spillover, set, known)
   names <- colnames(spillover)[is.na(channels) | duplicated(channels)]
@@ -67,15 +67,10 @@ unmixing <- function(spillover, set, file, known) {
 # The position in a data set of each channel of the spillover, or NA. The matrix may name channels by their antigens.
 spillover_channels <- function(spillover, set, known) {
   names <- colnames(spillover)
-  channels <- rep(NA_integer_, length(names))
   # FlowJo writes a slash in a channel's name as an underscore, and may add the antigen after two colons.
   loosely <- function(names) loose_names(chartr("_", "/", sub(" :: .*|[.]{4}.*", "", names)))
-  for (key in list(identity, loosely)) {
-    for (own in list(set$channels, set$antigens, known$marker_name[match(set$channels, known$channel_name)])) {
-      found <- match(key(names), key(own), incomparables = key(own)[duplicated(key(own))])
-      channels <- ifelse(is.na(channels), found, channels)
-    }
-  }
+  spellings <- list(set$channels, set$antigens, known$marker_name[match(set$channels, known$channel_name)])
+  channels <- match_loosely(names, spellings, list(identity, loosely))
   # Some instruments give the channels' numbers in place of their names.
   if (all(is.na(channels)) && all(names %in% seq_along(set$channels))) as.integer(names) else channels
 }

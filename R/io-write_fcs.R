@@ -55,7 +55,6 @@ write_fcs <- function(
   }
   added <- Map(as_channel, added, labels)
   keywords <- fcs_keywords(cells, lapply(labels, levels))
-  keywords[sprintf("CELLSHIFT_%s", toupper(names(steps_of(cells))))] <- steps_of(cells)
 
   members <- list(NULL)
   if (!is.null(by)) {
@@ -70,28 +69,24 @@ write_fcs <- function(
     }
     path <- file.path(path, file_names(levels(groups), ".fcs"))
   }
-  describe_file <- function(partial, kept, run) {
-    own <- c(keywords, run)
-    list(
-      path = partial,
-      cells = describe_panel(cells, kept, NULL)$cells,
-      added = if (is.null(kept)) added else lapply(added, `[`, kept),
-      keywords = names(own),
-      values = as_utf8(unname(own))
-    )
+  sizes <- part_sizes(cells)
+  describe_file <- function(partial, kept) {
+    stored <- describe_panel(cells, kept, NULL)$cells
+    sources <- private(cells)$parts[if (is.null(stored)) TRUE else unique(block_of(stored, sizes))]
+    own <- c(keywords, shared_keywords(sources, channel_names_of(cells)))
+    own <- own[!is.na(own) & nzchar(trimws(own))]
+    columns <- if (is.null(kept)) added else lapply(added, `[`, kept)
+    list(path = partial, cells = stored, added = columns, keywords = names(own), values = as_utf8(unname(own)))
   }
   write <- function(partial) {
-    files <- unname(Map(describe_file, partial, members, run_keywords_of(cells, members)))
+    files <- unname(Map(describe_file, partial, members))
     ranges <- c(channel_ranges(cells), rep(1, length(added)))
     attempt <- function(double) {
       call_on_cells(wrap__write_fcs, cells, files, ranges, double, threads = NULL, task = "Writing")
     }
     if (!attempt(double)) {
       if (!is_precision_free) {
-        fail(c(
-          "Single precision would change whole numbers over 16,777,216.",
-          i = "Set {.code precision = \"double\"}."
-        ))
+        fail("Single precision would change whole numbers over 16,777,216.", i = "Set {.code precision = \"double\"}.")
       }
       tell("Wrote in double precision, since single would change whole numbers over 16,777,216.")
       attempt(TRUE)

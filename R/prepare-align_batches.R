@@ -82,16 +82,13 @@ align_batches <- function(
   options <- list(probabilities = batch_probabilities, markers = length(cofactor), are_controls = !is.null(controls))
   maps <- run_rust(wrap__maps_of_batches, described, options, threads = threads, task = "Aligning batches")
 
-  common <- common %||%
-    list(
-      markers = markers$names,
-      cofactor = cofactor,
-      donors = if (!is.null(controls)) names(groups),
-      targets = if (!is.null(controls)) {
-        unname(Map(aligned_quantiles, described, lapply(groups, function(own) sheet$batch[own]), list(maps)))
-      }
-    )
-  common$id <- common$id %||% rlang::hash(maps)
+  if (is.null(common)) {
+    common <- list(markers = markers$names, cofactor = cofactor, id = rlang::hash(maps))
+    if (!is.null(controls)) {
+      common$donors <- names(groups)
+      common$targets <- Map(function(group, own) aligned_quantiles(group, sheet$batch[own], maps), described, groups)
+    }
+  }
   cells <- with_curves(cells, maps, markers$positions, cofactor, samples, as.integer(sheet$batch))
   named <- function(name) if (!is.null(name)) as_column_name(name, column_names(cells))
   # Later tests take the batch as groups, even if it is a number.
@@ -106,21 +103,10 @@ align_batches <- function(
   } else {
     paste0("of ", count_of(length(groups), "control donor"), if (!is.null(reference)) ", against an earlier study's")
   }
-  sentence <- "We aligned %s in %d batch%s (%s) by rising curves, fitted to the quantiles of %s %s."
-  count <- nlevels(sheet$batch)
-  with_step(
-    cells,
-    "Aligned",
-    sprintf(
-      sentence,
-      count_of(length(maps), "marker"),
-      count,
-      if (count > 1) "es" else "",
-      in_quotes(batch),
-      count_of(length(some), "sample"),
-      from
-    )
-  )
+  batches <- cli::pluralize("{nlevels(sheet$batch)} batch{?es} ({in_quotes(batch)})")
+  sentence <- "We aligned %s in %s by rising curves, fitted to the quantiles of %s %s."
+  sentence <- sprintf(sentence, count_of(length(maps), "marker"), batches, count_of(length(some), "sample"), from)
+  with_step(cells, "Aligned", sentence)
 }
 
 batch_probabilities <- c(0.01, 0.025, 1:19 / 20, 0.975, 0.99)
@@ -144,10 +130,10 @@ common_scale_of <- function(reference, controls, markers) {
 # the rows of a sample sheet.
 batch_sheet <- function(cells, samples, members, batch, controls, condition) {
   if (is.null(controls) && length(condition) == 0) {
-    fail(c(
+    fail(
       "Give {.arg controls}, or else the {.arg condition} within which samples should look alike.",
       i = "Otherwise a real difference between the samples of two batches would be removed."
-    ))
+    )
   }
   first <- cells[, vapply(members, `[`, 0L, 1)]
   of_samples <- function(name, argument) {
@@ -156,16 +142,12 @@ batch_sheet <- function(cells, samples, members, batch, controls, condition) {
     }
     values <- cell_column(first, name, argument)
     if (is.logical(values) && argument == "controls") {
-      fail(
-        "{.val {name}} must name each control's donor and be {.code NA} for the other samples, not be TRUE or FALSE."
-      )
+      fail("{.val {name}} must name each control's donor and be {.code NA} for other samples, not be TRUE or FALSE.")
     }
     values <- as_labels(values)
     is_settled <- is.null(samples) && are_in_sheet(cells, name) && !anyDuplicated(private(cells)$samples$table$sample)
-    if (
-      !is_settled &&
-        !identical(as_labels(cell_column(cells, name, argument)), values[samples %||% samples_or_all(cells)])
-    ) {
+    of_cells <- function() as_labels(cell_column(cells, name, argument))
+    if (!is_settled && !identical(of_cells(), values[samples %||% samples_or_all(cells)])) {
       fail("Every cell needs a sample, and all the cells of a sample must have the same {.val {name}}.")
     }
     if (anyNA(values) && argument != "controls") {
@@ -205,17 +187,13 @@ alike_groups <- function(sheet, sizes, are_controls, donors) {
   design <- do.call(rbind, lapply(groups, function(own) batch_columns(sheet$batch[own], TRUE)))
   if (is.null(design) || qr(design)$rank < count - 1) {
     fail(
-      c(
-        "Some batches share no {if (are_controls) 'control' else 'condition'} with the others.",
-        i = "So they are confounded with biology. Only samples of 50 cells or more can link batches."
-      ),
-      "cellshift_confounded_batches"
+      "Some batches share no {if (are_controls) 'control' else 'condition'} with the others.",
+      i = "So they are confounded with biology. Only samples of 50 cells or more can link batches.",
+      class = "cellshift_confounded_batches"
     )
   }
   if (!are_controls && sum(lengths(groups) - 1) < count + 2) {
-    fail(
-      "Without controls, {sum(lengths(groups))} samples are too few to tell {count} batches from their donors."
-    )
+    fail("Without controls, {sum(lengths(groups))} samples are too few to tell {count} batches from their donors.")
   }
   groups
 }
@@ -245,12 +223,9 @@ with_curves <- function(cells, maps, positions, cofactor, samples, batch_of_samp
   private(cells)$parts <- Map(private(cells)$parts, cumsum(sizes) - sizes, f = function(part, before) {
     own <- stored[before + seq_len(part$cells)]
     used <- which(tabulate(own, length(curves)) > 0)
-    part$alignment <- if (length(used) > 0) {
-      list(
-        curves = lapply(curves[used], `[`, part$destination %||% TRUE),
-        batches = if (length(used) > 1) match(own, used, 1L)
-      )
-    }
+    own_curves <- lapply(curves[used], `[`, part$destination %||% TRUE)
+    batches <- if (length(used) > 1) match(own, used, 1L)
+    part$alignment <- if (length(used) > 0) list(curves = own_curves, batches = batches)
     part
   })
   cells
@@ -263,18 +238,4 @@ as_intensities <- function(values, cofactor) {
 without_alignment <- function(cells) {
   private(cells)$parts <- lapply(private(cells)$parts, `[[<-`, "alignment", NULL)
   cells
-}
-
-# A model's cut-offs hold only on the scale that it was fitted on.
-warn_of_other_scale <- function(preprocessing, cells) {
-  trained <- preprocessing$common_scale
-  if (!is.null(trained) && !identical(trained$id, private(cells)$alignment$common_scale$id)) {
-    caution(
-      c(
-        "The model was fitted to aligned batches, and these cells have not been brought to the same scale.",
-        i = if (!is.null(trained$donors)) "Give the model to {.fn align_batches} as {.arg reference}."
-      ),
-      "cellshift_unaligned"
-    )
-  }
 }

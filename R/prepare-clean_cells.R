@@ -52,13 +52,9 @@ clean_cells <- function(
   threads = NULL
 ) {
   asked <- list(unstable = unstable, beads = beads, debris = debris, doublets = doublets, dead = dead)
-  for (rule in names(asked)) {
-    if (
-      !rlang::is_bool(asked[[rule]]) &&
-        !(is.numeric(asked[[rule]]) && isTRUE(is.finite(asked[[rule]]) & asked[[rule]] > 0))
-    ) {
-      fail("{.arg {rule}} must be TRUE, FALSE or a positive number, not {describe(asked[[rule]])}.")
-    }
+  is_rule <- function(value) rlang::is_bool(value) || is.numeric(value) && isTRUE(is.finite(value) & value > 0)
+  for (rule in names(Filter(Negate(is_rule), asked))) {
+    fail("{.arg {rule}} must be TRUE, FALSE or a positive number, not {describe(asked[[rule]])}.")
   }
   check_flag(drop)
   cells <- as_events(cells, list(samples))
@@ -79,10 +75,8 @@ clean_cells <- function(
   private(cells)$cleaning <- c(found[c("shown", "rules", "runs")], list(lost = lost, roles = roles, is_dropped = drop))
   private(cells)$cleaning$was_aligned <- !is.null(private(cells)$alignment)
   cells <- with_step(cells, "Cleaned", describe_losses(lost, drop, dye))
-  tell_text(c(
-    describe_losses(lost, drop, dye),
-    i = describe_idle(names(asked)[!found$is_active & !vapply(asked, isFALSE, NA)], cells, roles)
-  ))
+  idle <- names(asked)[!found$is_active & !vapply(asked, isFALSE, NA)]
+  tell_text(c(describe_losses(lost, drop, dye), i = describe_idle(idle, cells, roles)))
   if (!drop) {
     cells$event.label <- found$labels
     return(cells)
@@ -133,22 +127,15 @@ label_events <- function(cells, samples, roles, asked, threads) {
     some <- evenly_spaced(own, min(10000, max(1e6 / length(members), 1000)))
     list(columns = columns[some], labels = labels[some])
   })
-  is_active <- junk_reasons %in%
-    names(learned) &
-    c(length(roles$time) > 0 && max(lengths(members)) >= 2000, rep(TRUE, 4))
+  is_active <- junk_reasons %in% names(learned)
+  is_active[1] <- length(roles$time) > 0 && max(lengths(members)) >= 2000
   counts <- t(vapply(unname(members), function(own) tabulate(labels[own], 6), integer(6)))
   # A sample's events nearly always lie together, so the places where their runs begin take little room.
   starts <- lapply(members, function(own) columns[own][c(TRUE, diff(columns[own]) != 1)])
   runs <- data.frame(start = unlist(starts, use.names = FALSE), sample = rep(seq_along(starts), lengths(starts)))
+  runs <- runs[order(runs$start), ]
   attributes(labels) <- list(levels = c("ok", junk_reasons), class = "factor")
-  list(
-    labels = labels,
-    counts = counts,
-    runs = runs[order(runs$start), ],
-    rules = rules,
-    shown = shown,
-    is_active = is_active
-  )
+  list(labels = labels, counts = counts, runs = runs, rules = rules, shown = shown, is_active = is_active)
 }
 
 # The number of the sample in which each cell was cleaned.
@@ -159,17 +146,10 @@ cleaned_sample <- function(cells) {
 
 describe_losses <- function(lost, drop, dye) {
   shares <- colSums(lost[junk_reasons]) / sum(lost$events)
-  reasons <- sprintf(
-    "%s as %s",
-    percent(shares),
-    c("unstable flow", "beads", "debris", "doublets", paste("dead by", dye[1]))
-  )
-  sprintf(
-    "Of %s, automatic cleaning %s %s.",
-    count_of(sum(lost$events), "event"),
-    if (drop) "removed" else "labelled",
-    if (any(shares > 0)) paste0(in_words(reasons[shares > 0]), if (!drop) ", and kept them") else "none"
-  )
+  reasons <- paste(percent(shares), "as", c("unstable flow", "beads", "debris", "doublets", paste("dead by", dye[1])))
+  found <- if (any(shares > 0)) paste0(in_words(reasons[shares > 0]), if (!drop) ", and kept them") else "none"
+  verb <- if (drop) "removed" else "labelled"
+  sprintf("Of %s, automatic cleaning %s %s.", count_of(sum(lost$events), "event"), verb, found)
 }
 
 describe_idle <- function(rules, cells, roles) {
@@ -212,18 +192,12 @@ fitted_preprocessing <- function(cells, kept, markers, cofactor) {
     }
     if (isTRUE(share > 0.2)) {
       caution(
-        c(
-          "About {round(100 * share)}% of these events look like debris, doublets, beads or dead cells.",
-          i = "Remove them first, with {.fn clean_cells} or {.fn gate_cells}."
-        ),
-        "cellshift_junk"
+        "About {round(100 * share)}% of these events look like debris, doublets, beads or dead cells.",
+        i = "Remove them first, with {.fn clean_cells} or {.fn gate_cells}.",
+        class = "cellshift_junk"
       )
     }
   }
   steps <- list(steps = steps_of(cells), common_scale = private(cells)$alignment$common_scale)
   c(new_preprocessing(cells, kept, markers, cofactor), Filter(length, steps))
-}
-
-describe_fitted <- function(preprocessing) {
-  c(preprocessing$steps, describe_markers(preprocessing))
 }

@@ -2,15 +2,13 @@
 
 # The `cells` of a part's whole data set, with every channel, and the `set` that describes them.
 whole_data_set <- function(part) {
-  if (!inherits(part, "fcs_part")) {
-    fail(c("A file of gates needs cells from {.fn read_fcs}.", i = "For other cells, write the gates in R."))
+  if (part$kind != "fcs") {
+    fail("A file of gates needs cells from {.fn read_fcs}.", i = "For other cells, write the gates in R.")
   }
-  set <- c(call_rust(wrap__open_fcs, part$file, part$base), part[c("file", "base")])
-  set$keywords <- stats::setNames(set$values, set$keywords)
+  set <- open_data_set(part$file, part$base)
   set$channels <- make.unique(set$channels, " #")
   part[c("unmixing", "destination", "alignment", "raw")] <- list(NULL, NULL, NULL, FALSE)
-  cells <- if (part$cells > 0) new_cell_set(list(part), part$genes, set$channels, seq_len(part$cells), NULL, NULL, "")
-  list(cells = cells, set = set)
+  list(cells = if (part$cells > 0) new_cell_set(list(part), part$genes, set$channels), set = set)
 }
 
 # The positions of channels in a data set. FlowJo writes a slash in a name as an underscore.

@@ -16,10 +16,8 @@ flowjo_samples <- function(document, sets, template) {
   # Files may have been renamed, and different tubes may have one name. The keywords of the run tell them apart.
   files <- basename(vapply(sets, function(set) set$file$path, ""))
   of_set <- function(set, file) {
-    agree <- do.call(
-      cbind,
-      Map(function(own, key) ifelse(nzchar(own), own == trimws(set$keywords[key]), NA), keywords, keys)
-    )
+    agrees <- function(own, key) ifelse(nzchar(own), own == trimws(set$keywords[key]), NA)
+    agree <- do.call(cbind, Map(agrees, keywords, keys))
     count <- function(keys, value) rowSums(agree[, keys, drop = FALSE] == value, na.rm = TRUE)
     is_named <- names == file | addresses == file
     fits <- count(keys[1:3], FALSE) == 0 & (is_named | count(c("$BTIM", "$TOT"), TRUE) == 2 & count(keys, FALSE) == 0)
@@ -47,15 +45,12 @@ flowjo_gates <- function(sample, set) {
   axis_of <- flowjo_axes(sample, set)
   below <- function(node, parent) {
     nodes <- node$children[["Subpopulations"]]$children
-    do.call(
-      c,
-      lapply(unname(nodes[names(nodes) != "Statistic"]), function(node) {
-        name <- text_of(node, "name")
-        stored <- if (sample$is_own) number_of(node, "count", -1) else -1
-        gate <- new_gate(name, parent, in_gate(name, flowjo_region(node, axis_of)), if (stored >= 0) stored else NA)
-        c(list(gate), below(node, gate$path))
-      })
-    )
+    flat_map(nodes[names(nodes) != "Statistic"], function(node) {
+      name <- text_of(node, "name")
+      stored <- if (sample$is_own) number_of(node, "count", -1) else -1
+      gate <- new_gate(name, parent, in_gate(name, flowjo_region(node, axis_of)), if (stored >= 0) stored else NA)
+      c(list(gate), below(node, gate$path))
+    })
   }
   below(child_of(sample, "SampleNode"), NA_character_)
 }
@@ -106,7 +101,7 @@ flowjo_region <- function(node, axis_of) {
   axes <- lapply(dimensions, function(own) axis_of(text_of(child_of(own, "fcs-dimension"), "name")))
   # Rectangles and polygons are stated in intensities, for which a linear scale changes nothing.
   bent <- lapply(axes, function(axis) {
-    replace(axis, "scale", list(if (!identical(axis$scale$kind, "linear")) axis$scale))
+    if (identical(axis$scale$kind, "linear")) replace(axis, "scale", list(NULL)) else axis
   })
   side <- function(axis, dimension) {
     ends <- if (is_bounded(axis$scale)) unscaled(axis$scale, 0:1) else c(-Inf, Inf)

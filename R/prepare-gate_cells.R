@@ -97,10 +97,8 @@ gate_files <- function(cells, path, template, threads) {
   if (length(lacking) > 0) {
     tell("Some samples lack {.val {lacking}}, so their events are {.code NA} there.")
   }
-  c(
-    found[c("codes", "patterns")],
-    list(schemes = unname(schemes), parts = used, checked = compared_counts(found$counts))
-  )
+  checked <- compared_counts(found$counts)
+  list(codes = found$codes, patterns = found$patterns, schemes = unname(schemes), parts = used, checked = checked)
 }
 
 # Applies a scheme to each of the `files`, which are the data sets of the `used` parts. Also returns their `counts`.
@@ -153,7 +151,7 @@ compared_counts <- function(counts) {
 short_gate_names <- function(names, parents) {
   short <- names
   above <- parents
-  while (any(is_shared <- short %in% short[duplicated(short)] & !is.na(above))) {
+  while (any(is_shared <- has_twin(short) & !is.na(above))) {
     short[is_shared] <- paste0(names[above[is_shared]], "/", short[is_shared])
     above[is_shared] <- parents[above[is_shared]]
   }
@@ -173,5 +171,5 @@ innermost_gates <- function(gating, chosen) {
   is_clear <- held & held %*% are_apart == 0
   labels <- max.col(sweep(is_clear, 2, rowSums(lies_in)[chosen], "*"), "first")
   labels[rowSums(is_clear) == 0] <- NA
-  structure(labels[gating$codes], levels = gating$names[chosen], class = "factor")
+  coded_factor(labels[gating$codes], gating$names[chosen])
 }

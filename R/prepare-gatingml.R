@@ -9,13 +9,9 @@ gatingml_gates <- function(root, set) {
     return(list())
   }
   # A quadrant gate is only a holder of its quadrants, which are the gates.
-  owners <- rep(elements, vapply(elements, function(own) max(length(children_of(own, "Quadrant")), 1), 0))
-  gates <- by_id(do.call(
-    c,
-    lapply(elements, function(own) {
-      if (own$tag == "QuadrantGate" && "Quadrant" %in% names(own$children)) children_of(own, "Quadrant") else list(own)
-    })
-  ))
+  gates_in <- function(own) if ("Quadrant" %in% names(own$children)) children_of(own, "Quadrant") else list(own)
+  owners <- rep(elements, lengths(lapply(elements, gates_in)))
+  gates <- by_id(flat_map(elements, gates_in))
   parents <- vapply(owners, text_of, "", "parent_id", NA_character_)
   paths <- stats::setNames(names(gates), names(gates))
   for (at in order_of_needs(names(gates), lapply(parents, stats::na.omit))) {
@@ -106,11 +102,8 @@ gatingml_axis <- function(dimension, known, set) {
       refuse_gates("the new dimension {.val {ratio$tag}} is not supported")
     }
     sides <- lapply(names_in(ratio), plain)
-    sides[[1]][c("weights", "offset")] <- lapply(
-      list(sides[[1]]$weights, -number_of(ratio, "B")),
-      `*`,
-      number_of(ratio, "A")
-    )
+    sides[[1]]$weights <- number_of(ratio, "A") * sides[[1]]$weights
+    sides[[1]]$offset <- -number_of(ratio, "A") * number_of(ratio, "B")
     sides[[2]]$offset <- -number_of(ratio, "C")
     ratio_axis(sides[[1]], sides[[2]])
   }

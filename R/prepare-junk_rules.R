@@ -46,7 +46,7 @@ shared_rule <- function(region) {
 }
 
 falls_in <- function(events, region) {
-  if (is.null(region)) logical(nrow(events)) else in_region(adapt_table(events, list()), region)
+  if (is.null(region)) logical(nrow(events)) else in_region(as_marker_set(events), region)
 }
 
 mass_rules <- function(events, sample, roles, asked) {
@@ -63,13 +63,8 @@ mass_rules <- function(events, sample, roles, asked) {
   amount <- axis_values(dna, events)
   is_stained <- is_cell & amount > 10
   # Iridium staining varies from tube to tube, so each sample has its own centre.
-  centre <- vapply(
-    split(amount[is_stained], sample[is_stained]),
-    function(own) {
-      if (length(own) >= 50) stats::median(own) else NA
-    },
-    0
-  )
+  centre_of <- function(own) if (length(own) >= 50) stats::median(own) else NA
+  centre <- vapply(split(amount[is_stained], sample[is_stained]), centre_of, 0)
   if (!all(is.na(centre))) {
     spread <- stats::mad(log(amount / centre[sample])[is_stained], na.rm = TRUE)
     least <- rep_len(given_or(asked$debris, pmax(centre / max(4, exp(4 * spread)), 10)) %||% NA, length(centre))
@@ -81,13 +76,10 @@ mass_rules <- function(events, sample, roles, asked) {
       range_region(new_axis(pulse), just_above(expm1(stats::median(usual) + 3 * stats::mad(usual))))
     })
     fold <- given_or(asked$doublets, 1.4)
-    rules$doublet <- if (length(misshapen) > 0 && !is.null(fold)) {
-      function(at) {
-        if (!is.na(centre[at])) {
-          joined_region("and", list(range_region(dna, fold * centre[at]), joined_region("or", misshapen)))
-        }
-      }
+    doublet <- function(at) {
+      joined_region("and", list(range_region(dna, fold * centre[at]), joined_region("or", misshapen)))
     }
+    rules$doublet <- if (length(misshapen) > 0 && !is.null(fold)) function(at) if (!is.na(centre[at])) doublet(at)
   }
   cut <- if (length(roles$viability) > 0) given_or(asked$dead, dead_cut(events[is_cell, roles$viability], 5))
   c(rules, list(dead = shared_rule(if (!is.null(cut)) range_region(new_axis(roles$viability), cut))))
@@ -126,37 +118,26 @@ flow_rules <- function(events, sample, roles, asked) {
   }
   # A tube whose stained cells are all smaller was run at a lower gain, and the cut follows it down.
   study <- sizes(is_cell)
-  gain <- vapply(
-    split(which(is_cell), sample[is_cell]),
-    function(own) {
-      if (length(own) < 200 || length(study) == 0) 1 else exp(stats::median(sizes(own) - study))
-    },
-    0
-  )
+  gain_of <- function(own) if (length(own) < 200 || length(study) == 0) 1 else exp(stats::median(sizes(own) - study))
+  gain <- vapply(split(which(is_cell), sample[is_cell]), gain_of, 0)
   estimate <- least(is_cell) * ifelse(gain < 0.85, gain, 1)
   cuts <- rep_len(given_or(asked$debris, estimate) %||% estimate, length(gain))
   is_cell <- is_cell & area > cuts[sample]
-  list(
-    debris = if (!isFALSE(asked$debris) && any(cuts > 0)) {
-      function(at) range_region(new_axis(roles$area), high = cuts[at])
-    },
-    doublet = shared_rule(
-      if (!isFALSE(asked$doublets)) flow_doublets(events[is_cell, , drop = FALSE], roles, asked$doublets)
-    ),
-    dead = shared_rule(dead)
-  )
+  debris <- if (!isFALSE(asked$debris) && any(cuts > 0)) {
+    function(at) range_region(new_axis(roles$area), high = cuts[at])
+  }
+  doublet <- if (!isFALSE(asked$doublets)) flow_doublets(events[is_cell, , drop = FALSE], roles, asked$doublets)
+  list(debris = debris, doublet = shared_rule(doublet), dead = shared_rule(dead))
 }
 
 # The commonest log size among the brightest 1%, 3% and 10% of events in each stain.
 stained_sizes <- function(area, stains) {
   bin <- round(log(pmin(pmax(area, 1), 1e9)) / 0.02) + 1
-  counts <- do.call(
-    cbind,
-    lapply(seq_len(ncol(stains)), function(stain) {
-      cuts <- stats::quantile(stains[, stain], c(0.99, 0.97, 0.9), names = FALSE)
-      vapply(cuts, function(cut) tabulate(bin[stains[, stain] >= cut], max(bin)), integer(max(bin)))
-    })
-  )
+  counts_of <- function(stain) {
+    cuts <- stats::quantile(stains[, stain], c(0.99, 0.97, 0.9), names = FALSE)
+    vapply(cuts, function(cut) tabulate(bin[stains[, stain] >= cut], max(bin)), integer(max(bin)))
+  }
+  counts <- do.call(cbind, lapply(seq_len(ncol(stains)), counts_of))
   seen <- sort(unique(bin))
   if (!is.null(counts)) {
     0.02 * (seen - 1)[max.col(crossprod(counts[seen, , drop = FALSE], exp(-outer(seen, seen, "-")^2 / 32)), "first")]

@@ -57,12 +57,12 @@ new_gate <- function(name, parent, region, stored = NA) {
 
 # The shapes and the other gates that a region is made of.
 leaves_of <- function(region) {
-  if (is.null(region$parts)) list(region) else do.call(c, lapply(region$parts, leaves_of))
+  if (is.null(region$parts)) list(region) else flat_map(region$parts, leaves_of)
 }
 
 # The regions that an event must all lie in.
 and_parts <- function(region) {
-  if (region$kind == "and") do.call(c, lapply(region$parts, and_parts)) else list(region)
+  if (region$kind == "and") flat_map(region$parts, and_parts) else list(region)
 }
 
 # An order in which each gate comes after those that it `needs`.
@@ -92,7 +92,7 @@ apply_gates <- function(cells, gates, threads) {
   })
   leaves <- lapply(regions, leaves_of)
   order <- order_of_needs(paths, lapply(leaves, function(own) unlist(lapply(own, `[[`, "gate"))))
-  axes <- unique(do.call(c, lapply(do.call(c, leaves), `[[`, "axes")))
+  axes <- unique(flat_map(do.call(c, leaves), `[[`, "axes"))
   markers <- unique(unlist(lapply(axes, function(axis) c(axis$markers, axis$over$markers))))
   describe_axis <- function(axis) {
     weights <- replace(numeric(length(markers)), match(axis$markers, markers), axis$weights)
@@ -106,16 +106,10 @@ apply_gates <- function(cells, gates, threads) {
     region
   }
   codes <- integer(ncol(cells))
-  steps <- call_on_cells(
-    wrap__gate_events,
-    cells,
-    describe_panel(cells, NULL, find_markers(cells, markers)),
-    lapply(axes, describe_axis),
-    lapply(regions[order], describe_region),
-    codes,
-    threads = threads,
-    task = "Gating"
-  )
+  panel <- describe_panel(cells, NULL, find_markers(cells, markers))
+  sums <- lapply(axes, describe_axis)
+  shapes <- lapply(regions[order], describe_region)
+  steps <- call_on_cells(wrap__gate_events, cells, panel, sums, shapes, codes, threads = threads, task = "Gating")
   require_room(length(steps$gate), length(gates))
   patterns <- matrix(FALSE, length(steps$gate) + 1, length(gates), dimnames = list(NULL, paths))
   for (gate in seq_along(gates)) {

@@ -16,14 +16,11 @@ find_valley <- function(values, depth) {
   # Noise around zero can have a peak on each side, so the dim one is never taken to lie below zero.
   dim <- peaks[count[peaks] > 0.1 * max(count)][1]
   bright <- peaks[which(curve$x[peaks] > max(curve$x[dim], 0) + 2)]
-  dips <- vapply(bright, function(peak) dim - 1 + round(stats::median(lowest_of(count[dim:peak]))), 0)
+  # An empty stretch is lowest all along, so its middle is taken.
+  lowest <- function(own) round(stats::median(which(own <= min(own) + 1e-6)))
+  dips <- vapply(bright, function(peak) dim - 1 + lowest(count[dim:peak]), 0)
   lower <- pmin(count[bright], count[dim])
   z <- (lower - count[dips]) / sqrt(lower + count[dips]) * (count[dips] < depth * lower)
   best <- which.max(z)
   if (isTRUE(z[best] > 3)) list(dim = curve$x[dim], dip = curve$x[dips[best]], bright = curve$x[bright[best]])
-}
-
-# An empty stretch is lowest all along.
-lowest_of <- function(count) {
-  which(count <= min(count) + 1e-6)
 }

@@ -2,10 +2,10 @@
 
 written_gates <- function(gates, cells) {
   if (!is.list(gates) || is.object(gates) || length(gates) == 0 || !rlang::is_dictionaryish(gates)) {
-    fail(c(
+    fail(
       "{.arg gates} must be the name of a file or a list of gates with distinct names, not {describe(gates)}.",
       i = "For example, {.code list(Leukocytes = ~ CD45 > 1000, \"Leukocytes/T\" = ~ CD3 > 500)}."
-    ))
+    )
   }
   marker_axis <- function(name) {
     at <- find_markers(cells, name)

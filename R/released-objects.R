@@ -33,12 +33,12 @@ former_compensation <- function(trained) {
   }
 }
 
-# In release 0.2.0, the parts were lists with no class.
+# In release 0.2.0, a part that held a matrix had no `kind`.
 #' @export
 upgraded.cell_set <- function(x) {
   fields <- unclass(x)
   fields$parts <- lapply(fields$parts, function(part) {
-    if (is.null(part$kind)) matrix_part(part$matrix, part$destination) else recast_part(part, part$kind)
+    if (is.null(part$kind)) matrix_part(part$matrix, part$destination) else part
   })
   structure(fields, class = "cell_set")
 }

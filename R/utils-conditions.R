@@ -1,12 +1,13 @@
 # Errors, warnings and messages. The user's text is always interpolated, never pasted into a
 # template, so braces in a name stay braces.
 
-fail <- function(message, class = NULL, env = parent.frame()) {
-  cli::cli_abort(message, class = c(class, "cellshift_error"), call = user_frame(), .envir = env)
+# `...` are further lines, named by their bullets, as in `i = "A hint."`.
+fail <- function(message, class = NULL, ..., env = parent.frame()) {
+  cli::cli_abort(c(message, ...), class = c(class, "cellshift_error"), call = user_frame(), .envir = env)
 }
 
-caution <- function(message, class = NULL, env = parent.frame()) {
-  signal_notice(rlang::warn, filled_in(message, env), c(class, "cellshift_warning"))
+caution <- function(message, class = NULL, ..., env = parent.frame()) {
+  signal_notice(rlang::warn, filled_in(c(message, ...), env), c(class, "cellshift_warning"))
 }
 
 tell <- function(message, env = parent.frame()) {

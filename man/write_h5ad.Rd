@@ -11,13 +11,12 @@ write_h5ad(
   columns = TRUE,
   overwrite = FALSE,
   assay = NULL,
-  layer = NULL
+  layer = NULL,
+  cells_in = NULL
 )
 }
 \arguments{
-\item{x}{A \code{cell_set}, or anything that \code{\link[=as_cell_set]{as_cell_set()}} takes. A plain table or matrix is read as genes × cells,
-unless it looks like cytometry. It is read as cells × markers if it has columns of labels, columns that are
-named like antigens, or many unnamed rows under named columns.}
+\item{x}{A \code{cell_set}, anything that \code{\link[=as_cell_set]{as_cell_set()}} takes, or a table of cells × markers.}
 
 \item{path}{The file to write.}
 
@@ -29,6 +28,11 @@ cell.}
 \item{overwrite}{Whether to replace files that exist. A file that \code{x} reads from is never replaced.}
 
 \item{assay, layer}{Which of the container's matrices to use: see \code{\link[=as_cell_set]{as_cell_set()}}.}
+
+\item{cells_in}{For a plain table or matrix, whether its cells are its \code{"rows"} or its \code{"columns"}. You can leave
+this out if the data show it: names of antigens or metals mark the features, and a table with a column of labels
+that repeat has a row for each cell. Otherwise the columns are cells, as in \code{\link[=as_cell_set]{as_cell_set()}}. An error asks instead
+if only the columns have names, if a column of text could name genes, or if up to 100 columns hold no counts.}
 }
 \value{
 \code{path}, invisibly.

@@ -147,8 +147,23 @@ test_that("a table and its matrix are written the same way round", {
   for (x in list(genes, as.matrix(genes))) {
     expect_identical(rownames(read_h5ad(write_h5ad(x, withr::local_tempfile()))), rownames(genes))
   }
-  unclear <- matrix(rnorm(600), 200, dimnames = list(paste0("r", 1:200), c("a", "b", "c")))
-  expect_error(write_h5ad(unclear, withr::local_tempfile()), "genes or cells")
+})
+
+test_that("a table that could lie either way round is asked about, whatever its shape", {
+  written <- function(x, ...) dimnames(read_h5ad(write_h5ad(x, withr::local_tempfile(), ...)))
+  named <- matrix(rnorm(600), 200, dimnames = list(paste0("r", 1:200), c("a", "b", "c")))
+  counts <- matrix(rpois(600, 2), 200, dimnames = list(NULL, c("a", "b", "c")))
+  with_symbols <- data.frame(gene = rownames(named), counts)
+  for (x in list(named, named[1:4, ], counts, counts[1:2, ], with_symbols)) {
+    expect_error(written(x), "cells_in")
+  }
+  expect_identical(written(named, cells_in = "columns"), dimnames(named))
+  expect_identical(written(named, cells_in = "rows"), rev(dimnames(named)))
+  expect_identical(written(counts, cells_in = "columns")[[2]], colnames(counts))
+  expect_identical(written(with_symbols, cells_in = "rows")[[1]], colnames(counts))
+  expect_identical(written(data.frame(sample = c("x", "y"), counts))[[1]], colnames(counts))
+  expect_error(written(named, cells_in = "cells"), "choices")
+  expect_error(written(as_cell_set(named), cells_in = "rows"), "plain table")
 })
 
 test_that("text survives the C locale", {
