@@ -3,6 +3,7 @@
 # Returns a data frame with a row for each `gene` of each `set`, and its `weight`. The levels of `set` include the
 # sets that are empty. Such a table can be read again.
 read_gene_sets <- function(sets) {
+  source <- gene_set_source(sets)
   sets <- if (rlang::is_string(sets)) read_gmt(sets) else sets
   table <- if (is.data.frame(sets)) long_gene_sets(sets) else listed_gene_sets(sets)
   if (!is.numeric(table$weight) || !all(is.finite(table$weight))) {
@@ -14,7 +15,7 @@ read_gene_sets <- function(sets) {
   if (!is.na(clash)) {
     fail("The set {.val {as.character(table$set[clash])}} gives {.val {table$gene[clash]}} more than one weight.")
   }
-  structure(table[!duplicated(pair), ], descriptions = attr(sets, "descriptions"))
+  structure(table[!duplicated(pair), ], descriptions = attr(sets, "descriptions"), source = source)
 }
 
 # The columns have the names that msigdbr, decoupleR, DoRothEA, PROGENy or clusterProfiler give them.

@@ -1,229 +1,169 @@
-# The report's sections on cytometry models and scores.
+# The report's sections on cytometry: the preparation of events, models, scores, clusters and batches.
 
 #' @export
-report_section.cellshift_classifier <- function(x, options) {
-  metrics <- x$metrics
-  roles <- table(x$split)
-  list(
-    topic = "Cytometry cohort",
-    papers = "martinelli2022",
-    heading = "Classifier",
-    design = c(
-      marker_fields(x$preprocessing),
-      Network = describe_network(x),
-      Classes = toString(x$classes),
-      Cells = toString(paste(with_commas(c(roles)), names(roles))[roles > 0]),
-      "Held out" = describe_held_out(x),
-      Unknown = describe_novelty_limit(x)
-    ),
-    body = list(
-      if (!is.null(metrics)) {
-        table <- metrics$by_class[c("class", "n.cells", "precision", "recall", "f1", "auc")]
-        list(
-          htmltools::p(sprintf("On held-out cells, %s.", describe_metrics(metrics))),
-          html_table(stats::setNames(table, c("Class", "Cells", "Precision", "Recall", "F1", "AUC")))
-        )
-      },
-      html_figures(if (!is.null(metrics)) held_out_figures(x), loss_figure(x))
-    ),
-    notes = x$notices,
-    methods = classifier_methods(x),
-    unrecorded = if (is.null(x$settings$weighted)) "class weights"
+report_section.cell_set <- function(x, options) {
+  steps <- steps_of(x)
+  if (length(steps) == 0) {
+    return(NextMethod())
+  }
+  figure <- function(type, caption) {
+    # A sample may have no cut or gate that can be drawn.
+    drawn <- tryCatch(plot(x, type), cellshift_error = function(cause) NULL)
+    if (!is.null(drawn)) html_figure(drawn, caption, c(10, 1 + 2.4 * ceiling(max(nlevels(drawn$data$panel), 1) / 5)))
+  }
+  found <- summary(x)
+  body <- list(
+    if (!is.null(found$lost)) list(figure("cleaning", "The cuts in the first sample."), html_tables(found, "lost")),
+    if (!is.null(found$gates)) list(figure("gates", "The gates of the first sample."), html_tables(found, "gates")),
+    if ("Aligned" %in% names(steps)) figure("alignment", "The markers that moved most.")
   )
+  list(kind = "Preparation of the events", findings = steps, body = body, methods = unname(steps))
 }
 
-held_out_figures <- function(model) {
-  classes <- length(model$classes)
-  side <- max(4.5, label_room(model$classes) + 0.14 * classes + 2.5)
-  curves <- max(4.5, 1.5 * ceiling(sqrt(classes)))
-  # With more classes these are too small to read, and the table says the same.
-  list(
-    if (classes <= 60) html_figure(plot_confusion(model), "Held-out cells, by class.", side + 0.5, side),
-    if (classes <= 25 && nrow(model$metrics$roc) > 0) {
-      html_figure(plot_roc(model), "Each class against the rest.", curves + 0.5, curves)
-    }
-  )
+# If the markers' cofactors differ, each is listed, because a range is not enough to repeat an analysis.
+marker_fields <- function(preprocessing) {
+  each <- sprintf("%s (%g)", preprocessing$markers, preprocessing$cofactor)
+  c(describe_fitted(preprocessing), Cofactors = if (length(unique(preprocessing$cofactor)) > 1) toString(each))
 }
 
 loss_figure <- function(model) {
-  html_figure(plot_loss(model), "The loss in training. A point marks the weights that were kept.", height = 3.5)
+  html_figure(plot_loss(model), "The loss in training. A point marks the weights that were kept.")
 }
 
-# Describes the markers. If their cofactors differ, each is listed, because a range is not enough to repeat an
-# analysis.
-marker_fields <- function(preprocessing) {
-  cofactors <- preprocessing$cofactor
-  c(
-    describe_fitted(preprocessing),
-    Cofactors = if (length(unique(cofactors)) > 1) toString(sprintf("%s (%g)", preprocessing$markers, cofactors))
+#' @export
+report_section.cellshift_classifier <- function(x, options) {
+  classes <- length(x$classes)
+  side <- max(4.5, label_room(x$classes) + 0.14 * classes + 2.5)
+  confusion <- function() html_figure(plot_confusion(x), "Held-out cells, by class.", side + c(0.5, 0))
+  has_curves <- classes <= 25 && NROW(x$metrics$roc) > 0
+  list(
+    kind = "Classifier",
+    findings = paste(glue("The classifier assigns cells to {classes} classes."), describe_accuracy(x)),
+    # With more classes the plots are too small to read, and the table says the same.
+    figure = if (!is.null(x$metrics) && classes <= 60) confusion,
+    body = list(
+      html_tables(x, "classes"),
+      if (has_curves) html_figure(plot_roc(x), "Each class against the rest.", panels_size(classes, 1.5)),
+      loss_figure(x)
+    ),
+    design = c(marker_fields(x$preprocessing), "Held out" = describe_held_out(x), Unknown = describe_novelty_limit(x)),
+    methods = classifier_methods(x)
   )
 }
 
 #' @export
 report_section.cellshift_abnormality <- function(x, options) {
-  list(
-    topic = "Cytometry cohort",
-    papers = "martinelli2022",
-    heading = "Abnormality model",
-    design = c(
-      marker_fields(x$preprocessing),
-      Networks = describe_network(x),
-      "Reference cells" = with_commas(x$n_reference),
-      "Their samples" = if (length(x$left_out) > 0) toString(names(x$left_out)),
-      "Their median" = format_number(x$typical),
-      Outlying = describe_outlying(x)
-    ),
-    body = html_figures(loss_figure(x)),
-    notes = x$notices,
-    methods = autoencoder_methods(x)
-  )
+  samples <- if (length(x$left_out) > 0) toString(names(x$left_out))
+  design <- c(marker_fields(x$preprocessing), "Reference samples" = samples, Outlying = describe_outlying(x))
+  list(kind = "Abnormality model", body = loss_figure(x), design = design, methods = autoencoder_methods(x))
 }
 
-abnormality_section <- function(scores, groups, data, donors) {
-  keys <- key_columns(scores)
-  has_shift <- all(c("shift", "p.val", "detectable") %in% names(scores))
-  tests <- if (has_shift) {
-    height <- if (nrow(scores) <= 60) 1.8 + 0.16 * nrow(scores) else 5
-    caption <- "Each row of the table against the reference samples."
-    width <- 7 + label_room(row_labels(scores))
-    html_figures(html_figure(plot.cellshift_abnormality_scores(scores), caption, width, height))
+# Completes a `section` on a table of `scores` with the test of one `score` between the groups, if any were given.
+grouped_section <- function(section, scores, score, options, by = NULL) {
+  if (!is.null(options$groups)) {
+    test <- report_section(test_groups(as.data.frame(scores), options$groups, options$data, score, by, options$donors))
+    section$findings <- c(section$findings, test$findings)
+    section$body <- list(section$body, htmltools::h3("Between the groups"), test$body)
+    section$methods <- c(section$methods, test$methods)
   }
-  shown <- score_parts(
-    structure(scores, class = "data.frame"),
-    if (length(scores$deviation) > 0 && !anyNA(scores$deviation)) {
-      "deviation"
-    } else if (has_shift) {
-      "shift"
-    } else {
-      "abnormality"
-    },
-    keys,
-    groups,
-    data,
-    donors
-  )
-  list(
-    topic = "Cytometry cohort",
-    papers = "martinelli2022",
-    heeds = "groups",
-    heading = "Abnormality",
-    design = c("Scored by" = quoted(keys), Cells = with_commas(sum(scores$n.cells))),
-    body = list(tests, shown$tags, html_aside(abnormality_legend(has_shift))),
-    notes = attr(scores, "notices"),
-    methods = c(abnormality_methods(scores, keys, has_shift), shown$methods)
-  )
+  c(section, heeds = "groups")
 }
 
-abnormality_legend <- function(has_shift) {
-  if (!has_shift) {
-    return(paste(
-      "Abnormality is the median score of the cells, and outlying is the share above the reference's 99th",
-      "percentile. Drivers are the markers with most of the error, higher (+) or lower (-) than reconstructed."
-    ))
-  }
-  paste(
-    "The deviation is the normal quantile of the p-value, and draws on all the tests.",
-    "The shift runs from 0, when the cells are distributed as in the reference, to 1. The p-value is the chance",
-    "that a new healthy donor would look as abnormal. Outlying is the share of cells above the reference's 99.9th",
-    "percentile of novelty, and detectable is the least share of foreign cells that would be found nine times in",
-    "ten. Abnormality is the median reconstruction error. Drivers are differences from the healthy mean, and",
-    "each population has its share here and in healthy samples."
-  )
+# A table of scores, beside a plot of one `score` by rank.
+html_scores <- function(scores, name, score, labels) {
+  ranks <- list(course = list(name = "Rank", position = rank(scores[[score]], ties.method = "first")))
+  html_table(scores, name, own_points(scores[[score]], labels, ranks, score))
 }
 
-#' @export
-report_section.cellshift_marker_states <- function(x, options) {
-  x <- upgraded(x)
-  thresholds <- describe_thresholds(x)
-  thresholds <- if (length(thresholds) > 0) toString(paste(names(thresholds), thresholds))
-  panels <- nlevels(droplevels(x$cluster))
-  columns <- min(panels, state_columns(x))
-  figure <- function(value, caption) {
-    rows <- ceiling(panels / columns) * (0.5 + min(0.11 * length(unique(x[[1]])), 4))
-    html_figure(plot(x, value), caption, 2.5 + columns * max(1.5, 0.11 * nlevels(x$marker)), 1.2 + rows)
-  }
-  list(
-    topic = "Cytometry cohort",
-    heading = "Marker states",
-    design = c(
-      marker_fields(attr(x, "preprocessing")),
-      "Positive above" = thresholds
-    ),
-    body = html_figures(
-      figure("median", "The median of each marker."),
-      if (!all(is.na(x$percent.positive))) figure("percent.positive", "The percentage of positive cells.")
-    ),
-    notes = attr(x, "notices"),
-    methods = c(
-      marker_methods(attr(x, "preprocessing")),
-      sprintf(
-        "With %s, we took the median of each marker and the percentage of cells above its threshold, in %s of %s.",
-        software(attr(x, "version")),
-        count_of(panels, "population"),
-        count_of(length(unique(x[[1]])), "sample")
-      ),
-      sprintf("The thresholds were %s.", thresholds)
-    )
+abnormality_section <- function(x, options) {
+  has_shift <- all(c("shift", "p.val", "detectable") %in% names(x))
+  score <- c(if (!anyNA(x[["deviation"]] %||% NA)) "deviation", if (has_shift) "shift", "abnormality")[1]
+  topics <- c("abnormality", if (has_shift && !all(is.na(x$p.val))) "abnormality_tests")
+  counts <- list(cells = count_of(sum(x$n.cells), "cell"), keys = quoted(key_columns(x)), rows = nrow(x))
+  labels <- row_labels(x)
+  size <- c(7 + label_room(labels), if (nrow(x) <= 60) 1.8 + 0.16 * nrow(x) else 5)
+  caption <- "Each row of the table against the reference samples."
+  section <- list(
+    kind = "Abnormality",
+    findings = glue("The highest {score} from the healthy reference is that of {labels[which.max(x[[score]])]}."),
+    figure = if (has_shift) function() html_figure(plot.cellshift_abnormality_scores(x), caption, size),
+    body = html_scores(x, "abnormality_scores", score, labels),
+    methods = say(topics, shift = has_shift, harmonic = !is.null(x[["deviation"]]), fields = counts)
   )
+  grouped_section(section, as.data.frame(x)[c(names(x)[1], score)], score, options)
 }
 
 #' @export
 report_section.cellshift_individuality <- function(x, options) {
-  # The heatmap has an entry for each pair of samples.
-  heatmap <- if (length(x$scores) <= 1000) {
-    side <- label_room(names(x$scores)) + min(3.2 + 0.04 * length(x$scores), 7)
-    html_figure(plot_similarity(x), "Where each sample's cells have their neighbours.", side + 1, side)
-  }
-  shown <- score_parts(
-    as.data.frame(x),
-    "individuality",
-    x$sample_column,
-    options$groups,
-    options$data,
-    options$donors,
-    heatmap
-  )
-  list(
-    topic = "Cytometry cohort",
-    papers = "martinelli2022",
-    heeds = "groups",
-    heading = "Individuality",
+  size <- label_room(names(x$scores)) + min(3.2 + 0.04 * length(x$scores), 7) + c(1, 0)
+  heatmap <- function() html_figure(plot_similarity(x), "Where each sample's cells have their neighbours.", size)
+  section <- list(
+    kind = "Individuality",
+    findings = glue("The individuality of {length(x$scores)} samples is {span(signif(x$scores, 2))}."),
+    # The heatmap has an entry for each pair of samples.
+    figure = if (length(x$scores) <= 1000) heatmap,
+    body = html_scores(as.data.frame(x), "individuality", "individuality", names(x$scores)),
     design = c(if (!is.null(x$preprocessing)) marker_fields(x$preprocessing), Neighbours = x$method),
-    body = list(shown$tags, html_aside("Chance is what a sample would score if all samples were alike.")),
-    notes = x$notices,
-    methods = c(individuality_methods(x), shown$methods)
+    methods = individuality_methods(x)
   )
+  grouped_section(section, x, "individuality", options)
 }
 
-# Returns the HTML of a score's plots and table as `tags`. If groups were compared, `methods` describes the test.
-score_parts <- function(scores, score, keys, groups, data, donors, more_figures = NULL) {
-  ranked <- ranked_figure(do.call(paste, c(unname(as.list(scores[keys])), sep = ": ")), scores[[score]], score)
-  if (is.null(groups)) {
-    return(list(tags = list(html_figures(ranked, more_figures), html_table(scores))))
-  }
-  test <- test_groups(as.data.frame(scores)[c(keys[1], score)], groups, data, score, NULL, donors)
-  table <- scores
-  if (!any(vapply(keys, identical, TRUE, groups))) {
-    table <- list2DF(append(scores, list(group = as.character(sample_groups(scores, groups, data))), length(keys)))
-  }
+proportions_section <- function(x, options) {
+  methods <- say("proportions", types = count_of(length(unique(x$cell_type)), "cell type"))
+  grouped_section(list(kind = "Abundance", body = html_tables(x), methods = methods), x, NULL, options, "cell_type")
+}
+
+#' @export
+report_section.cellshift_marker_states <- function(x, options) {
+  thresholds <- toString(paste(names(describe_thresholds(x)), describe_thresholds(x)))
+  panels <- nlevels(droplevels(x$cluster))
+  columns <- min(panels, state_columns(x))
+  height <- 1.2 + ceiling(panels / columns) * (0.5 + min(0.11 * length(unique(x[[1]])), 4))
+  size <- c(2.5 + columns * max(1.5, 0.11 * nlevels(x$marker)), height)
+  said <- say("states", types = count_of(panels, "population"), n = length(unique(x[[1]])), thresholds = thresholds)
+  has_shares <- !all(is.na(x$percent.positive))
   list(
-    tags = list(html_figures(score_figure(test), ranked, more_figures), html_table(table)),
-    methods = c(score_methods(test), design_methods(attr(test, "analysis"), test$contrast))
+    kind = "Marker states",
+    figure = function() html_figure(plot(x, "median"), "The median of each marker.", size),
+    body = list(html_tables(x), if (has_shares) html_figure(plot(x, "percent.positive"), "Positive cells.", size)),
+    design = marker_fields(attr(x, "preprocessing")),
+    methods = c(marker_methods(attr(x, "preprocessing")), said)
   )
 }
 
-ranked_figure <- function(labels, values, name) {
-  is_named <- length(labels) <= 50
-  order <- order(values, na.last = FALSE)
-  plot <- ggplot2::ggplot(data.frame(value = values[order]), ggplot2::aes(.data$value, seq_along(.data$value))) +
-    ggplot2::geom_point(colour = group_colours(1), na.rm = TRUE) +
-    ggplot2::expand_limits(x = 0, y = c(0.7, length(values) + 0.3)) +
-    ggplot2::labs(x = name, y = if (!is_named) "Rank") +
-    plot_theme()
-  caption <- "The rows of the table, in order of score."
-  if (!is_named) {
-    return(html_figure(plot, caption))
-  }
-  named <- plot + ggplot2::scale_y_continuous(breaks = seq_along(order), labels = labels[order], expand = c(0, 0.3))
-  html_figure(named, caption, max(5, label_room(labels) + 3), 1.2 + 0.16 * length(labels))
+#' @export
+report_section.cellshift_clusters <- function(x, options) {
+  markers <- colnames(x$medians)
+  size <- c(3 + 0.18 * length(markers), 1.5 + label_room(markers) + 0.18 * length(x$n.cells))
+  counts <- list(cells = with_commas(sum(x$n.cells)), count = count_of(length(x$n.cells), "cluster"))
+  types <- if (!is.null(x$cell_type)) count_of(nlevels(x$cell_type), "cell type")
+  said <- say("clusters", recall = percent(x$recall), types = types, fields = c(counts, x[c("k", "resolution")]))
+  list(
+    kind = "Clusters",
+    findings = glue("The {counts$cells} cells formed {counts$count}."),
+    figure = function() html_figure(plot_clusters(x), "Each cluster's median of each marker.", size),
+    body = html_tables(x),
+    design = c(marker_fields(x$preprocessing), partition_fields(x)),
+    methods = c(marker_methods(x$preprocessing), said)
+  )
+}
+
+#' @export
+report_section.cellshift_robustness <- function(x, options) {
+  figure <- function() html_figure(plot(x), "The agreement between the runs.", c(7, 6))
+  said <- c(marker_methods(x$preprocessing), say("robustness", runs = nrow(x$runs)))
+  list(kind = "Robustness", is_folded = TRUE, figure = figure, body = html_tables(x), methods = said)
+}
+
+#' @export
+report_section.cellshift_batches <- function(x, options) {
+  list(
+    kind = "Batches",
+    is_folded = TRUE,
+    doubts = glue("The batches differ in {x$table$score[which(x$table$p.val < 0.05)]}."),
+    body = html_tables(x),
+    design = c("Overlap with groups" = if (is.null(x$overlap)) "not known" else percent(x$overlap)),
+    methods = say("batches", given = in_words(x$given))
+  )
 }

@@ -1,249 +1,155 @@
-# The report's sections on samples, abundances, scores, genes and gene sets.
+# The report's sections on the parts of a study: samples, distances, abundances, scores, genes and gene sets.
 
 #' @export
 report_section.cellshift_sample_check <- function(x, options) {
-  findings <- sample_findings(x)
-  present <- function(table) Filter(function(values) !all(is.na(values)), table)
+  samples <- count_of(nrow(x$samples), "sample")
+  across <- list(name = "Component 1", position = x$map$x, arm = x$map$condition)
+  map <- list(course = across, replicate = x$map$replicate)
   list(
-    heading = "Samples",
-    design = c(analysis_fields(x$analysis, list(contrast = x$analysis$directions$label)), Samples = nrow(x$samples)),
+    kind = "Samples",
+    is_folded = TRUE,
+    doubts = sample_findings(x),
+    passed = glue("None of the {samples} stands out, and no covariate follows the condition closely."),
+    figure = function() html_figure(plot(x), "The samples, by expression and composition over all types.", c(7, 5)),
     body = list(
-      htmltools::p(if (length(findings) == 0) "Nothing is flagged." else "These are flagged:"),
-      if (length(findings) > 0) htmltools::tags$ul(each_tag(htmltools::tags$li, findings)),
-      if (length(x$unchecked) > 0) html_aside(paste0("Not checked: ", paste(unchecked_lines(x), collapse = ". "), ".")),
-      html_figures(html_figure(plot_samples(x), "The samples, by expression and composition over all types.", 7, 5)),
-      html_table(present(x$samples)),
-      html_aside("Distance and composition say how far a sample lies from its group. A typical sample has 1."),
-      if (!is.null(x$covariates)) html_table(present(x$covariates))
+      html_table(x$samples, "samples", own_points(x$map$y, x$map$sample, map, "Component 2")),
+      html_text(glue("Not checked for {unchecked_lines(x)}."), "aside"),
+      html_tables(x, "covariates")
     ),
-    notes = x$notices,
-    methods = sprintf(
-      "We checked %s for outliers, for swapped conditions and for covariates that follow the condition with %s. %s",
-      count_of(nrow(x$samples), "sample"),
-      software(x$analysis$version),
-      sprintf("The check flagged %s, and removed none.", count_of(sum(nzchar(x$samples$flag)), "sample"))
-    )
+    design = analysis_fields(x$analysis, list(contrast = x$analysis$directions$label)),
+    methods = say("samples", samples = samples, flagged = count_of(sum(nzchar(x$samples$flag)), "sample"))
   )
 }
 
-# Builds the section for a result table. The caller gives the `body` and `methods` that are specific to its result,
-# and the parts that all such sections share are added here.
-effects_section <- function(x, heading, body, methods) {
-  analysis <- attr(x, "analysis") %||% report_section.default(x)
-  list(
-    heading = heading,
-    design = c(analysis_fields(analysis, x), reference_field(x)),
-    body = list(htmltools::p(describe_discoveries(x)), body),
-    notes = attr(x, "notices"),
-    methods = c(methods, design_methods(analysis, x$contrast))
-  )
+# Completes a `section` on a table of `tests` with what its design says.
+tested_section <- function(tests, section, analysis = attr(tests, "analysis") %||% report_section.default(tests)) {
+  design <- c(analysis_fields(analysis, tests), reference_field(tests))
+  contrasts <- unique(test_labels(tests))
+  tested <- if (length(contrasts) > 3) paste(length(contrasts), "contrasts") else in_words(contrasts)
+  replicates <- if (length(analysis$random) > 0) sub("( levels?[)]).*", "\\1", design[["Replicates"]]) else "cells"
+  scope <- glue("We tested {tested} in `{analysis$tested}`, with {replicates} as replicates.")
+  section$findings <- c(scope, section$findings)
+  is_adjusted <- length(tests[["p.adj"]]) > 1
+  section$limits <- c(if (is_adjusted) "Changes are counted at a false discovery rate of 5%.", section$limits)
+  section$doubts <- if (length(analysis$random) == 0) paste0("The replicates are ", cells_as_replicates, ".")
+  section$design <- c(design, section$design)
+  section$methods <- c(design_methods(analysis, tests$contrast), section$methods)
+  section
 }
 
-# Up to `most` of a result's rows, the smallest p-values first.
-html_effects <- function(x, columns = names(x), most = 200) {
-  rows <- utils::head(order(x$p.val), most)
-  columns <- Filter(function(name) any(nzchar(x[[name]][rows]) & !is.na(x[[name]][rows])), columns)
-  table <- format_effects(x, rows, columns)
-  table[] <- lapply(table, function(values) replace(values, is.na(values), ""))
-  list(
-    html_table(table, vapply(names(table), function(name) is.numeric(x[[name]]), TRUE)),
-    if (nrow(x) > most) html_aside(sprintf("These are the %d clearest of %s rows.", most, with_commas(nrow(x))))
-  )
-}
-
-# Returns the width and height, in inches, that plot_by_group() needs for these numbers of panels and groups.
-panels_size <- function(panels, groups) {
-  across <- ceiling(sqrt(panels))
-  c(max(5, 1 + across * max(1.8, 0.7 * groups)), max(4, 1 + 1.9 * ceiling(panels / across)))
-}
-
-#' @export
-report_section.cellshift_abundance <- function(x, options) {
-  effects_section(x, "Abundance", abundance_tags(x), abundance_methods(x))
-}
-
-abundance_tags <- function(x) {
-  types <- unique(x$cluster)
-  grid <- contrast_grid(length(unique(x$contrast)))
-  size <- panels_size(min(length(types), 24), length(attr(x, "analysis")$arms))
-  caption <- sprintf(
-    "Each sample's percentages%s. Any line joins a donor's samples.",
-    if (length(types) > 24) ", in the 24 types with the smallest p-values" else ""
-  )
-  list(
-    html_figures(
-      if (!all(is.na(x$estimate))) {
-        html_figure(
-          plot(x),
-          "Each type's change, with its 95% interval.",
-          max(5, label_room(types) + 2.5 * grid[2]),
-          1.2 + grid[1] * (0.5 + 0.18 * length(types))
-        )
-      },
-      html_figure(plot_abundance(x), caption, size[1], size[2])
-    ),
-    html_effects(x)
-  )
-}
-
-abundance_methods <- function(x) {
-  analysis <- attr(x, "analysis")
-  c(
-    sprintf(
-      "We compared the abundance of %s (%s) with %s.",
-      count_of(length(unique(x$cluster)), "cell type"),
-      count_of(analysis$cells, "cell"),
-      software(analysis$version)
-    ),
-    paste(
-      "Log counts were taken relative to",
-      if ("parent" %in% names(x)) {
-        "each type's parent population,"
-      } else {
-        "a robustly weighted reference of the types that did not change,"
-      },
-      "and tested by a moderated t test, with Benjamini-Hochberg adjustment over all types and contrasts."
-    )
-  )
-}
-
-#' @export
-report_section.cellshift_score_effects <- function(x, options) {
-  effects_section(x, "Scores", list(html_figures(score_figure(x)), html_effects(x)), score_methods(x))
-}
-
-score_figure <- function(x) {
-  plot <- plot(x)
-  size <- panels_size(length(unique(plot$data$panel)), length(attr(x, "analysis")$arms))
-  html_figure(plot, "Each sample's score. Any line joins a donor's samples.", size[1], size[2])
-}
-
-score_methods <- function(x) {
-  analysis <- attr(x, "analysis")
-  is_line <- length(analysis$arms) > 2 && any(startsWith(x$contrast, "per unit of "))
+# Says how many types have one of the rows `found`, and gives the first of their `names`, with the direction.
+describe_changes <- function(x, found, what, names = as.character(x$cluster)) {
+  is_single <- length(unique(test_labels(x))) == 1
+  has_way <- is_single && is.null(x[["test"]]) && !is.null(x[["estimate"]])
+  names <- paste0(names[found], if (has_way) ifelse(x$estimate[found] > 0, " (up)", " (down)"))
+  names <- utils::head(unique(names), if (max(nchar(names, "bytes"), 0) > 30) 2 else 3)
   paste0(
-    if (is_line) paste("Scores were regressed on", in_quotes(analysis$tested)) else "Scores were compared",
-    if (!is_line && length(analysis$arms) <= 8) paste(" between", sized_groups(analysis$arms)),
-    if (is_line) ", and the slope was tested",
-    " by a t test on the replicates",
-    if (!is_line && length(analysis$paired_by) == 0) ", with a variance for each arm",
-    if (nrow(x) > 1) {
-      ". P-values were adjusted by the Benjamini-Hochberg method"
-    } else if (!is.na(x$p.val)) {
-      sprintf(" (%sp = %.2g)", if (is_overall_test(analysis)) "combined " else "", x$p.val)
-    },
+    if (length(found) == 0) "None" else length(unique(x$cluster[found])),
+    glue(" of {count_of(length(unique(x$cluster[!is.na(x$p.val)])), 'tested cell type')} {what}"),
+    if (!is_single) " in some contrast",
+    if (length(found) > 0) glue(", led by {in_words(names)}"),
     "."
   )
 }
 
 #' @export
-report_section.cellshift_genes <- function(x, options) {
-  analysis <- attr(x, "analysis")
-  found <- discoveries_by_type(x)
-  noun <- if (is.null(analysis$transformation)) "Genes" else "Markers"
+report_section.scDist <- function(x, options) {
+  results <- by_distance(x$results)
+  leading <- utils::head(intersect(rownames(results)[order(is.na(results$p.val))], names(x$vals)), 3)
+  untested <- setdiff(results$cluster, results$cluster[!is.na(results$p.val)])
   of_type <- function(cluster) {
+    has_samples <- !is.null(result_of(x, cluster)$units)
     list(
       htmltools::h3(cluster),
-      html_figures(
-        html_figure(plot_gene_heatmap(x, cluster), "The top features in each sample, each centred and scaled.", 6, 6),
-        html_figure(plot_genes(x, cluster), "The top features. Any line joins a donor's samples.", 6, 5)
-      )
+      html_figure(distGenes(x, cluster), "The effect on each feature."),
+      if (has_samples) html_figure(plot_sample_map(x, cluster), "The samples' means. Any line joins a donor's samples.")
     )
   }
-  body <- if (length(found) > 0) {
-    list(
-      html_table(data.frame("Cell type" = names(found), "Adjusted p under 0.05" = unname(found), check.names = FALSE)),
-      html_figures(volcano_figure(x, length(found))),
-      html_effects(
-        x,
-        c("cluster", "gene", "contrast", "estimate", "low", "high", "p.val", "p.adj", "mean", "higher.in")
-      ),
-      lapply(utils::head(names(found), 2), of_type)
-    )
-  }
-  effects_section(
-    x,
-    noun,
-    body,
-    c(
-      sprintf(
-        "We tested %s in %s with %s.",
-        tolower(noun),
-        count_of(length(found), "cell type"),
-        software(analysis$version)
-      ),
-      normalisation_methods(analysis),
-      gene_model_methods(analysis)
-    )
+  columns <- c("cluster", "test", "contrast", interval_columns(results), "p.val", "p.adj")
+  section <- list(
+    kind = "Distances",
+    heeds = "clusters",
+    findings = describe_changes(results, which(results$p.adj < 0.05), "changed in state"),
+    limits = if (length(untested) > 0) glue("Changes in state could not be tested in {toString(untested, 80)}."),
+    figure = function() html_figure(DistPlot(x), "Each type's distance, with its 95% interval.", forest_size(results)),
+    body = list(
+      html_effects(results, seq_len(nrow(results)), c(columns, names(results))),
+      lapply(as.character(options$clusters %||% leading), of_type)
+    ),
+    design = c(Method = x$analysis$method, Model = deparse1(x$design)),
+    methods = distance_methods(x)
   )
+  tested_section(results, section, x$analysis)
 }
 
-gene_model_methods <- function(analysis) {
-  are_counts <- !is.null(analysis$cleaning)
-  c(
-    paste0(
-      "Each was fitted by weighted least squares on the replicates' values",
-      if (are_counts) ", on a logarithmic scale with an offset",
-      ", and its variance was moderated by an empirical Bayes prior."
-    ),
-    if (are_counts) {
-      "Where 100 genes or more had enough counts, a robust mean of their effects was subtracted from each."
-    },
-    sprintf(
-      "P-values were adjusted by the Benjamini-Hochberg method %s.",
-      if (isTRUE(analysis$is_one_family)) {
-        "over all cell types, within each contrast"
-      } else {
-        paste0("within each cell type", if (!is_overall_test(analysis)) " and contrast")
-      }
-    )
+#' @export
+report_section.cellshift_abundance <- function(x, options) {
+  rows <- clearest_rows(x, TRUE)
+  parent <- x[["parent"]] %||% NA
+  caption <- "Each type's change in number, with its 95% interval."
+  section <- list(
+    kind = "Abundance",
+    findings = describe_changes(x, significant_rows(x), "changed in number"),
+    figure = if (!all(is.na(x$estimate))) function() html_figure(plot(x), caption, forest_size(x)),
+    body = html_effects(x, rows, donors = abundance_donors(x, rows)),
+    methods = say(c("abundance", "adjustment"), reference = anyNA(parent), parent = !all(is.na(parent)))
   )
+  tested_section(x, section)
 }
 
-volcano_figure <- function(x, types) {
-  plot <- without_hidden(plot_volcano(x), "estimate", "evidence", c("cluster", "contrast"))
-  panels <- max(combine_codes(plot$data[c("cluster", "contrast")]))
-  shown <- nlevels(plot$data$cluster)
-  html_figure(
-    plot,
-    paste0(
-      "Effect against p-value",
-      if (shown < types) sprintf(", in the %d types with the most discoveries", shown),
-      "."
-    ),
-    2 + 2.4 * ceiling(sqrt(panels)),
-    1.5 + 2.2 * round(sqrt(panels))
+#' @export
+report_section.cellshift_score_effects <- function(x, options) {
+  rows <- clearest_rows(x, TRUE)
+  caption <- "Each sample's score. Any line joins a donor's samples."
+  section <- list(
+    kind = "Scores",
+    findings = glue("For {toString(quoted(unique(x$score)), 70)}: {describe_discoveries(x)}"),
+    figure = function() html_figure(plot(x), caption, panels_size(min(nrow(x) / length(unique(x$contrast)), 36))),
+    body = html_effects(x, rows, donors = score_donors(x, rows)),
+    methods = score_methods(x)
   )
+  tested_section(x, section)
+}
+
+# The findings and the table of genes or of gene sets, whose `names` are of that `noun`.
+feature_section <- function(x, noun, names, columns, donors_of = function(x, rows) NULL) {
+  rows <- clearest_rows(x)
+  is_found <- is_study_finding(x)
+  found <- which(is_found)[order(x$p.val[is_found])]
+  what <- paste0("had changed ", tolower(noun), if (length(found) > 0) glue(" ({with_commas(length(found))} in all)"))
+  rule <- "A row is significant only if its cell type also passes an adjustment over the types."
+  rule <- if (!isTRUE(attr(x, "analysis")$is_one_family)) rule
+  columns <- c("cluster", "test", "contrast", columns)
+  table <- html_effects(x, rows, columns, donors = donors_of(x, rows), found = is_found[rows])
+  list(kind = noun, findings = describe_changes(x, found, what, names), body = list(table, html_text(rule, "aside")))
+}
+
+#' @export
+report_section.cellshift_genes <- function(x, options) {
+  analysis <- attr(x, "analysis")
+  noun <- if (is.null(analysis$transformation)) "Genes" else "Markers"
+  columns <- c("gene", "estimate", "low", "high", "p.val", "p.adj", "mean", "higher.in")
+  section <- feature_section(x, noun, x$gene, columns, gene_donors)
+  section$body <- list(html_text(glue("Each estimate is a {tolower(effect_name(analysis))}."), "aside"), section$body)
+  types <- utils::head(names(discoveries_by_type(x)), max(6 %/% length(unique(test_labels(x))), 1))
+  size <- panels_size(length(types) * length(unique(test_labels(x))))
+  section$figure <- if (length(types) > 0) function() html_figure(plot(x, types), "The types with most findings.", size)
+  values <- c(analysis, counts = !is.null(analysis$cleaning), filtered = analysis$min_cells > 0)
+  section$methods <- say(c("genes", "adjustment"), noun = tolower(noun), fields = values)
+  tested_section(x, section)
 }
 
 #' @export
 report_section.cellshift_gene_sets <- function(x, options) {
-  types <- length(unique(x$cluster)) * length(unique(x$contrast))
-  body <- list(
-    if (!all(is.na(x$p.val))) {
-      html_figures(html_figure(
-        plot_gene_sets(x),
-        "The clearest gene sets. A dot marks an adjusted p-value under 0.05.",
-        5.5 + 0.3 * types,
-        5.5
-      ))
-    },
-    html_effects(x, most = 100)
+  columns <- c("gene.set", "n.genes", "estimate", "p.val", "p.adj", "leading")
+  section <- feature_section(x, "Gene sets", x$gene.set, columns)
+  size <- c(5.5 + 0.3 * length(unique(x$cluster)) * length(unique(x$contrast)), 5.5)
+  section$figure <- if (!all(is.na(x$p.val))) function() html_figure(plot(x), "The clearest gene sets.", size)
+  section$methods <- say(
+    c("sets", "adjustment"),
+    count = count_of(length(unique(x$gene.set[!is.na(x$p.val)])), "gene set"),
+    source = attr(x, "analysis")[["sets"]] %||% "[name their source and version]",
+    smallest = utils::head(sort(x$n.genes[!is.na(x$p.val)]), 1)
   )
-  effects_section(
-    x,
-    "Gene sets",
-    body,
-    sprintf(
-      "We tested %s against the other genes by a competitive test of the genes' normal scores, which allowed for %s",
-      count_of(length(unique(x$gene.set[!is.na(x$p.val)])), "gene set"),
-      "each set's correlation between replicates, with Benjamini-Hochberg adjustment in each cell type and contrast."
-    )
-  )
-}
-
-# A whole study has a section for each of its results.
-#' @export
-report_parts.cellshift_comparison <- function(x) {
-  Filter(Negate(is.null), unname(unclass(x)[c("samples", "abundance", "distances", "genes", "gene_sets")]))
+  tested_section(x, section)
 }

@@ -1,91 +1,111 @@
-# The report's sections on shared genes, on cohorts and on outcomes.
+# The report's sections on what follows a study: shared genes, local effects, checks, cohorts, outcomes and plans.
 
 #' @export
 report_section.cellshift_shared <- function(x, options) {
   caption <- "The clearest genes. Colour is the effect in each column, and size the evidence for its pattern."
-  height <- 1.5 + 5 * length(unique(x$contrast))
-  effects_section(
-    x,
-    "Shared and specific changes",
-    list(html_figures(html_figure(plot(x), caption, 4 + 0.5 * length(unique(x$cluster)), height)), html_effects(x)),
-    c(
-      sprintf(
-        "We compared changes between the cell types of the same replicates with %s.",
-        software(attr(x, "analysis")$version)
-      ),
-      normalisation_methods(attr(x, "analysis")),
-      "A change counted as shared if the types that express the feature showed it together, whichever was left out.",
-      "It counted as specific to a type if that type changed, and changed further than the others did.",
-      "Each p-value was the largest of those moderated t tests, with Benjamini-Hochberg adjustment in each pattern."
-    )
+  size <- c(4 + 0.5 * length(unique(x$cluster)), 1.5 + 5 * length(unique(x$contrast)))
+  found <- with_commas(table(factor(x$pattern[significant_rows(x)], c("shared", "specific"))))
+  section <- list(
+    kind = "Shared and specific changes",
+    findings = glue("Of the significant changes, {found[1]} are shared by types and {found[2]} are specific to one."),
+    figure = function() html_figure(plot(x), caption, size),
+    body = html_effects(x),
+    methods = say(c("shared", "adjustment"))
+  )
+  tested_section(x, section)
+}
+
+#' @export
+report_section.cellshift_local <- function(x, options) {
+  size <- panels_size(sum(startsWith(names(x$cells), "estimate")), 4.3)
+  can_map <- ncol(x$map$points) <= 2 || rlang::is_installed("uwot")
+  cells <- count_of(sum(!is.na(x$cells[[1]])), "cell")
+  section <- list(
+    kind = "Local effects",
+    findings = describe_local(x),
+    figure = if (can_map) function() html_figure(plot(x), "The cells that changed, and their regions.", size),
+    body = list(if (!can_map) html_text("The map needs the uwot package."), html_tables(x, "regions", "tests")),
+    methods = say("local", cells = cells, space = x$analysis$space, drawn = describe_draws(x))
+  )
+  tested_section(x$tests, section, x$analysis)
+}
+
+#' @export
+report_section.cellshift_cross_check <- function(x, options) {
+  rates <- glue("False positives of {x$shuffles$outcome}, between false arms: {x$shuffles$verdict}.")
+  size <- panels_size(min(NROW(x$agreement), 24))
+  list(
+    kind = "Cross-check",
+    is_folded = TRUE,
+    doubts = rates[x$shuffles$verdict == "too many"],
+    passed = rates,
+    figure = function() html_figure(plot(x), "The cross-check.", size),
+    body = list(html_text(unlist(explain_cross_check(x))), html_tables(x, "shuffles", "agreement")),
+    methods = say("cross_check", splits = count_of(x$analysis$splits, "split"), edger = !is.null(x$edgeR))
   )
 }
 
 #' @export
 report_section.cellshift_cohorts <- function(x, options) {
-  figure <- function(type, caption) html_figure(plot(x, type), caption, 7, 6)
-  pair <- names(x$analysis$cohorts)[1:2]
-  has_pair <- anyDuplicated(x$cohorts[x$cohorts$cohort %in% pair, c(x$analysis$keys, "contrast")]) > 0
+  pair <- x$cohorts[x$cohorts$cohort %in% names(x$analysis$cohorts)[1:2], c(x$analysis$keys, "contrast")]
+  rows <- utils::head(order(x$effects$replicated.p.val), most_report_rows)
   list(
-    heading = "Replication",
-    design = cohort_fields(x),
+    kind = "Replication",
+    findings = describe_replication(x$effects),
+    figure = function() html_figure(plot(x, "forest"), "The effects that replicate best, with 95% intervals.", c(7, 6)),
     body = list(
-      htmltools::p(describe_replication(x$effects)),
-      html_figures(
-        figure("forest", "The effects that replicate best, with 95% intervals."),
-        if (has_pair) figure("agreement", "One cohort's effects against another's.")
-      ),
-      html_table(format_cohorts(x, 100)),
-      if (!is.null(x$agreement)) list(htmltools::h3("Correlation, corrected for noise"), html_effects(x$agreement))
+      html_effects(x$effects, rows, name = "effects", found = x$effects$replicated.p.adj[rows] < 0.05),
+      if (anyDuplicated(pair)) html_figure(plot(x, "agreement"), "One cohort's effects against another's.", c(7, 6)),
+      if (!is.null(x$agreement)) list(htmltools::h3("Correlation, corrected for noise"), html_tables(x, "agreement"))
     ),
-    notes = x$notices,
-    methods = c(
-      sprintf(
-        "We pooled the effects of %s by inverse-variance weights with %s, allowing for their degrees of freedom.",
-        count_of(length(x$analysis$cohorts), "cohort"),
-        software(x$analysis$version)
-      ),
-      "Replication was tested by the partial conjunction that two cohorts or more change in the same direction.",
-      "P-values were adjusted by the Benjamini-Hochberg method within each contrast."
-    )
+    design = cohort_fields(x),
+    methods = say(c("cohorts", "adjustment"), count = length(x$analysis$cohorts))
   )
 }
 
 #' @export
 report_section.cellshift_outcome <- function(x, options) {
-  figure <- function(type, caption) html_figure(plot(x, type), caption, 5, 4)
+  values <- c(features = count_of(nrow(x$features), "feature"), x$analysis)
+  is_found <- x$performance$p.val[1] < 0.05
   list(
-    heading = "Prediction",
-    topic = "Prediction of an outcome",
-    design = outcome_fields(x),
+    kind = "Prediction",
+    findings = describe_performance(x),
+    figure = function() html_figure(plot(x), "The performance with its 95% interval, over that of shuffled outcomes."),
     body = list(
-      htmltools::p(paste(describe_performance(x), collapse = " ")),
-      html_effects(x$performance),
-      html_figures(
-        figure("performance", "The performance with its 95% interval, over that of shuffled outcomes."),
-        figure("predictions", "Each sample's prediction by the models that did not see its replicate."),
-        if (x$performance$p.val[1] < 0.05) figure("features", "The features that carry most of the prediction."),
-        if (x$performance$p.val[1] < 0.05 && !is.null(x$types)) figure("types", "The types that carry it.")
-      )
+      html_tables(x, "performance", "predictions"),
+      html_figure(plot(x, "predictions"), "Each sample's prediction by the models that did not see its replicate."),
+      if (is_found) html_figure(plot(x, "features"), "The features that carry most of the prediction."),
+      if (is_found && !is.null(x$types)) html_figure(plot(x, "types"), "The types that carry it.")
     ),
-    notes = x$notices,
-    methods = c(
-      sprintf(
-        "We predicted %s from %s with %s, by a sum of five single effects plus an average of ridge regressions.",
-        in_quotes(x$analysis$outcome),
-        count_of(nrow(x$features), "feature"),
-        software(x$analysis$version)
-      ),
-      sprintf(
-        "The %s was measured within the folds of %d five-fold cross-validations that kept each level of %s whole.",
-        x$analysis$measure,
-        ncol(x$folds),
-        in_quotes(x$analysis$replicate_term)
-      ),
-      sprintf(
-        "Its p-value came from repeating that for %s of the outcome.",
-        count_of(length(x$shuffled), "permutation")
-      )
-    )
+    design = outcome_fields(x),
+    methods = say("outcome", repeats = ncol(x$folds), shuffles = length(x$shuffled), fields = values)
+  )
+}
+
+#' @export
+report_section.cellshift_survival <- function(x, options) {
+  list(
+    kind = "Survival",
+    findings = paste0(sub("\n", ". ", describe_survival(x)), "."),
+    figure = function() html_figure(plot(x), "The survival of the patients above and below the median score."),
+    body = html_tables(x),
+    methods = say("survival", patients = nrow(x$patients))
+  )
+}
+
+#' @export
+report_section.cellshift_plan <- function(x, options) {
+  if (!is_whole_plan(x)) {
+    fail("{.arg x} holds a part of a result of {.fn plan_study}, and only the whole can be reported.")
+  }
+  analysis <- attr(x, "analysis")
+  size <- panels_size(min(length(unique(x$cluster[!is.na(x$power)])), 24))
+  list(
+    kind = "The size of the next study",
+    findings = glue("The next study is planned for {describe_planned_effect(analysis)}."),
+    figure = if (!all(is.na(x$power))) function() html_figure(plot(x), "Power. The dotted line is 80%.", size),
+    body = list(html_tables(x, "sizes"), html_text(explain_plan(analysis), "aside")),
+    design = plan_fields(x),
+    methods = say("plan", level = analysis$wanted$level, effect = describe_planned_effect(analysis))
   )
 }

@@ -1,11 +1,17 @@
 #' Write results as one HTML page
 #'
-#' Writes a report with each result's design, table and plots, and every note and warning that came with it. The
-#' report ends with a methods paragraph, written from the settings that were used, and the versions of the software.
-#' It is a single file that opens offline. Writing it needs neither pandoc nor a display.
+#' Writes one file to send to a colleague. It opens offline in a web browser, and writing it needs neither pandoc nor a
+#' display. The first screen gives the findings, a figure, and anything that casts doubt on them. The tables can be
+#' searched, sorted and downloaded, and choosing a cell type or a gene shows its donors' values. The checks, the design
+#' and a methods paragraph with references come last, and fold away.
 #'
-#' The methods paragraph covers only what cellshift did. Add the earlier steps yourself, such as quality control and
-#' how the cells were labelled. The page names the samples, so check it before you share it.
+#' The methods cover only what cellshift did. Add the earlier steps yourself, such as quality control and how the cells
+#' were labelled. They name the source of gene sets that came from a file or from msigdbr, or that have an attribute
+#' `"source"`. Square brackets mark what you must fill in.
+#'
+#' The page holds the samples' names and values, so check it before you share it. To stay small, it keeps the clearest
+#' 200,000 rows of a table, and two million of the donors' values, with numbers rounded to four digits.
+#' [write_tables()] writes everything.
 #'
 #' @param x A result of an analysis, such as [compare_conditions()], [scDist()], [gene_effects()] or
 #'   [fit_classifier()], or a list of them. The list's names become headings.
@@ -14,7 +20,8 @@
 #'   If `groups` names a column and `data` is left out, the column must be in a result of [abnormality_scores()] in
 #'   `x`.
 #' @param clusters For a result of [scDist()], the cell types whose genes and samples are plotted, as row names of
-#'   its `results`. The default is the three with the largest distances, preferring those that have a test.
+#'   its `results`. The default is the three with the largest distances, preferring those that have a test. For a
+#'   whole study it is none.
 #' @param title The page's title.
 #' @param overwrite Whether to replace a file that exists.
 #' @return `path`, invisibly. Open it with [utils::browseURL()].
@@ -32,6 +39,7 @@
 #' alike <- individuality(cohort, samples = "sample")
 #' report(list(healthy, scores, alike), path, groups = "group", data = cohort, overwrite = TRUE)
 #' }
+#' @importFrom glue glue
 #' @export
 report <- function(
   x,
@@ -43,15 +51,12 @@ report <- function(
   overwrite = FALSE,
   donors = NULL
 ) {
-  results <- report_parts(x)
+  results <- if (is.list(x) && !is.object(x)) x else list(x)
   if (length(results) == 0) {
     fail("{.arg x} is an empty list, so there is nothing to report.")
   }
   if (missing(path) || is.list(path)) {
-    fail(c(
-      "Name the file to write, as in {.code path = \"report.html\"}.",
-      i = "To report several results, put them in one {.fn list}."
-    ))
+    fail("Name the file to write, as in {.code path = \"report.html\"}. Several results go in one {.fn list}.")
   }
   check_path(path)
   if (!is.null(title) && !rlang::is_string(title)) {
@@ -65,103 +70,99 @@ report <- function(
 
   write_whole(path, overwrite, function(partial) {
     sections <- report_sections(results, list(groups = groups, data = data, donors = donors, clusters = clusters))
-    page <- htmltools::doRenderTags(report_page(title %||% report_title(sections), sections))
+    page <- htmltools::doRenderTags(report_page(title, sections))
     # A full disk can show as no more than a warning when the file is closed.
-    problem <- rlang::catch_cnd(writeLines(c("<!DOCTYPE html>", page), partial, useBytes = TRUE), c("warning", "error"))
+    problem <- rlang::catch_cnd(writeLines(page, partial, useBytes = TRUE), c("warning", "error"))
     if (!is.null(problem)) {
       fail("{.file {path}} could not be written: {conditionMessage(problem)}.")
     }
   })
 }
 
+report_file <- function(name) {
+  system.file("report", name, package = "cellshift", mustWork = TRUE)
+}
+
 report_page <- function(title, sections) {
-  tags <- htmltools::tags
-  headings <- c("Notes and warnings", vapply(sections, `[[`, "", "heading"), "Methods", "Versions")
-  bodies <- c(
-    list(report_notices(sections)),
-    lapply(sections, function(section) list(html_fields(section$design), section$body)),
-    list(report_methods(sections), report_versions())
-  )
-  ids <- c("notes", paste0("result-", seq_along(sections)), "methods", "versions")
-  tags$html(
-    lang = "en",
-    tags$head(
-      tags$meta(charset = "utf-8"),
-      tags$meta(name = "viewport", content = "width=device-width, initial-scale=1"),
-      tags$title(title),
-      htmltools::includeCSS(system.file("report", "report.css", package = "cellshift"))
-    ),
-    tags$body(
-      tags$h1(title),
-      tags$nav(each_tag(function(id, heading) tags$a(heading, href = paste0("#", id)), ids, headings)),
-      each_tag(function(id, heading, body) tags$section(id = id, tags$h2(heading), body), ids, headings, bodies)
-    )
+  # The first figure stands beside the findings, and not in its own section.
+  first <- Position(function(section) !is.null(section$figure), sections, nomatch = 1)
+  figure <- sections[[first]]$figure
+  sections[[first]]$figure <- NULL
+  methods <- methods_paragraphs(sections)
+  htmltools::htmlTemplate(
+    report_file("page.html"),
+    title = title %||% sections[[1]]$title %||% toString(unique(gathered(sections, "kind")), 70),
+    style = htmltools::includeCSS(report_file("report.css")),
+    findings = html_list(attributed(sections, "findings"), "findings"),
+    limits = html_text(attributed(sections, "limits"), "aside"),
+    doubts = html_doubts(sections),
+    figure = if (!is.null(figure)) figure(),
+    sections = lapply(sections[order(vapply(sections, function(own) isTRUE(own$is_folded), TRUE))], html_section),
+    design = lapply(unname(split(sections, gathered(sections, "result"))), html_design),
+    methods = lapply(methods, htmltools::p, class = "methods"),
+    references = lapply(cited_references(methods), htmltools::p, class = "reference"),
+    date = format(Sys.Date()),
+    r = format(getRversion()),
+    scripts = lapply(report_file(c("plots.js", "tables.js", "page.js")), htmltools::includeScript)
   )
 }
 
-report_notices <- function(sections) {
-  notes <- unlist(lapply(sections, function(section) {
-    source <- if (length(sections) > 1) paste0(section$heading, ": ") else ""
-    stats::setNames(paste0(source, section$notes, recycle0 = TRUE), names(section$notes))
-  }))
-  if (length(notes) == 0) {
-    return(htmltools::p("None was recorded."))
-  }
-  notes <- notes[order(names(notes) != "warning")]
-  item <- function(text, kind) {
-    htmltools::tags$li(class = kind, if (kind == "warning") htmltools::strong("Warning."), text)
-  }
-  htmltools::tags$ul(class = "notes", each_tag(item, notes, names(notes)))
+gathered <- function(sections, field) {
+  unlist(lapply(sections, `[[`, field))
 }
 
-report_methods <- function(sections) {
-  # A sentence that several results share, such as that on the design, is said once.
-  sentences <- lapply(sections, `[[`, "methods")
-  is_new <- split(
-    !duplicated(unlist(sentences)),
-    factor(rep(seq_along(sections), lengths(sentences)), seq_along(sections))
+# The distinct sentences in a `field` of the sections, each after the name of its result if that has one.
+attributed <- function(sections, field) {
+  unique(unlist(lapply(sections, function(own) paste0(own$prefix, own[[field]], recycle0 = TRUE))))
+}
+
+html_section <- function(section) {
+  heading <- htmltools::h2(section$heading)
+  body <- list(if (!is.null(section$figure)) section$figure(), section$body)
+  htmltools::tags$section(
+    id = section$id,
+    class = if (isTRUE(section$is_folded)) "folded",
+    "data-result" = section$result,
+    if (isTRUE(section$is_folded)) html_folded(heading, body) else list(heading, body)
   )
-  is_repeat <- duplicated(vapply(sections, function(section) c(section$methods, "")[1], ""))
-  sections <- Map(
-    function(section, is_new, is_repeat) replace(section, "methods", list(section$methods[is_new | is_repeat])),
-    sections,
-    is_new,
-    is_repeat
-  )
-  paragraph <- function(section) {
-    list(
-      htmltools::p(class = "methods", paste(section$methods, collapse = " ")),
-      if (!is.null(section$unrecorded)) {
-        html_aside(sprintf("This result does not record %s. If you gave any, add that.", section$unrecorded))
-      }
-    )
+}
+
+html_doubts <- function(sections) {
+  doubts <- attributed(sections, "doubts")
+  if (length(doubts) == 0) {
+    checks <- c("No analysis gave a warning.", unique(gathered(sections, "passed")))
+    return(htmltools::div(class = "doubts none", htmltools::h3("Nothing was flagged"), html_text(checks)))
   }
-  cited <- unique(unlist(lapply(sections, `[[`, "papers")))
-  papers <- utils::citation("cellshift")
-  reference <- function(key) {
-    paper <- papers[[match(key, vapply(papers$key, toString, ""))]]
-    htmltools::p(sprintf(
-      "%s (%s). %s. %s %s, %s. doi:%s",
-      toString(format(paper$author, include = c("given", "family"))),
-      paper$year,
-      gsub("[{}]", "", paper$title),
-      paper$journal,
-      paper$volume,
-      paper$pages,
-      paper$doi
-    ))
-  }
+  more <- if (length(doubts) > 3) html_folded(glue("and {length(doubts) - 3} more"), html_list(doubts[-(1:3)]))
+  htmltools::div(class = "doubts", htmltools::h3("Reasons for caution"), html_list(utils::head(doubts, 3)), more)
+}
+
+# The `sections` are those of one result.
+html_design <- function(sections) {
+  fields <- gathered(sections, "design")
+  fields <- fields[!duplicated(paste(names(fields), fields))]
+  field <- function(name, text) list(htmltools::tags$dt(name), htmltools::tags$dd(with_quotes(text)))
   list(
-    lapply(sections, paragraph),
-    if (length(cited) > 0) htmltools::h3("References"),
-    lapply(cited, reference)
+    htmltools::h3(toString(unique(gathered(sections, "heading")))),
+    htmltools::tags$dl(unname(Map(field, names(fields), fields))),
+    html_list(unique(gathered(sections, "notes")), "notes")
   )
 }
 
-report_versions <- function() {
-  packages <- vapply(c("cellshift", "Matrix", "ggplot2"), function(name) format(utils::packageVersion(name)), "")
-  list(
-    html_aside(paste("Of the R session that wrote this page, on", format(Sys.time(), "%Y-%m-%d at %H:%M %Z."))),
-    html_fields(c(packages, R = format(getRversion()), Platform = R.version$platform))
-  )
+# Sections share a paragraph, which has each passage once, unless their names differ or they are of the same kind.
+methods_paragraphs <- function(sections) {
+  prefixes <- gathered(sections, "prefix")
+  paragraph <- paste(prefixes, data.table::rowid(prefixes, gathered(sections, "kind")))
+  text <- function(own) {
+    said <- unique(gathered(own, "methods"))
+    paste0(own[[1]]$prefix, paste(said[order(said == say("adjustment"))], collapse = " "))
+  }
+  texts <- vapply(unname(split(sections, factor(paragraph, unique(paragraph)))), text, "")
+  versions <- in_words(unique(gathered(sections, "version") %||% own_version()))
+  with_quotes(replace(texts, 1, paste(glue("We used the R package cellshift {versions}."), texts[1])))
+}
+
+cited_references <- function(methods) {
+  papers <- report_table("references.tsv")
+  papers$reference[vapply(papers$cited, function(cited) any(grepl(cited, methods, fixed = TRUE)), TRUE)]
 }

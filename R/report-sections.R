@@ -1,80 +1,90 @@
 # Each kind of result brings its own section of the report, as a method of report_section().
 
 # `options` holds the `groups`, `data`, `donors` and `clusters` that were given to report(). A method returns a list of:
-#   heading      the section's title
-#   design       named strings that say what was done
-#   body         its HTML tags
-#   notes        its warnings and messages, each named "warning" or "message"
-#   methods      sentences for the methods paragraph
-#   papers       the keys, in inst/CITATION, of the papers that those sentences cite
-#   topic        a title for the whole page, which is used if all sections agree on it
-#   is_aside     TRUE if the section fits under any topic, and so has no say in the title
-#   heeds        the names of the options that it uses
-#   unrecorded   any settings that the result does not record, which the user must add to the methods
+#   kind       the section's heading, unless the user named the result
+#   findings   sentences for the first screen
+#   limits     sentences on what the findings do not cover
+#   doubts     sentences that cast doubt on the findings, besides the result's warnings
+#   passed     a sentence on a check that found nothing
+#   figure     a function that draws its main figure. Drawing is slow, and the parts of a study do without
+#   body       its other HTML
+#   design     named strings that say what was done
+#   methods    sentences from say()
+#   is_folded  TRUE for a check, which comes last and folds away
+#   heeds      the name of any option that it uses
 report_section <- function(x, options) {
   UseMethod("report_section")
 }
 
 #' @export
 report_section.default <- function(x, options) {
-  fail(c(
-    "{.arg x} holds {describe(x)}, which cannot be reported.",
-    i = "Give a result of one of the analyses, such as {.fn scDist} or {.fn fit_classifier}, or a list of them."
-  ))
+  fail("{.arg x} holds {describe(x)}, which cannot be reported. Give results of analyses such as {.fn gene_effects}.")
 }
 
 # Abnormality scores and abundances are plain tables, so they are recognised by their columns.
 #' @export
 report_section.data.frame <- function(x, options) {
   if (is_abnormality_table(x)) {
-    abnormality_section(x, options$groups, options$data, options$donors)
+    abnormality_section(x, options)
   } else if (is_abundance_table(x)) {
-    abundance_section(x, options$groups, options$data, options$donors)
+    proportions_section(x, options)
+  } else if (inherits(x, "cellshift_table")) {
+    list(kind = "Table", findings = if ("p.adj" %in% names(x)) describe_discoveries(x), body = html_tables(x))
   } else {
     NextMethod()
   }
 }
 
-# Returns the results in `x` as a list. Most objects are a single result, but a whole comparison holds several.
-report_parts <- function(x) {
-  UseMethod("report_parts")
-}
-
-#' @export
-report_parts.default <- function(x) {
-  if (is.list(x) && !is.object(x)) {
-    parts <- lapply(unname(x), function(own) if (is.object(own)) report_parts(own) else list(own))
-    stats::setNames(as.list(do.call(c, parts)), rep(rlang::names2(x), lengths(parts)))
-  } else {
-    list(x)
-  }
-}
-
 report_sections <- function(results, options) {
-  of_result <- function(result, name) {
-    # Drawing a section can give messages too, such as which samples have no group. They are added to its notes.
-    add_notes <- function(section, notices) replace(section, "notes", list(c(section$notes, notices)))
-    section <- with_notices(report_section(upgraded(result), options), add_notes)
-    if (nzchar(name)) {
-      # The parts of a whole comparison share its name, so each keeps its own heading too.
-      section$heading <- if (sum(names(results) == name) > 1) paste0(name, ": ", section$heading) else name
+  of_result <- function(x, name, at) {
+    sections <- if (inherits(x, "cellshift_comparison")) study_sections(x, options) else list(section_of(x, options))
+    prefix <- if (nzchar(name)) paste0(name, ": ") else ""
+    place <- function(section, part) {
+      heading <- if (nzchar(name) && length(sections) == 1) name else paste0(prefix, section$kind)
+      c(section, list(heading = heading, prefix = prefix, result = at, id = paste("result", at, part, sep = "-")))
     }
-    section
+    Map(place, sections, seq_along(sections))
   }
-  sections <- unname(Map(of_result, results, rlang::names2(results)))
-  heeded <- unlist(lapply(sections, `[[`, "heeds"))
-  if (!is.null(options$groups) && !"groups" %in% heeded) {
+  sections <- do.call(c, unname(Map(of_result, results, rlang::names2(results), seq_along(results))))
+  if (!is.null(options$groups) && !"groups" %in% gathered(sections, "heeds")) {
     fail("{.arg groups} needs a result of {.fn abnormality_scores}, {.fn individuality} or {.fn cell_abundance}.")
   }
-  if (!is.null(options$clusters) && !"clusters" %in% heeded) {
+  if (!is.null(options$clusters) && !"clusters" %in% gathered(sections, "heeds")) {
     fail("{.arg clusters} needs a result of {.fn scDist} in {.arg x}.")
   }
   sections
 }
 
-report_title <- function(sections) {
-  general <- "Comparison of conditions"
-  topic_of <- function(section) section$topic %||% if (!isTRUE(section$is_aside)) general
-  topics <- unique(unlist(lapply(sections, topic_of)))
-  if (length(topics) == 1) topics else general
+# Adds what every result records in the same way: its version, and the warnings and messages that it gave.
+section_of <- function(x, options) {
+  x <- upgraded(x)
+  field <- function(name) attr(x, name, TRUE) %||% if (is.list(x) && !is.data.frame(x)) .subset2(x, name)
+  # Making a section can give messages too, such as which samples have no group.
+  section <- with_notices(report_section(x, options))
+  notices <- c(field("notices"), field("analysis")$notices, section$notices)
+  section$doubts <- c(section$doubts, notices[names(notices) == "warning"])
+  c(
+    section,
+    list(notes = notices[names(notices) != "warning"], version = field("analysis")$version %||% field("version"))
+  )
+}
+
+# One figure and one table of the cell types stand for a study's distances and abundances, which therefore fold away.
+study_sections <- function(x, options) {
+  options$clusters <- options$clusters %||% character()
+  parts <- Filter(Negate(is.null), unclass(x)[c("distances", "abundance", "genes", "gene_sets", "samples")])
+  of_part <- function(part, folds) replace(section_of(part, options), c("figure", "is_folded"), list(NULL, folds))
+  table <- as.data.frame(summary(x))
+  tests <- c("distance", "distance.p.adj", "abundance", "abundance.p.adj", "n.up", "n.down", "top.up", "top.down")
+  row_of <- function(table) paste(table$cluster, test_labels(table))
+  donors <- if (!is.null(x$abundance)) abundance_donors(x$abundance, match(row_of(table), row_of(x$abundance)))
+  overview <- list(
+    kind = "Cell types",
+    title = if (length(unique(table$contrast)) == 1) table$contrast[1] else "Comparison of conditions",
+    doubts = glue("The part `{names(x$failed)}` is left out. {x$failed}"),
+    passed = if (is.null(x$samples)) "The samples were not checked.",
+    figure = function() html_figure(plot(x, n = nrow(table)), "Each cell type's change. Any line is a 95% interval."),
+    body = html_table(table[intersect(c("cluster", "contrast", "n.cells", tests), names(table))], "summary", donors)
+  )
+  c(list(overview), unname(Map(of_part, parts, !names(parts) %in% c("genes", "gene_sets"))))
 }

@@ -26,7 +26,8 @@ If \code{groups} names a column and \code{data} is left out, the column must be 
 \code{x}.}
 
 \item{clusters}{For a result of \code{\link[=scDist]{scDist()}}, the cell types whose genes and samples are plotted, as row names of
-its \code{results}. The default is the three with the largest distances, preferring those that have a test.}
+its \code{results}. The default is the three with the largest distances, preferring those that have a test. For a
+whole study it is none.}
 
 \item{title}{The page's title.}
 
@@ -36,13 +37,19 @@ its \code{results}. The default is the three with the largest distances, preferr
 \code{path}, invisibly. Open it with \code{\link[utils:browseURL]{utils::browseURL()}}.
 }
 \description{
-Writes a report with each result's design, table and plots, and every note and warning that came with it. The
-report ends with a methods paragraph, written from the settings that were used, and the versions of the software.
-It is a single file that opens offline. Writing it needs neither pandoc nor a display.
+Writes one file to send to a colleague. It opens offline in a web browser, and writing it needs neither pandoc nor a
+display. The first screen gives the findings, a figure, and anything that casts doubt on them. The tables can be
+searched, sorted and downloaded, and choosing a cell type or a gene shows its donors' values. The checks, the design
+and a methods paragraph with references come last, and fold away.
 }
 \details{
-The methods paragraph covers only what cellshift did. Add the earlier steps yourself, such as quality control and
-how the cells were labelled. The page names the samples, so check it before you share it.
+The methods cover only what cellshift did. Add the earlier steps yourself, such as quality control and how the cells
+were labelled. They name the source of gene sets that came from a file or from msigdbr, or that have an attribute
+\code{"source"}. Square brackets mark what you must fill in.
+
+The page holds the samples' names and values, so check it before you share it. To stay small, it keeps the clearest
+200,000 rows of a table, and two million of the donors' values, with numbers rounded to four digits.
+\code{\link[=write_tables]{write_tables()}} writes everything.
 }
 \examples{
 set.seed(1)

@@ -114,7 +114,7 @@ test_that("later tests add the batch and leave the control tubes out", {
   summed_cells <- quiet(gene_effects(cells, ~ arm + (1 | sample)))
   expect_equal(checked(x = cells), checked())
   page <- paste(readLines(report(summed, withr::local_tempfile())), collapse = " ")
-  expect_match(page, "We aligned 12 markers.*control tubes were left out.*adjusting for")
+  expect_match(page, "We aligned 12 markers.*control tubes were left out.*adjusted for")
 
   scores <- data.frame(sample = unique(cohort$sample), score = sin(1:12))
   expected <- score_effects(scores[-c(1, 5), ], c("arm", "batch"), data = plain[c("sample", "arm", "batch")])

@@ -101,7 +101,7 @@ test_that("the cells add nothing to a confounder, and a batch that predicts is n
   study$meta$batch <- study$meta$cmv
   expect_warning(fit(~ ill + (1 | donor)), "batch", class = "cellshift_batch_predicts")
   expect_warning(model <- fit(~ ill + (1 | donor) + (1 | batch)), class = "cellshift_batch_predicts")
-  expect_match(toString(report_section(model, list())$body), "not shown to add")
+  expect_match(toString(report_section(model, list())$findings), "not shown to add")
 })
 
 test_that("a cohort that was measured apart is flagged, and predicted once it is rescaled", {
