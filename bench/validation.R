@@ -33,7 +33,8 @@ spanned <- function(values, style = percent, ...) {
 
 as_seen <- function(labels) factor(labels, unique(labels))
 
-all_slashed <- function(cells) paste(cells[!is.na(cells)], collapse = " / ")
+# A missing figure keeps its place, so that the others are not taken for another method's.
+all_slashed <- function(cells) paste(ifelse(is.na(cells), "NA", cells), collapse = " / ")
 
 # Joins the rows that share their first `keys` columns, such as those of several methods.
 joined <- function(table, keys = 1) {
@@ -82,7 +83,8 @@ provenance <- function(case, section) {
 write_section <- function(table, case) {
   section <- attr(table, "section")
   heading <- paste("###", section$title)
-  text <- c(heading, "", strwrap(section$caption, 120), "", markdown_table(table), "", provenance(case, section), "")
+  caption <- strwrap(gsub("\\s+", " ", section$caption), 120)
+  text <- c(heading, "", caption, "", markdown_table(table), "", provenance(case, section), "")
   page <- c(readLines(validation_page, encoding = "UTF-8"), "")
   before_next <- function(pattern, from) min(Filter(function(at) at > from, grep(pattern, page)) - 1, length(page))
   own <- match(heading, page)
