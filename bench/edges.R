@@ -99,10 +99,10 @@ run_cases(list(
     found <- by_row(names(skewed_designs), null_levels)
     print(found, digits = 2, row.names = FALSE)
     for_validation(
-      crossed(with(found, headed("Tested in 40 donors" = design, outcome, slashed(percent(p05, 1), percent(p001, 2))))),
+      crossed(with(found, headed("Tested variable" = design, outcome, slashed(percent(p05, 1), percent(p001, 2))))),
       "Designs",
       "Awkward variables",
-      sprintf("The shares of about %d null tests with p < 0.05 / p < 0.001.", min(found$nulls))
+      sprintf("The shares of about %d null tests with p < 0.05 / p < 0.001, in 40 donors or 8 pairs.", min(found$nulls))
     )
   },
   three_types = function() {
