@@ -15,8 +15,7 @@ blank_model <- function(design, cells, samples, min_cells) {
 reduce_model <- function(design, columns, samples, block_names = character()) {
   weights <- coefficient_weights(design, design$cell_weights)
   weights <- cbind(weights[, 1], matrix(0, nrow(weights), length(block_names)), weights[, -1, drop = FALSE])
-  decomposition <- qr(columns)
-  kept <- independent_columns(decomposition)
+  kept <- independent_columns(columns)
   dropped <- setdiff(seq_len(ncol(columns)), kept)
   found <- list(
     kept = kept,
@@ -29,7 +28,7 @@ reduce_model <- function(design, columns, samples, block_names = character()) {
   }
 
   # Each column of `ties` is a combination of the model's columns that is zero.
-  ties <- -needed_parts(decomposition, columns, columns[, dropped, drop = FALSE])
+  ties <- -needed_parts(columns, kept, columns[, dropped, drop = FALSE])
   ties[cbind(dropped, seq_along(dropped))] <- 1
   is_broken <- abs(weights %*% ties) > 1e-6 * abs(weights) %*% abs(ties)
   labels <- vapply(design$terms, term_label, "")
@@ -65,15 +64,18 @@ reduce_model <- function(design, columns, samples, block_names = character()) {
   found
 }
 
-# The columns of a matrix that are not combinations of earlier ones, from its QR decomposition.
-independent_columns <- function(decomposition) {
-  sort(decomposition$pivot[seq_len(decomposition$rank)])
+# The columns of a matrix that are not combinations of earlier ones.
+independent_columns <- function(columns) {
+  call_rust(wrap__independent_columns, columns + 0)
 }
 
-# How much of each column of `model` is needed to make up each column of `made`, without what is only rounding error.
-needed_parts <- function(decomposition, model, made) {
-  parts <- qr.coef(decomposition, made)
-  parts[is.na(parts)] <- 0
+# How much of each `kept` column of `model` is needed to make up each column of `made`, without what is only rounding
+# error.
+needed_parts <- function(model, kept, made) {
+  parts <- matrix(0, ncol(model), ncol(made))
+  if (any(made != 0)) {
+    parts[kept, ] <- qr.coef(qr(model[, kept, drop = FALSE]), made)
+  }
   parts * sweep(abs(parts) * sqrt(colSums(model^2)), 2, 1e-6 * sqrt(colSums(made^2)), `>`)
 }
 

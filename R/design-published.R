@@ -70,8 +70,8 @@ mixed_model <- function(members, design, min_cells) {
   }
   model$random <- unname(random[vapply(absorbed, is.null, TRUE)])
   levels <- vapply(model$random, max, 0L)
-  if (sum(levels) - max(levels, 0) > most_units) {
-    fail("Apart from the largest, the random effects may have {most_units} levels in all.")
+  if (sum(levels) - max(levels, 0) > most_crossed) {
+    fail("Apart from the largest, the random effects may have {most_crossed} levels in all.")
   }
   model
 }
@@ -83,8 +83,8 @@ absorbed_contrasts <- function(codes, model) {
     return(NULL)
   }
   indicators <- outer(codes, seq_len(max(codes)), `==`) + 0
-  decomposition <- qr(model$fixed)
-  if (max(abs(qr.resid(decomposition, indicators))) <= 1e-6) {
-    rowSums(needed_parts(decomposition, model$fixed, indicators)[model$tested, , drop = FALSE] != 0) > 0
+  if (max(abs(qr.resid(qr(model$fixed), indicators))) <= 1e-6) {
+    parts <- needed_parts(model$fixed, seq_len(ncol(model$fixed)), indicators)
+    rowSums(parts[model$tested, , drop = FALSE] != 0) > 0
   }
 }

@@ -62,7 +62,7 @@ contrast_rows <- function(design, contrast, columns, observations) {
     weight = c(rows$weight, rep(1, length(shared)))
   )
   fitted <- if (own_rows > 0) without_rounding(combine_rows(weights, columns), columns)
-  kept <- if (own_rows > 0) independent_columns(qr(fitted))
+  kept <- if (own_rows > 0) independent_columns(fitted)
   if (!ncol(columns) %in% kept) {
     return(list(
       notes = paste(quoted(tested_label(design)), "cannot be told apart from the covariates within replicates")
@@ -170,7 +170,7 @@ sample_rows <- function(columns) {
   units <- seq_len(nrow(columns))
   list(
     weights = list(group = units, at = units, weight = rep(1, length(units))),
-    design = columns[, independent_columns(qr(columns)), drop = FALSE],
+    design = columns[, independent_columns(columns), drop = FALSE],
     between = rep(1, length(units)),
     kind = rep(1L, length(units)),
     replicate = units
@@ -188,14 +188,13 @@ why_not_testable <- function(design, rows, arm, replicate_of_unit) {
     return(one_level_note(design$same_as_condition))
   }
   is_own <- rows$replicate > 0
-  decomposition <- qr(rows$design)
-  basis <- qr.Q(decomposition)
-  is_alone <- is_own & abs(basis[, ncol(basis)]) > 1e-8 & rowSums(basis^2) > 1 - 1e-8
+  leverages <- call_rust(wrap__row_leverages, rows$design)
+  is_alone <- is_own & abs(leverages$direction) > 1e-8 & leverages$retained < 1e-8
   in_arm <- !is.na(arm) & !duplicated(replicate_of_unit * max(arm, na.rm = TRUE) + arm)
   is_single <- any(tabulate(arm[in_arm]) < 2) && any(vapply(design$variables[design$tested], is.factor, TRUE))
   if (is_single || any(is_alone)) {
     single_sample_note
-  } else if (length(unique(rows$replicate[is_own])) + sum(!is_own) - ncol(basis) < 2) {
+  } else if (length(unique(rows$replicate[is_own])) + sum(!is_own) - ncol(rows$design) < 2) {
     "too few samples for a test"
   }
 }

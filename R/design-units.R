@@ -1,7 +1,9 @@
 # Divides a design's samples into units, each of which is one replicate in one condition.
 
-# The most units that a cell type may have. The calibrated method's time grows with the cube of their number.
-most_units <- 2500
+# The most units that a cell type may have. More are likelier to be cells than samples.
+most_units <- 25000
+# The limit for the methods whose time grows with the cube of the samples or levels.
+most_crossed <- 2500
 
 # Whether a variable differs from cell to cell, as pseudotime does. It then has so many values in each of `groups`
 # that they cannot stand for samples.

@@ -144,15 +144,14 @@ contrast_units <- function(design, rows, contrast, fit) {
     return(NULL)
   }
   first <- rows$observations$first
-  list(
-    profiles = fit$profiles,
-    noise = fit$noise,
+  units <- list(
     rows = rows$contrasts[[contrast]][c("weights", "design", "between", "kind", "replicate")],
     cells = rows$observations$cells,
     names = design$unit_names[design$unit[first]],
     donors = design$replicate[first],
     condition = tested_values(design, first)
   )
+  c(fit$units, units)
 }
 
 contrast_vals <- function(fit, detail, of_genes, genes, truncate) {

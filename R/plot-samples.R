@@ -85,7 +85,8 @@ plot_sample_map <- function(scd.object, cluster, label = NULL) {
   scd.object <- study_part(scd.object, "distances")
   row <- result_of(scd.object, cluster)
   units <- row$units %||% fail("The result has no samples, since {.arg random.effects} named none.")
-  axes <- svd(cbind(units$profiles[seq_along(units$cells), , drop = FALSE], 0), nu = 2, nv = 0)
+  profiles <- units$profiles[seq_along(units$cells), , drop = FALSE]
+  axes <- svd(cbind(profiles[, seq_len(units$exact %||% ncol(profiles))], 0), nu = 2, nv = 0)
   samples <- data.frame(
     sample = units$names,
     donor = units$donors,
@@ -95,6 +96,6 @@ plot_sample_map <- function(scd.object, cluster, label = NULL) {
     condition = units$condition
   )
   named <- samples[rep(check_flag(label %||% (nrow(samples) <= 40)), nrow(samples)), ]
-  draw_samples(samples, named, scd.object$analysis$tested, axes$d^2 / sum(axes$d^2)) +
+  draw_samples(samples, named, scd.object$analysis$tested, axes$d^2 / sum(profiles^2)) +
     ggplot2::labs(title = row$cluster)
 }

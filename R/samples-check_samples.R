@@ -68,7 +68,8 @@ check_samples <- function(
   with_notices({
     reading <- finest_only(new_reading(x, asked, threads))
     design <- design_of(reading, asked)
-    checked_samples(summary_by_sample(reading, design, threads), design, threads)
+    summary <- summary_by_sample(reading, design, threads)
+    checked_samples(summary, design, samples_to_check(summary, design), threads)
   })
 }
 
@@ -83,10 +84,11 @@ summary_by_sample <- function(reading, design, threads) {
   new_summary(reading, design, threads, by_sample = TRUE)
 }
 
-checked_samples <- function(summary, design, threads) {
-  found <- samples_to_check(summary, design)
+# `found` is from samples_to_check(). `profiles` are those of a fit_summary() that was given its `groups`.
+checked_samples <- function(summary, design, found, threads, profiles = NULL) {
   meta <- found$meta
   first <- found$first
+  group <- found$group
   # Each type gets the `checked` sample of each of its own.
   types <- lapply(summary$types[summary$is_finest], function(type) c(type, list(checked = found$code[type$of_sample])))
   count <- length(first)
@@ -94,11 +96,7 @@ checked_samples <- function(summary, design, threads) {
     fail("There {?is/are} {count} sample{?s}, and a check needs three.")
   }
   condition <- tested_values(design)[first]
-  # Labels make groups if they have two samples each on average. Numbers need three, so that ages make no groups.
-  makes_groups <- length(unique(condition)) <= max(2, count / if (is.factor(condition)) 2 else 3)
-  group <- as_labels(if (makes_groups) condition else rep("all", count))
-
-  profiles <- sample_profiles(summary, types, design$asked, threads)
+  profiles <- sample_profiles(summary, found, design$asked, threads, profiles)
   counts <- vapply(
     types,
     function(type) sample_totals(list(type), count, function(type) type$all_cells),
@@ -129,7 +127,7 @@ checked_samples <- function(summary, design, threads) {
     flag = apply(flags, 1, function(own) paste(own[nzchar(own)], collapse = "; ")),
     row.names = NULL
   )
-  places <- lapply(list(state = profiles, composition = composition), shrunken_places, count)
+  places <- lapply(list(state = profiles, composition = composition), shrunken_places, count, threads)
   map <- sample_map(places)
   others <- meta[setdiff(names(meta), unlist(design$sources[design$tested]))]
   is_label <- names(others) %in% unlist(design$random_terms)
@@ -159,7 +157,8 @@ checked_samples <- function(summary, design, threads) {
 }
 
 # Decides what the samples of a check are. Returns the `code` of one for each of the summary's samples. For each of
-# them it returns the `first` sample of the design, its `names` and its `meta` data.
+# them it returns the `first` sample of the design, its `names`, its `group` and its `meta` data. For each type it has
+# the `observations` of those samples, and their `groups` if they are three or more.
 samples_to_check <- function(summary, design) {
   stored <- summary$reading$sums
   to_design <- if (is.null(stored)) seq_along(design$unit) else design$sample
@@ -170,7 +169,8 @@ samples_to_check <- function(summary, design) {
   }
   code <- code_of(keys)
   # Donors that are crossed with lanes can make thousands of combinations, each with a few cells.
-  is_pooled <- max(vapply(summary$types, function(type) length(unique(code[type$of_sample])), 0L)) > most_units
+  is_pooled <- max(vapply(summary$types, function(type) length(unique(code[type$of_sample])), 0L)) > most_crossed &&
+    max(code, na.rm = TRUE) > max(design$unit)
   if (is_pooled) {
     tell("There are too many samples to check one by one, so each replicate's were pooled within each condition.")
     code <- code_of(list(design$unit[to_design]))
@@ -184,18 +184,38 @@ samples_to_check <- function(summary, design) {
   )
   of_row <- if (is.null(stored)) code[design$sample] else code
   meta <- constant_columns(as.list(summary$reading$meta), which(!is.na(of_row)), of_row[!is.na(of_row)])
-  list(code = code, first = first, names = Find(Negate(anyDuplicated), Filter(length, names)), meta = meta)
+  condition <- tested_values(design)[first]
+  # Labels make groups if they have two samples each on average. Numbers need three, so that ages make no groups.
+  makes_groups <- length(unique(condition)) <= max(2, length(first) / if (is.factor(condition)) 2 else 3)
+  group <- as_labels(if (makes_groups) condition else rep("all", length(first)))
+  by_sample <- function(type, is_finest) {
+    if (is_finest && length(type$of_sample) > 0) repooled(type, seq_along(first), code[type$of_sample])
+  }
+  observations <- Map(by_sample, summary$types, summary$is_finest)
+  list(
+    code = code,
+    first = first,
+    names = Find(Negate(anyDuplicated), Filter(length, names)),
+    group = group,
+    meta = meta,
+    observations = observations,
+    groups = lapply(observations, function(own) if (length(own$first) >= 3) as.integer(group)[own$first])
+  )
+}
+
+# Whether the samples to check are the design's units, so that one fit can serve both.
+are_units <- function(summary, design, found) {
+  length(design$varying) == 0 && all(summary$is_finest) && !anyDuplicated(design$unit[found$first])
 }
 
 # For each type with three samples or more: its `samples`, their `profiles` and `noise`, and any extra `ambient` RNA.
-sample_profiles <- function(summary, types, asked, threads) {
-  by_sample <- function(type) if (length(type$checked) > 0) repooled(type, seq_len(max(type$checked)), type$checked)
-  pooled <- replace(vector("list", length(summary$types)), summary$is_finest, lapply(types, by_sample))
-  found <- run_on_types(wrap__profile_samples, summary, comparison_request(summary, asked), threads, pooled)
+sample_profiles <- function(summary, found, asked, threads, fitted = NULL) {
+  request <- comparison_request(summary, asked)
+  fitted <- fitted %||% run_on_types(wrap__compare_types, summary, request, threads, found$observations, groups = found$groups)
   named <- function(own, pooled) {
-    if (!is.null(own) && !is_failure(own)) c(own, list(samples = pooled$first, cells = pooled$cells))
+    if (!is.null(own$units)) c(own$units, list(ambient = own$ambient, samples = pooled$first, cells = pooled$cells))
   }
-  Filter(length, Map(named, found, pooled))
+  Filter(length, Map(named, fitted, found$observations))
 }
 
 # The logarithms of the samples' shares, each type in units of its own spread, in the form of sample_profiles(). They

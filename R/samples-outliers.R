@@ -182,28 +182,20 @@ why_unswapped <- function(positions, is_clean, group) {
 }
 
 # Samples × coordinates, with a total variance of one. Each sample's profile of a type is drawn towards the
-# type's mean by as much as it is noise, so that a sample of a few cells lies near the middle and not far out.
-shrunken_places <- function(types, count) {
-  widths <- vapply(types, function(type) ncol(type$profiles), 0L)
-  # The principal axes are found from the smaller of the two matrices of products.
-  if (length(types) > 0 && sum(widths) < count) {
-    joined <- matrix(0, count, sum(widths))
-    for (at in seq_along(types)) {
-      joined[types[[at]]$samples, sum(widths[seq_len(at - 1)]) + seq_len(widths[at])] <- shrunken_profiles(types[[at]])
-    }
-    joined <- sweep(joined, 2, colMeans(joined))
-    joined <- joined / max(sqrt(sum(joined^2)), 1e-150)
-    axes <- eigen(crossprod(joined), symmetric = TRUE)
-    return(joined %*% axes$vectors[, axes$values > 1e-9, drop = FALSE])
+# type's mean by as much as it is noise, so that a sample of a few cells lies near the middle and not far out. The
+# attribute "exact" counts the leading columns that are true coordinates, as in the Rust struct Profiles.
+shrunken_places <- function(types, count, threads) {
+  of_type <- function(type) {
+    own <- matrix(0, ncol(type$profiles), count)
+    own[, type$samples] <- t(shrunken_profiles(type))
+    own
   }
-  gram <- matrix(0, count, count)
-  for (type in types) {
-    gram[type$samples, type$samples] <- gram[type$samples, type$samples] + tcrossprod(shrunken_profiles(type))
+  joined <- do.call(rbind, c(list(numeric(count)), lapply(types, of_type)))
+  if (all(joined == 0)) {
+    return(structure(matrix(0, count, 0), exact = 0))
   }
-  gram <- gram - rowMeans(gram) - rep(colMeans(gram), each = count) + mean(gram)
-  axes <- eigen(gram / max(sum(diag(gram)), 1e-300), symmetric = TRUE)
-  kept <- axes$values > 1e-9
-  axes$vectors[, kept, drop = FALSE] * rep(sqrt(axes$values[kept]), each = count)
+  found <- run_rust(wrap__narrowed, joined, threads = threads, task = "Placing samples")
+  structure(found$profiles / sqrt(sum(found$profiles^2)), exact = found$exact)
 }
 
 # One type's profiles, centred and shrunk. A type with more cells is given somewhat more weight.
@@ -222,8 +214,8 @@ shrunken_profiles <- function(type) {
 # The first two principal components of state and composition together, and their `shares` of the variance.
 # Composition has few dimensions and would fill the map, so it counts for a third as much as state.
 sample_map <- function(places) {
-  leading <- function(own) own[, seq_len(min(ncol(own), 30)), drop = FALSE]
-  joined <- cbind(leading(places$state), leading(places$composition) / sqrt(3), 0, 0)
+  exact <- function(own) own[, seq_len(attr(own, "exact")), drop = FALSE]
+  joined <- cbind(exact(places$state), exact(places$composition) / sqrt(3), 0, 0)
   axes <- svd(joined, nu = 2, nv = 0)
   total <- sum(places$state^2) + sum(places$composition^2) / 3
   # An axis has no direction of its own, so each is made to point at its farthest sample.

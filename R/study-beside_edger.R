@@ -37,7 +37,7 @@ edger_columns <- function(design, observations, contrast) {
     replicate <- design$replicate[observations$first]
     columns <- cbind(outer(replicate, unique(replicate), `==`), columns)
   }
-  unname(columns[, independent_columns(qr(columns)), drop = FALSE])
+  unname(columns[, independent_columns(columns), drop = FALSE])
 }
 
 # `ours` has a row for each of the `reported` rows of `sums`. `uncleaned` is its p.adj with ambient RNA left in.

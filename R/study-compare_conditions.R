@@ -54,7 +54,9 @@ compare_conditions <- function(
     reading <- new_reading(x, asked, threads)
     design <- design_of(reading, asked)
     summary <- summary_by_sample(reading, design, threads)
-    fit_summary(summary, design, settings$min_cells, threads, distance = TRUE, effects = TRUE)
+    checked <- samples_to_check(summary, design)
+    groups <- if (are_units(summary, design, checked)) checked$groups
+    fit_summary(summary, design, settings$min_cells, threads, TRUE, effects = TRUE, groups = groups %||% list(NULL))
   })
   others <- genes_of_others(summary)
   failed <- NULL
@@ -68,7 +70,7 @@ compare_conditions <- function(
   genes <- attempt("genes", moderated_table(fits, formals(gene_effects)$min_detected, others))
   parts <- list(
     samples = if (length(design$unit) >= 3 || NROW(reading$sums$samples) >= 3) {
-      attempt("samples", with_notices(checked_samples(summary, design, threads)))
+      attempt("samples", with_notices(checked_samples(summary, design, checked, threads, if (!is.null(groups)) fits$profiles)))
     },
     abundance = if (sum(summary$is_finest) > 1 && !summary$is_summed) {
       attempt("abundance", with_notices(abundance_table(counts_of_reading(reading, design))))

@@ -111,9 +111,9 @@ measured_table <- function(x, asked, columns) {
 }
 
 check_outcome_samples <- function(count) {
-  if (count > most_units) {
+  if (count > most_crossed) {
     fail(c(
-      "There are {count} samples, and the limit is {most_units}.",
+      "There are {count} samples, and the limit is {most_crossed}.",
       i = "If {.arg x} holds cells, name their types in {.arg clusters}, and use only columns that describe samples."
     ))
   }

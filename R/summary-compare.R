@@ -15,8 +15,9 @@ summary_rows <- function(summary, design, min_cells) {
 
 # Returns the `summary`, the `design`, each type's `rows`, and what was `found`. That has a list for each type, with an
 # element for each contrast. It holds the fields of the Rust struct Comparison, or is NULL if there is no estimate. If
-# a whole type fails, each of its contrasts holds the failure. `...` is passed to comparison_request().
-fit_summary <- function(summary, design, min_cells, threads, ..., refuse_confounded = TRUE) {
+# a whole type fails, each of its contrasts holds the failure. `...` is passed to comparison_request(). If each type's
+# units are given `groups`, their `profiles` are returned too.
+fit_summary <- function(summary, design, min_cells, threads, ..., refuse_confounded = TRUE, groups = list(NULL)) {
   rows <- summary_rows(summary, design, min_cells)
   if (refuse_confounded) {
     refuse_confounding(rows, design)
@@ -26,36 +27,32 @@ fit_summary <- function(summary, design, min_cells, threads, ..., refuse_confoun
     check_unmeasured(summary, design)
   }
   contrasts <- lapply(rows, function(own) own$contrasts[own$estimable])
-  found <- run_on_types(wrap__compare_types, summary, request, threads, contrasts = contrasts)
+  found <- run_on_types(wrap__compare_types, summary, request, threads, contrasts = contrasts, groups = groups)
   by_contrast <- function(rows, own) {
-    if (is_failure(own)) {
-      own <- list(list(distance = own, effects = own))
-    }
+    own <- if (is_failure(own)) list(list(distance = own, effects = own)) else own$contrasts
     replace(vector("list", length(rows$estimable)), rows$estimable, own)
   }
   fits <- list(summary = summary, design = design, rows = rows, found = Map(by_contrast, rows, found))
-  structure(c(fits, list(min_cells = min_cells)), class = "cellshift_fits")
+  structure(c(fits, list(min_cells = min_cells, profiles = found)), class = "cellshift_fits")
 }
 
 # Calls a Rust routine on all the types of a summary that have cells, since each can bear witness to the others'
 # ambient RNA. Returns an element for each type.
-run_on_types <- function(routine, summary, request, threads, observations = NULL, contrasts = list(list())) {
-  observations <- observations %||% lapply(summary$types, `[[`, "observations")
+run_on_types <- function(
+  routine,
+  summary,
+  request,
+  threads,
+  observations = lapply(summary$types, `[[`, "observations"),
+  contrasts = list(list()),
+  groups = list(NULL)
+) {
   is_used <- lengths(observations) > 0
-  witnesses <- lapply(witnesses_of(summary)[is_used], match, which(is_used))
-  of_type <- function(type, own, contrasts, is_pooled, witnesses) {
-    c(describe_type(type, summary, own, contrasts), list(is_pooled = is_pooled, witnesses = witnesses))
-  }
+  witnesses <- lapply(witnesses_of(summary), function(own) which(which(is_used) %in% own))
   is_pooled <- summary$is_finest & is_sizeable(summary)
-  contrasts <- rep_len(contrasts, length(is_used))[is_used]
-  types <- Map(
-    of_type,
-    summary$types[is_used],
-    observations[is_used],
-    contrasts,
-    is_pooled[is_used],
-    witnesses
-  )
+  of_type <- function(type, own, contrasts, ...) if (length(own) > 0) c(describe_type(type, summary, own, contrasts), ...)
+  others <- Map(list, is_pooled = is_pooled, witnesses = witnesses, groups = groups)
+  types <- Map(of_type, summary$types, observations, contrasts, others)[is_used]
   require_room(6, max(vapply(types, function(type) length(type$size), 0), 0), length(summary$types[[1]]$squares))
   found <- run_rust(routine, unname(types), request, threads = threads, task = "Comparing samples")
   replace(vector("list", length(is_used)), is_used, found)

@@ -4,8 +4,12 @@
 use faer::Mat;
 
 use crate::cells::DAMPING;
-use crate::distance::{Calibrated, Metric, Profiles, Replicates, calibrated_distance};
+use crate::distance::{
+    Calibrated, Metric, Profiles, Replicates, WeightedGenes, calibrated_distance, profiles_for,
+};
 use crate::genes::{GeneEffect, GeneFits};
+use crate::linear::Factor;
+use crate::numeric::dense::{contiguous, split_rows};
 use crate::parallel::Parallel;
 use crate::rows::{Contrast, NO_RESIDUALS, Rows};
 use crate::summary::{Background, Foreign, Observations, Rates, Summary, agreed_excess};
@@ -13,6 +17,8 @@ use crate::{Monitor, Result};
 
 /// So many residual axes of each gene are kept, for tests of gene sets.
 const KEPT_AXES: usize = 32;
+/// The units' profiles keep the directions of the groups' means exactly, if the groups are no more than these.
+const MOST_KEPT_GROUPS: usize = 16;
 
 pub struct SummarisedType<'a> {
     pub summary: Summary<'a>,
@@ -23,6 +29,8 @@ pub struct SummarisedType<'a> {
     pub witnesses: Vec<usize>,
     /// Each contrast comes with a row for every unit, unless the contrast's own rows are the units.
     pub contrasts: Vec<(Contrast, Option<Rows>)>,
+    /// Each unit's group, if the units' profiles are wanted.
+    pub groups: Option<Factor>,
 }
 
 pub struct Request<'a> {
@@ -54,44 +62,53 @@ pub struct Distance {
     pub p: Option<f64>,
 }
 
-/// By type, and then by contrast. An inner error is its type's own.
+/// One type's comparisons, by contrast, and where its units lie on the scale of a distance from their mean.
+pub struct Compared {
+    pub contrasts: Vec<Comparison>,
+    pub profiles: Option<Profiles>,
+    /// By unit, its excess of ambient RNA.
+    pub ambient: Option<Vec<f64>>,
+}
+
+/// An inner error is its type's own.
 pub fn compare_types(
     types: &[SummarisedType],
     request: &Request,
     monitor: &Monitor,
-) -> Result<Vec<Result<Vec<Comparison>>>> {
-    let is_wanted = |own: &SummarisedType| !own.contrasts.is_empty();
+) -> Result<Vec<Result<Compared>>> {
+    let is_wanted = |own: &SummarisedType| !own.contrasts.is_empty() || own.groups.is_some();
     with_rates(types, (&request.background, &is_wanted), monitor, |own, rates| {
         let compare = |(contrast, samples): &(Contrast, Option<Rows>)| {
             compare(&rates, (contrast, samples.as_ref()), request, monitor)
         };
-        Ok(own.contrasts.iter().map(compare).collect())
+        Ok(Compared {
+            contrasts: own.contrasts.iter().map(compare).collect(),
+            profiles: own
+                .groups
+                .as_ref()
+                .and_then(|groups| unit_profiles(&rates, groups, request, monitor).ok()),
+            ambient: rates.ambient_excess().map(<[f64]>::to_vec),
+        })
     })
 }
 
-/// Where one type's units lie, on the scale of a distance from their mean.
-pub struct UnitProfiles {
-    pub profiles: Profiles,
-    pub ambient: Option<Vec<f64>>,
-}
-
-pub fn unit_profiles(
-    types: &[SummarisedType],
-    request: &Request,
-    monitor: &Monitor,
-) -> Result<Vec<Result<UnitProfiles>>> {
-    with_rates(types, (&request.background, &|own| own.observations.cells.len() >= 3), monitor, |_, rates| {
-        let centre = rates.mean();
-        let genes = request.weighted_genes(&rates, &centre);
-        let noise = Metric { genes: &genes, centre: &centre }.noise(&rates);
-        let profiles = Profiles::new(&rates.columns(), rates.units(), &genes, noise, monitor)?;
-        Ok(UnitProfiles { profiles, ambient: rates.ambient_excess().map(<[f64]>::to_vec) })
-    })
+fn unit_profiles(rates: &Rates, groups: &Factor, request: &Request, monitor: &Monitor) -> Result<Profiles> {
+    let centre = rates.mean();
+    let genes = request.weighted_genes(rates, &centre);
+    let noise = Metric { genes: &genes, centre: &centre }.noise(rates);
+    // A group's mean will weigh its units somewhere between equally and by their noise.
+    let weight = |unit: usize, at: usize| {
+        f64::from(groups.codes[unit] == at / 2)
+            * if at % 2 == 0 { 1.0 } else { 1.0 / noise[unit].max(1e-100) }
+    };
+    let kept = if groups.levels <= MOST_KEPT_GROUPS { 2 * groups.levels } else { 0 };
+    let data = WeightedGenes { values: &rates.columns(), units: rates.units(), genes: &genes };
+    Profiles::new(data, &|| Ok(Mat::from_fn(noise.len(), kept, weight)), noise.clone(), monitor)
 }
 
 /// Calls `work` with the rates of each type that `is_wanted`, in parallel. An inner error is its type's own.
-pub fn with_rates<T: Send>(
-    types: &[SummarisedType],
+pub fn with_rates<'a, T: Send>(
+    types: &'a [SummarisedType],
     (background, is_wanted): (&Background, &(dyn Fn(&SummarisedType) -> bool + Sync)),
     monitor: &Monitor,
     work: impl Fn(&SummarisedType, Rates) -> Result<T> + Sync,
@@ -100,20 +117,24 @@ pub fn with_rates<T: Send>(
     let is_witness =
         |at: usize| background.removes_ambient && types.iter().any(|own| own.witnesses.contains(&at));
     let pools = (0..types.len()).any(is_witness).then(|| sample_pools(types));
-    // By shared number of a unit, its excess in one type and the weight of that.
+    let foreign_of = |own: &'a SummarisedType, rates: &Rates| {
+        Foreign::new(rates, pools.as_ref()?, &own.observations.shared)
+    };
+    // A witness beside its samples' pools, and by shared number of a unit, its excess there and the weight of that.
     let shown_by = |at: usize| {
         let (own, pools) = (&types[at], pools.as_ref().filter(|_| is_witness(at))?);
         let rates =
             monitor.check().and_then(|()| Rates::new(&own.summary, &own.observations, background)).ok()?;
-        let excess = Foreign::new(&rates, pools, &own.observations.shared)?.shown_excess(&rates);
+        let foreign = foreign_of(own, &rates)?;
         let mut shown = vec![None; pools.ncols()];
         for (unit, &shared) in own.observations.shared.iter().enumerate() {
-            shown[shared] = Some((excess[unit], rates.cells[unit].sqrt()));
+            shown[shared] = Some((foreign.shown[unit], rates.cells[unit].sqrt()));
         }
-        Some(shown)
+        Some((foreign, shown))
     };
-    let shown: Vec<_> = (0..types.len()).par_map(shown_by);
-    let of_type = |own: &SummarisedType| {
+    let (foreign, shown): (Vec<_>, Vec<_>) =
+        (0..types.len()).par_map(shown_by).into_iter().map(Option::unzip).unzip();
+    let of_type = |(own, foreign): (&'a SummarisedType, Option<Foreign>)| {
         monitor.check()?;
         monitor.advance(1);
         if !is_wanted(own) {
@@ -121,8 +142,9 @@ pub fn with_rates<T: Send>(
         }
         let mut rates = Rates::new(&own.summary, &own.observations, background)?;
         let witnesses: Vec<_> = own.witnesses.iter().filter_map(|&at| shown[at].as_ref()).collect();
-        let pools = pools.as_ref().filter(|_| !own.witnesses.is_empty());
-        if let Some(foreign) = pools.and_then(|pools| Foreign::new(&rates, pools, &own.observations.shared)) {
+        if let Some(foreign) =
+            foreign.or_else(|| foreign_of(own, &rates)).filter(|_| !own.witnesses.is_empty())
+        {
             let agreed = |&unit: &usize| {
                 agreed_excess(&witnesses.iter().filter_map(|own| own[unit]).collect::<Vec<_>>())
             };
@@ -133,7 +155,7 @@ pub fn with_rates<T: Send>(
         }
         work(own, rates)
     };
-    let found = types.iter().par_map(of_type);
+    let found = types.iter().zip(foreign).par_map(of_type);
     monitor.check().map(|()| found)
 }
 
@@ -142,16 +164,18 @@ fn sample_pools(types: &[SummarisedType]) -> Mat<f64> {
     let genes = types[0].summary.genes();
     let count = types.iter().flat_map(|own| &own.observations.shared).max().map_or(0, |last| last + 1);
     let mut pools = Mat::zeros(genes, count);
-    for SummarisedType { summary, observations, .. } in types.iter().filter(|own| own.is_pooled) {
-        for (samples, &shared) in observations.samples.iter().zip(&observations.shared) {
-            for sample in samples {
-                summary
-                    .sums
-                    .part(sample * genes..(sample + 1) * genes)
-                    .add_to(pools.col_as_slice_mut(shared), 1.0);
+    // Each thread adds up some of the genes.
+    let height = genes.div_ceil(rayon::current_num_threads());
+    split_rows(pools.as_mut(), height).into_iter().enumerate().par_for_each(|(part, mut pools)| {
+        for SummarisedType { summary, observations, .. } in types.iter().filter(|own| own.is_pooled) {
+            for (samples, &shared) in observations.samples.iter().zip(&observations.shared) {
+                let pool = contiguous(pools.as_mut().col_mut(shared));
+                for first in samples.iter().map(|sample| sample * genes + part * height) {
+                    summary.sums.part(first..first + pool.len()).add_to(pool, 1.0);
+                }
             }
         }
-    }
+    });
     pools
 }
 
@@ -256,8 +280,8 @@ pub fn pair_distances(
         let [first, second] = pair.types.map(|at| rates[at].as_ref().ok());
         let values: Vec<&[f64]> = [first?, second?].into_iter().flat_map(Rates::columns).collect();
         let noise = pair.types.iter().flat_map(|&at| noises[at].iter().copied()).collect();
-        let Profiles { profiles, noise } =
-            Profiles::new(&values, values.len(), &genes, noise, monitor).ok()?;
+        let data = WeightedGenes { values: &values, units: values.len(), genes: &genes };
+        let Profiles { profiles, noise, .. } = profiles_for(data, &pair.rows, noise, monitor).ok()?;
         Replicates::new(profiles.as_ref(), &noise, &pair.rows).squared_distance(monitor).ok()
     };
     let found = pairs.iter().par_map(of_pair);

@@ -45,6 +45,7 @@ impl<'a> Values<'a> {
     }
 
     /// Adds `scale` times these values, of which none is missing, to `sums`.
+    #[inline(always)]
     pub fn add_to(self, sums: &mut [f64], scale: f64) {
         match self {
             Self::Real(values) => add_scaled(sums, scale, values),

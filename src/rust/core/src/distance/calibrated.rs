@@ -2,15 +2,18 @@
 
 use faer::Mat;
 
+use super::debias::{Debiased, Sums};
 use super::inference::{Uncertainty, concentration};
 use super::influence::most_influential;
-use super::profiles::Profiles;
-use super::replicates::{ReplicateFit, Replicates};
-use crate::rows::{Contrast, Rows};
+use super::{Profiles, Replicates, WeightedGenes};
+use crate::numeric::dense::{dot, squared_norm};
+use crate::rows::{Contrast, Fit, Regression, Rows, groups_by_share};
 use crate::summary::Rates;
 use crate::{Monitor, Result};
 
 const LEVEL: f64 = 0.95;
+/// The shape of the noise is read from the products of at most so many rows' residuals.
+const MOST_SAMPLED: usize = 128;
 
 pub struct Calibrated {
     /// Unbiased, so it can be negative.
@@ -23,9 +26,7 @@ pub struct Calibrated {
     pub influence: Option<(usize, f64)>,
     /// The effect is this weighted sum of the observations.
     pub weights: Vec<f64>,
-    /// By observation, as `Replicates::new` takes them.
-    pub profiles: Mat<f64>,
-    pub noise: Vec<f64>,
+    pub profiles: Profiles,
 }
 
 /// The genes of a distance, and the scale on which they count.
@@ -58,39 +59,79 @@ pub fn calibrated_distance(
     with_influence: bool,
     monitor: &Monitor,
 ) -> Result<Calibrated> {
-    let values = rates.columns();
-    let Profiles { profiles, noise } =
-        Profiles::new(&values, rates.units(), metric.genes, metric.noise(rates), monitor)?;
-    let replicates = Replicates::new(profiles.as_ref(), &noise, &contrast.rows);
-    let ReplicateFit { variances, roots, residuals: fit } = replicates.fit(monitor)?;
-    let estimate = fit.debias(replicates.tested());
-    let noise_shape = concentration(&fit);
+    let (values, rows) = (rates.columns(), &contrast.rows);
+    let data = WeightedGenes { values: &values, units: rates.units(), genes: metric.genes };
+    let profiles = profiles_for(data, rows, metric.noise(rates), monitor)?;
+    let fitted = |rows: &Rows, most_sampled: usize| -> Result<_> {
+        let replicates = Replicates::new(profiles.profiles.as_ref(), &profiles.noise, rows);
+        let fit = replicates.fit(monitor)?;
+        // Any weights give an unbiased distance, so a sketch may choose them. What is reported comes from the genes.
+        let mut sums = Sums::new(rows.count(), sampled_rows(&fit, most_sampled));
+        if profiles.is_exact() {
+            sums.add(&fit, replicates.values.clone());
+            return Ok((fit.dispersions[0], replicates, fit, sums));
+        }
+        data.panels(monitor, &mut |panel| drop(sums.add(&fit, rows.combine(panel.as_ref()))))?;
+        Ok((fit.improved(rows, replicates.weighting(), &sums.squares)[0], replicates, fit, sums))
+    };
+    let (between, replicates, fit, sums) = fitted(rows, MOST_SAMPLED)?;
+    let estimate = Debiased::new(&fit.regression, sums)?;
+    let (squared_distance, noise_shape) = (estimate.squared_distance(), concentration(&estimate));
 
-    let has_noise = fit.squares.iter().sum::<f64>() > 1e-12 * fit.profiles.squared_norm_l2();
-    let interval = (contrast.is_testable && has_noise)
-        .then(|| Uncertainty::new(&fit, &estimate, noise_shape).interval(LEVEL).map(f64::sqrt))
+    let whole = squared_norm(replicates.values.as_ref()) * dot(&fit.roots, &fit.roots) / rows.count() as f64;
+    let interval = (contrast.is_testable && estimate.sums.squares.iter().sum::<f64>() > 1e-12 * whole)
+        .then(|| Uncertainty::new(&estimate, noise_shape).interval(LEVEL).map(f64::sqrt))
         .filter(|[low, high]| (low + high).is_finite());
 
-    let samples = samples.map(|rows| Replicates::new(profiles.as_ref(), &noise, rows));
-    let between =
-        samples.as_ref().map_or(Ok(variances), |samples| Ok(samples.weighted(monitor)?.dispersions))?[0];
+    let (between, noise) = match samples {
+        Some(rows) => fitted(rows, 0).map(|(between, samples, ..)| (between, samples.typical_noise()))?,
+        None => (between, replicates.typical_noise()),
+    };
     // A variance is never taken to be smaller than the sampling of cells lets us resolve.
-    let resolution =
-        samples.as_ref().unwrap_or(&replicates).typical_noise() * (2.0 * noise_shape.0 / fit.df).sqrt();
-
-    let of_rows: Vec<f64> = estimate.weights.iter().zip(roots).map(|(weight, root)| weight * root).collect();
-    let weights = contrast.rows.observation_weights(&of_rows, values.len());
+    let resolution = noise * (2.0 * noise_shape.0 / estimate.df).sqrt();
     Ok(Calibrated {
-        squared_distance: estimate.squared_distance(),
+        squared_distance,
         interval,
-        spread: (fit.df > 0.0).then(|| between.max(resolution).sqrt()),
-        influence: if with_influence {
-            most_influential(&replicates, (&fit, &estimate), monitor)?
-        } else {
-            None
+        spread: (estimate.df > 0.0).then(|| between.max(resolution).sqrt()),
+        influence: match with_influence {
+            true => most_influential(&replicates, &fit, squared_distance, monitor)?,
+            false => None,
         },
-        weights,
+        weights: rows.observation_weights(&fit.effect_weights(), values.len()),
         profiles,
-        noise,
     })
+}
+
+/// Profiles that keep the effect of `rows`. Its weights will lie between those for equal variances and for the noise.
+pub fn profiles_for(
+    data: WeightedGenes,
+    rows: &Rows,
+    noise: Vec<f64>,
+    monitor: &Monitor,
+) -> Result<Profiles> {
+    let (count, of_rows) = (noise.len(), rows.variances(&noise));
+    let typical = of_rows.iter().sum::<f64>() / of_rows.len() as f64;
+    let effects = || {
+        let mut effects = Mat::zeros(count, 3);
+        for (at, between) in [1e-3, 1.0, 1e3].into_iter().enumerate() {
+            let root =
+                |(noise, own): (&f64, &f64)| (noise / typical.max(1e-300) + between * own + 1e-9).powf(-0.5);
+            let roots: Vec<f64> = of_rows.iter().zip(&rows.between).map(root).collect();
+            let mut weights = Regression::new(&rows.design, &roots)?.weights;
+            weights.iter_mut().zip(&roots).for_each(|(weight, root)| *weight *= root);
+            effects.col_as_slice_mut(at).copy_from_slice(&rows.observation_weights(&weights, count));
+        }
+        Ok(effects)
+    };
+    Profiles::new(data, &effects, noise, monitor)
+}
+
+/// Up to `most` rows, which include every one that has a large share of the effect's variance.
+fn sampled_rows(fit: &Fit, most: usize) -> Vec<usize> {
+    if most == 0 {
+        return Vec::new();
+    }
+    let rows: Vec<usize> = (0..fit.roots.len()).collect();
+    let keys: Vec<f64> = fit.residuals.col_iter().map(|own| own.squared_norm_l2()).collect();
+    groups_by_share(&rows, &fit.effect_error().1, &keys, most).iter().map(|own| own[own.len() / 2]).collect()
 }

@@ -4,13 +4,12 @@ use std::collections::BTreeMap;
 
 use faer::Mat;
 
-use super::debias::{Debiased, Residuals};
+use super::debias::Debiased;
 use super::replicates::Replicates;
-use crate::numeric::dense::{
-    Cholesky, add_product, column, product, select_rows, squared_norm, times_vector,
-};
+use crate::numeric::dense::{Cholesky, product, select_columns, squared_norm};
 use crate::numeric::sum_to;
 use crate::parallel::Parallel;
+use crate::rows::Fit;
 use crate::{Monitor, Result};
 
 /// Up to this many rows, the model is refitted without each replicate in turn.
@@ -24,16 +23,16 @@ const SMALL_LEVERAGE: f64 = 0.1;
 
 /// The change in the squared distance without each of `replicates`, where the rest determine it.
 pub fn jackknife(all: &Replicates, replicates: &[usize], monitor: &Monitor) -> Result<Vec<Option<f64>>> {
-    let fit = all.fit(monitor)?.residuals;
-    let estimate = fit.debias(all.tested());
+    let fit = all.fit(monitor)?;
+    let (estimate, residuals) = all.debiased(&fit)?;
     let full = estimate.squared_distance();
     // A replicate of high leverage can take a fixed effect with it, which the formulas do not allow for.
     let mut leverages = BTreeMap::new();
-    for (&replicate, retained) in all.rows.replicate.iter().zip(&fit.retained) {
+    for (&replicate, retained) in all.rows.replicate.iter().zip(&fit.regression.retained) {
         *leverages.entry(replicate).or_insert(0.0) += 1.0 - retained;
     }
     let by_formula =
-        (all.count() > JACKKNIFE_REFITS).then(|| deletion_changes(all, &fit, &estimate)).transpose()?;
+        (all.count() > JACKKNIFE_REFITS).then(|| deletion_changes(all, &estimate, &residuals)).transpose()?;
     let change = |replicate: &usize| match &by_formula {
         Some(changes) if leverages[&Some(*replicate)] < SMALL_LEVERAGE => Ok(Some(changes[replicate])),
         _ => Ok(all.squared_distance_without(*replicate, monitor)?.map(|without| without - full)),
@@ -41,14 +40,17 @@ pub fn jackknife(all: &Replicates, replicates: &[usize], monitor: &Monitor) -> R
     replicates.iter().par_try_map(change)
 }
 
-/// The replicate's label, and the squared distance without it.
+/// The replicate's label, and the squared distance without it. `full` is the squared distance with all of them, from
+/// which that of sketched profiles differs a little.
 pub fn most_influential(
     all: &Replicates,
-    (fit, estimate): (&Residuals, &Debiased),
+    fit: &Fit,
+    full: f64,
     monitor: &Monitor,
 ) -> Result<Option<(usize, f64)>> {
-    let changes = deletion_changes(all, fit, estimate)?;
-    let full = estimate.squared_distance();
+    let (estimate, residuals) = all.debiased(fit)?;
+    let (changes, error) =
+        (deletion_changes(all, &estimate, &residuals)?, estimate.squared_distance() - full);
     // Distances stop at zero, so ties there are settled on the squared scale.
     let size = |without: f64| {
         let moved = without.max(0.0).sqrt() - full.max(0.0).sqrt();
@@ -66,7 +68,7 @@ pub fn most_influential(
     }
 
     let refit = |&(replicate, _): &(usize, f64)| {
-        Ok(all.squared_distance_without(replicate, monitor)?.map(|without| (replicate, without)))
+        Ok(all.squared_distance_without(replicate, monitor)?.map(|without| (replicate, without - error)))
     };
     let refitted: Vec<_> = candidates.iter().par_try_map(refit)?;
     Ok(refitted.into_iter().flatten().min_by(larger_first))
@@ -74,22 +76,25 @@ pub fn most_influential(
 
 /// By replicate, the change in the squared distance when its whitened rows are left out, with
 /// variances held fixed.
-fn deletion_changes(all: &Replicates, fit: &Residuals, estimate: &Debiased) -> Result<BTreeMap<usize, f64>> {
-    let (weights, basis) = (&estimate.weights, fit.regression.basis.transpose());
-    let along = times_vector(fit.residuals.as_ref(), &estimate.effect);
+fn deletion_changes(all: &Replicates, fit: &Debiased, residuals: &Mat<f64>) -> Result<BTreeMap<usize, f64>> {
+    let (regression, weights) = (fit.regression, &fit.regression.weights);
+    let covariance = regression.sandwich(&fit.sizes);
+    let weighted: Vec<f64> = weights.iter().zip(&fit.sizes).map(|(weight, size)| weight * size).collect();
+    let with_effect = regression.residuals_of(&weighted);
     let change = |(&replicate, own): (&usize, &Vec<usize>)| {
-        let own_basis = select_rows(basis, own);
+        let count = own.len();
         // The ridge is for a replicate that the design fits exactly.
-        let mut retained = Mat::<f64>::identity(own.len(), own.len()) * faer::Scale(1.0 + 1e-8);
-        add_product(retained.as_mut(), -1.0, own_basis.as_ref(), own_basis.transpose());
-        let shift = Cholesky::new(retained.as_ref())?.solve(select_rows(column(weights), own));
-        let mut moved = times_vector(basis, product(own_basis.transpose(), shift.as_ref()).col_as_slice(0));
-        own.iter().zip(shift.col_as_slice(0)).for_each(|(&row, shift)| moved[row] -= shift);
-
-        let noise = sum_to(weights.len(), |j| fit.sizes[j] * moved[j] * (moved[j] + 2.0 * weights[j]));
-        let lost = product(select_rows(fit.residuals.as_ref(), own).transpose(), shift.as_ref());
-        let raw = squared_norm(lost.as_ref()) - 2.0 * sum_to(own.len(), |i| shift[(i, 0)] * along[own[i]]);
-        Ok((replicate, raw - noise))
+        let retained =
+            Mat::from_fn(count, count, |i, j| regression.maker(own[i], own[j]) + 1e-8 * f64::from(i == j));
+        // The effect loses this weighted sum of the replicate's residuals.
+        let shift = Cholesky::new(retained.as_ref())?.solve(Mat::from_fn(count, 1, |i, _| weights[own[i]]));
+        let lost = product(select_columns(residuals.as_ref(), own).as_ref(), shift.as_ref());
+        let of_row = |i: usize| {
+            let noise =
+                sum_to(count, |j| covariance(own[i], own[j]) * shift[(j, 0)]) - 2.0 * with_effect[own[i]];
+            shift[(i, 0)] * (2.0 * fit.sums.along[own[i]] + noise)
+        };
+        Ok((replicate, squared_norm(lost.as_ref()) - sum_to(count, of_row)))
     };
     let mut members: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
     for (row, replicate) in all.rows.replicate.iter().enumerate() {

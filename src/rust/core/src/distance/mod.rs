@@ -12,8 +12,9 @@ mod replicates;
 mod row_variances;
 mod shrinkage;
 mod wald;
+mod weighted_genes;
 
-pub use calibrated::{Calibrated, Metric, calibrated_distance};
+pub use calibrated::{Calibrated, Metric, calibrated_distance, profiles_for};
 pub use influence::jackknife;
 pub use mixed_genes::{MixedGenes, mixed_genes};
 pub use posterior::posterior_distance;
@@ -21,6 +22,7 @@ pub use profiles::Profiles;
 pub use published::{Published, PublishedContrast};
 pub use replicates::Replicates;
 pub use wald::sum_of_wald_tail;
+pub use weighted_genes::WeightedGenes;
 
 use faer::Mat;
 

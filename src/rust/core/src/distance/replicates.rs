@@ -2,67 +2,51 @@
 
 use faer::{Mat, MatRef};
 
-use super::debias::Residuals;
-use crate::numeric::dense::{scale_rows, select_rows};
+use super::debias::{Debiased, Sums};
+use crate::numeric::dense::select_columns;
 use crate::numeric::sum_to;
 use crate::rows::{Fit, Rows, Weighting};
 use crate::{Error, Monitor, Result};
 
-/// The genes enter only through the Gram matrix `profiles * profiles'`.
 pub struct Replicates {
-    pub(super) profiles: Mat<f64>,
+    /// The profiles' columns × rows.
+    pub(super) values: Mat<f64>,
     /// By row, the variance that the sampling of cells gives it, summed over genes.
-    pub(super) noise: Vec<f64>,
+    noise: Vec<f64>,
     pub(super) rows: Rows,
-}
-
-pub(super) struct ReplicateFit {
-    /// The variance between samples, for each kind of row.
-    pub variances: Vec<f64>,
-    /// One over each row's standard deviation.
-    pub roots: Vec<f64>,
-    pub residuals: Residuals,
 }
 
 impl Replicates {
     /// `profiles` and `noise` are by observation.
     pub fn new(profiles: MatRef<f64>, noise: &[f64], rows: &Rows) -> Self {
-        let value = |row: usize, k: usize| {
-            rows.weights[row].iter().map(|&(at, weight)| weight * profiles[(at, k)]).sum()
-        };
-        Self {
-            profiles: Mat::from_fn(rows.count(), profiles.ncols(), value),
-            noise: rows.variances(noise),
-            rows: rows.clone(),
-        }
+        let values = rows.combine(profiles.transpose().to_owned().as_ref());
+        Self { values, noise: rows.variances(noise), rows: rows.clone() }
     }
 
     pub(super) fn count(&self) -> usize {
         self.noise.len()
     }
 
-    pub(super) fn tested(&self) -> usize {
-        self.rows.design.ncols() - 1
+    /// Each kind of row has one variance between samples.
+    pub(super) fn weighting(&self) -> Weighting<'_> {
+        Weighting { groups: &self.rows.kind, most_rounds: 100, is_robust: false, shared_df: 0.0 }
     }
 
-    /// Weighs the rows, with one variance between samples for each kind of them.
-    pub(super) fn weighted(&self, monitor: &Monitor) -> Result<Fit> {
+    pub(super) fn fit(&self, monitor: &Monitor) -> Result<Fit> {
         // The fit averages over columns, and `noise` is a sum over them.
-        let (count, width) = self.profiles.shape();
-        let values = Mat::from_fn(width, count, |k, row| self.profiles[(row, k)] * (width as f64).sqrt());
-        let weighting =
-            Weighting { groups: &self.rows.kind, most_rounds: 100, is_robust: false, shared_df: 0.0 };
-        Fit::new(&self.rows, &values, &self.noise, weighting, monitor)
+        let values = &self.values * (self.values.nrows() as f64).sqrt();
+        Fit::new(&self.rows, &values, &self.noise, self.weighting(), monitor)
     }
 
-    pub(super) fn fit(&self, monitor: &Monitor) -> Result<ReplicateFit> {
-        let Fit { dispersions, roots, regression, .. } = self.weighted(monitor)?;
-        let residuals = Residuals::new(scale_rows(self.profiles.as_ref(), &roots), regression)?;
-        Ok(ReplicateFit { variances: dispersions, roots, residuals })
+    /// The estimate from the profiles, and their residuals.
+    pub(super) fn debiased<'a>(&self, fit: &'a Fit) -> Result<(Debiased<'a>, Mat<f64>)> {
+        let mut sums = Sums::new(self.count(), Vec::new());
+        let residuals = sums.add(fit, self.values.clone());
+        Ok((Debiased::new(&fit.regression, sums)?, residuals))
     }
 
     pub fn squared_distance(&self, monitor: &Monitor) -> Result<f64> {
-        Ok(self.fit(monitor)?.residuals.debias(self.tested()).squared_distance())
+        Ok(self.debiased(&self.fit(monitor)?)?.0.squared_distance())
     }
 
     /// The squared distance without one replicate, or `None` if the rest do not determine it.
@@ -75,7 +59,7 @@ impl Replicates {
             (0..self.count()).filter(|&row| self.rows.replicate[row] != Some(replicate)).collect();
         let Some(rows) = self.rows.select(&kept) else { return Ok(None) };
         let rest = Self {
-            profiles: select_rows(self.profiles.as_ref(), &kept),
+            values: select_columns(self.values.as_ref(), &kept),
             noise: kept.iter().map(|&row| self.noise[row]).collect(),
             rows,
         };

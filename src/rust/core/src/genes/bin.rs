@@ -1,6 +1,6 @@
 //! Weighted least squares for genes that are alike in their noise.
 
-use faer::Mat;
+use faer::{Mat, MatRef};
 
 use super::scale::{Gene, Scale};
 use crate::numeric::dense::{dot, times_vector};
@@ -18,6 +18,8 @@ pub(super) struct Bin {
     pub fit: Fit,
     /// Genes × rows.
     pub values: Mat<f64>,
+    /// An effect has this weighted sum of the units.
+    pub unit_weights: Vec<f64>,
     spread: Spread,
 }
 
@@ -51,10 +53,10 @@ impl BinGene {
 }
 
 impl Bin {
-    pub fn new(scale: &Scale, genes: &[Gene], monitor: &Monitor) -> Result<Self> {
+    /// `observations` are those of the `genes`, on the scale.
+    pub fn new(scale: &Scale, genes: &[Gene], observations: MatRef<f64>, monitor: &Monitor) -> Result<Self> {
         let Contrast { rows, class, family, .. } = scale.contrast;
-        let observations = scale.observations(genes);
-        let values = rows.combine(&observations);
+        let values = rows.combine(observations);
         let average = |read: &dyn Fn(&Gene) -> f64| genes.iter().map(read).sum::<f64>() / genes.len() as f64;
         let (counting, sampling) = (average(&|gene| gene.counting), average(&|gene| gene.sampling));
         let noise: Vec<f64> = (0..rows.count())
@@ -76,11 +78,10 @@ impl Bin {
 
         let mut of_units = rows.observation_weights(&weights, observations.ncols());
         of_units[scale.rates.units()..].fill(0.0);
-        let removed = scale.rates.removed(&of_units, genes.iter().map(|gene| gene.position));
+        let unit_weights = of_units.clone();
         let reach: f64 = of_units.iter().map(|weight| weight.abs()).sum();
         of_units.iter_mut().for_each(|weight| *weight = weight.abs() / reach.max(f64::MIN_POSITIVE));
-        let (middles, count) =
-            (times_vector(observations.as_ref(), &of_units), dot(&of_units, &scale.rates.counting));
+        let (middles, count) = (times_vector(observations, &of_units), dot(&of_units, &scale.rates.counting));
 
         // Noise between samples lowers the mean of a logarithm too, and more so in the noisier arm.
         let is_one_mean = |row: usize| matches!(rows.weights[row][..], [(at, _)] if at < scale.rates.units());
@@ -96,7 +97,7 @@ impl Bin {
             middle: middles[g],
             span: if scale.contrast.has_many_arms || reach == 0.0 { 0.0 } else { 2.0 / reach },
             count,
-            removed: removed.as_ref().map_or(0.0, |removed| removed[g] / (gene.mean * unscaled)),
+            removed: 0.0,
             shuffled: Vec::new(),
             evidence: Evidence {
                 observed: variances[g],
@@ -106,7 +107,7 @@ impl Bin {
             },
         };
         let genes = genes.iter().enumerate().map(finish).collect();
-        Ok(Self { genes, fit, values, spread })
+        Ok(Self { genes, fit, values, unit_weights, spread })
     }
 
     /// Only a large effect can reach the tail, so the rest are not kept.

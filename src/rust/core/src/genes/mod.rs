@@ -49,8 +49,6 @@ pub struct GeneFits {
     /// The residuals' space, with its `effect_weighting`. `None` if the replicates are too few for a test, and the
     /// genes have estimates only.
     residuals: Option<(ResidualSpace, Mat<f64>)>,
-    /// By row, a number that comes from its data alone.
-    row_keys: Vec<f64>,
     /// The change that most genes share, which is one of composition and not of theirs.
     shift: f64,
     /// The degrees of freedom with which the overall test reads a normal score.
@@ -106,16 +104,19 @@ impl GeneFits {
         // Genes that are alike in their noise weigh the rows alike, and share one regression.
         genes.sort_by(Gene::by_noise);
         let size = genes.len().div_ceil((genes.len() / GENES_PER_BIN).clamp(1, MOST_BINS));
-        let fit_bin = |genes: &mut [Gene]| {
-            genes.sort_unstable_by_key(|gene| gene.position);
-            Bin::new(&scale, genes, monitor)
-        };
-        let bins: Vec<Bin> = genes.chunks_mut(size).par_try_map(fit_bin)?;
-        let typical = &bins[bins.len() / 2];
-        let space = contrast.is_testable.then(|| ResidualSpace::new(contrast, &typical.fit)).transpose()?;
-        let tail_df = overall::tail_df(&typical.fit);
+        genes.chunks_mut(size).for_each(|genes| genes.sort_unstable_by_key(|gene| gene.position));
+        let observations = scale.observations(&genes);
+        let bins: Vec<&[Gene]> = genes.chunks(size).collect();
+        let fit_bin =
+            |at: usize| Bin::new(&scale, bins[at], observations.subrows(at * size, bins[at].len()), monitor);
+        let typical = fit_bin(bins.len() / 2)?;
         let size_of = |row: usize| dot(typical.values.col_as_slice(row), typical.values.col_as_slice(row));
-        let row_keys = (0..contrast.rows.count()).map(size_of).collect();
+        let row_keys: Vec<f64> = (0..contrast.rows.count()).map(size_of).collect();
+        let space = contrast
+            .is_testable
+            .then(|| ResidualSpace::new(contrast, &typical.fit, &row_keys))
+            .transpose()?;
+        let tail_df = overall::tail_df(&typical.fit);
         let is_counted = |gene: &Gene| gene.information >= WELL_COUNTED;
         let draws = (SHUFFLED_TESTS / genes.iter().filter(|gene| is_counted(gene)).count().max(1))
             .clamp(DRAWS[0], DRAWS[1]);
@@ -123,19 +124,26 @@ impl GeneFits {
             space.as_ref().map(|_| Shuffles::new(contrast, (&typical.fit, &typical.values), draws, true));
         let mut axes = Mat::zeros(1 + space.as_ref().map_or(0, ResidualSpace::count), genes.len());
         let blocks = split_rows(axes.as_mut().transpose_mut(), size);
-        let parts = bins.into_iter().zip(blocks).zip(genes.chunks(size)).par_try_map(
-            |((mut bin, mut out), genes)| {
-                shuffles
-                    .iter()
-                    .filter(|_| genes.iter().any(is_counted))
-                    .for_each(|shuffles| bin.shuffle(shuffles));
-                bin.genes.iter().enumerate().for_each(|(g, gene)| out[(g, 0)] = gene.effect / gene.unscaled);
-                if let Some(space) = &space {
-                    out.get_mut(.., 1..).copy_from(space.axes_of(&mut bin.fit)?);
-                }
-                Ok(bin.genes)
-            },
-        )?;
+        // Each bin is finished while its values are in the processor's cache.
+        let mut fitted: Vec<Option<Bin>> = bins.iter().map(|_| None).collect();
+        fitted[bins.len() / 2] = Some(typical);
+        let finished = fitted.into_iter().zip(blocks).enumerate().par_try_map(|(at, (bin, mut out))| {
+            let mut bin = bin.map_or_else(|| fit_bin(at), Ok)?;
+            if let Some(shuffles) = shuffles.as_ref().filter(|_| bins[at].iter().any(is_counted)) {
+                bin.shuffle(shuffles);
+            }
+            bin.genes.iter().enumerate().for_each(|(g, gene)| out[(g, 0)] = gene.effect / gene.unscaled);
+            if let Some(space) = &space {
+                out.get_mut(.., 1..).copy_from(space.axes_of(&bin.fit)?.transpose());
+            }
+            Ok((bin.genes, bin.unit_weights))
+        })?;
+        let (mut parts, unit_weights): (Vec<_>, Vec<_>) = finished.into_iter().unzip();
+        let positions: Vec<usize> = genes.iter().map(|gene| gene.position).collect();
+        let removed = rates.removed(positions.chunks(size).zip(&unit_weights).collect());
+        for ((fit, gene), removed) in parts.iter_mut().flatten().zip(&genes).zip(removed) {
+            fit.removed = removed / (gene.mean * fit.unscaled);
+        }
 
         let mut fits = Self {
             genes: Vec::with_capacity(genes.len()),
@@ -145,7 +153,6 @@ impl GeneFits {
                 let weighting = space.effect_weighting();
                 (space, weighting)
             }),
-            row_keys,
             shift: 0.0,
             tail_df,
         };
@@ -215,6 +222,6 @@ impl GeneFits {
             self.axes[(1 + axis, place)]
                 / self.genes[place].posterior.expect("a well counted gene").variance.sqrt()
         });
-        Ok(product(space.combinations(&self.row_keys, most)?.as_ref(), residuals.as_ref()))
+        Ok(product(space.combinations(most)?.as_ref(), residuals.as_ref()))
     }
 }

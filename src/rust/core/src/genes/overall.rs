@@ -24,9 +24,8 @@ const TAIL_ROWS: f64 = 8.0;
 /// An effect that rests on a few of its rows keeps more of their kurtosis, which for a t distribution is 6 / (df - 4).
 /// Shuffles cannot show all of that, since they leave out the real condition's own extreme rows.
 pub(super) fn tail_df(fit: &Fit) -> f64 {
-    let basis = &fit.regression.basis;
-    let deciding = 1.0 / basis.row(basis.nrows() - 1).iter().map(|weight| weight.powi(4)).sum::<f64>();
-    4.0 + (TAIL_DF - 4.0) * (deciding / TAIL_ROWS.min(basis.ncols() as f64)).min(1.0)
+    let deciding = 1.0 / fit.regression.direction().iter().map(|weight| weight.powi(4)).sum::<f64>();
+    4.0 + (TAIL_DF - 4.0) * (deciding / TAIL_ROWS.min(fit.roots.len() as f64)).min(1.0)
 }
 
 impl GeneFits {

@@ -7,7 +7,7 @@
 use faer::Mat;
 
 use crate::Result;
-use crate::numeric::dense::{add_scaled, dot, scale_rows};
+use crate::numeric::dense::{add_scaled, dot};
 use crate::numeric::{fast, sum_to, vectorised};
 use crate::rows::{Contrast, Regression, level_at};
 use crate::summary::Rates;
@@ -51,8 +51,7 @@ impl<'a> Scale<'a> {
         let (counting, sampling) = (rows.variances(&rates.counting), rows.variances(&rates.sampling));
         let roots: Vec<f64> =
             if rates.are_counts { &counting } else { &sampling }.iter().map(|own| own.powf(-0.5)).collect();
-        let weights =
-            Regression::new(scale_rows(rows.design.as_ref(), &roots))?.weights_of(rows.design.ncols() - 1);
+        let weights = Regression::new(&rows.design, &roots)?.weights;
         // A standardised effect has a total weight of one for each arm, as the difference of two groups has. So the
         // unit of a tested number cannot decide which genes count. A slope within a unit has two sides of its own.
         let own = |row: usize| if rows.replicate[row].is_some() { weights[row] * roots[row] } else { 0.0 };

@@ -7,6 +7,7 @@ use faer::linalg::triangular_solve::{solve_lower_triangular_in_place, solve_uppe
 use faer::{Accum, ColMut, ColRef, Mat, MatMut, MatRef, Par, Side};
 use triangular::BlockStructure::{Rectangular, TriangularLower};
 
+use super::vectorised;
 use crate::parallel::Parallel;
 use crate::{Error, Result};
 
@@ -113,11 +114,27 @@ pub fn inner(a: MatRef<f64>, b: MatRef<f64>) -> f64 {
 }
 
 /// In several running sums, so that no addition waits for the one before it.
+#[inline(always)]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
-    let mut sums = [0.0; 4];
-    a.iter().zip(b).for_each(|(a, b)| (0..4).for_each(|k| sums[k] += a[k] * b[k]));
-    sums.iter().sum::<f64>() + a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum::<f64>()
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<16>(), b.as_chunks::<16>());
+    let rest: f64 = a_rest.iter().zip(b_rest).map(|(a, b)| a * b).sum();
+    if a.is_empty() { rest } else { rest + dot_of_chunks(a, b) }
+}
+
+fn dot_of_chunks(a: &[[f64; 16]], b: &[[f64; 16]]) -> f64 {
+    let mut sums = [0.0; 16];
+    vectorised(
+        #[inline(always)]
+        || {
+            let mut own = [0.0; 16];
+            for (a, b) in a.iter().zip(b) {
+                own = std::array::from_fn(|k| own[k] + a[k] * b[k]);
+            }
+            sums = own;
+        },
+    );
+    let quarters: [f64; 4] = std::array::from_fn(|k| (sums[k] + sums[k + 8]) + (sums[k + 4] + sums[k + 12]));
+    (quarters[0] + quarters[2]) + (quarters[1] + quarters[3])
 }
 
 pub fn squared_norm(a: MatRef<f64>) -> f64 {
@@ -161,27 +178,34 @@ pub fn select_rows(a: MatRef<f64>, rows: &[usize]) -> Mat<f64> {
     Mat::from_fn(rows.len(), a.ncols(), |i, j| a[(rows[i], j)])
 }
 
+pub fn select_columns(a: MatRef<f64>, columns: &[usize]) -> Mat<f64> {
+    Mat::from_fn(a.nrows(), columns.len(), |i, j| a[(i, columns[j])])
+}
+
 /// `sums += scale * values`
 #[inline(always)]
 pub fn add_scaled(sums: &mut [f64], scale: f64, values: &[f64]) {
     sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += scale * value);
 }
 
-/// The columns that are no combination of those before them.
+/// The columns that are no combination of those before them. It is Cholesky's method, which skips the others.
 pub fn independent_columns(a: MatRef<f64>) -> Vec<usize> {
-    let mut basis: Vec<Vec<f64>> = Vec::new();
-    let is_new = |&at: &usize| {
-        let mut rest: Vec<f64> = a.col(at).iter().copied().collect();
-        let whole = dot(&rest, &rest);
-        for earlier in &basis {
-            let along = dot(&rest, earlier) / dot(earlier, earlier);
-            add_scaled(&mut rest, -along, earlier);
+    let mut left = Mat::zeros(a.ncols(), a.ncols());
+    add_outer_lower(left.as_mut(), a.transpose());
+    let mut kept: Vec<usize> = Vec::new();
+    for at in 0..a.ncols() {
+        let whole = left[(at, at)];
+        for &earlier in &kept {
+            let (own, earlier_column) = left.two_cols_mut(at, earlier);
+            let earlier_column = contiguous(earlier_column);
+            let share = earlier_column[at] / earlier_column[earlier];
+            if share != 0.0 {
+                add_scaled(&mut contiguous(own)[at..], -share, &earlier_column[at..]);
+            }
         }
-        let is_new = dot(&rest, &rest) > 1e-12 * whole;
-        basis.extend(is_new.then_some(rest));
-        is_new
-    };
-    (0..a.ncols()).filter(is_new).collect()
+        kept.extend((left[(at, at)] > 1e-11 * whole).then_some(at));
+    }
+    kept
 }
 
 /// Cuts a matrix into runs of `length` rows.

@@ -61,6 +61,12 @@ pub fn unpair(pair: u64) -> (usize, usize) {
     ((pair >> 32) as usize, pair as u32 as usize)
 }
 
+/// A number with no pattern over `index`. Two multiplications mix its bits into the highest.
+pub fn scrambled(index: u64) -> u64 {
+    let mixed = index.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (mixed ^ (mixed >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+}
+
 pub fn sort_in_parallel(keys: &mut [u64]) {
     keys.par_sort_unstable();
 }

@@ -2,10 +2,12 @@
 
 use faer::{Mat, MatRef};
 
-use super::Regression;
+use super::{Design, Regression};
 use crate::Result;
 use crate::linear::Factor;
-use crate::numeric::dense::{centre_columns, independent_columns, outer, side_by_side, squared_norm};
+use crate::numeric::dense::{
+    centre_columns, independent_columns, outer, select_columns, side_by_side, squared_norm,
+};
 use crate::numeric::tails::f_tail;
 
 /// Both are `None` if the added terms only repeat the given ones, or if the values do not vary.
@@ -59,8 +61,10 @@ impl Gain {
     fn new(values: MatRef<f64>, given: MatRef<f64>, added: MatRef<f64>) -> Result<Self> {
         let fit = |design: MatRef<f64>| -> Result<_> {
             let kept = independent_columns(design);
-            let design = Mat::from_fn(design.nrows(), kept.len(), |row, at| design[(row, kept[at])]);
-            Ok((Regression::new(design)?.residuals(values.to_owned()), kept.len()))
+            let (mut residuals, ones) = (values.transpose().to_owned(), vec![1.0; design.nrows()]);
+            let design = Design::new(select_columns(design, &kept).as_ref());
+            Regression::new(&design, &ones)?.keep_residuals(&mut residuals, &ones);
+            Ok((residuals, kept.len()))
         };
         let ((before, given_rank), (after, rank)) = (fit(given)?, fit(side_by_side(given, added).as_ref())?);
         let gain = (squared_norm(before.as_ref()) - squared_norm(after.as_ref())).max(0.0);
@@ -69,7 +73,7 @@ impl Gain {
 
     /// An F test with Box's correction, by which correlated columns count as fewer independent ones.
     fn p_value(&self, absorbed: usize, total: f64) -> Option<f64> {
-        let (before, left) = (self.before.as_ref(), squared_norm(self.before.as_ref()));
+        let (before, left) = (self.before.transpose(), squared_norm(self.before.as_ref()));
         let spare = before.nrows().checked_sub(self.rank + absorbed)? as f64;
         (spare > 0.0 && self.gained > 0 && left > 1e-12 * total).then(|| {
             let products = outer(if before.nrows() < before.ncols() { before } else { before.transpose() });

@@ -55,7 +55,7 @@ pub fn fit_columns(
     monitor: &Monitor,
 ) -> Result<ColumnFits> {
     let Contrast { rows, class, .. } = contrast;
-    let values = rows.combine(&values.transpose().to_owned());
+    let values = rows.combine(values.transpose().to_owned().as_ref());
     let by_row = rows.variances(noise.by_observation);
     let typical = median(&mut noise.by_column.to_vec());
     let weighting = Weighting { groups: &rows.kind, most_rounds: 3, is_robust: true, shared_df: 2.0 };
@@ -121,7 +121,7 @@ pub fn fit_columns(
         residuals: Mat::from_fn(rows.count(), values.nrows(), |row, at| {
             fit.residuals[(at, row)] * level.sqrt()
         }),
-        retained: fit.retained,
+        retained: fit.regression.retained,
     })
 }
 

@@ -1,17 +1,18 @@
 //! One comparison, as a regression on independent rows.
 
-use faer::Mat;
+use faer::{Mat, MatRef};
 
+use super::Design;
 use crate::linear::Factor;
-use crate::numeric::dense::{add_scaled, independent_columns, select_rows};
+use crate::numeric::dense::add_scaled;
+use crate::numeric::vectorised;
 
 /// Each row is a weighted sum of one replicate's observations: its mean, or its own estimate of the
 /// contrast. The rule that makes them is in R's design room.
 #[derive(Clone)]
 pub struct Rows {
     pub weights: Vec<Vec<(usize, f64)>>,
-    /// Of full rank, with the tested column last.
-    pub design: Mat<f64>,
+    pub design: Design,
     /// How many times the variance between samples each row holds.
     pub between: Vec<f64>,
     /// Rows of one kind are alike in what varies between replicates, such as all differences within donors.
@@ -36,20 +37,31 @@ pub struct Contrast {
     pub is_testable: bool,
 }
 
+/// Weighted sums of the columns of `values`, which must lie in memory by column.
+pub fn weighted_sums(values: MatRef<f64>, sums: &[Vec<(usize, f64)>]) -> Mat<f64> {
+    let values = values.try_as_col_major().expect("column-major");
+    let mut out = Mat::zeros(values.nrows(), sums.len());
+    vectorised(
+        #[inline(always)]
+        || {
+            for (sum, weights) in sums.iter().enumerate() {
+                for &(at, weight) in weights {
+                    add_scaled(out.col_as_slice_mut(sum), weight, values.col(at).as_slice());
+                }
+            }
+        },
+    );
+    out
+}
+
 impl Rows {
     pub fn count(&self) -> usize {
         self.weights.len()
     }
 
     /// Columns × rows, from columns × observations.
-    pub fn combine(&self, observations: &Mat<f64>) -> Mat<f64> {
-        let mut values = Mat::zeros(observations.nrows(), self.count());
-        for (row, weights) in self.weights.iter().enumerate() {
-            for &(at, weight) in weights {
-                add_scaled(values.col_as_slice_mut(row), weight, observations.col_as_slice(at));
-            }
-        }
-        values
+    pub fn combine(&self, observations: MatRef<f64>) -> Mat<f64> {
+        weighted_sums(observations, &self.weights)
     }
 
     /// The weights of `count` observations in a weighted sum of the rows.
@@ -63,11 +75,9 @@ impl Rows {
 
     /// Some of the rows, or `None` if they do not determine the effect.
     pub fn select(&self, kept: &[usize]) -> Option<Self> {
-        let design = select_rows(self.design.as_ref(), kept);
-        let columns = independent_columns(design.as_ref());
-        (columns.last() == Some(&(design.ncols() - 1))).then(|| Self {
+        self.design.select(kept).map(|design| Self {
             weights: kept.iter().map(|&row| self.weights[row].clone()).collect(),
-            design: Mat::from_fn(kept.len(), columns.len(), |row, at| design[(row, columns[at])]),
+            design,
             between: kept.iter().map(|&row| self.between[row]).collect(),
             kind: self.kind.select(kept),
             replicate: kept.iter().map(|&row| self.replicate[row]).collect(),

@@ -5,8 +5,8 @@ use faer::Mat;
 use super::spread::squares_by_column;
 use super::{Regression, Rows};
 use crate::linear::Factor;
-use crate::numeric::dense::{add_product, dot, product, scale_rows};
-use crate::numeric::sum_to;
+use crate::numeric::dense::dot;
+use crate::numeric::{sum_to, vectorised};
 use crate::{Monitor, Result};
 
 /// A column whose residuals are over this many times the expected ones counts for no more in a robust fit.
@@ -32,8 +32,6 @@ pub struct Fit {
     pub variances: Vec<f64>,
     pub roots: Vec<f64>,
     pub regression: Regression,
-    /// One less each row's leverage.
-    pub retained: Vec<f64>,
     /// Columns × rows, each row divided by its standard deviation.
     pub residuals: Mat<f64>,
 }
@@ -47,18 +45,19 @@ impl Fit {
         weighting: Weighting,
         monitor: &Monitor,
     ) -> Result<Self> {
+        let first = vec![FIRST_DISPERSION; weighting.groups.levels];
         let variances_at = |dispersions: &[f64]| -> Vec<f64> {
             let of_row =
                 |row: usize| noise[row] + dispersions[weighting.groups.codes[row]] * rows.between[row];
             (0..rows.count()).map(of_row).collect()
         };
-        let first = vec![FIRST_DISPERSION; weighting.groups.levels];
-        let space = Mat::zeros(values.nrows(), rows.count());
-        let mut fit = Self::at(rows, values, (variances_at(&first), first), space)?;
+        let mut fit = Self::at(rows, (variances_at(&first), first), values.clone(), None)?;
         for round in 0..weighting.most_rounds {
             monitor.check()?;
             // The first round's residuals are not yet on a scale that says which columns are outlying.
-            let dispersions = fit.improved(rows, weighting, weighting.is_robust && round > 0);
+            let is_robust = weighting.is_robust && round > 0;
+            let squares = fit.mean_squares(is_robust.then_some(&|size| (OUTLYING / size).min(1.0)));
+            let dispersions = fit.improved(rows, weighting, &squares);
             let variances = variances_at(&dispersions);
             // Values that the design fits exactly leave no variance, and then any weights will do.
             if !variances.iter().all(|&variance| variance > 0.0) {
@@ -67,7 +66,7 @@ impl Fit {
             }
             let is_settled =
                 variances.iter().zip(&fit.variances).all(|(now, was)| (now / was - 1.0).abs() < 1e-8);
-            fit = Self::at(rows, values, (variances, dispersions), fit.residuals)?;
+            fit = Self::at(rows, (variances, dispersions), fit.residuals, Some(&fit.roots))?;
             if is_settled {
                 break;
             }
@@ -75,42 +74,37 @@ impl Fit {
         Ok(fit)
     }
 
-    /// `residuals` only lends its memory.
+    /// The residuals under `former` roots serve as well as the values, and save a copy of those.
     fn at(
         rows: &Rows,
-        values: &Mat<f64>,
         (variances, dispersions): (Vec<f64>, Vec<f64>),
         mut residuals: Mat<f64>,
+        former: Option<&[f64]>,
     ) -> Result<Self> {
         let roots: Vec<f64> = variances.iter().map(|variance| 1.0 / variance.sqrt()).collect();
-        let regression = Regression::new(scale_rows(rows.design.as_ref(), &roots))?;
-        let retained = (0..roots.len()).map(|row| (1.0 - regression.leverage(row)).max(0.0)).collect();
-        for (row, root) in roots.iter().enumerate() {
-            let pairs = residuals.col_as_slice_mut(row).iter_mut().zip(values.col_as_slice(row));
-            pairs.for_each(|(out, value)| *out = value * root);
-        }
-        let along = product(residuals.as_ref(), regression.basis.transpose());
-        add_product(residuals.as_mut(), -1.0, along.as_ref(), regression.basis.as_ref());
-        Ok(Self { dispersions, variances, roots, regression, retained, residuals })
+        let regression = Regression::new(&rows.design, &roots)?;
+        let scale = |row: usize| roots[row] / former.map_or(1.0, |former| former[row]);
+        regression.keep_residuals(&mut residuals, &(0..roots.len()).map(scale).collect::<Vec<_>>());
+        Ok(Self { dispersions, variances, roots, regression, residuals })
     }
 
-    /// One step of Fisher scoring for each group's variance between samples.
-    fn improved(
+    /// One step of Fisher scoring for each group's variance between samples, from each row's mean squared residual.
+    pub fn improved(
         &self,
         rows: &Rows,
         Weighting { groups, shared_df, .. }: Weighting,
-        is_robust: bool,
+        squares: &[f64],
     ) -> Vec<f64> {
-        let squares = self.mean_squares(|size| if is_robust { (OUTLYING / size).min(1.0) } else { 1.0 });
+        let retained = &self.regression.retained;
         let total = |part: &dyn Fn(usize, f64) -> f64| {
             let of_row = |row: usize| part(row, rows.between[row] / self.variances[row]);
             groups.totals(&(0..rows.count()).map(of_row).collect::<Vec<_>>())
         };
-        let scores = total(&|row, slope| slope * (squares[row] - self.retained[row]));
-        let information = total(&|row, slope| slope * slope * self.retained[row]);
+        let scores = total(&|row, slope| slope * (squares[row] - retained[row]));
+        let information = total(&|row, slope| slope * slope * retained[row]);
         // A group with next to no residuals of its own follows the others.
         let dfs: Vec<f64> =
-            groups.totals(&self.retained).into_iter().map(|df| if df > 0.5 { df } else { 0.0 }).collect();
+            groups.totals(retained).into_iter().map(|df| if df > 0.5 { df } else { 0.0 }).collect();
         let own = |at: usize| {
             if dfs[at] > 0.0 { (self.dispersions[at] + scores[at] / information[at]).max(0.0) } else { 0.0 }
         };
@@ -126,36 +120,41 @@ impl Fit {
         (0..groups.levels).map(drawn).collect()
     }
 
-    /// Each row's squared residual, averaged over the columns. `weight` takes a column's mean square.
-    pub(super) fn mean_squares(&self, weight: impl Fn(f64) -> f64) -> Vec<f64> {
+    /// Each row's squared residual, averaged over the columns. Any `weight` takes a column's mean square.
+    pub(super) fn mean_squares(&self, weight: Option<&dyn Fn(f64) -> f64>) -> Vec<f64> {
         let (columns, count) = self.residuals.shape();
-        let per_df = vec![1.0 / self.retained.iter().sum::<f64>(); count];
-        let weights: Vec<f64> = squares_by_column(&self.residuals, &per_df)
-            .into_iter()
-            .map(|size| weight(size) / columns as f64)
-            .collect();
-        let mut weighted = vec![0.0; columns];
-        let of_row = |row: usize| {
-            let own = self.residuals.col_as_slice(row);
-            weighted
-                .iter_mut()
-                .zip(own.iter().zip(&weights))
-                .for_each(|(out, (value, weight))| *out = value * weight);
-            dot(&weighted, own)
+        let weights: Vec<f64> = match weight {
+            Some(weight) => {
+                let sizes = squares_by_column(&self.residuals, &vec![1.0 / self.regression.df(); count]);
+                sizes.into_iter().map(|size| weight(size) / columns as f64).collect()
+            }
+            None => vec![1.0 / columns as f64; columns],
         };
-        (0..count).map(of_row).collect()
+        let (mut weighted, mut squares) = (vec![0.0; columns], vec![0.0; count]);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (row, square) in squares.iter_mut().enumerate() {
+                    let own = self.residuals.col_as_slice(row);
+                    for (out, (value, weight)) in weighted.iter_mut().zip(own.iter().zip(&weights)) {
+                        *out = value * weight;
+                    }
+                    *square = dot(&weighted, own);
+                }
+            },
+        );
+        squares
     }
 
     /// The effect is this weighted sum of the rows.
     pub fn effect_weights(&self) -> Vec<f64> {
-        let whitened = self.regression.weights_of(self.regression.weights.nrows() - 1);
-        whitened.iter().zip(&self.roots).map(|(weight, root)| weight * root).collect()
+        self.regression.weights.iter().zip(&self.roots).map(|(weight, root)| weight * root).collect()
     }
 
     /// The effect's standard error for a column whose variances are the fit's, and each row's share of its square.
     pub fn effect_error(&self) -> (f64, Vec<f64>) {
-        let weights = self.regression.weights_of(self.regression.weights.nrows() - 1);
-        let error = dot(&weights, &weights).sqrt();
+        let weights = &self.regression.weights;
+        let error = dot(weights, weights).sqrt();
         (error, weights.iter().map(|weight| (weight / error).powi(2)).collect())
     }
 }

@@ -9,7 +9,7 @@ use faer::{Mat, MatRef};
 use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
 use super::{Contrast, Fit};
-use crate::numeric::dense::{add_product, add_scaled, dot, product, scale_rows};
+use crate::numeric::dense::{add_product, column, dot, product, times_vector};
 use crate::numeric::order::{ascending, select};
 use crate::numeric::tails::normal_quantile_above;
 use crate::numeric::{find_root, sum_to};
@@ -19,7 +19,7 @@ const SEED: u64 = 1;
 
 /// Distinct rearrangements of what the covariates leave of the tested column.
 pub struct Shuffles {
-    /// Rows × draws.
+    /// Draws × rows.
     tested: Mat<f64>,
     /// By draw, the row whose part each row takes.
     sources: Vec<Vec<usize>>,
@@ -33,13 +33,11 @@ pub struct Refits {
 
 /// The unit direction of the effect among the whitened rows, and the residuals of the covariates alone.
 fn without_covariates(fit: &Fit, values: &Mat<f64>) -> (Vec<f64>, Mat<f64>) {
-    let basis = &fit.regression.basis;
-    let direction: Vec<f64> = basis.row(basis.nrows() - 1).iter().copied().collect();
-    let mut along = vec![0.0; values.nrows()];
-    (0..values.ncols())
-        .for_each(|row| add_scaled(&mut along, direction[row] * fit.roots[row], values.col_as_slice(row)));
+    let direction = fit.regression.direction();
+    let weights: Vec<f64> = direction.iter().zip(&fit.roots).map(|(along, root)| along * root).collect();
     let mut residuals = fit.residuals.clone();
-    (0..values.ncols()).for_each(|row| add_scaled(residuals.col_as_slice_mut(row), direction[row], &along));
+    let along = times_vector(values.as_ref(), &weights);
+    add_product(residuals.as_mut(), 1.0, column(&along), column(&direction).transpose());
     (direction, residuals)
 }
 
@@ -91,7 +89,7 @@ impl Shuffles {
                 sources.push(source);
             }
         }
-        Self { tested: MatRef::from_column_major_slice(&columns, count, sources.len()).to_owned(), sources }
+        Self { tested: MatRef::from_row_major_slice(&columns, sources.len(), count).to_owned(), sources }
     }
 
     pub fn count(&self) -> usize {
@@ -101,27 +99,32 @@ impl Shuffles {
     /// Fits every column along every shuffle. Each of `weightings` gives a variance from the squared residuals, and its
     /// weights move with the tested column, as an arm's own variance would.
     pub fn refit(&self, (fit, values): (&Fit, &Mat<f64>), weightings: &[&[f64]]) -> Refits {
-        let (_, residuals) = without_covariates(fit, values);
-        let covariates = fit.regression.basis.subrows(0, fit.regression.basis.nrows() - 1);
-        let mut turned = scale_rows(self.tested.as_ref(), &fit.roots);
-        let overlap = product(covariates, turned.as_ref());
-        add_product(turned.as_mut(), -1.0, covariates.transpose(), overlap.as_ref());
+        let (direction, mut residuals) = without_covariates(fit, values);
+        // What the covariates leave of a shuffle is its residual, and its part along the real column.
+        let mut turned = self.tested.clone();
+        let weights: Vec<f64> = direction.iter().zip(&fit.roots).map(|(along, root)| along * root).collect();
+        let along = times_vector(turned.as_ref(), &weights);
+        fit.regression.keep_residuals(&mut turned, &fit.roots);
+        add_product(turned.as_mut(), 1.0, column(&along), column(&direction).transpose());
+        let mut turned = turned.transpose().to_owned();
         for draw in 0..self.count() {
             let own = turned.col_as_slice_mut(draw);
             let scale = 1.0 / dot(own, own).sqrt().max(1e-300);
             own.iter_mut().for_each(|value| *value *= scale);
         }
         let effects = product(residuals.as_ref(), turned.as_ref());
-        let squares =
-            Mat::from_fn(residuals.nrows(), residuals.ncols(), |at, row| residuals[(at, row)].powi(2));
-        let variance = |weights: &&[f64]| {
-            let moved =
-                Mat::from_fn(turned.nrows(), self.count(), |row, draw| weights[self.sources[draw][row]]);
-            let along = Mat::from_fn(turned.nrows(), self.count(), |row, draw| {
-                moved[(row, draw)] * turned[(row, draw)]
-            });
-            let (mut sums, crossed) =
-                (product(squares.as_ref(), moved.as_ref()), product(residuals.as_ref(), along.as_ref()));
+        let shape = turned.shape();
+        let moved =
+            |weights: &[f64]| Mat::from_fn(shape.0, shape.1, |row, draw| weights[self.sources[draw][row]]);
+        let crossing = |weights: &&[f64]| {
+            let moved = moved(weights);
+            let along = Mat::from_fn(shape.0, shape.1, |row, draw| moved[(row, draw)] * turned[(row, draw)]);
+            (product(residuals.as_ref(), along.as_ref()), along, moved)
+        };
+        let crossings: Vec<_> = weightings.iter().map(crossing).collect();
+        faer::zip!(&mut residuals).for_each(|faer::unzip!(value)| *value *= *value);
+        let variance = |(crossed, along, moved): (Mat<f64>, Mat<f64>, Mat<f64>)| {
+            let mut sums = product(residuals.as_ref(), moved.as_ref());
             for draw in 0..self.count() {
                 let own = dot(along.col_as_slice(draw), turned.col_as_slice(draw));
                 let parts = effects.col_as_slice(draw).iter().zip(crossed.col_as_slice(draw));
@@ -131,7 +134,7 @@ impl Shuffles {
             }
             sums
         };
-        Refits { variances: weightings.iter().map(variance).collect(), effects }
+        Refits { variances: crossings.into_iter().map(variance).collect(), effects }
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Spread {
 impl Spread {
     /// A class that is not pooled counts by its share of the effect's variance.
     pub fn new(fit: &Fit, class: &Factor, family: &Factor, pooling: Pooling) -> Self {
-        let (dfs, shares) = (class.totals(&fit.retained), class.totals(&fit.effect_error().1));
+        let (dfs, shares) = (class.totals(&fit.regression.retained), class.totals(&fit.effect_error().1));
         let levels: Vec<f64> = match pooling {
             Pooling::Never => Vec::new(),
             Pooling::ByVariances => {
@@ -37,7 +37,7 @@ impl Spread {
                 logs.iter().zip(class.sizes()).map(|(log, size)| (log / size).exp()).collect()
             }
             Pooling::ByResiduals => {
-                let squares = class.totals(&fit.mean_squares(|size| 1.0 / size.max(1e-300)));
+                let squares = class.totals(&fit.mean_squares(Some(&|size| 1.0 / size.max(1e-300))));
                 squares.iter().zip(&dfs).map(|(squares, df)| squares / df).collect()
             }
         };
@@ -70,7 +70,9 @@ impl Spread {
 
     /// What the rows' known variances `part` add to a column's variance, relative to the fit's.
     pub fn expected(&self, fit: &Fit, part: &[f64]) -> f64 {
-        sum_to(part.len(), |row| self.weights[row] * fit.retained[row] * part[row] / fit.variances[row])
+        sum_to(part.len(), |row| {
+            self.weights[row] * fit.regression.retained[row] * part[row] / fit.variances[row]
+        })
     }
 }
 

@@ -4,13 +4,13 @@
 //! genes that they hardly express and their sample does. The type itself only says what multiple of that it holds.
 //! Nothing here sees the design.
 
-use faer::{Mat, MatRef};
+use faer::Mat;
 
 use super::Rates;
 use crate::cells::COUNTS_PER;
 use crate::numeric::dense::{add_scaled, dot};
 use crate::numeric::order::{ascending, median};
-use crate::numeric::sum_to;
+use crate::numeric::{sum_to, vectorised};
 
 /// A gene is foreign to a type when the pool has this many times as much of it...
 const FOREIGN_MULTIPLE: f64 = 4.0;
@@ -31,7 +31,7 @@ pub(super) struct Ambient {
 
 /// One type beside the pools of its units' samples, which are those samples' counts over all their cells.
 pub struct Foreign<'a> {
-    pools: MatRef<'a, f64>,
+    pools: &'a Mat<f64>,
     /// By unit, its column of `pools`, and what brings that to counts per 10,000.
     columns: &'a [usize],
     scales: Vec<f64>,
@@ -42,18 +42,21 @@ pub struct Foreign<'a> {
     /// The foreign genes, and the least variance that each can have.
     genes: Vec<usize>,
     least: Vec<f64>,
+    /// How much more of its own pool each unit shows in this type than the average unit does.
+    pub shown: Vec<f64>,
 }
 
 impl<'a> Foreign<'a> {
     /// `None` when too few genes are foreign to the type.
     pub fn new(rates: &Rates, pools: &'a Mat<f64>, columns: &'a [usize]) -> Option<Self> {
         let (weights, mean) = (rates.unit_weights(), rates.mean());
-        let scale = |&at: &usize| COUNTS_PER / dot(pools.col_as_slice(at), &rates.ordinary).max(1.0);
-        let scales: Vec<f64> = columns.iter().map(scale).collect();
         let mut level = vec![0.0; mean.len()];
-        for (unit, &at) in columns.iter().enumerate() {
-            add_scaled(&mut level, weights[unit] * scales[unit], pools.col_as_slice(at));
-        }
+        let scale = |(&at, weight): (&usize, &f64)| {
+            let scale = COUNTS_PER / dot(pools.col_as_slice(at), &rates.ordinary).max(1.0);
+            add_scaled(&mut level, weight * scale, pools.col_as_slice(at));
+            scale
+        };
+        let scales: Vec<f64> = columns.iter().zip(&weights).map(scale).collect();
         let is_foreign = |&gene: &usize| {
             level[gene] * rates.ordinary[gene] > LEAST_IN_POOL.max(FOREIGN_MULTIPLE * mean[gene])
         };
@@ -62,16 +65,10 @@ impl<'a> Foreign<'a> {
         let least =
             |&gene: &usize| (mean[gene] + MISMATCH * level[gene]) * count + (MISMATCH * level[gene]).powi(2);
         let least = genes.iter().map(least).collect();
-        let pools = pools.as_ref();
-        (genes.len() >= FEWEST_GENES).then_some(Self {
-            pools,
-            columns,
-            scales,
-            weights,
-            mean,
-            level,
-            genes,
-            least,
+        (genes.len() >= FEWEST_GENES).then(|| {
+            let found =
+                Self { pools, columns, scales, weights, mean, level, genes, least, shown: Vec::new() };
+            Self { shown: found.shown_excess(rates), ..found }
         })
     }
 
@@ -89,8 +86,7 @@ impl<'a> Foreign<'a> {
         median(&mut self.genes.iter().map(|&gene| self.mean[gene] / self.level[gene]).collect::<Vec<_>>())
     }
 
-    /// How much more of its own pool each unit shows in this type than the average unit does.
-    pub fn shown_excess(&self, rates: &Rates) -> Vec<f64> {
+    fn shown_excess(&self, rates: &Rates) -> Vec<f64> {
         // What a gene has beyond the typical share is the type's own.
         let typical = self.typical_share();
         let own = |gene: usize| (self.mean[gene] - typical * self.level[gene]).max(0.0);
@@ -123,19 +119,19 @@ impl<'a> Foreign<'a> {
     /// and this type did not. The second is on how each pool differs from the average one, which carries one type's
     /// response into the others. It is near zero if sorting changed the pools and not the ambient RNA.
     fn slopes(&self, rates: &Rates, others: &[f64]) -> [f64; 2] {
-        let products_of = |&gene: &usize| {
-            let (mut sums, mut products) = ([0.0; 3], [[0.0; 3]; 3]);
-            for (unit, weight) in self.weights.iter().enumerate() {
+        let mut sums = vec![([0.0; 3], [[0.0; 3]; 3]); self.genes.len()];
+        for (unit, &weight) in self.weights.iter().enumerate() {
+            for (&gene, (sums, products)) in self.genes.iter().zip(&mut sums) {
                 let pool = self.pool(gene, unit);
                 let parts = [(pool - self.mean[gene]) * others[unit], pool, rates.values[(gene, unit)]];
-                for i in 0..3 {
-                    sums[i] += weight * parts[i];
-                    (0..3).for_each(|j| products[i][j] += weight * parts[i] * parts[j]);
-                }
+                add_scaled(sums, weight, &parts);
+                (0..3).for_each(|i| add_scaled(&mut products[i], weight * parts[i], &parts));
             }
+        }
+        let centred = |(sums, products): ([f64; 3], [[f64; 3]; 3])| {
             std::array::from_fn(|i| std::array::from_fn(|j| products[i][j] - sums[i] * sums[j]))
         };
-        let products: Vec<[[f64; 3]; 3]> = self.genes.iter().map(products_of).collect();
+        let products: Vec<[[f64; 3]; 3]> = sums.into_iter().map(centred).collect();
         let largest = others.iter().fold(0.0, |most: f64, own| most.max(own.abs()));
         let (limits, mut slopes) = ([MOST_MULTIPLE.min(0.5 / largest), self.typical_share()], [0.0; 2]);
         for _ in 0..10 {
@@ -167,18 +163,26 @@ impl<'a> Foreign<'a> {
     pub fn remove_from(&self, rates: &mut Rates, others: Vec<f64>) {
         let others = self.centred(others);
         let [multiple, share] = self.slopes(rates, &others);
-        let largest = self.largest_multiple(&self.shown_excess(rates), &others);
+        let largest = self.largest_multiple(&self.shown, &others);
         let excess: Vec<f64> = others.iter().map(|own| multiple * own).collect();
         let mut removed = Mat::zeros(self.mean.len(), excess.len());
         for (unit, excess) in excess.iter().enumerate() {
             let (values, removed) = (rates.values.col_as_slice_mut(unit), removed.col_as_slice_mut(unit));
             let (of_pool, undiluted) = ((excess + share) * self.scales[unit], 1.0 / (1.0 - excess));
             let unclaimed = (largest - multiple).max(0.0) * others[unit];
-            for (gene, pool) in self.pools.col(self.columns[unit]).iter().enumerate() {
-                let cleaned = (values[gene] - of_pool * pool + share * self.level[gene]) * undiluted;
-                removed[gene] = values[gene] - cleaned + unclaimed * (self.scales[unit] * pool - cleaned);
-                values[gene] = cleaned;
-            }
+            let (pool, scale) = (self.pools.col_as_slice(self.columns[unit]), self.scales[unit]);
+            vectorised(
+                #[inline(always)]
+                || {
+                    for (((value, removed), pool), level) in
+                        values.iter_mut().zip(removed).zip(pool).zip(&self.level)
+                    {
+                        let cleaned = (*value - of_pool * pool + share * level) * undiluted;
+                        *removed = *value - cleaned + unclaimed * (scale * pool - cleaned);
+                        *value = cleaned;
+                    }
+                },
+            );
         }
         rates.ambient = Some(Ambient { excess, removed });
     }

@@ -7,7 +7,7 @@ use super::ambient::Ambient;
 use super::size_factors::size_factors;
 use crate::cells::{COUNTS_PER, dominant_share};
 use crate::numeric::dense::{add_scaled, dot};
-use crate::numeric::sum_to;
+use crate::numeric::{sum_to, vectorised};
 use crate::rows::Contrast;
 use crate::{Error, Result};
 
@@ -58,20 +58,10 @@ impl Rates {
         if !summary.squares.iter().sum::<f64>().is_finite() {
             return Err(Error::Degenerate("expression is too large to square"));
         }
-        let mut values = Mat::zeros(genes, observations.size.len());
-        for (unit, samples) in observations.samples.iter().enumerate() {
-            for &sample in samples {
-                let sums = summary.sums.part(sample * genes..(sample + 1) * genes);
-                sums.add_to(values.col_as_slice_mut(unit), 1.0 / observations.size[unit]);
-            }
-        }
-        for (at, slope) in summary.slopes.chunks(genes).enumerate() {
-            values.col_as_slice_mut(units + at).copy_from_slice(slope);
-        }
         let cells: f64 = observations.cells.iter().sum();
         let mut rates = Self {
             are_counts: summary.are_counts,
-            values,
+            values: Mat::zeros(genes, observations.size.len()),
             cells: observations.cells.clone(),
             counting: vec![0.0; observations.size.len()],
             sampling: observations.sampling.clone(),
@@ -80,14 +70,39 @@ impl Rates {
             ordinary: Vec::new(),
             ambient: None,
         };
-        // What the observations explain leaves the variation between cells.
-        for (at, &size) in observations.size.iter().enumerate() {
-            let explained = rates.values.col_as_slice(at);
-            rates.within.iter_mut().zip(explained).for_each(|(left, value)| *left -= size * value * value);
-        }
+        // Every sum over the units is taken while a unit's values are in the processor's cache.
+        let (weights, total) = (rates.unit_weights(), observations.size[..units].iter().sum::<f64>());
+        let [mut mean, mut shares, mut poisson] = [(); 3].map(|()| vec![0.0; genes]);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (at, &size) in observations.size.iter().enumerate() {
+                    let own = rates.values.col_as_slice_mut(at);
+                    if at < units {
+                        for &sample in &observations.samples[at] {
+                            summary.sums.part(sample * genes..(sample + 1) * genes).add_to(own, 1.0 / size);
+                        }
+                        add_scaled(&mut mean, weights[at], own);
+                        add_scaled(&mut shares, size / total, own);
+                        add_scaled(&mut poisson, observations.cells[at] - 1.0, own);
+                    } else {
+                        own.copy_from_slice(&summary.slopes[(at - units) * genes..][..genes]);
+                    }
+                    // What the observations explain leaves the variation between cells.
+                    rates
+                        .within
+                        .iter_mut()
+                        .zip(&*own)
+                        .for_each(|(left, value)| *left -= size * value * value);
+                }
+            },
+        );
         if summary.are_counts {
-            rates.remove_counting_noise(&observations.size);
-            rates.normalise(&observations.size, background)?;
+            for ((within, share), poisson) in rates.within.iter_mut().zip(shares).zip(poisson) {
+                *within =
+                    if share > 0.0 { (*within - poisson).max(0.0) / (share * share * total) } else { 0.0 };
+            }
+            rates.normalise(mean, &observations.size, background)?;
         } else {
             let df = (cells - observations.size.len() as f64).max(1.0);
             let rounding = summary.squares.iter().map(|squares| 1e-13 * squares);
@@ -121,7 +136,14 @@ impl Rates {
     /// A weighted sum of observations.
     pub fn combine(&self, weights: impl Iterator<Item = (usize, f64)>) -> Vec<f64> {
         let mut sums = vec![0.0; self.genes()];
-        weights.for_each(|(at, weight)| add_scaled(&mut sums, weight, self.values.col_as_slice(at)));
+        vectorised(
+            #[inline(always)]
+            || {
+                for (at, weight) in weights {
+                    add_scaled(&mut sums, weight, self.values.col_as_slice(at));
+                }
+            },
+        );
         sums
     }
 
@@ -145,16 +167,19 @@ impl Rates {
         self.ambient.as_ref().map(|ambient| &ambient.excess[..])
     }
 
-    /// What removing ambient RNA took from a weighted sum of the units, for each of `genes`.
-    pub fn removed(&self, weights: &[f64], genes: impl Iterator<Item = usize>) -> Option<Vec<f64>> {
-        let removed = &self.ambient.as_ref()?.removed;
-        let genes: Vec<usize> = genes.collect();
-        let mut sums = vec![0.0; genes.len()];
-        for (unit, weight) in weights.iter().enumerate().take(self.units()) {
+    /// What removing ambient RNA took from some genes, in a weighted sum of the units. Each group of genes has its own
+    /// weights. It is empty if nothing was removed.
+    pub fn removed(&self, groups: Vec<(&[usize], &Vec<f64>)>) -> Vec<f64> {
+        let Some(Ambient { removed, .. }) = &self.ambient else { return Vec::new() };
+        let mut sums: Vec<Vec<f64>> = groups.iter().map(|own| vec![0.0; own.0.len()]).collect();
+        for unit in 0..self.units() {
             let own = removed.col_as_slice(unit);
-            sums.iter_mut().zip(&genes).for_each(|(sum, &gene)| *sum += weight * own[gene]);
+            for (sums, (genes, weights)) in sums.iter_mut().zip(&groups) {
+                let weight = weights[unit];
+                sums.iter_mut().zip(*genes).for_each(|(sum, &gene)| *sum += weight * own[gene]);
+            }
         }
-        Some(sums)
+        sums.concat()
     }
 
     /// Scales the units of counts so that most genes agree between them.
@@ -171,39 +196,29 @@ impl Rates {
         (0..self.units()).map(|unit| weight(unit) / total).collect()
     }
 
-    fn remove_counting_noise(&mut self, depths: &[f64]) {
-        let total = sum_to(self.units(), |unit| depths[unit]);
-        let shares = self.combine((0..self.units()).map(|unit| (unit, depths[unit] / total)));
-        let poisson = self.combine(self.cells.iter().map(|cells| cells - 1.0).enumerate());
-        for ((within, share), poisson) in self.within.iter_mut().zip(shares).zip(poisson) {
-            *within = if share > 0.0 { (*within - poisson).max(0.0) / (share * share * total) } else { 0.0 };
-        }
-    }
-
-    /// From shares of all counts to counts per 10,000 of the ordinary genes.
-    fn normalise(&mut self, depths: &[f64], background: &Background) -> Result<()> {
-        let (units, weights) = (self.units(), self.unit_weights());
-        let mut ordinary = self.mean();
+    /// From shares of all counts, with this `mean`, to counts per 10,000 of the ordinary genes.
+    fn normalise(&mut self, mean: Vec<f64>, depths: &[f64], background: &Background) -> Result<()> {
+        let (units, mut ordinary) = (self.units(), mean.clone());
         background.set_aside.iter().for_each(|&gene| ordinary[gene] = 0.0);
         let limit = ordinary.iter().sum::<f64>() * dominant_share(self.genes());
         ordinary.iter_mut().for_each(|share| *share = f64::from(*share <= limit));
         background.set_aside.iter().for_each(|&gene| ordinary[gene] = 0.0);
 
-        let shares: Vec<f64> =
-            (0..depths.len()).map(|at| dot(self.values.col_as_slice(at), &ordinary)).collect();
-        let typical = sum_to(units, |unit| weights[unit] * shares[unit]);
+        let typical = dot(&mean, &ordinary);
         if typical <= 0.0 {
             return Err(Error::Degenerate("only mitochondrial or dominant genes have counts"));
         }
+        let mut mean = None;
         for (at, &depth) in depths.iter().enumerate() {
+            let own = dot(self.values.col_as_slice(at), &ordinary);
             // A unit with no ordinary counts is given one, which leaves it next to no weight.
-            let share = if at < units { shares[at].max(typical.min(1.0 / depth)) } else { typical };
+            let share = if at < units { own.max(typical.min(1.0 / depth)) } else { typical };
             self.counting[at] = 1.0 / depth;
             self.rescale(at, COUNTS_PER / share);
-        }
-        let mean = self.mean();
-        for (slope, share) in shares.iter().enumerate().skip(units) {
-            add_scaled(self.values.col_as_slice_mut(slope), -share / typical, &mean);
+            if at >= units {
+                let mean = mean.get_or_insert_with(|| self.mean());
+                add_scaled(self.values.col_as_slice_mut(at), -own / typical, mean);
+            }
         }
         self.ordinary = ordinary;
         Ok(())
@@ -214,29 +229,8 @@ impl Rates {
         self.counting[observation] *= factor;
     }
 
-    /// How far each of `genes` lies from `expected(gene, unit)`: its squared distances over the units,
-    /// each in units of its counting noise, on average.
-    pub(super) fn misfits(&self, genes: &[usize], expected: impl Fn(usize, usize) -> f64) -> Vec<f64> {
-        let mut misfits = vec![0.0; genes.len()];
-        for unit in 0..self.units() {
-            let (values, weight) =
-                (self.values.col_as_slice(unit), 1.0 / self.counting[unit] / self.units() as f64);
-            for (misfit, &gene) in misfits.iter_mut().zip(genes) {
-                *misfit += weight * (values[gene] - expected(gene, unit)).powi(2);
-            }
-        }
-        misfits
-    }
-
     /// The counts per 10,000 that one count makes in a typical unit.
     pub(super) fn typical_count(&self) -> f64 {
         self.units() as f64 / sum_to(self.units(), |unit| 1.0 / self.counting[unit])
-    }
-
-    /// For each unit, the weighted sum of its values of `genes`.
-    pub(super) fn weigh_genes(&self, genes: &[usize], weights: &[f64]) -> Vec<f64> {
-        let of_unit =
-            |values: &[f64]| genes.iter().zip(weights).map(|(&gene, weight)| weight * values[gene]).sum();
-        (0..self.units()).map(|unit| of_unit(self.values.col_as_slice(unit))).collect()
     }
 }

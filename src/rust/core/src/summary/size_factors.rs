@@ -1,8 +1,9 @@
 //! Keeps a few induced genes from making all the others look repressed.
 
 use super::Rates;
+use crate::numeric::dense::{select_rows, times_vector};
 use crate::numeric::order::{lowest_covering, select};
-use crate::numeric::sum_to;
+use crate::numeric::{sum_to, vectorised};
 
 const MOST_GENES: usize = 1000;
 /// With fewer genes than this, those that stand still cannot be told from the rest.
@@ -28,11 +29,27 @@ pub(super) fn size_factors(rates: &Rates, mean: &[f64], ordinary: &[f64]) -> Vec
     let count = rates.typical_count();
     let variances: Vec<f64> =
         genes.iter().map(|&gene| mean[gene] * (count + TYPICAL_DISPERSION * mean[gene])).collect();
+    let values = select_rows(rates.values.subcols(0, rates.units()), &genes);
+    let mean: Vec<f64> = genes.iter().map(|&gene| mean[gene]).collect();
     for _ in 0..3 {
-        let misfits = rates.misfits(&genes, |gene, unit| mean[gene] * factors[unit]);
-        let weights = trimmed_weights(&misfits, &variances, KEPT_SHARE, |at| mean[genes[at]]);
+        // Each gene's squared distances from what is expected, in units of its counting noise, on average.
+        let mut misfits = vec![0.0; genes.len()];
+        vectorised(
+            #[inline(always)]
+            || {
+                for (unit, factor) in factors.iter().enumerate() {
+                    let weight = 1.0 / rates.counting[unit] / rates.units() as f64;
+                    for ((misfit, value), mean) in
+                        misfits.iter_mut().zip(values.col_as_slice(unit)).zip(&mean)
+                    {
+                        *misfit += weight * (value - mean * factor).powi(2);
+                    }
+                }
+            },
+        );
+        let weights = trimmed_weights(&misfits, &variances, KEPT_SHARE, |at| mean[at]);
         factors =
-            rates.weigh_genes(&genes, &weights).into_iter().map(|factor| factor.clamp(0.1, 10.0)).collect();
+            times_vector(values.transpose(), &weights).into_iter().map(|own| own.clamp(0.1, 10.0)).collect();
     }
     factors
 }

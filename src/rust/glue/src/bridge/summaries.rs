@@ -1,7 +1,7 @@
 //! R's summaries of cell types, and its description of the contrasts between their units.
 
 use cellshift_core::comparison::SummarisedType;
-use cellshift_core::rows::{Contrast, Rows};
+use cellshift_core::rows::{Contrast, Design, Rows};
 use cellshift_core::summary::{Background, Observations, Summary};
 use extendr_api::prelude::Robj;
 
@@ -24,7 +24,7 @@ pub fn rows(rows: &Robj) -> Rows {
     let replicate = |&code: &i32| (code > 0).then(|| code as usize - 1);
     Rows {
         weights: weighted_groups(&field(rows, "weights")),
-        design: matrix(&field(rows, "design")).to_owned(),
+        design: Design::new(matrix(&field(rows, "design"))),
         between: reals(&field(rows, "between")).to_vec(),
         kind: factor(&field(rows, "kind")),
         replicate: integers(&field(rows, "replicate")).iter().map(replicate).collect(),
@@ -79,6 +79,7 @@ fn summarised_type<'a>(own: &Element<'a>) -> SummarisedType<'a> {
         is_pooled: flag(&field(own, "is_pooled")),
         witnesses: positions(&field(own, "witnesses")),
         contrasts: elements(&field(own, "contrasts")).iter().map(with_samples).collect(),
+        groups: optional(field(own, "groups")).map(|groups| factor(&groups)),
     }
 }
 

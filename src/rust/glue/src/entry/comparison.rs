@@ -1,7 +1,7 @@
 //! The entry points that compare conditions from summaries: calibrated distances and moderated genes.
 
-use cellshift_core::comparison::{self, Comparison, Distance, Pair, Request, UnitProfiles};
-use cellshift_core::distance::{Replicates, jackknife};
+use cellshift_core::comparison::{self, Compared, Comparison, Distance, Pair, Request};
+use cellshift_core::distance::{Profiles, Replicates, WeightedGenes, jackknife};
 use cellshift_core::genes::GeneEffect;
 use cellshift_core::summary::Rates;
 use extendr_api::prelude::*;
@@ -29,20 +29,33 @@ fn request(request: &Robj) -> Request<'_> {
 fn compare_types(types: Robj, wanted: Robj, control: Robj) -> Robj {
     let (types, request) = (summarised_types(&types), request(&wanted));
     let found = Session::new(&control).run(|monitor| comparison::compare_types(&types, &request, monitor));
-    let of_type = |contrasts: Vec<Comparison>| to_list(contrasts.into_iter().map(from_comparison));
+    let of_type = |Compared { contrasts, profiles, ambient }| {
+        list!(
+            contrasts = to_list(contrasts.into_iter().map(from_comparison)),
+            units = profiles.map_or(r!(NULL), from_profiles),
+            ambient = ambient.map_or(r!(NULL), Robj::from)
+        )
+        .into()
+    };
     outcome(found, |found| to_list(found.into_iter().map(|own| outcome(own, of_type))))
 }
 
+/// The profiles of samples, from their `values` as coordinates × samples.
 #[extendr]
-fn profile_samples(types: Robj, wanted: Robj, control: Robj) -> Robj {
-    let (types, request) = (summarised_types(&types), request(&wanted));
-    let found = Session::new(&control).run(|monitor| comparison::unit_profiles(&types, &request, monitor));
-    let of_type = |UnitProfiles { profiles, ambient }| {
-        let ambient = ambient.map_or(r!(NULL), Robj::from);
-        list!(profiles = to_matrix(profiles.profiles.as_ref()), noise = profiles.noise, ambient = ambient)
-            .into()
-    };
-    outcome(found, |found| to_list(found.into_iter().map(|own| outcome(own, of_type))))
+fn narrowed(values: Robj, control: Robj) -> Robj {
+    let width = matrix(&values).nrows();
+    let columns: Vec<&[f64]> = reals(&values).chunks(width).collect();
+    let genes: Vec<(usize, f64)> = (0..width).map(|at| (at, 1.0)).collect();
+    let data = WeightedGenes { values: &columns, units: columns.len(), genes: &genes };
+    let none = || Ok(Mat::zeros(columns.len(), 0));
+    outcome(
+        Session::new(&control).run(|monitor| Profiles::new(data, &none, Vec::new(), monitor)),
+        from_profiles,
+    )
+}
+
+fn from_profiles(Profiles { profiles, exact, noise }: Profiles) -> Robj {
+    list!(profiles = to_matrix(profiles.as_ref()), exact = exact as i32, noise = noise).into()
 }
 
 /// Each type's expression in each unit, with the noise that the tests would allow for.
@@ -125,13 +138,12 @@ fn from_distance((Distance { estimate, p }, gene_effects): (Distance, Vec<f64>))
         influential = estimate.influence.map(|(replicate, _)| replicate as i32 + 1),
         squared_without = estimate.influence.map(|(_, squared)| squared),
         gene_effects = gene_effects,
-        profiles = to_matrix(estimate.profiles.as_ref()),
-        noise = estimate.noise
+        units = from_profiles(estimate.profiles)
     )
     .into()
 }
 
-fn from_effects((effects, residuals): (Vec<GeneEffect>, Mat<f64>)) -> Robj {
+pub(super) fn from_effects((effects, residuals): (Vec<GeneEffect>, Mat<f64>)) -> Robj {
     let each = |read: fn(&GeneEffect) -> f64| to_reals(effects.iter().map(read));
     list!(
         genes = effects.iter().map(|effect| effect.gene as i32 + 1).collect_robj(),
@@ -150,7 +162,7 @@ fn from_effects((effects, residuals): (Vec<GeneEffect>, Mat<f64>)) -> Robj {
 extendr_module! {
     mod comparison;
     fn compare_types;
-    fn profile_samples;
+    fn narrowed;
     fn unit_rates;
     fn pair_distances;
     fn changes_without;

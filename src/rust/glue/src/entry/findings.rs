@@ -1,12 +1,13 @@
 //! The entry points that compare cell types with each other, and that predict an outcome.
 
 use cellshift_core::comparison::{SummarisedType, with_rates};
-use cellshift_core::genes::{self, Among, GeneEffect, Member, Tested};
+use cellshift_core::genes::{self, Among, Member};
 use cellshift_core::outcome::{self, Fold, Study};
 use extendr_api::prelude::*;
 
+use super::comparison::from_effects;
 use crate::bridge::convert::{
-    Element, count, elements, field, matrix, optional, outcome, positions, to_list, to_matrix, to_reals,
+    Element, count, elements, field, matrix, optional, outcome, positions, to_list,
 };
 use crate::bridge::session::Session;
 use crate::bridge::summaries::{background, contrast, summarised_types};
@@ -38,7 +39,7 @@ fn across_types(types: Robj, wanted: Robj, control: Robj) -> Robj {
         genes::across_types(&compared, &all, monitor)
     });
     outcome(found, |found| {
-        let mut fits = found.into_iter().map(|own| own.map_or(r!(NULL), from_tested));
+        let mut fits = found.into_iter().map(|own| own.map_or(r!(NULL), from_effects));
         let mut next = || fits.next().expect("two fits for each type");
         let all = next();
         let of_type = |own| match is_wanted(own) {
@@ -47,19 +48,6 @@ fn across_types(types: Robj, wanted: Robj, control: Robj) -> Robj {
         };
         to_list(types.iter().map(of_type))
     })
-}
-
-fn from_tested((effects, residuals): Tested) -> Robj {
-    let each = |read: fn(&GeneEffect) -> f64| to_reals(effects.iter().map(read));
-    list!(
-        genes = effects.iter().map(|effect| effect.gene as i32 + 1).collect_robj(),
-        estimate = each(|effect| effect.estimate),
-        se = each(|effect| effect.standard_error),
-        df = each(|effect| effect.df),
-        p = each(|effect| effect.p),
-        residuals = to_matrix(residuals.transpose())
-    )
-    .into()
 }
 
 #[extendr]

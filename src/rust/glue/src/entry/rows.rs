@@ -1,10 +1,11 @@
 //! The fit of rows, for the few numbers of each sample that R holds.
 
-use cellshift_core::rows::{self, Added, ColumnFits, FoldChange, Noise, Ratio};
+use cellshift_core::numeric::dense;
+use cellshift_core::rows::{self, Added, ColumnFits, Design, FoldChange, Noise, Ratio, Regression};
 use cellshift_core::{Monitor, genes};
 use extendr_api::prelude::*;
 
-use crate::bridge::convert::{factor, field, matrix, outcome, reals, to_matrix, to_reals};
+use crate::bridge::convert::{factor, field, matrix, outcome, reals, to_matrix, to_positions, to_reals};
 use crate::bridge::summaries::contrast;
 
 #[extendr]
@@ -61,6 +62,19 @@ fn added_variance(values: Robj, given: Robj, added: Robj, replicate: Robj) -> Ro
     outcome(found, |Added { share, p }| list!(share = share, p = p).into())
 }
 
+#[extendr]
+fn independent_columns(columns: Robj) -> Robj {
+    to_positions(&dense::independent_columns(matrix(&columns)))
+}
+
+/// By row of a `design` of full rank, one less its leverage, and its part in the unit direction of the tested effect.
+#[extendr]
+fn row_leverages(design: Robj) -> Robj {
+    let design = matrix(&design);
+    let found = Regression::new(&Design::new(design), &vec![1.0; design.nrows()]);
+    outcome(found, |found| list!(direction = found.direction(), retained = found.retained).into())
+}
+
 /// The constants of the genes' tests, so that a plan predicts the very tests that will be run.
 #[extendr]
 fn gene_test_constants() -> Robj {
@@ -80,5 +94,7 @@ extendr_module! {
     fn fit_columns;
     fn fold_changes;
     fn added_variance;
+    fn independent_columns;
+    fn row_leverages;
     fn gene_test_constants;
 }
