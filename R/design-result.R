@@ -10,7 +10,7 @@ new_result <- function(table, class, analysis, ..., keys = "cluster", family = N
     table,
     class = c(class, "cellshift_table", "data.frame"),
     analysis = c(analysis[names(analysis) != "rows"], list(rows = nrow(table))),
-    made = lapply(table[labels], `[`, has_estimate),
+    made = lapply(table[labels], function(own) if (length(has_estimate) < length(own)) own[has_estimate] else own),
     ...
   )
 }
@@ -36,9 +36,8 @@ tested_table <- function(table, analysis, keys = "cluster", family = NULL) {
   }
   table$.row <- NULL
   p <- table[["p.capped"]] %||% table$p.val
-  tested <- which(!is.na(p))
-  families <- variable_codes(lapply(table[intersect(c(family, "level"), names(table))], `[`, tested), length(tested))
-  adjusted <- replace(p, tested, stats::ave(p[tested], families, FUN = function(p) stats::p.adjust(p, "BH")))
+  families <- variable_codes(table[intersect(c(family, "level"), names(table))], length(p))
+  adjusted <- call_rust(wrap__adjusted_p, as.double(p), families)
   table <- after("p.val", list(p.adj = adjusted))
   structure(list2DF(table), curves = curves)
 }

@@ -86,8 +86,8 @@ gene_effects <- function(
 }
 
 # `fits` is from fit_summary(). The attribute "residuals" keeps what gene_set_effects() needs, and "samples" what the
-# plots do.
-moderated_table <- function(fits, min_detected, others = genes_of_others(fits$summary)) {
+# plots do. Unless the table `is_whole`, it has no row for a gene that has no estimate.
+moderated_table <- function(fits, min_detected, others = genes_of_others(fits$summary), is_whole = TRUE) {
   reading <- fits$summary$reading
   rows <- summed_rows(reading)
   genes <- gene_labels(reading)
@@ -96,44 +96,57 @@ moderated_table <- function(fits, min_detected, others = genes_of_others(fits$su
   usual <- rep(if (holds_counts(reading)) "too few counts" else "constant, or seen in too few cells", length(genes))
   usual[rows %in% mitochondrial_genes(reading, fits$design$asked)] <- "mitochondrial"
   usual[rows %in% fits$summary$unmeasured] <- "not measured in some samples"
-  blank <- rep(NA_real_, length(genes))
   residuals <- list()
   table <- stack_types(fits$rows, function(type, contrast) {
     fit <- fits$found[[type]][[contrast]]
     labels <- list(cluster = names(fits$rows)[type], contrast = contrasts$label[contrast])
-    detected <- as.integer(round(fits$summary$types[[type]]$detected[rows]))
-    effects <- if (is_failure(fit$effects)) list() else fit$effects
-    is_seen <- detected[place_of_row[effects$genes]] >= min_detected | fits$summary$is_summed
-    at <- place_of_row[effects$genes[is_seen]]
+    detected <- fits$summary$types[[type]]$detected
+    effects <- if (is_failure(fit$effects)) list(genes = integer()) else fit$effects
+    is_seen <- round(detected[effects$genes]) >= min_detected | fits$summary$is_summed
+    if (!all(is_seen)) {
+      effects <- lapply(effects, rows_of_variable, is_seen)
+    }
+    at <- place_of_row[effects$genes]
+    shown <- if (is_whole) seq_along(genes) else at
     is_tested <- fits$rows[[type]]$testable[contrast] && !is_failure(fit$effects)
     figure <- function(name) {
-      if (is_tested || name == "estimate") replace(blank, at, effects[[name]][is_seen]) else blank
+      values <- if (is_tested || name == "estimate") as.double(effects[[name]]) else rep(NA_real_, length(at))
+      if (is_whole) replace(rep(NA_real_, length(genes)), at, values) else values
     }
     if (is_tested && length(at) > 0) {
-      axes <- if (all(is_seen)) effects$residuals else effects$residuals[is_seen, , drop = FALSE]
-      tests <- lapply(effects[c("estimate", "statistic", "p")], `[`, is_seen)
-      residuals[[length(residuals) + 1]] <<- c(labels, list(genes = at), tests, list(axes = axes))
+      tests <- c(list(genes = at), effects[c("estimate", "statistic", "p")], list(axes = effects$residuals))
+      residuals[[length(residuals) + 1]] <<- c(labels, tests)
     }
     why <- if (is_tested) "" else utils::tail(c("", fits$rows[[type]]$notes[[contrast]]), 1)
     list(
       cluster = labels$cluster,
-      gene = genes,
+      gene = shown,
       estimate = figure("estimate"),
       se = figure("se"),
       df = figure("df"),
       p.val = figure("p"),
       contrast = labels$contrast,
       reference = contrasts$reference[contrast],
-      n.detected = detected,
-      p.capped = figure("p"),
+      n.detected = as.integer(round(detected[rows[shown]])),
       low = figure("low"),
       high = figure("high"),
-      mean = fit$means %||% blank,
-      higher.in = replace(rep(NA_character_, length(genes)), others[[type]]$at, others[[type]]$source %||% character()),
-      note = if (is_failure(fit$effects)) fit$effects$message else replace(usual, at, why),
-      .row = seq_along(genes)
+      mean = fit$means[shown] %||% NA_real_,
+      higher.in = if (length(others[[type]]$at) > 0) {
+        others[[type]]$source[match(shown, others[[type]]$at)]
+      } else {
+        NA_character_
+      },
+      note = if (is_failure(fit$effects)) {
+        fit$effects$message
+      } else if (is_whole) {
+        replace(usual, at, why)
+      } else {
+        why
+      }
     )
   })
+  table <- append(table, list(p.capped = table$p.val), match("n.detected", names(table)))
+  table[c(".row", "gene")] <- list(table$gene, genes[table$gene])
   samples <- c(kept_samples(fits, genes), list(twins = twin_places(table, genes)))
   limits <- list(min_cells = fits$min_cells, min_detected = min_detected)
   new_result(

@@ -211,7 +211,8 @@ are_units <- function(summary, design, found) {
 # For each type with three samples or more: its `samples`, their `profiles` and `noise`, and any extra `ambient` RNA.
 sample_profiles <- function(summary, found, asked, threads, fitted = NULL) {
   request <- comparison_request(summary, asked)
-  fitted <- fitted %||% run_on_types(wrap__compare_types, summary, request, threads, found$observations, groups = found$groups)
+  fitted <- fitted %||%
+    run_on_types(wrap__compare_types, summary, request, threads, found$observations, groups = found$groups)
   named <- function(own, pooled) {
     if (!is.null(own$units)) c(own$units, list(ambient = own$ambient, samples = pooled$first, cells = pooled$cells))
   }

@@ -147,10 +147,14 @@ weighted_median <- function(values, weights) {
 # other samples of both groups stay near their own.
 swapped_to <- function(positions, is_clean, group) {
   swapped <- rep(NA_integer_, length(group))
+  # Two groups that overlap widely are not apart, whichever sample is left out, and need not be asked again.
+  near <- rowsum((positions < 0.25 & is_clean) + 0, group, na.rm = TRUE)
+  clean <- tabulate(group[is_clean], nrow(near))
+  may_be_apart <- near + t(near) + 2 >= 0.75 * outer(clean, clean, `+`)
   for (at in which(rowSums(positions > 0.6, na.rm = TRUE) > 0)) {
     other <- which.min(abs(positions[at, ] - 1))
-    is_clear <- are_apart(positions, setdiff(which(is_clean), at), group, group[at], other)
-    if (is_clear && abs(positions[at, other] - 1) < 0.5) {
+    is_there <- may_be_apart[group[at], other] && abs(positions[at, other] - 1) < 0.5
+    if (is_there && are_apart(positions, which(replace(is_clean, at, FALSE)), group, group[at], other)) {
       swapped[at] <- other
     }
   }

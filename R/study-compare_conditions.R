@@ -67,10 +67,13 @@ compare_conditions <- function(
       NULL
     })
   }
-  genes <- attempt("genes", moderated_table(fits, formals(gene_effects)$min_detected, others))
+  genes <- attempt("genes", moderated_table(fits, formals(gene_effects)$min_detected, others, is_whole = FALSE))
   parts <- list(
     samples = if (length(design$unit) >= 3 || NROW(reading$sums$samples) >= 3) {
-      attempt("samples", with_notices(checked_samples(summary, design, checked, threads, if (!is.null(groups)) fits$profiles)))
+      attempt(
+        "samples",
+        with_notices(checked_samples(summary, design, checked, threads, if (!is.null(groups)) fits$profiles))
+      )
     },
     abundance = if (sum(summary$is_finest) > 1 && !summary$is_summed) {
       attempt("abundance", with_notices(abundance_table(counts_of_reading(reading, design))))

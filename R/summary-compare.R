@@ -50,7 +50,9 @@ run_on_types <- function(
   is_used <- lengths(observations) > 0
   witnesses <- lapply(witnesses_of(summary), function(own) which(which(is_used) %in% own))
   is_pooled <- summary$is_finest & is_sizeable(summary)
-  of_type <- function(type, own, contrasts, ...) if (length(own) > 0) c(describe_type(type, summary, own, contrasts), ...)
+  of_type <- function(type, own, contrasts, ...) {
+    if (length(own) > 0) c(describe_type(type, summary, own, contrasts), ...)
+  }
   others <- Map(list, is_pooled = is_pooled, witnesses = witnesses, groups = groups)
   types <- Map(of_type, summary$types, observations, contrasts, others)[is_used]
   require_room(6, max(vapply(types, function(type) length(type$size), 0), 0), length(summary$types[[1]]$squares))

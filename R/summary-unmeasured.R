@@ -25,6 +25,15 @@ unmeasured_genes <- function(types, pool, detected) {
   if (length(abundant) < 50 || units < 2) {
     return(integer())
   }
+  # A unit that lacks genes lacks them in each type, so one or two types usually clear every unit.
+  suspects <- seq_len(units)
+  for (type in types[order(-vapply(types, function(type) sum(type$unit > 0), 0L))]) {
+    columns <- which(type$unit %in% suspects)
+    suspects <- setdiff(suspects, type$unit[columns][colSums(type$sums[abundant, columns, drop = FALSE] == 0) < 5])
+  }
+  if (length(suspects) == 0) {
+    return(integer())
+  }
   totals <- totals_of(abundant)
   depths <- colSums(totals)
   expected <- outer(rowSums(totals), depths / sum(depths))

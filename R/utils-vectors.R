@@ -87,9 +87,9 @@ scattered <- function(at) {
   (at * 0.618034) %% 1
 }
 
-# One table from several lists of the same columns. A column of length one is repeated.
+# One table from several lists of the same columns. A column of length one is repeated, if need be no times.
 stack_columns <- function(parts) {
-  rows <- vapply(parts, function(part) max(lengths(part)), 0L)
+  rows <- vapply(parts, function(part) c(setdiff(lengths(part), 1L), 1L)[1], 0L)
   stack <- function(name) {
     own <- lapply(unname(parts), `[[`, name)
     if (all(lengths(own) == 1)) {

@@ -34,6 +34,10 @@ cohort <- function(donors, types = 20, genes = 3000, batches = 1, arms = 2) {
       of_sample = seq_len(donors)
     )
   }
-  sums[c("types", "samples", "sample_names")] <- list(setNames(lapply(seq_len(types), of_type), type_names), meta, meta$donor)
+  sums[c("types", "samples", "sample_names")] <- list(
+    setNames(lapply(seq_len(types), of_type), type_names),
+    meta,
+    meta$donor
+  )
   sums
 }

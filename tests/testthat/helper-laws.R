@@ -28,6 +28,7 @@ law_designs <- function() {
   list(
     "two arms with covariates" = design(donors(sample(12:14, 1)), c("arm", "age", "run"), "arm"),
     "many donors" = design(donors(38), c("arm", "sex"), "arm"),
+    "hundreds of donors" = design(donors(210), "arm", "arm", random = c("donor", "run")),
     "partly paired, with libraries" = design(
       visits(8, c(2, 3, 8, 9), 7),
       "drug",

@@ -47,6 +47,20 @@ test_that("the default equals the reference statement on random designs", {
   }
 })
 
+test_that("hundreds of donors in many batches keep the reference statement's distance, and nearly its interval", {
+  set.seed(1)
+  meta <- uneven_cohort(200)
+  meta$batch <- paste0("b", sample(90, 400, replace = TRUE))[factor(meta$sample)]
+  x <- with_shift(noise_for(meta, 300, c(sample = 0.4, batch = 0.6)), meta$condition == "stim", 1)
+  for (batch in list(NULL, "batch")) {
+    found <- estimates(scDist(x, meta, "condition", c("sample", batch), d = 0))[1, 1:3]
+    expected <- by_reference(x, meta, reformulate(c("condition", batch)))
+    expect_relative(found[1], expected[1], 1e-3)
+    # The noise's shape is read from 200 of the 400 rows, which gives the interval's width an error of 1% or so.
+    expect_relative(found[3] - found[2], expected[3] - expected[2], 0.03)
+  }
+})
+
 test_that("three arms and interactions equal the reference statement", {
   set.seed(1)
   meta <- uneven_cohort(8)

@@ -13,7 +13,10 @@ use crate::{Monitor, Result};
 
 const LEVEL: f64 = 0.95;
 /// The shape of the noise is read from the products of at most so many rows' residuals.
-const MOST_SAMPLED: usize = 128;
+const MOST_SAMPLED: usize = 200;
+/// After a sketch, the genes are read again until no row's variance changes by this share, or so many times.
+const SETTLED: f64 = 1e-3;
+const MOST_READINGS: usize = 6;
 
 pub struct Calibrated {
     /// Unbiased, so it can be negative.
@@ -64,17 +67,11 @@ pub fn calibrated_distance(
     let profiles = profiles_for(data, rows, metric.noise(rates), monitor)?;
     let fitted = |rows: &Rows, most_sampled: usize| -> Result<_> {
         let replicates = Replicates::new(profiles.profiles.as_ref(), &profiles.noise, rows);
-        let fit = replicates.fit(monitor)?;
-        // Any weights give an unbiased distance, so a sketch may choose them. What is reported comes from the genes.
-        let mut sums = Sums::new(rows.count(), sampled_rows(&fit, most_sampled));
-        if profiles.is_exact() {
-            sums.add(&fit, replicates.values.clone());
-            return Ok((fit.dispersions[0], replicates, fit, sums));
-        }
-        data.panels(monitor, &mut |panel| drop(sums.add(&fit, rows.combine(panel.as_ref()))))?;
-        Ok((fit.improved(rows, replicates.weighting(), &sums.squares)[0], replicates, fit, sums))
+        let (fit, sums) =
+            settled(&replicates, (!profiles.is_exact()).then_some(data), most_sampled, monitor)?;
+        Ok((replicates, fit, sums))
     };
-    let (between, replicates, fit, sums) = fitted(rows, MOST_SAMPLED)?;
+    let (replicates, fit, sums) = fitted(rows, MOST_SAMPLED)?;
     let estimate = Debiased::new(&fit.regression, sums)?;
     let (squared_distance, noise_shape) = (estimate.squared_distance(), concentration(&estimate));
 
@@ -84,8 +81,10 @@ pub fn calibrated_distance(
         .filter(|[low, high]| (low + high).is_finite());
 
     let (between, noise) = match samples {
-        Some(rows) => fitted(rows, 0).map(|(between, samples, ..)| (between, samples.typical_noise()))?,
-        None => (between, replicates.typical_noise()),
+        Some(rows) => {
+            fitted(rows, 0).map(|(samples, fit, _)| (fit.dispersions[0], samples.typical_noise()))?
+        }
+        None => (fit.dispersions[0], replicates.typical_noise()),
     };
     // A variance is never taken to be smaller than the sampling of cells lets us resolve.
     let resolution = noise * (2.0 * noise_shape.0 / estimate.df).sqrt();
@@ -100,6 +99,32 @@ pub fn calibrated_distance(
         weights: rows.observation_weights(&fit.effect_weights(), values.len()),
         profiles,
     })
+}
+
+/// The fit, and its sums over the genes. If the profiles are a sketch of some `genes`, they only give the fit its start.
+fn settled(
+    replicates: &Replicates,
+    genes: Option<WeightedGenes>,
+    most_sampled: usize,
+    monitor: &Monitor,
+) -> Result<(Fit, Sums)> {
+    let (rows, mut fit) = (&replicates.rows, replicates.fit(monitor)?);
+    let mut sums = Sums::new(rows.count(), sampled_rows(&fit, most_sampled));
+    let Some(genes) = genes else {
+        sums.add(&fit, replicates.values.clone());
+        return Ok((fit, sums));
+    };
+    for reading in 1.. {
+        genes.panels(monitor, &mut |panel| drop(sums.add(&fit, rows.combine(panel.as_ref()))))?;
+        let (next, change) =
+            fit.clone().refitted(rows, &replicates.noise, replicates.weighting(), &sums.squares)?;
+        if change < SETTLED || reading == MOST_READINGS {
+            fit.dispersions = next.dispersions;
+            break;
+        }
+        (fit, sums) = (next, Sums::new(rows.count(), sums.sampled));
+    }
+    Ok((fit, sums))
 }
 
 /// Profiles that keep the effect of `rows`. Its weights will lie between those for equal variances and for the noise.

@@ -12,7 +12,7 @@ pub struct Replicates {
     /// The profiles' columns × rows.
     pub(super) values: Mat<f64>,
     /// By row, the variance that the sampling of cells gives it, summed over genes.
-    noise: Vec<f64>,
+    pub(super) noise: Vec<f64>,
     pub(super) rows: Rows,
 }
 

@@ -7,6 +7,8 @@ use statrs::function::{
 };
 
 use super::find_root;
+use super::order::sort_keyed;
+use crate::linear::Factor;
 
 pub fn normal_tail(z: f64) -> f64 {
     0.5 * erfc(z / std::f64::consts::SQRT_2)
@@ -40,6 +42,24 @@ pub fn f_tail(statistic: f64, df1: f64, df2: f64) -> f64 {
 pub fn t_tail(t: f64, df: f64) -> f64 {
     let beyond = 0.5 * f_tail(t * t, 1.0, df);
     if t >= 0.0 { beyond } else { 1.0 - beyond }
+}
+
+/// Benjamini and Hochberg's adjustment within each family. A p-value that is not a number is left as it is.
+pub fn adjusted_within(p: &[f64], families: &Factor) -> Vec<f64> {
+    let mut adjusted = p.to_vec();
+    let mut tests = vec![Vec::new(); families.levels];
+    for (at, (&p, &family)) in p.iter().zip(&families.codes).enumerate().filter(|own| !own.1.0.is_nan()) {
+        tests[family].push((p, at));
+    }
+    for mut tests in tests {
+        sort_keyed(&mut tests);
+        let mut least: f64 = 1.0;
+        for (rank, &(p, at)) in tests.iter().enumerate().rev() {
+            least = least.min(tests.len() as f64 / (rank + 1) as f64 * p);
+            adjusted[at] = least;
+        }
+    }
+    adjusted
 }
 
 /// `P(Σ aᵢ χ²₁ > 0)`, by Barndorff-Nielsen's saddlepoint approximation.

@@ -25,6 +25,7 @@ pub struct Weighting<'a> {
     pub shared_df: f64,
 }
 
+#[derive(Clone)]
 pub struct Fit {
     /// By group, the variance between samples.
     pub dispersions: Vec<f64>,
@@ -34,6 +35,10 @@ pub struct Fit {
     pub regression: Regression,
     /// Columns × rows, each row divided by its standard deviation.
     pub residuals: Mat<f64>,
+}
+
+fn whole_variances(rows: &Rows, noise: &[f64], groups: &Factor, dispersions: &[f64]) -> Vec<f64> {
+    (0..rows.count()).map(|row| noise[row] + dispersions[groups.codes[row]] * rows.between[row]).collect()
 }
 
 impl Fit {
@@ -46,32 +51,39 @@ impl Fit {
         monitor: &Monitor,
     ) -> Result<Self> {
         let first = vec![FIRST_DISPERSION; weighting.groups.levels];
-        let variances_at = |dispersions: &[f64]| -> Vec<f64> {
-            let of_row =
-                |row: usize| noise[row] + dispersions[weighting.groups.codes[row]] * rows.between[row];
-            (0..rows.count()).map(of_row).collect()
-        };
-        let mut fit = Self::at(rows, (variances_at(&first), first), values.clone(), None)?;
+        let variances = whole_variances(rows, noise, weighting.groups, &first);
+        let mut fit = Self::at(rows, (variances, first), values.clone(), None)?;
         for round in 0..weighting.most_rounds {
             monitor.check()?;
             // The first round's residuals are not yet on a scale that says which columns are outlying.
             let is_robust = weighting.is_robust && round > 0;
             let squares = fit.mean_squares(is_robust.then_some(&|size| (OUTLYING / size).min(1.0)));
-            let dispersions = fit.improved(rows, weighting, &squares);
-            let variances = variances_at(&dispersions);
-            // Values that the design fits exactly leave no variance, and then any weights will do.
-            if !variances.iter().all(|&variance| variance > 0.0) {
-                fit.dispersions = dispersions;
-                break;
-            }
-            let is_settled =
-                variances.iter().zip(&fit.variances).all(|(now, was)| (now / was - 1.0).abs() < 1e-8);
-            fit = Self::at(rows, (variances, dispersions), fit.residuals, Some(&fit.roots))?;
-            if is_settled {
+            let change;
+            (fit, change) = fit.refitted(rows, noise, weighting, &squares)?;
+            if change < 1e-8 {
                 break;
             }
         }
         Ok(fit)
+    }
+
+    /// One more round, from each row's mean squared residual. Also returns the largest relative change of a variance.
+    pub fn refitted(
+        self,
+        rows: &Rows,
+        noise: &[f64],
+        weighting: Weighting,
+        squares: &[f64],
+    ) -> Result<(Self, f64)> {
+        let dispersions = self.improved(rows, weighting, squares);
+        let variances = whole_variances(rows, noise, weighting.groups, &dispersions);
+        // Values that the design fits exactly leave no variance, and then any weights will do.
+        if !variances.iter().all(|&variance| variance > 0.0) {
+            return Ok((Self { dispersions, ..self }, 0.0));
+        }
+        let changes = variances.iter().zip(&self.variances).map(|(now, was)| (now / was - 1.0).abs());
+        let change = changes.fold(0.0, f64::max);
+        Ok((Self::at(rows, (variances, dispersions), self.residuals, Some(&self.roots))?, change))
     }
 
     /// The residuals under `former` roots serve as well as the values, and save a copy of those.
@@ -89,7 +101,7 @@ impl Fit {
     }
 
     /// One step of Fisher scoring for each group's variance between samples, from each row's mean squared residual.
-    pub fn improved(
+    fn improved(
         &self,
         rows: &Rows,
         Weighting { groups, shared_df, .. }: Weighting,

@@ -1,6 +1,6 @@
 //! The fit of rows, for the few numbers of each sample that R holds.
 
-use cellshift_core::numeric::dense;
+use cellshift_core::numeric::{dense, tails};
 use cellshift_core::rows::{self, Added, ColumnFits, Design, FoldChange, Noise, Ratio, Regression};
 use cellshift_core::{Monitor, genes};
 use extendr_api::prelude::*;
@@ -63,6 +63,11 @@ fn added_variance(values: Robj, given: Robj, added: Robj, replicate: Robj) -> Ro
 }
 
 #[extendr]
+fn adjusted_p(p: Robj, families: Robj) -> Robj {
+    tails::adjusted_within(reals(&p), &factor(&families)).into()
+}
+
+#[extendr]
 fn independent_columns(columns: Robj) -> Robj {
     to_positions(&dense::independent_columns(matrix(&columns)))
 }
@@ -94,6 +99,7 @@ extendr_module! {
     fn fit_columns;
     fn fold_changes;
     fn added_variance;
+    fn adjusted_p;
     fn independent_columns;
     fn row_leverages;
     fn gene_test_constants;
