@@ -2,7 +2,13 @@
 
 # The designs that an analysis is not made for. All others must give numbers.
 is_out_of_scope <- function(analysis, design) {
-  two_groups <- c("two arms with covariates", "many donors", "partly paired, with libraries", "three arms in blocks")
+  two_groups <- c(
+    "two arms with covariates",
+    "many donors",
+    "hundreds of donors",
+    "partly paired, with libraries",
+    "three arms in blocks"
+  )
   analysis == "published" &&
     design %in% c("three arms in blocks", "a spline of age") ||
     analysis == "plan_study" && !design %in% c(two_groups, "drug and day", "a crossover")
@@ -15,7 +21,7 @@ designs <- law_designs()
 for (name in names(designs)) {
   test_that(paste("names, units and orders change nothing:", name), {
     # Enough genes for several bins of them are needed only where the residuals are many.
-    study <- law_study(designs[[name]], if (name == "many donors") 620 else 110)
+    study <- law_study(designs[[name]], switch(name, "many donors" = 620, "hundreds of donors" = 140, 110))
     changed <- lapply(law_changes, function(change) change(study))
     # All changes at once are enough for the analyses that share their parts with compare_conditions().
     safe <- law_changes[names(law_changes) != "the donors' column renamed"]
