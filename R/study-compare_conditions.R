@@ -5,8 +5,9 @@
 #' have the same replicates. [report()] makes one page of it, with a methods paragraph.
 #'
 #' Each part equals the result of its own function, which has more options: [check_samples()],
-#' [abundance_effects()], [scDist()] with `d = 0`, [gene_effects()] and [gene_set_effects()]. For a column
-#' that differs from cell to cell, such as pseudotime, use those functions.
+#' [abundance_effects()], [scDist()] with `d = 0`, [gene_effects()] and [gene_set_effects()]. But `genes` has
+#' no row for a gene without an estimate. For a column that differs from cell to cell, such as pseudotime, use those
+#' functions.
 #'
 #' @param features The genes or markers to test. If a panel has the class `"state"`, the default is those markers,
 #'   because the others defined the cell types.

@@ -120,8 +120,9 @@ have the same replicates. \code{\link[=report]{report()}} makes one page of it, 
 }
 \details{
 Each part equals the result of its own function, which has more options: \code{\link[=check_samples]{check_samples()}},
-\code{\link[=abundance_effects]{abundance_effects()}}, \code{\link[=scDist]{scDist()}} with \code{d = 0}, \code{\link[=gene_effects]{gene_effects()}} and \code{\link[=gene_set_effects]{gene_set_effects()}}. For a column
-that differs from cell to cell, such as pseudotime, use those functions.
+\code{\link[=abundance_effects]{abundance_effects()}}, \code{\link[=scDist]{scDist()}} with \code{d = 0}, \code{\link[=gene_effects]{gene_effects()}} and \code{\link[=gene_set_effects]{gene_set_effects()}}. But \code{genes} has
+no row for a gene without an estimate. For a column that differs from cell to cell, such as pseudotime, use those
+functions.
 }
 \examples{
 set.seed(1)

@@ -38,6 +38,31 @@ test_that("what needs the cells is refused", {
   expect_error(scDist(sums, "condition"), class = "cellshift_ignored_samples")
 })
 
+test_that("a study stores only the genes that a type has, and still plots and repeats them all", {
+  padded <- rbind(counts, matrix(0, 400, ncol(counts), dimnames = list(paste0("silent", 1:400), NULL)))[
+    c(300:600, 1:299),
+  ]
+  run <- function(x) compare_conditions(x, meta, "condition", "donor", "type")
+  study <- run(padded)
+  expect_lt(
+    object.size(attr(study$genes, "samples")$types),
+    1.3 * object.size(attr(run(counts)$genes, "samples")$types)
+  )
+  type <- study$genes$cluster[1]
+  expect_equal(plot_genes(study, type, "g1")$data$score, plot_genes(run(counts), type, "g1")$data$score)
+  expect_true(all(plot_genes(study, type, "silent1")$data$score == 0))
+  again <- function(...) withr::with_seed(1, cross_check(study, shuffles = 3, edger = FALSE, ...))$shuffles
+  expect_equal(again(), again(x = padded, meta.data = meta))
+})
+
+test_that("a study in which no gene has an estimate prints, and has a report", {
+  thinned <- matrix(rbinom(length(counts), counts, 0.004), nrow(counts), dimnames = dimnames(counts))
+  study <- suppressMessages(compare_conditions(thinned, meta, "condition", "donor", "type"))
+  expect_identical(nrow(study$genes), 0L)
+  expect_output(print(study), "Changed genes: +0")
+  expect_true(file.exists(report(study, withr::local_tempfile(fileext = ".html"))))
+})
+
 test_that("compare_conditions() gives what each function gives alone", {
   sets <- list(raised = paste0("g", 1:20), other = paste0("g", 101:140))
   study <- compare_conditions(counts, meta, "condition", "donor", "type", gene_sets = sets)
@@ -45,7 +70,8 @@ test_that("compare_conditions() gives what each function gives alone", {
   expect_equal(tidy(study$distances), tidy(alone(scDist, d = 0)))
   expect_equal(tidy(study$abundance), tidy(alone(abundance_effects)))
   expect_equal(tidy(study$samples), tidy(alone(check_samples)))
-  expect_equal(tidy(study$genes), tidy(alone(gene_effects)))
+  genes <- tidy(alone(gene_effects))
+  expect_equal(tidy(study$genes), genes[!is.na(genes$estimate), ], ignore_attr = "row.names")
   expect_equal(tidy(study$gene_sets), tidy(gene_set_effects(alone(gene_effects), sets)))
   expect_identical(as.data.frame(study)$top.gene.set, rep("raised", 3))
   expect_lt(length(capture.output(print(study))), 25)
