@@ -22,9 +22,14 @@ choose_features <- function(features, cells, argument = "features") {
   positions
 }
 
+# A study tests the markers of its `usual_class`. Without those it leaves out scatter, which follows the instrument's
+# settings and has several channels for one property.
 asked_features <- function(asked, cells) {
-  of_class <- which(private(cells)$feature_data[["marker_class"]] %in% asked$usual_class)
-  asked$features %||% if (length(of_class) > 0) of_class
+  if (!is.null(asked$features) || is.null(asked$usual_class) || !holds_intensities(cells)) {
+    return(asked$features)
+  }
+  of_class <- which(private(cells)$feature_data$marker_class %in% asked$usual_class)
+  Find(length, list(of_class, which(is_default_marker(cells) & !is_scatter(channel_names_of(cells)))))
 }
 
 # One weight for each chosen gene, or NULL.

@@ -250,8 +250,7 @@ per_cell <- function(cells, values, argument) {
     return(values[by_name])
   }
   if (!is_plain_vector(values) || length(values) != ncol(cells)) {
-    count <- ncol(cells)
-    fail("{.arg {argument}} must be a column's name or {count} values, one for each cell, not {describe(values)}.")
+    fail("{.arg {argument}} must be a column's name or {ncol(cells)} values, one per cell, not {describe(values)}.")
   }
   is_order_moot <- is.null(private(cells)$given_order) || length(unique(values)) == 1
   if (is_order_moot) values else in_cell_order(cells, values, argument)

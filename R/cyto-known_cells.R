@@ -71,9 +71,9 @@ warn_of_drift <- function(model, cells, samples, threads) {
   if (length(drifted) > 0) {
     moves <- vapply(asplit(excess, 3)[drifted], describe_drift, "", model)
     moves <- if (is.null(samples)) moves else sprintf("%s (%s)", levels(groups)[drifted], moves)
-    where <- if (is.null(samples)) "" else paste(" in", count_of(length(moves), "sample"))
+    where <- if (!is.null(samples)) " in {length(moves)} sample{?s}"
     caution(
-      "Markers have drifted from the training cells{where}: {moves}.",
+      paste0("Markers have drifted from the training cells", where, ": {moves}."),
       i = "A batch effect looks like this, and so does a large population that is new. Check the labels there.",
       class = "cellshift_drift"
     )

@@ -30,7 +30,8 @@
 #' * `cells[["Singlets/CD4+"]]` says whether each event is in a gate. Any end of the gate's path that is unique will
 #'   do. It is `NA` in a sample that lacks the gate.
 #' * `cells$population` is the innermost gate of each event, or `NA` if it is in none. An event in two gates of which
-#'   neither lies within the other gets the gate above both.
+#'   neither lies within the other gets the gate above both. What its children leave of a gate is called
+#'   `"T cells (rest)"` or the like.
 #' * `summary(cells)$gates` has each gate's count and percentage of its parent in each sample.
 #'
 #' `plot()` draws the gates. [cell_abundance()] and [abundance_effects()] take the counts.
@@ -171,5 +172,6 @@ innermost_gates <- function(gating, chosen) {
   is_clear <- held & held %*% are_apart == 0
   labels <- max.col(sweep(is_clear, 2, rowSums(lies_in)[chosen], "*"), "first")
   labels[rowSums(is_clear) == 0] <- NA
-  coded_factor(labels[gating$codes], gating$names[chosen])
+  has_children <- colSums(lies_in[chosen, chosen, drop = FALSE]) > 1
+  coded_factor(labels[gating$codes], make.unique(paste0(gating$names[chosen], ifelse(has_children, " (rest)", ""))))
 }

@@ -15,23 +15,24 @@ test_columns <- c("low", "high", "p.val", "se", "df")
 # the units' cells among them.
 abundance_test <- function(rows, counts, needs_reference, totals = NULL) {
   blank <- rep(NA_real_, ncol(counts))
-  found <- c(
-    t_columns(blank, blank, blank),
-    list(
-      is_reference = rep(if (needs_reference) FALSE else NA, ncol(counts)),
-      note = rep(paste(rows$notes, collapse = "; "), ncol(counts))
-    )
-  )
+  found <- t_columns(blank, blank, blank)
+  found$is_reference <- rep(if (needs_reference) FALSE else NA, ncol(counts))
+  found$note <- rep(paste(rows$notes, collapse = "; "), ncol(counts))
   if (is.null(rows$design)) {
     return(found)
   }
-  is_counted <- colSums(counts[rows$arms$at, , drop = FALSE]) >= fewest_cells
+  sizes <- totals %||% rowSums(counts)
+  cells <- colSums(counts[rows$arms$at, , drop = FALSE])
+  is_counted <- cells >= fewest_cells
   found$note[!is_counted] <- sprintf("fewer than %d cells", fewest_cells)
-  if (ncol(counts) < 2 && is.null(totals) || sum(is_counted) < 1 + needs_reference) {
-    found$note[is_counted] <- "no other type to compare it with"
+  # A share that is always 100% varies only by rounding, which a test would take for evidence.
+  is_alone <- is_counted & (cells == sum(sizes[rows$arms$at]) | needs_reference & sum(is_counted) == 1)
+  found$note[is_alone] <- if (is.null(totals)) "no other type to compare it with" else "it holds all of its parent"
+  is_counted <- is_counted & !is_alone
+  if (!any(is_counted)) {
     return(found)
   }
-  logs <- arm_logs(rows, counts[, is_counted, drop = FALSE], totals %||% rowSums(counts))
+  logs <- arm_logs(rows, counts[, is_counted, drop = FALSE], sizes)
   counts <- counts[, is_counted, drop = FALSE]
   # A gate often has few siblings or none, and a prior that is made of its own variance adds nothing.
   logs$prior_df <- if (!is.null(totals)) min(abundance_prior_df, ncol(counts) - 1)
@@ -123,11 +124,9 @@ against_reference <- function(rows, counts, logs) {
   # group if there is one, and otherwise all the types together.
   weights <- reference$rival %||% votes
   rival <- relative_to(weights)
-  found[c("low", "high", "p.val")] <- list(
-    pmin(found$low, rival$low),
-    pmax(found$high, rival$high),
-    ifelse(found$estimate * rival$estimate > 0, pmax(found$p.val, rival$p.val), 1)
-  )
+  found$low <- pmin(found$low, rival$low)
+  found$high <- pmax(found$high, rival$high)
+  found$p.val <- ifelse(found$estimate * rival$estimate > 0, pmax(found$p.val, rival$p.val), 1)
   caution(
     c(
       "The data cannot say which types stood still, since no clear majority of them moved together.",
@@ -169,11 +168,8 @@ precision_shares <- function(rows, logs) {
 find_reference <- function(rows, logs, votes) {
   share <- precision_shares(rows, logs)
   # A type is part of the mean that it is compared with, which shrinks its variance by its share.
-  fit <- fit_logs(
-    rows,
-    logs,
-    (logs$values - drop(logs$values %*% share)) / rep(sqrt(1 - share), each = nrow(logs$values))
-  )
+  centred <- logs$values - drop(logs$values %*% share)
+  fit <- fit_logs(rows, logs, centred / rep(sqrt(1 - share), each = nrow(centred)))
   effect <- fit$effect * sqrt(1 - share)
   precision <- votes / fit$variance
   distance <- function(centre) (effect - centre) / fit$se

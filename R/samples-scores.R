@@ -38,17 +38,20 @@ sample_groups <- function(scores, groups, data, argument = "groups", noun = "gro
 
 # The test that plot_scores() draws.
 test_groups <- function(scores, groups, data, score, by, donors) {
+  aligned <- if (inherits(data, "cell_set")) preparation_of(data)$aligned
+  is_control <- if (!is.null(aligned$controls)) !is.na(as_labels(sample_groups(scores, aligned$controls, data)))
+  if (any(is_control)) {
+    tell("Left out the control tubes, which {.val {aligned$controls}} names.")
+    scores <- scores[!is_control, ]
+  }
   by <- by %||% if ("cell_type" %in% names(scores)[-1] && anyDuplicated(scores[[1]])) "cell_type"
   numeric <- setdiff(names(Filter(is.numeric, scores[-1])), by)
   score <- check_choice(score %||% numeric[1], numeric)
   panel <- if (!is.null(by)) scores[[check_choice(by, names(scores)[-1])]]
   table <- data.frame(sample = sample_names(scores, panel), group = as_labels(sample_groups(scores, groups, data)))
   if (is.null(donors)) {
-    columns <- columns_of_samples(
-      scores,
-      data,
-      c(numeric[!is_donor_name(numeric)], by, if (rlang::is_string(groups)) groups)
-    )
+    others <- c(numeric[!is_donor_name(numeric)], by, if (rlang::is_string(groups)) groups, unlist(aligned))
+    columns <- columns_of_samples(scores, data, others)
     condition <- combine_codes(list(table$group[!duplicated(table$sample)]))
     name <- names(scores)[1]
     donors <- setdiff(implied_random_effects(name, columns[names(columns) != name], condition, "donors"), name)
@@ -56,6 +59,7 @@ test_groups <- function(scores, groups, data, score, by, donors) {
   if (length(donors) > 0) {
     table$donor <- sample_groups(scores, donors, if (!isTRUE(donors[1] %in% names(scores))) data, "donors", "donor")
   }
+  table$batch <- if (!is.null(aligned)) sample_groups(scores, aligned$batch, data)
   lacking <- !stats::complete.cases(table) | is.na(scores[[score]])
   lost <- unique(table$sample[lacking])
   if (length(lost) > 0) {
@@ -66,34 +70,20 @@ test_groups <- function(scores, groups, data, score, by, donors) {
     fail("The samples fall in {arms} group{?s}, and a comparison needs two.")
   }
   contrasts <- if (arms > 2) "overall" else "reference"
-  if (is_abundance_table(scores) && identical(by, "cell_type") && score == "proportion") {
-    samples <- unique(table[!lacking, ])
-    counts <- tapply(
-      scores$n.cells[!lacking],
-      list(as_labels(scores$cell_type)[!lacking], factor(table$sample[!lacking], samples$sample)),
-      sum,
-      default = 0L
-    )
-    replicates <- utils::tail(names(samples)[-2], 1)
-    return(abundance_effects(
-      counts,
-      samples,
-      "group",
-      names(samples)[-2],
-      contrasts = contrasts,
-      replicates = replicates
-    ))
-  }
   # The user's own columns may be called `group` or `donor` too.
-  own <- utils::tail(make.unique(c(by, score, names(table))), ncol(table))
-  table <- cbind(stats::setNames(table, own), scores[c(by, score)])
-  score_effects(
-    table[!lacking, ],
-    own[2],
-    own[-2],
-    score = score,
-    by = by %||% character(),
-    contrasts = contrasts,
-    replicates = utils::tail(own[-2], 1)
-  )
+  own <- stats::setNames(utils::tail(make.unique(c(by, score, names(table))), ncol(table)), names(table))
+  table <- stats::setNames(table[!lacking, ], own)
+  scores <- scores[!lacking, ]
+  random <- unname(own[names(own) %in% c("sample", "donor")])
+  asked <- list(fixed.effects = own[["group"]], random.effects = random, contrasts = contrasts)
+  asked$replicates <- utils::tail(random, 1)
+  if (!is.null(aligned)) {
+    asked$fixed.effects <- with_batch(table, new_request(asked), own[["batch"]], "sample")$fixed.effects
+  }
+  if (is_abundance_table(scores) && identical(by, "cell_type") && score == "proportion") {
+    samples <- unique(table)
+    places <- list(as_labels(scores$cell_type), factor(table$sample, samples$sample))
+    return(rlang::inject(abundance_effects(tapply(scores$n.cells, places, sum, default = 0L), samples, !!!asked)))
+  }
+  rlang::inject(score_effects(cbind(table, scores[c(by, score)]), !!!asked, score = score, by = by %||% character()))
 }

@@ -120,6 +120,10 @@ test_that("later tests add the batch and leave the control tubes out", {
   expected <- score_effects(scores[-c(1, 5), ], c("arm", "batch"), data = plain[c("sample", "arm", "batch")])
   expect_equal(quiet(score_effects(scores, "arm", "sample", data = cells))$p.val, expected$p.val)
 
+  drawn <- function(scores) attr(quiet(plot_scores(scores, "arm", data = cells)), "test")$p.val
+  expect_equal(drawn(scores), expected$p.val)
+  expect_equal(drawn(cell_abundance(cells, "cell_type")), quiet(p_values(abundance_effects, plain, "batch")))
+
   cells$arm <- ifelse(cohort$batch == 1, "control", "treated")
   for (random in list("sample", NULL)) {
     said <- capture_messages(found <- gene_effects(cells, fixed.effects = "arm", random.effects = random))

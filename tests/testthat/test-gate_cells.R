@@ -261,7 +261,7 @@ test_that("gates written in R are in the instrument's units", {
       ifelse(gated$low == gated$ratio, "P", ifelse(gated$ratio, "ratio", ifelse(gated$corner, "corner", "low")))
     )
   )
-  expect_identical(as.character(gated$population), expected)
+  expect_identical(as.character(gated$population), sub("^(P|low)$", "\\1 (rest)", expected))
   expect_identical(gate_cells(as.data.frame(events), rev(gates[c(2, 1)]))$low, gated$low)
   expect_identical(levels(gate_cells(one, gates, populations = c("low", "edge"))$population), c("low", "edge"))
   expect_identical(ncol(subset(unserialize(serialize(gated, NULL)), corner)), sum(gated$corner))
@@ -299,4 +299,14 @@ test_that("gates are counted and tested as shares of their parents", {
   expect_s3_class(ggplot2::ggplot_build(plot_abundance(found)), "ggplot_built")
   expect_identical(cross_check(found, 5)$shuffles$outcome, "abundance")
   expect_error(cell_abundance(cohort), "types")
+})
+
+test_that("a gate that holds all of its parent is not tested, and leaves the others' tests alone", {
+  cohort <- withr::with_seed(1, simulate_cytometry(4, 4, 500))[-(1:137), ]
+  cohort$arm <- cohort$group != "healthy"
+  test <- function(...) abundance_effects(gate_cells(cohort, list(...)), ~ arm + (1 | sample))
+  found <- test(All = ~ CD45 > -1, Immune = ~ CD45 > 20)
+  expect_identical(c(found$estimate[1], found$p.val[1], found$percent[1]), c(NA, NA, 100))
+  expect_match(found$note[1], "all of its parent")
+  expect_identical(found$p.adj[2], test(Immune = ~ CD45 > 20)$p.adj)
 })

@@ -81,4 +81,8 @@ test_that("a comparison tests a panel's state markers, or the features that are 
   expect_identical(tested(events), markers[4:6])
   expect_identical(tested(pseudobulk(events, samples = "sample")), markers[4:6])
   expect_identical(tested(events, features = "type"), markers[1:3])
+
+  flow <- cbind(cohort[c("sample", "group", markers)], "FSC-A" = rnorm(600, 8e4, 1e4))
+  expect_identical(tested(flow), markers)
+  expect_identical(tested(flow, features = c("FSC-A", "CD3")), c("FSC-A", "CD3"))
 })
