@@ -25,11 +25,13 @@ choose_features <- function(features, cells, argument = "features") {
 # A study tests the markers of its `usual_class`. Without those it leaves out scatter, which follows the instrument's
 # settings and has several channels for one property.
 asked_features <- function(asked, cells) {
-  if (!is.null(asked$features) || is.null(asked$usual_class) || !holds_intensities(cells)) {
+  if (!is.null(asked$features) || is.null(asked$usual_class)) {
     return(asked$features)
   }
-  of_class <- which(private(cells)$feature_data$marker_class %in% asked$usual_class)
-  Find(length, list(of_class, which(is_default_marker(cells) & !is_scatter(channel_names_of(cells)))))
+  of_class <- which(private(cells)$feature_data[["marker_class"]] %in% asked$usual_class)
+  is_cytometry <- length(of_class) == 0 && values_of(cells)$kind == "intensities"
+  stains <- if (is_cytometry) which(is_default_marker(cells) & !is_scatter(channel_names_of(cells)))
+  Find(length, list(of_class, stains))
 }
 
 # One weight for each chosen gene, or NULL.

@@ -13,12 +13,8 @@ distances_in_context <- function(reading, design, settings, threads) {
   pool <- summary$pool
   centre <- if (!is.null(pool)) pool * 1e4 / sum(replace(pool, genes_set_aside(summary, design$asked), 0))
   fits <- fit_summary(summary, design, settings$min_cells, threads, TRUE, weights = settings$weights, centre = centre)
-  request <- comparison_request(
-    summary,
-    new_request(design$asked, ambient = FALSE),
-    weights = settings$weights,
-    centre = centre
-  )
+  asked <- new_request(design$asked, ambient = FALSE)
+  request <- comparison_request(summary, asked, weights = settings$weights, centre = centre)
   request$size_factors <- FALSE
   between <- function(types) pairs_from_summaries(summary, design, types, request, threads)
   in_context(new_scdist(fits, NULL, settings)$results, settings, between)
@@ -67,13 +63,14 @@ pairs_from_summaries <- function(summary, design, types, request, threads, batch
     own <- pairs[rows, , drop = FALSE]
     held <- unique(as.vector(own))
     of_pair <- function(a, b) list(types = match(c(a, b), held), rows = paired_rows(replicates[[a]], replicates[[b]]))
+    wanted <- Map(of_pair, own[, 1], own[, 2])
     squared <- run_rust(
       wrap__pair_distances,
       summaries[held],
-      Map(of_pair, own[, 1], own[, 2]),
+      wanted,
       request,
       threads = threads,
-      task = "Comparing cell types"
+      task = "Comparing types"
     )
     distances[own] <- sqrt(pmax(squared, 0))
   }

@@ -54,8 +54,7 @@ by_distance <- function(results) {
 }
 
 print_analysis <- function(analysis, results) {
-  types <- length(unique(results$cluster))
-  cat(sprintf("scDist, %s method: %d cell type%s\n", analysis$method, types, if (types == 1) "" else "s"))
+  cat(sprintf("scDist, %s method: %s\n", analysis$method, count_of(length(unique(results$cluster)), "cell type")))
   print_fields(analysis_fields(analysis, results))
   cat("\n")
 }

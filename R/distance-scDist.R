@@ -163,10 +163,8 @@ scDist <- function(
     design <- design_of(reading, asked, may_use_cells = TRUE)
     # Components need the cells of one annotation, and a model whose coefficients are the contrasts.
     if (is.null(reading$cells) || !is.null(reading$parents) || !has_own_coefficients(design)) {
-      settings <- without_components(
-        settings,
-        "There are no components for a pseudobulk, nested types, pairs or curves"
-      )
+      reason <- "There are no components for a pseudobulk, nested types, pairs or curves"
+      settings <- without_components(settings, reason)
     }
     settings$weights <- gene_weights(weights, reading$all_features, reading$features)
     estimate_distances(reading, design, settings, threads)

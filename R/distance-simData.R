@@ -71,13 +71,8 @@ simData <- function(
   )
 
   distances <- stats::setNames(rep_len(D %||% stats::rexp(nct, 1 / 20), nct), type_names(nct))
-  meta <- simulate_cells(
-    names(distances),
-    J,
-    c(check_count(N1, least = 1), check_count(N2, least = 1)),
-    unequal_cells,
-    cohorts
-  )
+  arms <- c(check_count(N1, least = 1), check_count(N2, least = 1))
+  meta <- simulate_cells(names(distances), J, arms, unequal_cells, cohorts)
   genes <- paste0("gene", seq_len(G))
   effects <- matrix(0, G, nct, dimnames = list(genes, names(distances)))
   expression <- matrix(0, G, nrow(meta), dimnames = list(genes, rownames(meta)))

@@ -30,11 +30,7 @@ split_types <- function(centroids) {
   nodes <- list()
   grow <- function(types, parent, depth) {
     inner <- sum(vapply(nodes, function(node) length(node$types) > 1, TRUE))
-    name <- if (length(types) == 1) {
-      types
-    } else {
-      utils::tail(make.unique(c(rownames(centroids), paste("node", inner + 1))), 1)
-    }
+    name <- if (length(types) == 1) types else new_name(paste("node", inner + 1), rownames(centroids))
     nodes[[name]] <<- list(types = types, parent = parent, depth = depth)
     if (length(types) > 1) {
       for (half in split(types, two_means(centroids[types, , drop = FALSE]))) {

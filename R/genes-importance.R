@@ -1,12 +1,7 @@
 # Returns each gene's effect and its loading on one component, for one `row` of a result of scDist().
 gene_importance <- function(cells, scd, row, component, threads) {
-  asked <- new_request(
-    scd$analysis$asked,
-    normalize = scd$analysis$normalize,
-    is_published = TRUE,
-    assay = NULL,
-    layer = NULL
-  )
+  asked <- new_request(scd$analysis$asked, assay = NULL, layer = NULL)
+  asked <- new_request(asked, normalize = scd$analysis$normalize, is_published = TRUE)
   fit <- function(reading, members) {
     members <- members[c(intersect(c(row$name, row$cluster), names(members)), "")[1]]
     same_names <- setequal(colnames(cells)[members[[1]]], rownames(row$vals$scores))

@@ -20,9 +20,8 @@ counts_to_tpm <- function(counts, lengths) {
   if (!is.null(names(lengths)) && !identical(names(lengths), rownames(counts))) {
     lengths <- suppressMessages(by_gene(lengths, rownames(counts), "lengths"))
   }
-  if (
-    !is.numeric(lengths) || length(lengths) != nrow(counts) || any(lengths <= 0 | is.infinite(lengths), na.rm = TRUE)
-  ) {
+  is_valid <- is.numeric(lengths) && all(lengths > 0 & lengths < Inf, na.rm = TRUE)
+  if (!is_valid || length(lengths) != nrow(counts)) {
     fail("{.arg lengths} must have a positive number for each of the {nrow(counts)} genes, or be named by gene.")
   }
   if (anyNA(lengths)) {
@@ -85,17 +84,12 @@ score_signature <- function(expression, signature, cohort = NULL, min_genes = 10
   genes <- intersect(names(signature), rownames(values))
   if (length(genes) < min_genes) {
     fail(
-      c(
-        "Only {length(genes)} of the signature's {length(signature)} genes match, and {min_genes} are needed.",
-        i = "The signature has names like {.val {utils::head(names(signature), 3)}}.",
-        i = if (is.null(rownames(values))) {
-          "The rows have no names."
-        } else {
-          "The rows have names like {.val {utils::head(rownames(values), 3)}}."
-        },
-        i = if (any(names(signature) %in% colnames(values))) "It must be genes by patients: use {.fn t}."
-      ),
-      "cellshift_few_genes"
+      "Only {length(genes)} of the signature's {length(signature)} genes match, and {min_genes} are needed.",
+      i = "The signature has names like {.val {utils::head(names(signature), 3)}}.",
+      i = if (is.null(rownames(values))) "The rows have no names.",
+      i = if (!is.null(rownames(values))) "The rows have names like {.val {utils::head(rownames(values), 3)}}.",
+      i = if (any(names(signature) %in% colnames(values))) "It must be genes by patients: use {.fn t}.",
+      class = "cellshift_few_genes"
     )
   }
   tell("Matched {length(genes)} of the signature's {length(signature)} genes.")
@@ -118,10 +112,9 @@ score_signature <- function(expression, signature, cohort = NULL, min_genes = 10
 signature_effects <- function(signature) {
   if (is.data.frame(signature) && all(c("gene", "estimate") %in% names(signature))) {
     for (column in intersect(c("cluster", "contrast"), names(signature))) {
-      if (length(unique(signature[[column]])) > 1) {
-        fail(
-          "{.arg signature} has more than one {column}: keep the rows of one of {.val {unique(signature[[column]])}}."
-        )
+      labels <- unique(signature[[column]])
+      if (length(labels) > 1) {
+        fail("{.arg signature} has more than one {column}: keep the rows of one of {.val {labels}}.")
       }
     }
     signature <- stats::setNames(signature$estimate, signature$gene)
@@ -139,10 +132,8 @@ cohort_scores <- function(values, effects, min_genes, name) {
   varying <- which(spread > 1e-12 * rowMeans(abs(values), na.rm = TRUE))
   if (ncol(values) < 3 || length(varying) < min_genes) {
     fail(
-      c(
-        "The cohort {.val {name}} is too small to standardise.",
-        i = "It has {ncol(values)} patient{?s} and {length(varying)} varying gene{?s}."
-      )
+      "The cohort {.val {name}} is too small to standardise.",
+      i = "It has {ncol(values)} patient{?s} and {length(varying)} varying gene{?s}."
     )
   }
   if (length(unique(effects[varying])) < 2) {

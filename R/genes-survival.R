@@ -33,18 +33,13 @@ patient_table <- function(scores, columns, data) {
       return(unname(values[match(names(scores), names(values))]))
     }
     if (length(values) != length(scores) || !is.null(rows) && !identical(rows, seq_along(scores))) {
-      fail(
-        "{.arg {argument}} must be a column of {.arg data}, be named by patient, or follow the {length(scores)} scores."
-      )
+      fail("{.arg {argument}} must be a column of {.arg data}, be named, or follow the {length(scores)} scores.")
     }
     unname(values)
   }
   columns <- Filter(Negate(is.null), columns)
-  patients <- data.frame(
-    patient = names(scores) %||% seq_along(scores),
-    score = unname(scores),
-    Map(read, columns, names(columns))
-  )
+  columns <- Map(read, columns, names(columns))
+  patients <- data.frame(patient = names(scores) %||% seq_along(scores), score = unname(scores), columns)
   if (inherits(patients$time, "difftime")) {
     patients$time <- as.double(patients$time)
   }
@@ -53,10 +48,8 @@ patient_table <- function(scores, columns, data) {
   }
   if (!(is.numeric(patients$event) || is.logical(patients$event)) || !all(patients$event %in% c(0, 1, NA))) {
     fail(
-      c(
-        "{.arg event} must be 1 or TRUE for an event, and 0 or FALSE for none.",
-        x = "It has {.val {utils::head(unique(patients$event))}}."
-      )
+      "{.arg event} must be 1 or TRUE for an event, and 0 or FALSE for none.",
+      x = "It has {.val {utils::head(unique(patients$event))}}."
     )
   }
   patients
@@ -73,9 +66,7 @@ patient_rows <- function(scores, data) {
   keys <- lapply(c(if (.row_names_info(data) > 0) list(rownames(data)), data), as.character)
   key <- keys[[which.max(vapply(keys, function(key) sum(names(scores) %in% key), 0))]]
   if (!any(names(scores) %in% key)) {
-    fail(
-      "Neither the row names of {.arg data} nor a column has the patients' names, such as {.val {names(scores)[1]}}."
-    )
+    fail("No column or row names of {.arg data} have the patients' names, such as {.val {names(scores)[1]}}.")
   }
   repeated <- intersect(key[duplicated(key)], names(scores))
   if (length(repeated) > 0) {
@@ -85,14 +76,9 @@ patient_rows <- function(scores, data) {
 }
 
 describe_survival <- function(x) {
-  ratio <- x$hazard_ratio
-  sprintf(
-    "Hazard ratio, high against low: %.2f (95%% CI %.2f to %.2f)\nLog-rank p = %.2g",
-    ratio[1],
-    ratio[2],
-    ratio[3],
-    x$p.val
-  )
+  ratio <- sprintf("%.2f", x$hazard_ratio)
+  interval <- sprintf("95%% CI %s to %s", ratio[2], ratio[3])
+  sprintf("Hazard ratio, high against low: %s (%s)\nLog-rank p = %.2g", ratio[1], interval, x$p.val)
 }
 
 #' @export

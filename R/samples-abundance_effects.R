@@ -93,10 +93,10 @@ parent_groups <- function(parent, types) {
     fail("{.arg parent} names no type.")
   }
   if (!is.atomic(parent) || !all(listed %in% types)) {
-    fail(c(
+    fail(
       "{.arg parent} names {.val {setdiff(listed, types)}}, which {?is not a type/are not types}.",
       i = "The types are {.val {types}}."
-    ))
+    )
   }
   groups <- split(
     match(listed, types),
@@ -116,14 +116,11 @@ abundance_groups <- function(counted, parent) {
   of_parents <- function(counts, groups) {
     Map(function(own, name) list(counts = counts[, own, drop = FALSE], parent = name), groups, names(groups))
   }
+  if (is.null(counted$parents) && is.null(parent)) {
+    return(list(list(counts = counts, parent = NA)))
+  }
   if (is.null(counted$parents)) {
-    return(
-      if (is.null(parent)) {
-        list(list(counts = counts, parent = NA))
-      } else {
-        of_parents(counts, parent_groups(parent, colnames(counts)))
-      }
-    )
+    return(of_parents(counts, parent_groups(parent, colnames(counts))))
   }
   if (!is.null(parent)) {
     fail("Nested {.arg clusters} give each type its parent, so leave {.arg parent} out.")
@@ -135,7 +132,7 @@ abundance_groups <- function(counted, parent) {
     families <- if (at > 1) split(seq_along(own), counted$parents[[at - 1]][vapply(own, min, 0L)])
     c(list(list(counts = sums, parent = NA)), of_parents(sums, Filter(function(own) length(own) > 1, families)))
   }
-  do.call(c, lapply(seq_along(counted$parents), of_level))
+  flat_map(seq_along(counted$parents), of_level)
 }
 
 abundance_table <- function(counted, parent = NULL) {
@@ -166,20 +163,12 @@ abundance_table <- function(counted, parent = NULL) {
     counted$preparation
   )
   table <- if (all(is.na(table$parent))) table[names(table) != "parent"] else table
-  new_result(
-    table,
-    "cellshift_abundance",
-    analysis,
-    points = points,
-    kept = list(
-      meta = design$table,
-      counts = counted$counts,
-      parents = counted$parents,
-      parent = parent,
-      gates = counted$gates
-    ),
-    keys = intersect(c("cluster", "parent"), names(table))
+  kept <- c(
+    counted[intersect(c("counts", "parents", "gates"), names(counted))],
+    list(meta = design$table, parent = parent)
   )
+  keys <- intersect(c("cluster", "parent"), names(table))
+  new_result(table, "cellshift_abundance", analysis, points = points, kept = kept, keys = keys)
 }
 
 # Returns the result of sample_contrasts() for the units that have any cells in `counts`, and those units' `counts`
@@ -205,23 +194,14 @@ abundance_contrasts <- function(design, counts, parent, totals = NULL) {
     columns <- c(
       list(cluster = colnames(counts), parent = as.character(parent), contrast = label),
       columns[c("estimate", "low", "high", "p.val")],
-      list(
-        percent.reference = percent(1),
-        percent = percent(2),
-        is.reference = columns$is_reference,
-        n.cells = as.integer(colSums(counts)),
-        note = columns$note,
-        se = columns$se,
-        df = columns$df
-      )
+      list(percent.reference = percent(1), percent = percent(2), is.reference = columns$is_reference),
+      list(n.cells = as.integer(colSums(counts))),
+      columns[c("note", "se", "df")]
     )
     list2DF(lapply(columns, function(values) rep_len(unname(values), ncol(counts))))
   }
-  list(
-    table = do.call(rbind, Map(of_contrast, unname(found$contrasts), design$contrasts$label)),
-    estimable = found$estimable,
-    confounders = found$confounders
-  )
+  table <- do.call(rbind, Map(of_contrast, unname(found$contrasts), design$contrasts$label))
+  list(table = table, estimable = found$estimable, confounders = found$confounders)
 }
 
 #' @export
@@ -239,16 +219,17 @@ print.cellshift_abundance <- function(x, n = 25, ...) {
 
 # The types that were taken to stand still, as a field of a printout.
 reference_field <- function(x) {
-  rows <- which(x[["is.reference"]] %in% TRUE)
-  by_contrast <- split(as.character(x$cluster[rows]), factor(test_labels(x)[rows], unique(test_labels(x)[rows])))
-  listed <- vapply(utils::head(by_contrast, 3), toString, "", width = 300)
-  if (length(listed) > 0) {
-    c(
-      Reference = if (length(by_contrast) == 1) {
-        unname(listed)
-      } else {
-        paste(names(listed), listed, sep = ": ", collapse = ". ")
-      }
-    )
+  rows <- which(!is.na(x[["is.reference"]]))
+  of_contrast <- function(own) {
+    still <- as.character(x$cluster[own][x$is.reference[own]])
+    others <- setdiff(x$cluster[own], still)
+    if (length(others) >= length(still)) {
+      return(toString(still, 300))
+    }
+    paste0("all types", if (length(others) > 0) paste(" but", toString(others, 300)))
   }
+  listed <- vapply(split(rows, factor(test_labels(x)[rows], unique(test_labels(x)[rows]))), of_contrast, "")
+  listed <- listed[nzchar(listed)]
+  text <- if (length(unique(listed)) > 1) paste0(names(listed), ": ", listed) else unique(listed)
+  if (length(text) > 0) c("Stood still" = paste(utils::head(text, 3), collapse = ". "))
 }

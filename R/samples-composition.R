@@ -128,13 +128,11 @@ against_reference <- function(rows, counts, logs) {
   found$high <- pmax(found$high, rival$high)
   found$p.val <- ifelse(found$estimate * rival$estimate > 0, pmax(found$p.val, rival$p.val), 1)
   caution(
-    c(
-      "The data cannot say which types stood still, since no clear majority of them moved together.",
-      i = "The estimates are relative to {.val {names}}.",
-      i = "The intervals and p-values allow for {.val {colnames(counts)[weights > 0]}} as the reference too.",
-      i = "To test plain shares instead, name all the types in {.arg parent}."
-    ),
-    "cellshift_unclear_reference"
+    "The data cannot say which types stood still, since no clear majority of them moved together.",
+    i = "The estimates are relative to {.val {names}}.",
+    i = "The intervals and p-values allow for {.val {colnames(counts)[weights > 0]}} as the reference too.",
+    i = "To test plain shares instead, name all the types in {.arg parent}.",
+    class = "cellshift_unclear_reference"
   )
   c(found, list(note = "it is unclear which types stood still"))
 }
@@ -143,11 +141,9 @@ against_reference <- function(rows, counts, logs) {
 as_ratios <- function(found, reference, is_testable) {
   if (is_testable) {
     caution(
-      c(
-        "The data cannot say which types stood still, so each type's ratio to {.val {reference}} was tested.",
-        i = "A change in a ratio may come from either of its types."
-      ),
-      "cellshift_unclear_reference"
+      "The data cannot say which types stood still, so each type's ratio to {.val {reference}} was tested.",
+      i = "A change in a ratio may come from either of its types.",
+      class = "cellshift_unclear_reference"
     )
   }
   found[test_columns] <- lapply(found[test_columns], replace, found$is_reference, NA)

@@ -4,7 +4,7 @@
 # the labels are used. Each of its rows is one cell, unless `cells` gives their numbers.
 counts_of_reading <- function(reading, design, cells = NULL) {
   refuse_sketch(reading$cells, reading$types)
-  samples <- function(codes) structure(codes, levels = as.character(seq_along(design$unit)), class = "factor")
+  samples <- function(codes) coded_factor(codes, as.character(seq_along(design$unit)))
   of_type <- function(type) tapply(type$all_cells, samples(design$sample[type$of_sample]), sum, default = 0)
   counts <- if (!is.null(cells)) {
     tapply(cells, list(samples(design$sample), reading$types), sum, default = 0)
@@ -42,23 +42,23 @@ counts_of_table <- function(x, asked) {
     isTRUE(min(counts) >= 0 && max(counts) < Inf) &&
     (is.integer(counts) || all(counts == trunc(counts)))
   if (!is_counts || nrow(counts) > 5000 || is.null(meta.data)) {
-    fail(c(
+    fail(
       "Without {.arg clusters}, {.arg x} must be whole counts of up to 5,000 types in each sample.",
       i = "{.arg meta.data} then has a row for each sample.",
       i = "Proportions will not do, since the test weighs each by its number of cells.",
       i = "If {.arg x} holds cells, name their types in {.arg clusters}."
-    ))
+    )
   }
   if (NROW(meta.data) != ncol(counts)) {
-    fail(c(
+    fail(
       "{.arg meta.data} has {NROW(meta.data)} row{?s}, but there are {ncol(counts)} samples.",
       i = if (NROW(meta.data) == nrow(counts)) "The matrix must be types by samples: transpose it with {.fn t}."
-    ))
+    )
   }
   samples <- with_cell_data(matrix_cell_set(counts), meta.data)
   refuse_other_names(samples)
   meta <- cell_data(samples)
-  name <- utils::tail(make.unique(c(names(meta), "sample")), 1)
+  name <- new_name("sample", names(meta))
   meta[[name]] <- make.unique(colnames(counts) %||% as.character(seq_len(ncol(counts))))
   design <- new_design(meta, with_samples_named(asked, name, meta), noun = "sample")
   rownames(counts) <- make.unique(rownames(counts) %||% as.character(seq_len(nrow(counts))))

@@ -71,7 +71,7 @@ test_groups <- function(scores, groups, data, score, by, donors) {
   }
   contrasts <- if (arms > 2) "overall" else "reference"
   # The user's own columns may be called `group` or `donor` too.
-  own <- stats::setNames(utils::tail(make.unique(c(by, score, names(table))), ncol(table)), names(table))
+  own <- stats::setNames(new_name(names(table), c(by, score)), names(table))
   table <- stats::setNames(table[!lacking, ], own)
   scores <- scores[!lacking, ]
   random <- unname(own[names(own) %in% c("sample", "donor")])

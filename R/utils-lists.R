@@ -32,3 +32,8 @@ match_loosely <- function(wanted, spellings, keys) {
   }
   found
 }
+
+# `name`, with a suffix if it is among those `taken`.
+new_name <- function(name, taken) {
+  utils::tail(make.unique(c(taken, name)), length(name))
+}

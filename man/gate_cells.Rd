@@ -25,7 +25,8 @@ A \code{cell_set}, in which:
 \item \code{cells[["Singlets/CD4+"]]} says whether each event is in a gate. Any end of the gate's path that is unique will
 do. It is \code{NA} in a sample that lacks the gate.
 \item \code{cells$population} is the innermost gate of each event, or \code{NA} if it is in none. An event in two gates of which
-neither lies within the other gets the gate above both.
+neither lies within the other gets the gate above both. What its children leave of a gate is called
+\code{"T cells (rest)"} or the like.
 \item \code{summary(cells)$gates} has each gate's count and percentage of its parent in each sample.
 }
 
