@@ -27,8 +27,9 @@ new_scdist <- function(fits, components, settings, others = genes_of_others(fits
     })
   }
   entries <- unlist(lapply(seq_along(types), of_type), recursive = FALSE)
+  min_cells <- if (is_published) settings$min_cells else fits$min_cells
   analysis <- c(
-    list(method = settings$method, weighted = !is.null(settings$weights), min_cells = settings$min_cells),
+    list(method = settings$method, weighted = !is.null(settings$weights), min_cells = min_cells),
     # The calibrated test has no use for components.
     list(settings = if (is_published) settings else replace(settings, "components", 0L)),
     if (is_published) {

@@ -2,7 +2,6 @@
 
 # For each type of a summary, its rows as from type_rows(), with its `n_cells` and `n_samples`.
 summary_rows <- function(summary, design, min_cells) {
-  min_cells <- if (summary$is_summed) 0 else min_cells
   of_type <- function(type) {
     cells <- as.integer(sum(type$cells))
     units <- if (is.null(design$replicate_term)) NA_integer_ else length(type$observations$first)
@@ -18,6 +17,7 @@ summary_rows <- function(summary, design, min_cells) {
 # a whole type fails, each of its contrasts holds the failure. `...` is passed to comparison_request(). If each type's
 # units are given `groups`, their `profiles` are returned too.
 fit_summary <- function(summary, design, min_cells, threads, ..., refuse_confounded = TRUE, groups = list(NULL)) {
+  min_cells <- if (summary$is_summed) 0 else min_cells
   rows <- summary_rows(summary, design, min_cells)
   if (refuse_confounded) {
     refuse_confounding(rows, design)

@@ -3,6 +3,13 @@
 
 source("bench/splits.R")
 
+# object.size() would count a name once for each table that has it.
+stored_megabytes <- function(object) {
+  bytes <- serialize(object, NULL)
+  before <- sum(gc()[, 2])
+  with(list(copy = unserialize(bytes)), sum(gc()[, 2])) - before
+}
+
 run_cases(list(kang16 = function() {
   study <- kang()
   sets <- hallmark()
@@ -15,10 +22,22 @@ run_cases(list(kang16 = function() {
     samples <- study$meta[match(colnames(counts), study$meta$sample), ]
     abundance_peers$propeller(counts, model.matrix(~ factor(donor) + treated, samples))
   }
-  found <- data.frame(
-    genes.by = names(gene_peers),
-    peers = vapply(names(gene_peers), function(peer) seconds(function() chained(peer), 3), 0),
-    cellshift = seconds(ours, 15)
+  found <- vapply(names(gene_peers), function(peer) seconds(function() chained(peer), 3), 0)
+  own <- seconds(ours, 15)
+  for_validation(
+    headed(
+      "The peers' genes come from" = c("edgeR", "limma-voom"),
+      Peers = found,
+      "`compare_conditions()`" = own,
+      "Times faster" = found / own
+    ),
+    "Speed",
+    "A whole study",
+    sprintf(
+      "Seconds from the counts of `kang16`, with the Hallmark sets. The peers sum the cells, test genes, run camera, and
+      test abundances by propeller's method. Our result takes %.0f MB when it is read back.",
+      stored_megabytes(quietly(ours()))
+    ),
+    c("edgeR", "limma")
   )
-  cbind(found, times.faster = found$peers / found$cellshift)
 }))

@@ -56,7 +56,7 @@ test_that("a study stores only the genes that a type has, and still plots and re
 })
 
 test_that("a study in which no gene has an estimate prints, and has a report", {
-  thinned <- matrix(rbinom(length(counts), counts, 0.004), nrow(counts), dimnames = dimnames(counts))
+  thinned <- matrix(rbinom(length(counts), as.vector(counts), 0.001), nrow(counts), dimnames = dimnames(counts))
   study <- suppressMessages(compare_conditions(thinned, meta, "condition", "donor", "type"))
   expect_identical(nrow(study$genes), 0L)
   expect_output(print(study), "Changed genes: +0")
