@@ -198,10 +198,7 @@ print.cellshift_clusters <- function(x, ...) {
   highest <- function(own) toString(utils::head(names(sort(own[own > max(excess) / 4], decreasing = TRUE)), 5))
   table$high <- apply(excess, 1, highest)
   cat("\n")
-  print(utils::head(table, 50), row.names = FALSE, right = FALSE)
-  if (nrow(table) > 50) {
-    cat("and", nrow(table) - 50, "more\n")
-  }
+  print_head(table, 50, right = FALSE, noun = "more cluster")
   invisible(x)
 }
 

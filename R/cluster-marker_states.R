@@ -52,24 +52,16 @@ marker_states <- function(
   with_notices({
     roles <- list(clusters, samples, controls)
     cells <- as_marker_set(x, assay, layer, roles)
-    column <- if (rlang::is_string(samples)) samples else "sample"
+    column <- samples
     samples <- sampled_cells(cells, samples)
     clusters <- if (is.null(clusters)) one_group(ncol(cells)) else cell_labels(cells, clusters, "clusters")
-    if (nlevels(clusters) == 0) {
-      fail("No cell has a cluster.")
-    }
-    if (anyNA(clusters)) {
-      tell("Left out {sum(is.na(clusters))} cell{?s} with no cluster.")
-    }
+    known_labels(clusters, "cluster")
     markers <- choose_markers(cells, markers, roles)
-    shape <- c(length(markers$names), nlevels(clusters), nlevels(samples))
-    if (prod(shape) > 1e7) {
-      fail("{shape[1]} markers in {shape[2]} clusters of {shape[3]} samples would make over ten million rows.")
-    }
+    shape <- c(markers = length(markers$names), clusters = nlevels(clusters), samples = nlevels(samples))
+    check_row_count(shape)
     preprocessing <- new_preprocessing(cells, seq_len(ncol(cells)), markers, cofactor)
     preprocessing$steps <- steps_of(cells)
     panel <- list(markers = markers$positions, cofactor = preprocessing$cofactor)
-    sizes <- c(class_counts(samples, clusters))
     chosen <- state_thresholds(thresholds, controls, cells, panel, samples, clusters, threads)
     found <- marker_quantiles(cells, panel, samples, clusters, 0.5, chosen$cuts, threads)
     in_units <- function(values) {
@@ -95,21 +87,18 @@ marker_states <- function(
       marker = factor(markers$names, markers$names),
       median = c(found$quantiles[[1]]),
       percent.positive = 100 * c(above),
-      n.cells = rep(sizes, each = shape[1]),
+      n.cells = rep(c(class_counts(samples, clusters)), each = shape[1]),
       intensity = c(in_units(found$quantiles[[1]])),
       threshold = c(bounds)
     )
-    names(table)[1] <- column
-    structure(
+    only_cut <- apply(chosen$cuts, 1, function(own) if (length(unique(own)) == 1) own[1] else NA)
+    table_of_samples(
       table,
-      class = c("cellshift_marker_states", "cellshift_table", "data.frame"),
-      thresholds = stats::setNames(
-        apply(chosen$cuts, 1, function(own) if (length(unique(own)) == 1) own[1] else NA),
-        markers$names
-      ),
+      column,
+      "cellshift_marker_states",
+      thresholds = stats::setNames(only_cut, markers$names),
       threshold.from = chosen$from,
-      preprocessing = preprocessing,
-      version = own_version()
+      preprocessing = preprocessing
     )
   })
 }

@@ -138,10 +138,8 @@ in_order_of <- function(first, second, hashes) {
 
 # Compares every pair of the labellings in `labels`. Returns a symmetric matrix for each of the two indices.
 agreement <- function(labels, threads) {
-  ones <- matrix(1, length(labels), length(labels), dimnames = list(names(labels), names(labels)))
-  pairs <- which(lower.tri(ones), arr.ind = TRUE, useNames = FALSE)
-  found <- run_rust(wrap__cluster_agreement, labels, pairs[, 1], pairs[, 2], threads = threads, task = "Comparing")
-  lapply(found, function(index) replace(ones, rbind(pairs, pairs[, 2:1]), index))
+  found <- run_rust(wrap__cluster_agreement, labels, threads = threads, task = "Comparing")
+  lapply(found, `dimnames<-`, list(names(labels), names(labels)))
 }
 
 silhouettes <- function(input, labels, most, threads) {

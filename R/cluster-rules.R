@@ -76,15 +76,11 @@ check_thresholds <- function(given) {
 
 # The default threshold assumes that background lies near zero, which is not true of scaled or centred values.
 looks_like_asinh <- function(medians, preprocessing) {
-  !is.null(preprocessing$cofactor) || any(medians > 1, na.rm = TRUE) && all(medians > -0.5, na.rm = TRUE)
+  !is.null(preprocessing$cofactor) || any(medians > 1) && all(medians > -0.5)
 }
 
-# The default threshold of one marker, from its median in each population.
+# The default threshold of one marker, from its median in each cluster.
 default_threshold <- function(medians) {
-  medians <- medians[!is.na(medians)]
-  if (length(medians) == 0) {
-    return(NA_real_)
-  }
   if (min(medians) > 2) 2 else max(1, mean(range(medians)))
 }
 

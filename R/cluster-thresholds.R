@@ -113,13 +113,7 @@ above_gate <- function(cells, name, position, samples, threads) {
 # A line for each marker that has a threshold, with its span over samples and populations.
 describe_thresholds <- function(states) {
   from <- stats::na.omit(attr(states, "threshold.from")[unique(as.character(states$marker))] %||% character())
-  spans <- vapply(
-    names(from),
-    function(own) {
-      cuts <- stats::na.omit(states$threshold[states$marker == own])
-      if (length(cuts) > 0) span(signif(cuts, 3)) else "none"
-    },
-    ""
-  )
+  cuts <- lapply(names(from), function(own) stats::na.omit(states$threshold[states$marker == own]))
+  spans <- vapply(cuts, function(own) if (length(own) > 0) span(signif(own, 3)) else "none", "")
   stats::setNames(sprintf("%s (%s)", spans, from), names(from))
 }

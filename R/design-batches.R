@@ -3,7 +3,7 @@
 # As new_design(). `aligned` names the columns `batch` and `controls` of aligned cells, and is NULL for others. The
 # control tubes get no sample, and the batch becomes a covariate, because its alignment is only an estimate.
 design_after_alignment <- function(meta, asked, types, noun, aligned) {
-  is_control <- if (isTRUE(aligned$controls %in% names(meta))) !is.na(as_labels(meta[[aligned$controls]]))
+  is_control <- is_control_tube(meta, aligned)
   if (any(is_control)) {
     if (all(is_control)) {
       fail("Every sample is a control tube of the alignment, and those stay out of tests.")
@@ -23,6 +23,10 @@ design_after_alignment <- function(meta, asked, types, noun, aligned) {
     asked <- with_batch(meta, asked, aligned$batch, noun)
   }
   new_design(meta, asked, types, noun)
+}
+
+is_control_tube <- function(meta, aligned) {
+  if (isTRUE(aligned$controls %in% names(meta))) !is.na(as_labels(meta[[aligned$controls]])) else logical(nrow(meta))
 }
 
 with_batch <- function(meta, asked, batch, noun) {

@@ -98,11 +98,6 @@ combine_rows <- function(weights, values) {
   unname(rowsum(weights$weight * values[weights$at, , drop = FALSE], weights$group))
 }
 
-# Returns the variance of each row, given that of each observation.
-row_variances <- function(rows, variances) {
-  as.vector(rowsum(rows$weights$weight^2 * variances[rows$weights$at], rows$weights$group))
-}
-
 # The arm that each of the `samples` has in a contrast, or NA if it takes no part. An arm is a cell that the contrast
 # weighs, and the first is one that it subtracts. On an axis of numbers, a sample belongs to the nearer side.
 unit_arms <- function(design, contrast, samples) {

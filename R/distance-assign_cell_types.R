@@ -38,16 +38,7 @@ assign_cell_types <- function(
   if (is.null(clusters) == is.null(k)) {
     fail("Give either the reference's types as {.arg clusters}, or their number as {.arg k}.")
   }
-  asked <- new_request(
-    meta.data = if (!missing(meta.data)) meta.data,
-    fixed.effects = if (rlang::is_string(condition)) condition,
-    clusters = clusters,
-    normalize = normalize,
-    features = features,
-    cofactor = cofactor,
-    assay = assay,
-    layer = layer
-  )
+  asked <- read_request(fixed.effects = if (rlang::is_string(condition)) condition else character())
   values <- choose_values(request_cells(x, asked), asked, "relative", threads)
   cells <- values$cells
   conditions <- as_labels(per_cell(cells, condition, "condition"))
@@ -75,12 +66,16 @@ nearest_types <- function(reading, used, conditions, reference, given, k, d, thr
   if (sum(defines) < 2) {
     fail("The condition {.val {reference}} has {sum(defines)} cell{?s} from which to define types.")
   }
-  blocks <- split(used, seq_along(used) %/% 8192)
-  scores <- do.call(rbind, embed_cells(reading, used[defines], blocks, d, threads))
-  own <- scores[defines, , drop = FALSE]
-  types <- if (is.null(given)) k_means(own, k) else as_labels(given[used][defines])
-
-  codes <- nearest_centroid(scores, rowsum(own, types) / tabulate(types))
+  scores <- do.call(rbind, embed_cells(reading, used[defines], split(used, seq_along(used) %/% 8192), d, threads))
+  types <- if (is.null(given)) {
+    k_means(scores[defines, , drop = FALSE], check_number(check_count(k), 1, sum(defines) - 1, "k"), threads)
+  } else {
+    as_labels(given[used][defines])
+  }
+  if (isTRUE(nlevels(types) < k)) {
+    caution("{.arg k} is {k}, but the cells of {.val {reference}} fell into only {nlevels(types)} type{?s}.")
+  }
+  codes <- nearest_centres(scores, list(groups = split(which(defines), types)), threads)
   codes[defines] <- as.integer(types)
   structure(
     replace(rep(NA_integer_, ncol(reading$cells)), used, codes),
@@ -90,11 +85,12 @@ nearest_types <- function(reading, used, conditions, reference, given, k, d, thr
   )
 }
 
-k_means <- function(scores, k) {
-  some <- scores[evenly_spaced(seq_len(nrow(scores)), most_basis_cells), , drop = FALSE]
-  check_number(check_count(k), 1, min(nrow(unique(some)), nrow(some) - 1), "k")
-  # kmeans() warns about starts that did not converge. That matters little, since only the best start is kept.
-  centroids <- suppressWarnings(stats::kmeans(some, k, nstart = 10, iter.max = 50))$centers
-  nearest <- nearest_centroid(scores, centroids)
-  as_labels(match(nearest, order(-tabulate(nearest, k))))
+# The rows of `points` in up to `k` clusters, as a factor that numbers them from the largest to the smallest.
+k_means <- function(points, k, threads = NULL) {
+  nearest <- nearest_centres(points, list(k = as.integer(k), seed = sample.int(.Machine$integer.max, 1)), threads)
+  as_labels(match(nearest, order(-tabulate(nearest))))
+}
+
+nearest_centres <- function(points, centres, threads) {
+  run_rust(wrap__nearest_centres, points, centres, threads = threads, task = "Grouping cells")
 }

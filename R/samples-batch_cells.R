@@ -20,9 +20,7 @@ batch_effects_in_cells <- function(cells, factors, clusters) {
   })
 
   types <- if (is.null(clusters)) {
-    values <- transform_markers(marker_values(cells, some, markers$positions), cofactor)
-    count <- min(15, nrow(unique(utils::head(values, 1000))) - 1)
-    as_labels(if (count > 1) suppressWarnings(stats::kmeans(values, count, 30))$cluster else rep(1, length(some)))
+    k_means(transform_markers(marker_values(cells, some, markers$positions), cofactor), 15)
   } else {
     cell_labels(cells, clusters, "clusters")
   }

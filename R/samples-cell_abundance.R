@@ -21,46 +21,48 @@
 #' @export
 cell_abundance <- function(x, types = NULL, samples = "sample") {
   with_notices({
-    column <- if (rlang::is_string(samples)) samples else "sample"
     cells <- described_cells(x, list(types, samples))
-    samples <- sampled_cells(cells, samples)
-    if (is.null(types)) {
-      table <- gate_abundance(cells, samples)
-      return(structure(as_result(stats::setNames(table, c(column, names(table)[-1]))), version = own_version()))
-    }
-    types <- per_cell(cells, types, "types")
-    # A class that was never predicted is still a type.
-    known <- levels(as_labels(factor(levels(types), levels(types))))
-    types <- as_labels(types)
-    known <- union(known, levels(types))
-    if (nlevels(types) == 0) {
-      fail("No cell has a type.")
-    }
-    refuse_sketch(cells, types)
-    if (as.double(length(known)) * nlevels(samples) > 1e7) {
-      fail("{length(known)} types in {nlevels(samples)} samples would make over ten million rows.")
-    }
-    if (anyNA(types)) {
-      tell("Left out {sum(is.na(types))} cell{?s} with no type.")
-    }
-
-    counts <- matrix(0L, length(known), nlevels(samples))
-    in_rows <- if (is.data.frame(x)) cells_in_rows(cbind(x, .sample = samples), types, ".sample")
-    counts[match(levels(types), known), ] <- if (is.null(in_rows)) {
-      class_counts(samples, types)
-    } else {
-      tapply(as.integer(in_rows), list(types, samples), sum, default = 0L)
-    }
-    totals <- rep(colSums(counts), each = length(known))
-    table <- data.frame(
-      sample = rep(levels(samples), each = length(known)),
-      cell_type = factor(known, known),
-      proportion = ifelse(totals > 0, c(counts) / totals, NA_real_),
-      n.cells = c(counts)
-    )
-    names(table)[1] <- column
-    structure(as_result(table), version = own_version())
+    of_cells <- sampled_cells(cells, samples)
+    table <- if (is.null(types)) gate_abundance(cells, of_cells) else type_abundance(x, cells, types, of_cells)
+    table_of_samples(table, samples)
   })
+}
+
+type_abundance <- function(x, cells, types, samples) {
+  types <- per_cell(cells, types, "types")
+  # A class that was never predicted is still a type.
+  known <- levels(as_labels(factor(levels(types), levels(types))))
+  types <- known_labels(as_labels(types), "type")
+  known <- union(known, levels(types))
+  refuse_sketch(cells, types)
+  check_row_count(c(types = length(known), samples = nlevels(samples)))
+  counts <- matrix(0L, length(known), nlevels(samples))
+  in_rows <- if (is.data.frame(x)) cells_in_rows(cbind(x, .sample = samples), types, ".sample")
+  counts[match(levels(types), known), ] <- if (is.null(in_rows)) {
+    class_counts(samples, types)
+  } else {
+    tapply(as.integer(in_rows), list(types, samples), sum, default = 0L)
+  }
+  totals <- rep(colSums(counts), each = length(known))
+  data.frame(
+    sample = rep(levels(samples), each = length(known)),
+    cell_type = factor(known, known),
+    proportion = ifelse(totals > 0, c(counts) / totals, NA_real_),
+    n.cells = c(counts)
+  )
+}
+
+# `shape` has the numbers of what a table's rows combine, by name.
+check_row_count <- function(shape) {
+  if (prod(shape) > 1e7) {
+    fail("{paste(shape, names(shape), collapse = ' in ')} would make over ten million rows.")
+  }
+}
+
+# Makes a result of a table whose first column holds the samples. That is named after the user's column of `samples`.
+table_of_samples <- function(table, samples, class = NULL, ...) {
+  names(table)[1] <- if (rlang::is_string(samples)) samples else "sample"
+  structure(table, class = c(class, "cellshift_table", "data.frame"), ..., version = own_version())
 }
 
 is_abundance_table <- function(x) {

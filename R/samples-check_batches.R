@@ -147,10 +147,8 @@ batch_effect <- function(design, result) {
   score <- if (is_logged) log(design$score) else design$score
   given <- intersect(c("groups", "donors"), names(design))
   row <- batch_variance(score, design, attr(design, "name"))
-  effects <- c(
-    0,
-    unname(last_coefficients(indicators(design[c(given, "batches")]), score, nlevels(design$batches) - 1))
-  )
+  columns <- indicators(design[c(given, "batches")])
+  effects <- c(0, unname(last_coefficients(columns, score, nlevels(design$batches) - 1)))
   if (!anyNA(effects)) {
     row$ratio <- if (is_logged) exp(diff(range(effects))) else NA_real_
     row[c("highest", "lowest")] <- levels(design$batches)[c(which.max(effects), which.min(effects))]

@@ -63,14 +63,17 @@ described_cells <- function(x, wanted) {
 
 # Returns each cell's sample as a factor, and reports the cells that have none.
 sampled_cells <- function(cells, samples) {
-  samples <- cell_labels(cells, samples, "samples")
-  if (nlevels(samples) == 0) {
-    fail("No cell has a sample.")
+  known_labels(cell_labels(cells, samples, "samples"), "sample")
+}
+
+known_labels <- function(labels, noun) {
+  if (nlevels(labels) == 0) {
+    fail("No cell has a {noun}.")
   }
-  if (anyNA(samples)) {
-    tell("Left out {sum(is.na(samples))} cell{?s} with no sample.")
+  if (anyNA(labels)) {
+    tell("Left out {sum(is.na(labels))} cell{?s} with no {noun}.")
   }
-  samples
+  labels
 }
 
 # Draws up to `most` cells from each sample, and returns their positions. `most` is one number, or one per sample.

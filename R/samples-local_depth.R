@@ -7,16 +7,10 @@ unequal_depth <- 1.1
 # For each of the design's samples, returns the share of its counts to keep so that all arms have the same depth, or
 # NULL if they already do. Cell types differ in depth, so cells are compared only with similar ones in `space`.
 depth_shares <- function(reading, design, space, threads) {
-  some <- evenly_spaced(sort(unlist(space$members, use.names = FALSE)), 5000)
+  some <- evenly_spaced(members_in_order(space$members), 5000)
   depth <- survey(reading$cells, list(stored_columns(reading, some)), threads)$depth
   some <- some[depth > 0]
-  points <- space$points[some, seq_len(min(ncol(space$points), 10)), drop = FALSE]
-  count <- min(6, sum(!duplicated(points[, 1])) - 1)
-  kind <- if (count > 1) {
-    suppressWarnings(stats::kmeans(points, count, iter.max = 20))$cluster
-  } else {
-    rep(1L, length(some))
-  }
+  kind <- k_means(space$points[some, seq_len(min(ncol(space$points), 10)), drop = FALSE], 6, threads)
   arm <- tested_arms(design)
   found <- sample_contrasts(design, design$sample[some], rep(1, length(some)))
   unit <- found$observations$unit_of_member
@@ -40,12 +34,12 @@ depth_shares <- function(reading, design, space, threads) {
 
 # Returns a reading of thinned counts. Each molecule is kept at random, with the probability that `shares` gives for
 # its cell.
-with_thinned_counts <- function(reading, shares) {
+with_thinned_counts <- function(reading, shares, threads) {
   counts <- form_sparse_matrix(reading$cells)
-  require_room(4, length(counts@x))
-  chance <- rep(replace(shares, is.na(shares), 0), diff(counts@p))
-  whole <- floor(counts@x)
-  counts@x <- stats::rbinom(length(whole), whole, chance) + (counts@x - whole) * (stats::runif(length(whole)) < chance)
+  require_room(length(counts@x))
+  chances <- replace(shares, is.na(shares), 0)
+  seed <- sample.int(.Machine$integer.max, 1)
+  counts@x <- run_rust(wrap__thin_counts, counts@x, diff(counts@p), chances, seed, threads = threads, task = "Thinning")
   reading_of_cells(matrix_cell_set(counts, names = dimnames(reading$cells)), reading$recipe, NULL)
 }
 
@@ -72,7 +66,7 @@ with_equal_depth <- function(space, reading, design, is_chosen, settings) {
   # Depth itself affected which cells counted as similar, so the first estimate of the difference can be too small.
   # It is therefore measured again after thinning.
   for (round in 1:3) {
-    reading <- with_thinned_counts(reading, shares[design$sample])
+    reading <- with_thinned_counts(reading, shares[design$sample], settings$threads)
     space <- suppressMessages(own_space(reading, space$members, settings))
     shares <- depth_shares(reading, design, space, settings$threads)
     if (is.null(shares)) {

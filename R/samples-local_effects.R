@@ -106,8 +106,10 @@ local_effects <- function(
     settings$are_levels <- is.factor(design$variables[[design$tested[1]]]) &&
       all(rowSums(design$cell_weights != 0) == 2 & rowSums(abs(design$cell_weights)) == 2)
     types <- lapply(space$members, local_type, design = design, points = space$points, settings = settings)
-    refuse_untested(types, design)
-    new_local(reading, design, space, with_local_adjusted(types), settings)
+    refuse_confounding(types, design)
+    tests <- unlist(lapply(unname(types), `[[`, "tests"), recursive = FALSE)
+    refuse_untested(tests)
+    new_local(reading, design, space, tests, settings)
   })
 }
 
@@ -141,34 +143,12 @@ local_design <- function(reading, asked) {
   suppressMessages(design_of(replace(reading, "meta", list(meta)), new_request(asked, slope = TRUE), TRUE))
 }
 
-# Chooses the space in which neighbours are found. Returns its `points`, with a row for each cell, and the rows of each
-# type as `members`. `described` names the space in words, and `map` is any stored UMAP or t-SNE.
-local_space <- function(x, reading, design, embedding, settings) {
-  members <- type_members(reading, design)
-  given <- given_space(x, reading$cells, embedding)
-  is_as_stored <- is.matrix(x) && is.double(x) && identical(dim(x), c(ncol(reading$cells), gene_count(reading)))
-  if (
-    is.null(given) &&
-      is_as_stored &&
-      reading$recipe$method == "none" &&
-      nrow(x) != ncol(x) &&
-      all(is.finite(c(min(x), max(x))))
-  ) {
-    given <- list(points = x, described = count_of(ncol(x), "coordinate"))
-  }
-  space <- if (is.null(given)) own_space(reading, members, settings) else c(given, list(members = members))
-  c(with_equal_depth(space, reading, design, !is.null(embedding), settings), list(map = stored_map(x, reading$cells)))
-}
-
-refuse_untested <- function(types, design) {
-  refuse_confounding(types, design)
-  tests <- unlist(lapply(unname(types), `[[`, "tests"), recursive = FALSE)
-  if (any(lengths(lapply(tests, `[[`, "p")) > 0)) {
+refuse_untested <- function(tests) {
+  notes <- setdiff(vapply(tests, `[[`, "", "note"), "")
+  if (any_has(tests, "rows")) {
     return(invisible())
   }
-  notes <- unique(vapply(tests, `[[`, "", "note"))
-  notes <- notes[nzchar(notes)]
-  if (any(unlist(lapply(tests, `[[`, "is_too_small")))) {
+  if (any_has(tests, "is_too_small")) {
     fail(
       c(
         "There are too few replicates for any p-value below 0.05.",
@@ -181,13 +161,6 @@ refuse_untested <- function(types, design) {
   fail("Nothing can be tested: {notes}.")
 }
 
-# Adds to each test its `adjusted` p-value, and the `p.adj` of its cells. A cell's `p.adj` is never smaller than
-# that of its whole test. This is meant to keep the chance of calling any cell within the false discovery rate where
-# nothing differs.
-with_local_adjusted <- function(types) {
-  p <- unlist(lapply(types, function(type) vapply(type$tests, function(test) test[["p"]] %||% NA_real_, 0)))
-  adjusted <- matrix(tested_table(list(p.val = unname(p)), NULL)$p.adj, ncol = length(types))
-  of_test <- function(test, adjusted) c(test, list(adjusted = adjusted, p.adj = pmax(test$false_share, adjusted)))
-  of_type <- function(type, at) replace(type, "tests", list(Map(of_test, type$tests, adjusted[, at])))
-  Map(of_type, types, seq_along(types))
+any_has <- function(tests, field) {
+  any(vapply(tests, function(test) !isFALSE(test[[field]] %||% FALSE), TRUE))
 }

@@ -2,61 +2,41 @@
 
 markers_per_region <- 10
 
-# Returns a list of the changed regions, the largest first. Each has its `type` and `contrast`, and the positions of
-# its `cells` among the cells of that type.
-changed_regions <- function(types, fdr, are_levels) {
-  of_test <- function(test, contrast, type) {
+# Returns a list of the changed regions, the largest first. Each has the number of its `test`, its `cells`, its
+# `estimate` and its smallest `p.adj`.
+changed_regions <- function(tests, fdr) {
+  of_test <- function(test, at) {
     called <- which(test$p.adj < fdr & test$region > 0)
-    totals <- if (length(called) > 0) tabulate(types[[type]]$unit)
-    describe <- function(cells) {
-      counts <- cbind(tabulate(types[[type]]$unit[cells], length(totals)))
-      list(
-        type = type,
-        contrast = contrast,
-        cells = cells,
-        n.cells = length(cells),
-        estimate = local_estimates(test$rows, counts, totals, are_levels),
-        p.adj = min(test$p.adj[cells])
-      )
+    totals <- tabulate(as.integer(test$unit))
+    describe <- function(own) {
+      estimate <- call_rust(wrap__local_estimate, test$rows, tabulate(test$unit[own], length(totals)), totals)
+      list(test = at, cells = test$members[own], estimate = estimate, p.adj = min(test$p.adj[own]))
     }
-    if (length(called) > 0) lapply(unname(split(called, test$region[called])), describe)
+    lapply(unname(split(called, as.integer(test$region[called]))), describe)
   }
-  of_type <- function(type) do.call(c, Map(of_test, types[[type]]$tests, seq_along(types[[type]]$tests), type))
-  found <- as.list(do.call(c, lapply(seq_along(types), of_type)))
-  found[order(-vapply(found, `[[`, 0, "n.cells"))]
+  found <- do.call(c, Map(of_test, tests, seq_along(tests)))
+  found[order(-lengths(lapply(found, `[[`, "cells")))]
 }
 
-# For each cell of one type, returns the number of its changed region in one contrast, or NA.
-region_numbers <- function(types, changed, type, contrast) {
-  numbers <- rep(NA_integer_, length(types[[type]]$members))
-  for (number in which(vapply(changed, function(own) own$type == type && own$contrast == contrast, TRUE))) {
-    numbers[changed[[number]]$cells] <- number
-  }
-  numbers
-}
-
-# For each changed region, finds the features that differ most between it and the rest of its type, relative to
-# their standard deviation between cells.
-region_markers <- function(reading, types, changed, threads) {
-  table <- list(region = integer(), feature = character(), estimate = numeric(), score = numeric())
-  wanted <- unique(vapply(changed, `[[`, 0L, "type"))
-  if (length(wanted) == 0) {
-    return(list2DF(table))
+# For each of the `regions`, finds the features that differ most between it and the rest of its type, relative to
+# their standard deviation between cells. `numbers` has each cell's region, as cells × contrasts.
+region_markers <- function(reading, members, regions, numbers, threads) {
+  if (nrow(regions) == 0) {
+    return(data.frame(region = integer(), feature = character(), estimate = numeric(), score = numeric()))
   }
   # Regions of different contrasts overlap, so cells are summed by their combination of regions.
-  groups <- lapply(wanted, function(type) {
-    numbers <- lapply(seq_along(types[[type]]$tests), region_numbers, types = types, changed = changed, type = type)
-    list(columns = stored_columns(reading, types[[type]]$members), samples = combine_codes(numbers))
+  groups <- lapply(members[unique(regions$cluster)], function(own) {
+    samples <- variable_codes(list(numbers[own, , drop = FALSE]), length(own))
+    regions <- numbers[own[first_of_each(samples)], , drop = FALSE]
+    list(columns = stored_columns(reading, own), samples = samples, regions = regions)
   })
   read <- function(reading, members) sum_types(reading$cells, reading$recipe, groups, threads)
-  members <- lapply(types, `[[`, "members")
   sums <- if (holds_counts(reading)) read(reading) else with_normalized(reading, NULL, members, threads, read)
   rows <- summed_rows(reading)
   names <- gene_labels(reading)
-  of_region <- function(region, number) {
-    at <- match(region$type, wanted)
+  of_region <- function(number, at) {
     sizes <- drop(rowsum(sums[[at]]$weight, groups[[at]]$samples))
-    is_inside <- seq_along(sizes) %in% groups[[at]]$samples[region$cells]
+    is_inside <- rowSums(groups[[at]]$regions == number, na.rm = TRUE) > 0
     sides <- cbind(is_inside, !is_inside)
     totals <- (sums[[at]]$sums %*% sides)[rows, , drop = FALSE]
     means <- totals / rep(pmax(colSums(sizes * sides), 1), each = length(rows))
@@ -70,12 +50,7 @@ region_markers <- function(reading, types, changed, threads) {
       means[, 1] - means[, 2]
     }
     best <- utils::head(order(-abs(score)), markers_per_region)
-    list2DF(list(
-      region = rep(number, length(best)),
-      feature = names[best],
-      estimate = unname(estimate[best]),
-      score = unname(score[best])
-    ))
+    list(region = number, feature = names[best], estimate = estimate[best], score = score[best])
   }
-  do.call(rbind, Map(of_region, changed, seq_along(changed)))
+  stack_columns(Map(of_region, regions$region, match(regions$cluster, names(groups))))
 }

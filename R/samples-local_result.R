@@ -1,96 +1,86 @@
 # Builds the result of local_effects(), and prints it.
 
-new_local <- function(reading, design, space, types, settings) {
-  is_overall <- !is.null(design$contrasts$test)
+# `tests` has an element for each contrast within each type.
+new_local <- function(reading, design, space, tests, settings) {
   labels <- design$contrasts$label
-  each <- unlist(lapply(unname(types), `[[`, "tests"), recursive = FALSE)
-  tests <- data.frame(
-    cluster = rep(names(types), each = length(labels)),
+  table <- data.frame(
+    cluster = rep(names(space$members), each = length(labels)),
     contrast = labels,
-    n.cells = rep(lengths(lapply(unname(types), `[[`, "members")), each = length(labels)),
-    p.val = vapply(each, function(test) test[["p"]] %||% NA_real_, 0),
-    p.adj = vapply(each, `[[`, 0, "adjusted"),
-    note = vapply(each, `[[`, "", "note")
+    n.cells = rep(unname(lengths(space$members)), each = length(labels)),
+    p.val = vapply(tests, function(test) test[["p"]] %||% NA_real_, 0),
+    note = vapply(tests, `[[`, "", "note")
   )
-  changed <- changed_regions(types, settings$fdr / if (is_overall) length(labels) else 1, settings$are_levels)
-  markers <- region_markers(reading, types, changed, settings$threads)
-  field <- function(name, template) vapply(changed, `[[`, template, name)
-  leading <- function(own) {
-    toString(utils::head(paste0(markers$feature[own], ifelse(markers$score[own] > 0, "+", "-")), 5))
+  table <- tested_table(table, NULL)
+  choices <- if (is.null(design$contrasts$test)) 1 else length(labels)
+  # A cell's `p.adj` is never smaller than that of its whole test. This is meant to keep the chance of calling any cell
+  # within the false discovery rate where nothing differs.
+  with_p <- function(test, least, contrast) {
+    c(test, list(p.adj = choices * pmax(test$false_share, least), contrast = contrast))
   }
+  tests <- Map(with_p, tests, table$p.adj, seq_along(labels))
+  changed <- changed_regions(tests, settings$fdr)
+  by_cell <- calls_by_cell(tests, changed, ncol(reading$cells), length(labels))
+  field <- function(name) vapply(changed, `[[`, 0, name)
   regions <- data.frame(
     region = seq_along(changed),
-    cluster = names(types)[field("type", 0L)],
-    contrast = labels[field("contrast", 0L)],
-    n.cells = field("n.cells", 0L),
-    estimate = field("estimate", 0),
-    p.adj = pmin(field("p.adj", 0) * if (is_overall) length(labels) else 1, 1),
-    markers = unname(vapply(split(seq_len(nrow(markers)), markers$region), leading, ""))
+    table[field("test"), c("cluster", "contrast")],
+    n.cells = lengths(lapply(changed, `[[`, "cells")),
+    estimate = field("estimate"),
+    p.adj = field("p.adj"),
+    row.names = NULL
   )
+  markers <- region_markers(reading, space$members, regions, by_cell$region, settings$threads)
+  signed <- split(paste0(markers$feature, ifelse(markers$score > 0, "+", "-")), markers$region)
+  regions$markers <- vapply(unname(signed), function(own) toString(utils::head(own, 5)), "")
+  # The plot needs only some cells. They are drawn on the stored map if there is one, or else in the tested space.
+  some <- evenly_spaced(members_in_order(space$members), if (is.null(space$map)) 10000 else 50000)
+  null <- if (any_has(tests, "is_rotated")) "shuffles and rotations" else "shuffles"
+  analysis <- describe_analysis(design, reading, c(missing = sum(is.na(design$sample)), empty = 0L))
   structure(
     class = "cellshift_local",
     list(
-      p.val = min(tests$p.adj, na.rm = TRUE),
-      cells = local_cells(reading, design, types, changed),
+      p.val = min(table$p.adj, na.rm = TRUE),
+      cells = local_cells(by_cell, design$contrasts, colnames(reading$cells)),
       regions = regions,
       markers = markers,
-      tests = tests,
-      map = map_sample(space),
-      analysis = c(
-        describe_analysis(design, reading, c(missing = sum(is.na(design$sample)), empty = 0L)),
-        list(space = space$described, null = null_words(each)),
-        settings[c("fdr", "draws")]
-      )
+      tests = table,
+      map = list(cells = some, points = (space$map %||% space$points)[some, , drop = FALSE]),
+      analysis = c(analysis, list(space = space$described, null = null), settings[c("fdr", "draws")])
     )
   )
-}
-
-# What the p-values were compared with.
-null_words <- function(tests) {
-  if (any(unlist(lapply(tests, `[[`, "is_rotated")))) "shuffles and rotations" else "shuffles"
 }
 
 describe_draws <- function(x) {
   paste(with_commas(x$analysis$draws), upgraded(x)$analysis$null)
 }
 
-# The table with a row for each cell of the data, whether or not it was used.
-local_cells <- function(reading, design, types, changed) {
-  count <- ncol(reading$cells)
-  of_contrast <- function(contrast) {
-    columns <- list(estimate = rep(NA_real_, count), p.adj = rep(NA_real_, count), region = rep(NA_integer_, count))
-    for (at in seq_along(types)) {
-      test <- types[[at]]$tests[[contrast]]
-      test$region <- region_numbers(types, changed, at, contrast)
-      for (name in if (length(test$estimate) > 0) names(columns)) {
-        columns[[name]][types[[at]]$members] <- test[[name]]
-      }
-    }
-    columns
+# The `estimate`, `p.adj` and `region` of every cell, whether or not it was used, each as cells × contrasts.
+calls_by_cell <- function(tests, changed, cells, contrasts) {
+  found <- lapply(list(estimate = NA_real_, p.adj = NA_real_, region = NA_integer_), matrix, cells, contrasts)
+  for (test in Filter(function(test) length(test$estimate) > 0, tests)) {
+    found$estimate[test$members, test$contrast] <- test$estimate
+    found$p.adj[test$members, test$contrast] <- test$p.adj
   }
-  parts <- lapply(seq_len(nrow(design$contrasts)), of_contrast)
-  columns <- if (length(parts) == 1) {
-    parts[[1]]
-  } else if (!is.null(design$contrasts$test)) {
-    gather <- function(name) do.call(cbind, lapply(parts, `[[`, name))
-    best <- cbind(seq_len(count), max.col(-replace(gather("p.adj"), is.na(gather("p.adj")), 2), "first"))
-    found <- sapply(names(parts[[1]]), function(name) gather(name)[best], simplify = FALSE)
-    found$p.adj <- pmin(found$p.adj * length(parts), 1)
-    c(found, list(contrast = replace(design$contrasts$label[best[, 2]], is.na(found$p.adj), NA)))
-  } else {
-    columns <- unlist(parts, recursive = FALSE)
-    stats::setNames(columns, paste(names(columns), rep(design$contrasts$name, each = 3), sep = "."))
+  for (number in seq_along(changed)) {
+    found$region[changed[[number]]$cells, tests[[changed[[number]]$test]]$contrast] <- number
   }
-  names <- colnames(reading$cells)
-  `rownames<-`(list2DF(columns), if (!anyDuplicated(names) && !anyNA(names)) names)
+  found
 }
 
-# Keeps what the plot needs: a subsample of the `cells`, and their `points`. The points are on the stored UMAP or
-# t-SNE if there is one, and otherwise in the space that was tested.
-map_sample <- function(space) {
-  members <- sort(unlist(space$members, use.names = FALSE))
-  some <- evenly_spaced(members, if (is.null(space$map)) 10000 else 50000)
-  list(cells = some, points = (space$map %||% space$points)[some, , drop = FALSE])
+# The table with a row for each cell. Under an overall test, a cell takes the pair with its smallest `p.adj`.
+local_cells <- function(by_cell, contrasts, names) {
+  columns <- if (nrow(contrasts) == 1) {
+    lapply(by_cell, c)
+  } else if (!is.null(contrasts$test)) {
+    best <- max.col(-replace(by_cell$p.adj, is.na(by_cell$p.adj), Inf), "first")
+    found <- lapply(by_cell, `[`, cbind(seq_along(best), best))
+    found$p.adj <- pmin(found$p.adj, 1)
+    c(found, list(contrast = replace(contrasts$label[best], is.na(found$p.adj), NA)))
+  } else {
+    columns <- unlist(lapply(seq_len(nrow(contrasts)), function(at) lapply(by_cell, `[`, TRUE, at)), recursive = FALSE)
+    stats::setNames(columns, paste(names(columns), rep(contrasts$name, each = 3), sep = "."))
+  }
+  `rownames<-`(list2DF(columns), if (!anyDuplicated(names) && !anyNA(names)) names)
 }
 
 local_fields <- function(x) {
@@ -118,11 +108,9 @@ print.cellshift_local <- function(x, n = 10, ...) {
   if (nrow(x$regions) > 0) {
     columns <- setdiff(names(x$regions), c(if (length(unique(x$tests$cluster)) == 1) "cluster"))
     cat("\n")
-    print(format_effects(x$regions, utils::head(seq_len(nrow(x$regions)), n), columns), row.names = FALSE)
-    cat(if (nrow(x$regions) > n) sprintf("... and %s\n", count_of(nrow(x$regions) - n, "more region")))
+    print_head(format_effects(x$regions, TRUE, columns), n, noun = "more region")
   }
-  noted <- unique(x$tests[nzchar(x$tests$note), c("cluster", "note")])
-  cat(sprintf("  %s: %s\n", noted$cluster, noted$note), sep = "")
+  print_by_note(x$tests$cluster, x$tests$note)
   invisible(x)
 }
 

@@ -2,16 +2,15 @@
 
 # Decides how to shuffle the condition among the regression rows (see docs/designs.md).
 #
-# Rows that are a replicate's own estimate of the contrast are shuffled by changing their signs, and are marked as
-# `flipped`. The other rows swap places within their
-# `stratum`. `column` is the tested column with the covariates regressed out, and `least_p` is the smallest p-value
-# that the shuffles can give. Where that is too coarse, the `rotated` rows also get random directions.
+# Rows that are a replicate's own estimate of the contrast are shuffled by changing their signs, and the others swap
+# places within strata. Returns the fields of the Rust struct Scheme, and the smallest p-value that
+# the shuffles can give as `least_p`. Where that is too coarse, the rows are rotated too.
 shuffling_scheme <- function(rows) {
   # Columns are rounded on a scale of their own, so that their unit cannot matter.
   rounded <- round(sweep(rows$design, 2, apply(abs(rows$design), 2, max), "/"), 8)
   given <- rounded[, ncol(rounded)]
-  covariates <- rows$design[, -ncol(rows$design), drop = FALSE]
-  column <- qr.resid(qr(covariates), rows$design[, ncol(rows$design)])
+  covariates <- qr(rows$design[, -ncol(rows$design), drop = FALSE])
+  column <- qr.resid(covariates, rows$design[, ncol(rows$design)])
   takes_part <- abs(column) > 1e-8 * max(abs(column))
   kind <- combine_codes(list(rows$kind, takes_part))
   is_constant <- stats::ave(given, kind, FUN = function(own) length(unique(own))) == 1
@@ -38,34 +37,10 @@ shuffling_scheme <- function(rows) {
   rotates <- least > 0.005 && least <= 1 / 8 + 1e-9 && all(spread^2 <= sum(spread^2) / 4 + 1e-9)
   list(
     column = column,
-    flipped = flipped,
-    stratum = stratum,
-    rotated = takes_part & rotates,
+    covariates = qr.Q(covariates),
+    flipped = which(flipped),
+    strata = split(which(!flipped), stratum[!flipped]),
+    rotated = which(takes_part & rotates),
     least_p = if (rotates) 0 else least
   )
-}
-
-# The real column and `draws` others as `tested`, for rows that are multiplied by the `roots` of their weights. If those
-# are rotations, the distinct shuffles are the `arrangements`.
-drawn_columns <- function(scheme, draws, roots) {
-  shuffled <- shuffled_columns(scheme, draws)
-  if (!any(scheme$rotated)) {
-    return(list(tested = shuffled * roots, arrangements = shuffled[, 0, drop = FALSE]))
-  }
-  rotations <- matrix(stats::rnorm(length(roots) * draws), length(roots)) * scheme$rotated
-  is_new <- !duplicated(round(shuffled / max(abs(scheme$column)), 6), MARGIN = 2)
-  list(tested = cbind(scheme$column * roots, rotations), arrangements = shuffled[, is_new, drop = FALSE] * roots)
-}
-
-# Returns a matrix whose first column is the real tested column, followed by `draws` shuffles of it.
-shuffled_columns <- function(scheme, draws) {
-  count <- length(scheme$column)
-  require_room(6, count, draws)
-  stratum <- replace(scheme$stratum, scheme$flipped, max(scheme$stratum) + seq_len(sum(scheme$flipped)))
-  draw <- rep(seq_len(draws), each = count)
-  shuffled <- matrix(0, count, draws)
-  shuffled[order(stratum), ] <- rep(scheme$column, draws)[order(draw, rep(stratum, draws), stats::runif(count * draws))]
-  signs <- sample(c(-1, 1), sum(scheme$flipped) * draws, replace = TRUE)
-  shuffled[scheme$flipped, ] <- shuffled[scheme$flipped, ] * signs
-  cbind(scheme$column, shuffled, deparse.level = 0)
 }

@@ -84,13 +84,13 @@ plan_study <- function(
   min_cells <- check_count(min.count.per.cell)
   with_notices({
     pilot <- read_pilot(pilot, asked, wanted, threads)
+    studies <- planned_studies(wanted, pilot)
+    has_expression <- !is.null(pilot$reading) && (wanted$is_own || !is.null(effect))
     curves <- c(
-      if (!is.null(pilot$reading) && (wanted$is_own || !is.null(effect))) {
-        expression_curves(pilot, wanted, min_cells, threads)
-      },
-      if (wanted$is_own || !is.null(abundance)) abundance_curves(pilot, wanted)
+      if (has_expression) expression_curves(pilot, wanted, studies, min_cells, threads),
+      if (wanted$is_own || !is.null(abundance)) abundance_curves(pilot, wanted, studies)
     )
-    new_plan(curves, pilot, wanted)
+    new_plan(curves, studies, pilot, wanted)
   })
 }
 
@@ -120,53 +120,49 @@ plan_request <- function(n, fraction, effect, changed, abundance, level) {
   )
 }
 
-# Builds the result from a list of power curves. A curve is a list with a `cluster` and the names of its `outcomes`.
-# It also has either a function `power(n, fraction, noise)` and the `df` of its variance between samples, or a `note`
-# that says why there is none. `noise` multiplies that variance. The function returns a matrix with a row for each `n`
-# and a column for each outcome.
-new_plan <- function(curves, pilot, wanted) {
-  size <- pilot$size
-  of_curve <- function(curve) {
-    power <- curve$power %||% function(n, fraction, noise = 1) matrix(NA_real_, length(n), length(curve$outcomes))
-    grid <- expand.grid(n = wanted$n, outcome = curve$outcomes, fraction = wanted$fraction, stringsAsFactors = FALSE)
-    rows <- list(
-      cluster = curve$cluster,
-      outcome = grid$outcome,
-      n = grid$n,
-      fraction = grid$fraction,
-      power = unlist(lapply(wanted$fraction, power, n = wanted$n), use.names = FALSE)
-    )
-    # The pilot's variances may be too high or too low by these factors.
-    factors <- stats::qchisq(0.5, curve$df %||% 1) / stats::qchisq(c(low = 0.1, high = 0.9), curve$df %||% 1)
-    rows[c("low", "high")] <- lapply(factors, function(noise) {
-      unlist(lapply(wanted$fraction, power, n = wanted$n, noise = noise))
-    })
-    rows$note <- ifelse(is.na(rows$power), curve$note %||% "no gene changes", "")
-    of_fraction <- function(fraction) {
-      by_donors <- power(c(size, 2 * size), fraction)
-      list(
-        cluster = curve$cluster,
-        outcome = curve$outcomes,
-        fraction = fraction,
-        power = by_donors[1, ],
-        twice.donors = by_donors[2, ],
-        twice.cells = power(size, 2 * fraction)[1, ]
-      )
+# The studies whose power is wanted, with the fields of the Rust struct Study. Each one's `role` names the column that
+# its power will fill. The pilot's variances may be too high or too low, so the curves are found at three risks.
+planned_studies <- function(wanted, pilot) {
+  of_role <- function(role, n, risk = 0.5, cells = 1) {
+    list(role = role, n = n, fraction = rep(cells * wanted$fraction, each = length(n)), risk = risk)
+  }
+  studies <- stack_columns(list(
+    of_role("power", wanted$n),
+    of_role("low", wanted$n, 0.1),
+    of_role("high", wanted$n, 0.9),
+    of_role("now", pilot$size),
+    of_role("twice.donors", 2L * pilot$size),
+    of_role("twice.cells", pilot$size, cells = 2)
+  ))
+  arms <- if (pilot$is_paired) 1 else 2
+  cbind(studies, rows = arms * studies$n, df = arms * (studies$n - 1), share = arms / studies$n)
+}
+
+# The `power` in each of the studies. The `note` says why it is missing, if it is.
+new_curve <- function(outcome, cluster, power = NA, note = "") {
+  list(outcome = outcome, cluster = cluster, power = replace(power, is.na(power), NA_real_), note = note)
+}
+
+new_plan <- function(curves, studies, pilot, wanted) {
+  field <- function(name) vapply(curves, `[[`, "", name)
+  outcome <- match(field("outcome"), c("distance", "abundance", "genes"))
+  curves <- curves[order(match(field("cluster"), colnames(pilot$counted$counts)), outcome)]
+  # `roles` are named by the columns that they fill.
+  table_of <- function(columns, roles) {
+    described <- studies[studies$role == roles[1], columns, drop = FALSE]
+    of_curve <- function(curve) {
+      by_role <- split(rep_len(curve$power, nrow(studies)), studies$role)
+      c(curve[c("cluster", "outcome")], described, stats::setNames(by_role[roles], names(roles)))
     }
-    list(rows = rows, doubled = stack_columns(lapply(wanted$fraction, of_fraction)))
+    stack_columns(lapply(curves, of_curve))
   }
-  parts <- lapply(unname(curves), of_curve)
-  in_order <- function(table) {
-    outcome <- match(table$outcome, c("distance", "abundance", "genes"))
-    `rownames<-`(table[order(match(table$cluster, colnames(pilot$counted$counts)), outcome), ], NULL)
-  }
-  analysis <- c(pilot$analysis, list(wanted = wanted, size = size, is_paired = pilot$is_paired))
-  table <- in_order(stack_columns(lapply(parts, `[[`, "rows")))
+  table <- table_of(c("n", "fraction"), c(power = "power", low = "low", high = "high"))
+  table$note <- ifelse(is.na(table$power), rep(field("note"), each = nrow(table) / length(curves)), "")
   structure(
     table,
     class = c("cellshift_plan", "cellshift_table", "data.frame"),
-    analysis = c(analysis, list(rows = nrow(table))),
-    doubled = in_order(do.call(rbind, lapply(parts, `[[`, "doubled")))
+    analysis = c(pilot$analysis, pilot[c("size", "is_paired")], list(wanted = wanted, rows = nrow(table))),
+    doubled = table_of("fraction", c(power = "now", twice.donors = "twice.donors", twice.cells = "twice.cells"))
   )
 }
 
@@ -230,11 +226,8 @@ describe_planned_effect <- function(analysis) {
 format_plan <- function(x) {
   table <- summary(x)
   as_text <- function(n) ifelse(is.na(n), ifelse(is.na(table$power), "", paste(">", max(x$n))), n)
-  range <- ifelse(
-    is.na(table[["n.low"]] %||% NA),
-    "",
-    sprintf(" (%s to %s)", table[["n.low"]], as_text(table[["n.high"]]))
-  )
+  low <- table[["n.low"]] %||% NA
+  range <- ifelse(is.na(low), "", sprintf(" (%s to %s)", low, as_text(table[["n.high"]])))
   table[c("n", "n.low", "n.high")] <- list(paste0(as_text(table$n), range), NULL, NULL)
   table$more[is.na(table$more)] <- ""
   shares <- c("power", "twice.donors", "twice.cells")
@@ -243,13 +236,8 @@ format_plan <- function(x) {
 }
 
 explain_plan <- function(analysis) {
-  unit <- if (analysis$is_paired) "pairs" else "donors an arm"
-  sprintf(
-    "`n` is the fewest %s for 80%% power. `power` is at %d %s, and `more` says what would raise it.",
-    unit,
-    analysis$size,
-    unit
-  )
+  text <- "`n` is the fewest %1$s for 80%% power. `power` is at %2$d %1$s, and `more` says what would raise it."
+  sprintf(text, if (analysis$is_paired) "pairs" else "donors an arm", analysis$size)
 }
 
 #' @export
@@ -261,12 +249,8 @@ print.cellshift_plan <- function(x, n = 45, ...) {
   cat("The size of the next study\n")
   print_fields(plan_fields(x))
   cat("\n")
-  table <- format_plan(x)
-  print(utils::head(table, n), row.names = FALSE)
-  cat(if (nrow(table) > n) sprintf("... and %s, which summary() gives\n", count_of(nrow(table) - n, "more row")))
+  print_head(format_plan(x), n, after = ", which summary() gives")
   writeLines(c("", strwrap(explain_plan(attr(x, "analysis")), 100)))
-  noted <- unique(as.data.frame(x)[nzchar(x$note), c("cluster", "note")])
-  notes <- split(noted$cluster, noted$note)
-  cat(sprintf("  %s: %s\n", vapply(notes, toString, ""), names(notes)), sep = "")
+  print_by_note(x$cluster, x$note)
   invisible(x)
 }

@@ -14,20 +14,22 @@ read_pilot <- function(pilot, asked, wanted, threads) {
     refuse_ignored_samples(names(meta), FALSE)
   }
   terms <- if (is.character(asked$fixed.effects)) asked$fixed.effects else all.vars(asked$fixed.effects)
-  has_arms <- length(terms) > 0 && !(terms[1] %in% names(meta) && nlevels(as_labels(meta[[terms[1]]])) == 1)
+  aligned <- reading$values$aligned
+  used <- which(!is_control_tube(meta, aligned))
+  has_arms <- length(terms) > 0 && !(terms[1] %in% names(meta) && nlevels(as_labels(meta[[terms[1]]][used])) == 1)
   if (!has_arms) {
     if (wanted$is_own) {
       fail("A pilot of one condition shows no effect, so state one in {.arg effect} or {.arg abundance}.")
     }
-    # A design needs a condition, so one is made up here. It is dropped before anything is fitted.
     name <- utils::tail(make.unique(c(names(meta), "arm")), 1)
-    meta[[name]] <- check_pilot_size(pilot_replicates(meta, asked)) %% 2 == 0
+    arms <- made_up_arms(meta[used, , drop = FALSE], asked, c(terms[-1], aligned$batch))
+    meta[[name]] <- replace(logical(nrow(meta)), used, arms)
     asked <- new_request(asked, fixed.effects = c(name, terms[-1]), ref_level = NULL, test = NULL)
   }
   counted <- if (is_table) {
     counts_of_table(pilot, new_request(asked, meta.data = meta))
   } else {
-    counts_of_reading(reading, new_design(meta, asked, reading$types))
+    counts_of_reading(reading, design_after_alignment(meta, asked, reading$types, "cell", aligned))
   }
   check_pilot_size(counted$design$replicate)
   analysis <- c(describe_design(counted$design), reading$values, list(has_arms = has_arms))
@@ -47,14 +49,18 @@ is_table_of_types <- function(pilot, asked, wanted) {
   !is.null(wanted$abundance) || length(groups) == 0 || !anyDuplicated(columns)
 }
 
-# The donor of each row of `meta` as codes, for a pilot that has no conditions.
-pilot_replicates <- function(meta, asked) {
+# A design needs a condition, so a pilot that has none is given one, which is dropped before anything is fitted. The
+# donors take turns within each combination of the `covariates`, so that those cannot be mistaken for it.
+made_up_arms <- function(meta, asked, covariates) {
   rows <- seq_len(nrow(meta))
   text <- c(asked$random.effects, stated_replicates(asked, names(meta)))
   terms <- random_terms(text %||% implied_random_effects(NULL, meta[is_donor_name(names(meta))], rows), names(meta))
   labels <- function(term) lapply(term, function(name) as_labels(read_column(meta, name, "random.effects")))
   random <- lapply(terms, function(term) combine_codes(labels(term)))
-  if (length(terms) == 0) rows else random[[choose_replicates(random, terms, rows, asked)$replicate]]
+  donor <- if (length(terms) == 0) rows else random[[choose_replicates(random, terms, rows, asked)$replicate]]
+  first <- first_of_each(check_pilot_size(donor))
+  strata <- variable_codes(lapply(meta[intersect(covariates, names(meta))], `[`, first), length(first))
+  order(order(strata))[donor] %% 2 == 0
 }
 
 check_pilot_size <- function(replicate) {
@@ -82,18 +88,12 @@ pilot_shape <- function(design, has_arms) {
   arms <- lapply(1:2, function(own) unique(design$replicate[arm %in% own]))
   pairs <- length(intersect(arms[[1]], arms[[2]]))
   is_paired <- has_arms && 2 * pairs > length(union(arms[[1]], arms[[2]]))
-  size <- if (is_paired) {
-    pairs
-  } else if (has_arms) {
-    round(mean(lengths(arms)))
-  } else {
-    length(unlist(arms))
-  }
+  size <- if (is_paired) pairs else round(sum(lengths(arms)) / (1 + has_arms))
   list(has_arms = has_arms, is_paired = is_paired, size = as.integer(max(size, 3)))
 }
 
 # Returns the regression rows of one type (see docs/designs.md) from which the noise is measured, or NULL if they
-# leave fewer than two residual degrees of freedom. `is_like_plan` marks the rows of the kind that the planned study
+# leave fewer than two residual degrees of freedom. `like_plan` are the rows of the kind that the planned study
 # will have: differences if it is paired, and otherwise donors' means.
 pilot_rows <- function(rows, pilot) {
   if (is.null(rows$design)) {
@@ -104,24 +104,8 @@ pilot_rows <- function(rows, pilot) {
     rows$class <- rep(1L, length(rows$kind))
   }
   is_difference <- rows$kind == 1 & length(pilot$counted$design$within) > 0 & pilot$has_arms
-  rows$is_like_plan <- is_difference == pilot$is_paired
-  if (nrow(rows$design) - ncol(rows$design) >= 2 && any(rows$is_like_plan)) rows
-}
-
-# For a study with `n` donors in each arm, returns its number of `rows` and its residual `df`. The variance of a row
-# times `share` is the variance of the effect.
-planned_design <- function(n, is_paired) {
-  arms <- if (is_paired) 1 else 2
-  list(rows = arms * n, df = arms * (n - 1), share = arms / n)
-}
-
-# The approximate chance that a two-sided t test has a p-value under `level`, when the true effect is `ratio`
-# standard errors. `ratio` is a matrix, with a column for each element of `df` and `level`.
-t_power <- function(ratio, df, level) {
-  limit <- stats::qt(level / 2, df, lower.tail = FALSE)
-  spread <- rep(sqrt(1 + limit^2 / (2 * df)), each = nrow(ratio))
-  limit <- rep(limit * (1 - 1 / (4 * df)), each = nrow(ratio))
-  array(stats::pnorm((ratio - limit) / spread) + stats::pnorm((-ratio - limit) / spread), dim(ratio))
+  rows$like_plan <- which(is_difference == pilot$is_paired)
+  if (nrow(rows$design) - ncol(rows$design) >= 2 && length(rows$like_plan) > 0) rows
 }
 
 # Noise exaggerates an estimate. Given the estimate's p-value, returns the factor that removes the part of its

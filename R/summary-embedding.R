@@ -17,8 +17,3 @@ embed_cells <- function(reading, basis, groups, components, threads) {
   )
   stats::setNames(scores, names(groups))
 }
-
-# Each row's nearest row of `centroids`.
-nearest_centroid <- function(scores, centroids) {
-  max.col(tcrossprod(scores, centroids) - rep(rowSums(centroids^2) / 2, each = nrow(scores)), "first")
-}

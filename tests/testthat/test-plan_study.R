@@ -13,7 +13,7 @@ type_table <- function(n, fold = 1, cells = 300) {
 
 test_that("the power of a t test agrees with its exact value", {
   exact <- power.t.test(c(6, 12, 30), delta = 1, strict = TRUE)$power
-  expect_equal(c(t_power(rbind(sqrt(c(6, 12, 30) / 2)), c(10, 22, 58), 0.05)), exact, tolerance = 0.01)
+  expect_equal(call_rust(wrap__t_power, sqrt(c(6, 12, 30) / 2), c(10, 22, 58), 0.05), exact, tolerance = 0.01)
 })
 
 test_that("the predicted power for abundance is what the test reaches", {

@@ -1,4 +1,4 @@
-"""A simulated atlas as h5ad, and the times that h5py and FlowIO take only to read files."""
+"""A simulated atlas as h5ad, and the times that h5py, brisc and FlowIO take on files."""
 
 import time
 from typing import Any
@@ -106,6 +106,38 @@ def time_h5py(job: Job) -> Job:
                 count = min(len(buffer), len(array) - first)
                 array.read_direct(buffer, np.s_[first : first + count], np.s_[:count])
     return {"seconds": time.perf_counter() - start}
+
+
+def save_again(job: Job) -> Job:
+    """As anndata itself writes a matrix of usual size: 32-bit indices, in chunks of its choice."""
+    import anndata
+
+    cells = anndata.read_h5ad(job["path"])
+    for name in ("indices", "indptr"):
+        setattr(cells.X, name, getattr(cells.X, name).astype(np.int32))
+    cells.write_h5ad(job["to"], compression="gzip" if job["gzip"] else None)
+    return {"values": cells.X.nnz}
+
+
+def time_brisc(job: Job) -> Job:
+    """From the path to the sums of each type in each sample. The import is not timed."""
+    from importlib.metadata import version
+
+    from brisc import SingleCell
+
+    seconds = []
+    for _ in range(job["times"]):
+        start = time.perf_counter()
+        cells = SingleCell(job["path"], num_threads=job["threads"]).skip_qc()
+        sums = cells.pseudobulk("sample", "type", QC_column=None, num_threads=job["threads"])
+        seconds.append(time.perf_counter() - start)
+        del cells
+    totals = sum(counts.sum(axis=0, dtype=np.int64) for counts in sums.X.values())
+    return {
+        "seconds": np.median(seconds),
+        "version": version("brisc"),
+        "totals": np.asarray(totals).tolist(),
+    }
 
 
 def time_flowio(job: Job) -> Job:

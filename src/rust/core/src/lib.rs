@@ -18,6 +18,7 @@ pub mod network;
 pub mod numeric;
 pub mod outcome;
 pub mod parallel;
+pub mod plan;
 pub mod prepare;
 pub mod rows;
 pub mod summary;

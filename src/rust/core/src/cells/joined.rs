@@ -1,6 +1,6 @@
 //! Several sources side by side.
 
-use super::{Cell, CellSource, in_source_order};
+use super::{Block, Cell, CellSource, in_source_order};
 use crate::Result;
 use crate::numeric::starts;
 use crate::parallel::Parallel;
@@ -115,6 +115,15 @@ impl CellSource for Joined<'_> {
         }
         columns.iter().enumerate().for_each(|(marker, values)| visit(marker, values));
         Ok(())
+    }
+
+    fn hold<'a>(&'a self, cells: &[usize], buffer: &'a mut Vec<u8>) -> Result<Box<dyn Block + 'a>> {
+        match self.by_part(cells).next() {
+            Some((part, own)) if own.len() == cells.len() && part.destination.is_none() => {
+                part.source.hold(&own, buffer)
+            }
+            _ => Ok(Box::new(self.read(cells)?)),
+        }
     }
 
     fn read(&self, cells: &[usize]) -> Result<Vec<Cell<'_>>> {

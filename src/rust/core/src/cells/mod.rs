@@ -15,6 +15,7 @@ mod quantiles;
 mod recover;
 mod shapes;
 mod source;
+mod stretch;
 mod survey;
 mod traits;
 
@@ -31,6 +32,7 @@ pub use panel::{Panel, Scaling};
 pub use quantiles::{QuantileRequest, marker_quantiles};
 pub use recover::Form;
 pub use shapes::{Shape, marker_shapes};
-pub use source::{Cell, CellSource, is_run};
+pub use source::{Block, Cell, CellSource, is_run};
+pub use stretch::{Stretch, for_each_stretch};
 pub use survey::{Survey, dominant_share, survey};
 pub use traits::{Traits, cell_totals, cell_traits};

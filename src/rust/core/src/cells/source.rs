@@ -156,6 +156,18 @@ impl<'a> Cell<'a> {
     }
 }
 
+/// Cells that have been read, in whatever form takes the least work to keep.
+pub trait Block: Send + Sync {
+    fn cell(&self, at: usize) -> Result<Cell<'_>>;
+}
+
+impl Block for Vec<Cell<'_>> {
+    fn cell(&self, at: usize) -> Result<Cell<'_>> {
+        let Cell { genes, values } = &self[at];
+        Ok(Cell { genes: genes.as_deref().map(Cow::from), values: Cow::from(&values[..]) })
+    }
+}
+
 /// A genes × cells matrix that hands out blocks of cells.
 pub trait CellSource: Sync {
     fn genes(&self) -> usize;
@@ -167,6 +179,11 @@ pub trait CellSource: Sync {
 
     /// Reads the given cells, whose positions ascend.
     fn read(&self, cells: &[usize]) -> Result<Vec<Cell<'_>>>;
+
+    /// As `read`, but a file may leave its bytes in `buffer`, and decode each cell only when it is wanted.
+    fn hold<'a>(&'a self, cells: &[usize], _buffer: &'a mut Vec<u8>) -> Result<Box<dyn Block + 'a>> {
+        Ok(Box::new(self.read(cells)?))
+    }
 
     /// Whether each read has a high fixed cost, so that few large ones are best.
     fn is_remote(&self) -> bool {

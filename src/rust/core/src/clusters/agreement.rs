@@ -3,7 +3,7 @@
 use statrs::function::factorial::ln_factorial;
 
 use super::Labels;
-use crate::numeric::order::{pair, sort_in_parallel};
+use crate::numeric::{Tally, order::sort_in_parallel};
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
 
@@ -23,8 +23,13 @@ fn counted(mut values: Vec<u64>) -> Vec<(u64, usize)> {
 
 impl Contingency {
     pub fn new(a: &Labels, b: &Labels) -> Self {
-        let pairs = a.of.iter().zip(&b.of).map(|(&a, &b)| pair(a, b)).collect();
-        let joint = counted(pairs).into_iter().map(|(_, count)| count).collect();
+        // Within each group of `a`, a tally of the groups of `b`.
+        let (members, mut tally, mut joint) = (a.members(), Tally::new(b.count), Vec::new());
+        for group in 0..a.count {
+            members.of(group).iter().for_each(|&cell| tally.add(b.of[cell as usize], 1.0));
+            joint.extend(tally.sums().map(|(_, count)| count as usize));
+            tally.clear();
+        }
         Self { cells: a.of.len(), margins: [a.sizes(), b.sizes()], joint }
     }
 
@@ -92,9 +97,13 @@ impl Contingency {
         let reach = 32.0 + 10.0 * mean.sqrt();
         let least = (a + b).saturating_sub(cells).max((mean - reach) as usize).max(1);
         let most = a.min(b).min((mean + reach) as usize + 1);
+        // Each chance follows from the one before it. The first may be too small for anything but its logarithm.
+        let mut ln_chance = ln_choose(a, least) + ln_choose(cells - a, b - least) - ln_choose(cells, b);
         let term = |shared: usize| {
-            let ln_chance = ln_choose(a, shared) + ln_choose(cells - a, b - shared) - ln_choose(cells, b);
-            ln_chance.exp() * shared as f64 / cells as f64 * (shared as f64 / mean).ln()
+            let own = ln_chance.exp() * shared as f64 / cells as f64 * (shared as f64 / mean).ln();
+            let (gained, lost) = ((a - shared) * (b - shared), (shared + 1) * (cells + shared + 1 - a - b));
+            ln_chance += (gained as f64 / lost as f64).ln();
+            own
         };
         (least..=most).map(term).sum()
     }

@@ -6,8 +6,9 @@
 
 use faer::MatRef;
 
-use super::shuffles::{Draw, TIE, p_value};
-use super::{Neighbourhoods, Shuffles, Space};
+use super::Neighbourhoods;
+use super::shuffles::{Draw, Shuffles, TIE, p_value};
+use crate::neighbours::Space;
 use crate::numeric::order::ascending;
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};

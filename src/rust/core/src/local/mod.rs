@@ -8,11 +8,15 @@
 //! replicates: the first draw is the real one, and the rest are shuffles or rotations.
 
 mod calls;
+mod contrast;
+mod draws;
 mod neighbourhoods;
 mod scores;
 mod shuffles;
+mod thinning;
 
-pub use calls::{CellCall, LocalTest, test_cells};
-pub use neighbourhoods::{Neighbourhoods, Space};
-pub use scores::unit_scores;
-pub use shuffles::Shuffles;
+pub use calls::{CellCall, LocalTest};
+pub use contrast::LocalContrast;
+pub use draws::Scheme;
+pub use neighbourhoods::Neighbourhoods;
+pub use thinning::thin;

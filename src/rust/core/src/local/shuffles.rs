@@ -50,10 +50,12 @@ impl Shuffles<'_> {
         };
         let priors: Vec<f64> = totals.chunks(totals.len() / 2).flat_map(typical).collect();
 
+        monitor.expect(count);
         let of_task = |task: usize| {
             monitor.check()?;
             let first = task * DRAWS_PER_TASK;
             let tested = self.tested.subcols(first, DRAWS_PER_TASK.min(count - first));
+            monitor.advance(tested.ncols());
             let power = |k: i32| Mat::from_fn(rows, tested.ncols(), |i, draw| tested[(i, draw)].powi(k));
             let effects = product(self.residuals.transpose(), tested);
             let second = product(squares.transpose(), power(2).as_ref());

@@ -5,10 +5,12 @@ use rand::{RngExt, SeedableRng, rngs::Xoshiro256PlusPlus, seq::SliceRandom};
 
 use super::tree::pack;
 use crate::numeric::order::{pair, sort_in_parallel, unpair};
-use crate::numeric::runs;
 use crate::numeric::tile::{TILE, Tile, weighted_sums, with_simd};
+use crate::numeric::{runs, vectorised};
 use crate::parallel::Parallel;
 use crate::{Monitor, Result};
+
+const CANDIDATES_PER_CENTRE: usize = 64;
 
 pub struct Centres {
     dimensions: usize,
@@ -39,15 +41,49 @@ impl Centres {
         monitor: &Monitor,
     ) -> Result<Self> {
         const POINTS_PER_CENTRE: usize = 512;
-        const CANDIDATES_PER_CENTRE: usize = 64;
         const STEPS: usize = 15;
         let (row, mut rng) = (row_of(points, dimensions), Xoshiro256PlusPlus::seed_from_u64(seed));
-        let mut all: Vec<u32> = (0..(points.len() / dimensions) as u32).collect();
-        let (sample, _) = all.partial_shuffle(&mut rng, count * POINTS_PER_CENTRE);
+        let sample = draw(points.len() / dimensions, count * POINTS_PER_CENTRE, &mut rng);
         let candidates = &sample[..sample.len().min(count * CANDIDATES_PER_CENTRE)];
-        let first = spread_out(candidates, &row, count, &mut rng, monitor)?;
-        Self::means(&first.chunks(1).collect::<Vec<_>>(), dimensions, &row)
-            .refined(sample, &row, STEPS, monitor)
+        spread_out(candidates, &row, count, 1, &mut rng, monitor)?.refined(&sample, &row, STEPS, monitor)
+    }
+
+    /// As `fit`, for when the clusters themselves are wanted, and not only regions of like size. Several starts
+    /// take a few steps each, and the one that leaves the least variance is followed until it settles.
+    pub fn fit_best(
+        points: &[f32],
+        dimensions: usize,
+        count: usize,
+        seed: u64,
+        monitor: &Monitor,
+    ) -> Result<Self> {
+        const LEAST_SAMPLED: usize = 20_000;
+        const STARTS: usize = 10;
+        const FIRST_STEPS: usize = 4;
+        const MOST_STEPS: usize = 100;
+        let (row, mut rng) = (row_of(points, dimensions), Xoshiro256PlusPlus::seed_from_u64(seed));
+        let most = LEAST_SAMPLED.max(count * CANDIDATES_PER_CENTRE);
+        let sample = draw(points.len() / dimensions, most, &mut rng);
+        // This is Arthur and Vassilvitskii's number of trials.
+        let trials = 2 + (count as f64).ln() as usize;
+        let start = |seed: u64| {
+            let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+            let first = spread_out(&sample, &row, count, trials, &mut rng, monitor)?;
+            let centres = first.refined(&sample, &row, FIRST_STEPS, monitor)?;
+            let nearest = centres.nearest_to_each(&sample, &row, monitor)?.into_iter().zip(&sample);
+            let squares = nearest.map(|(at, &point)| centres.squared_distance(at as usize, row(point)));
+            monitor.advance(1);
+            Ok((squares.map(f64::from).sum::<f64>(), centres))
+        };
+        monitor.expect(STARTS + 1);
+        let starts: Vec<_> = rng.random::<[u64; STARTS]>().into_iter().par_try_map(start)?;
+        let (_, best) = starts.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("a start");
+        best.refined(&sample, &row, MOST_STEPS, monitor)
+    }
+
+    /// The means of some `groups` of the points. None may be empty.
+    pub fn of_groups(points: &[f32], dimensions: usize, groups: &[&[u32]]) -> Self {
+        Self::means(groups, dimensions, &row_of(points, dimensions))
     }
 
     /// The number of the nearest centre to each of `points`, which lie one after another.
@@ -66,7 +102,7 @@ impl Centres {
         (0..self.count()).flat_map(|centre| self.doubled(centre)).map(|doubled| doubled / -2.0).collect()
     }
 
-    /// Moves each centre to the mean of the members that are nearest to it, `steps` times.
+    /// Moves each centre to the mean of the members that are nearest to it, `steps` times or until none moves.
     pub(super) fn refined<'a>(
         mut self,
         members: &[u32],
@@ -76,7 +112,11 @@ impl Centres {
     ) -> Result<Self> {
         for _ in 0..steps {
             let (order, sizes) = self.divide(members, row, monitor)?;
-            self = Self::means(&runs(&order, sizes), self.dimensions, row);
+            let moved = Self::means(&runs(&order, sizes), self.dimensions, row);
+            if moved.rows == self.rows {
+                break;
+            }
+            self = moved;
         }
         Ok(self)
     }
@@ -162,34 +202,75 @@ fn row_of<'a>(points: &'a [f32], dimensions: usize) -> impl Fn(u32) -> &'a [f32]
     move |point| &points[point as usize * dimensions..][..dimensions]
 }
 
-/// Chooses the first centres by k-means++ (Arthur and Vassilvitskii, 2007): each is drawn with a
-/// chance in proportion to its squared distance from those already chosen.
+/// Up to `most` of the first `count` points, at random.
+fn draw(count: usize, most: usize, rng: &mut Xoshiro256PlusPlus) -> Vec<u32> {
+    (0..count as u32).collect::<Vec<_>>().partial_shuffle(rng, most).0.to_vec()
+}
+
+/// Chooses the first centres by k-means++ (Arthur and Vassilvitskii, 2007): each is drawn with a chance in
+/// proportion to its squared distance from those already chosen. Of so many `trials`, the one is kept that
+/// leaves the least of those distances.
 fn spread_out<'a>(
     candidates: &[u32],
     row: &(impl Fn(u32) -> &'a [f32] + Sync),
     count: usize,
+    trials: usize,
     rng: &mut Xoshiro256PlusPlus,
     monitor: &Monitor,
-) -> Result<Vec<u32>> {
-    let (mut chosen, mut gaps) = (vec![candidates[0]], vec![f32::INFINITY; candidates.len()]);
-    while chosen.len() < count {
+) -> Result<Centres> {
+    let dimensions = row(candidates[0]).len();
+    let leaves: Vec<Vec<Tile>> = candidates.chunks(TILE).par_map(|own| pack(own, dimensions, row));
+    // Unused lanes have no gap, so they are never drawn.
+    let mut gaps = vec![Tile::ZERO; leaves.len()];
+    bytemuck::cast_slice_mut(&mut gaps)[..candidates.len()].fill(f32::INFINITY);
+    let (mut chosen, mut drawn) = (Vec::new(), vec![candidates[0]]);
+    // None is drawn when every candidate is at a centre already.
+    while chosen.len() < count && !drawn.is_empty() {
         monitor.check()?;
-        let last = row(chosen[chosen.len() - 1]);
-        gaps.chunks_mut(4096).zip(candidates.chunks(4096)).par_for_each(|(gaps, points)| {
-            for (gap, &point) in gaps.iter_mut().zip(points) {
-                *gap = gap.min(row(point).iter().zip(last).map(|(a, b)| (a - b) * (a - b)).sum());
-            }
-        });
-        let mut left = rng.random::<f64>() * gaps.iter().map(|&gap| f64::from(gap)).sum::<f64>();
-        let drawn = gaps.iter().position(|&gap| {
-            left -= f64::from(gap);
-            left < 0.0
-        });
-        // None is drawn when every candidate is at a centre already.
-        let Some(drawn) = drawn else { break };
-        chosen.push(candidates[drawn]);
+        let narrowed =
+            narrowed_gaps(&gaps, &leaves, &drawn.iter().map(|&point| row(point)).collect::<Vec<_>>());
+        let totals = narrowed.iter().map(|gaps| gaps.iter().map(|tile| f64::from(tile.sum())).sum::<f64>());
+        let (best, total) = totals.enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).expect("a trial");
+        chosen.push(drawn[best]);
+        gaps.copy_from_slice(&narrowed[best]);
+        let places = (0..trials).filter_map(|_| place_of(rng.random::<f64>() * total, &gaps));
+        drawn = places.map(|place| candidates[place]).collect();
     }
-    Ok(chosen)
+    Ok(Centres::means(&chosen.chunks(1).collect::<Vec<_>>(), dimensions, row))
+}
+
+/// For each of some new `centres`, what would be left of the points' squared distances from their nearest.
+fn narrowed_gaps(gaps: &[Tile], leaves: &[Vec<Tile>], centres: &[&[f32]]) -> Vec<Vec<Tile>> {
+    let mut narrowed = vec![gaps.to_vec(); centres.len()];
+    vectorised(
+        #[inline(always)]
+        || {
+            for (at, leaf) in leaves.iter().enumerate() {
+                for (gaps, centre) in narrowed.iter_mut().zip(centres) {
+                    let mut squared = Tile::ZERO;
+                    for (axis, own) in leaf.iter().zip(*centre) {
+                        squared.update_with(axis, |sum, x| sum + (x - own) * (x - own));
+                    }
+                    gaps[at].update_with(&squared, |gap, new| if new < gap { new } else { gap });
+                }
+            }
+        },
+    );
+    narrowed
+}
+
+/// The first place at which the running sum of the `gaps` passes `left`.
+fn place_of(mut left: f64, gaps: &[Tile]) -> Option<usize> {
+    let mut passes = |gap: f32| {
+        let is_past = f64::from(gap) > left;
+        left -= if is_past { 0.0 } else { f64::from(gap) };
+        is_past
+    };
+    let tile = gaps.iter().position(|tile| passes(tile.sum()))?;
+    // Rounding can leave a little over at the tile's end.
+    let lanes = &gaps[tile].0;
+    let lane = lanes.iter().position(|&gap| passes(gap)).or(lanes.iter().rposition(|&gap| gap > 0.0))?;
+    Some(tile * TILE + lane)
 }
 
 with_simd! {
@@ -230,6 +311,22 @@ mod tests {
             let least = (0..13).map(|centre| centres.squared_distance(centre, row)).fold(f32::MAX, f32::min);
             assert!(centres.squared_distance(found as usize, row) < least + 0.01);
         }
+    }
+
+    #[test]
+    fn the_best_of_several_starts_finds_each_of_many_heaps_on_any_threads() {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(1);
+        let point = |at: usize| [at % 8, at % 64 / 8].map(|x| 4.0 * x as f32 + rng.random::<f32>() - 14.0);
+        let points: Vec<f32> = (0..1281).flat_map(point).collect();
+        let on = |threads: usize| {
+            let (pool, monitor) = (rayon::ThreadPoolBuilder::new().num_threads(threads), Monitor::default());
+            let assign = || Centres::fit_best(&points, 2, 64, 7, &monitor)?.assign(&points, &monitor);
+            pool.build().unwrap().install(assign).unwrap()
+        };
+        let assigned = on(1);
+        assert!((64..1281).all(|at| assigned[at] == assigned[at % 64]));
+        assert!((0..64).all(|centre| assigned[..64].contains(&centre)));
+        assert_eq!(on(3), assigned);
     }
 
     #[test]

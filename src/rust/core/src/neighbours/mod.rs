@@ -8,6 +8,7 @@ mod points;
 mod queries;
 mod regions;
 mod search;
+mod space;
 mod tree;
 
 pub use centres::Centres;
@@ -15,3 +16,4 @@ pub use individuality::{Posteriors, Samples};
 pub use nearest::Nearest;
 pub use points::Points;
 pub use search::Reach;
+pub use space::Space;

@@ -50,6 +50,12 @@ pub fn sum_to(count: usize, term: impl Fn(usize) -> f64) -> f64 {
     (0..count).map(term).sum()
 }
 
+/// Up to `most` of `count` places, from the first to the last.
+pub fn evenly_spaced(count: usize, most: usize) -> impl Iterator<Item = usize> {
+    let step = if count <= most { 1.0 } else { (count - 1) as f64 / (most - 1) as f64 };
+    (0..count.min(most)).map(move |at| (at as f64 * step).round_ties_even() as usize)
+}
+
 /// Runs `work` compiled for the widest vector instructions that this processor has.
 ///
 /// The closure must be marked `#[inline(always)]`, or it stays compiled for the baseline.

@@ -3,7 +3,7 @@
 use statrs::function::{
     beta::beta_reg,
     erf::{erfc, erfc_inv},
-    gamma::gamma_lr,
+    gamma::{gamma_lr, ln_gamma},
 };
 
 use super::find_root;
@@ -23,6 +23,29 @@ pub fn normal_quantile_above(chance: f64) -> f64 {
 pub fn t_upper_quantile(df: f64) -> f64 {
     let terms = [1.959_963_985, 2.372_271_230, 2.822_498_616, 2.555_849_680, 1.589_534_053];
     terms.iter().rev().fold(0.0, |sum, term| term + sum / df)
+}
+
+/// The value that Student's t exceeds with a chance of up to a half, by Newton's method on the tail's logarithm.
+pub fn t_quantile_above(chance: f64, df: f64) -> f64 {
+    let ln_peak = ln_gamma((df + 1.0) / 2.0) - ln_gamma(df / 2.0) - 0.5 * (df * std::f64::consts::PI).ln();
+    // The start inverts Wallace's normal approximation.
+    let mut t = (df * (normal_quantile_above(chance).powi(2) / (df - 0.5)).exp_m1()).sqrt();
+    for _ in 0..50 {
+        let (tail, density) = (t_tail(t, df), (ln_peak - (df + 1.0) / 2.0 * (t * t / df).ln_1p()).exp());
+        let step = (tail / chance).ln() * tail / (density * t);
+        t *= step.exp();
+        // The error that is left is about the square of the last step.
+        if step.abs() < 1e-5 {
+            break;
+        }
+    }
+    t
+}
+
+/// The value that a chi-square stays under with this chance, which is from 1% to 99%.
+pub fn chi_square_quantile(chance: f64, df: f64) -> f64 {
+    let reach = 5.0 * (2.0 * df).sqrt();
+    find_root((df - reach).max(1e-300), df + reach, 1e-12, |value| gamma_lr(df / 2.0, value / 2.0) - chance)
 }
 
 /// The median lies between zero and the mean.
@@ -107,7 +130,13 @@ mod tests {
         assert_close(normal_tail(normal_quantile_above(1e-40)), 1e-40, 1e-6);
         for df in [4.0, 7.5, 30.0, 1e4] {
             assert_close(t_tail(t_upper_quantile(df), df), 0.025, 1e-3);
+            for chance in [0.4, 0.025, 1e-25] {
+                assert_close(t_tail(t_quantile_above(chance, df), df), chance, 1e-6);
+            }
         }
+        // With two degrees of freedom, a chi-square is exponential.
+        assert_close(chi_square_quantile(0.9, 2.0), 2.0 * 10f64.ln(), 1e-9);
+        assert_close(chi_square_quantile(0.1, 1e6), 1e6 - normal_quantile_above(0.1) * 2e6f64.sqrt(), 1e-6);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Predicts an outcome from features of samples, and scores the prediction on replicates that the model never saw.
 //!
-//! All shuffles of the outcome are fitted together, as the columns of one matrix. docs/findings.md has the model.
+//! All shuffles of the outcome are fitted together, as the columns of one matrix. docs/outcomes.md has the model.
 
 mod dense;
 mod sparse;

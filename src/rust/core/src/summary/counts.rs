@@ -1,7 +1,7 @@
 //! Sums the counts of every type in every sample, in one sweep through the source.
 
 use super::SampledCells;
-use crate::cells::{Cell, CellSource, cells_in_budget, in_source_order, read_groups};
+use crate::cells::{Cell, CellSource, for_each_stretch, in_source_order};
 use crate::numeric::vectorised;
 use crate::parallel::Parallel;
 use crate::{Error, Monitor, Result};
@@ -106,22 +106,18 @@ fn sweep<T: Sum>(
     let mut tasks: Vec<Task<T>> = of_types.into_iter().flatten().collect();
 
     let (columns, _) = in_source_order(types.iter().flat_map(|own| own.cells.iter().copied()));
-    for block in columns.chunks((cells_in_budget(source) / 8).max(1)) {
-        let next = |task: &Task<T>| -> Vec<usize> {
-            let waiting = task.cells[task.depth.len()..].iter().map(|cell| cell.0);
-            waiting.take_while(|&column| column <= block[block.len() - 1]).collect()
-        };
-        let wanted: Vec<Vec<usize>> = tasks.iter().map(next).collect();
-        let read = read_groups(source, &wanted.iter().map(Vec::as_slice).collect::<Vec<_>>(), monitor)?;
-        let add = |(task, cells): (&mut Task<T>, Vec<Cell>)| {
-            cells.chunks(256).try_for_each(|cells| {
+    for_each_stretch(source, &columns, monitor, |stretch| {
+        tasks.iter_mut().par_try_for_each(|task| {
+            let end = task.cells.partition_point(|cell| cell.0 <= stretch.last_column());
+            for first in (task.depth.len()..end).step_by(256) {
                 monitor.check()?;
-                monitor.advance(cells.len());
-                cells.iter().try_for_each(|cell| task.add(cell))
-            })
-        };
-        tasks.iter_mut().zip(read).par_try_for_each(add)?;
-    }
+                monitor.advance(256.min(end - first));
+                (first..end.min(first + 256))
+                    .try_for_each(|at| task.add(&stretch.cell(task.cells[at].0)?))?;
+            }
+            Ok(())
+        })
+    })?;
 
     let finish = |(at, own): (usize, &SampledCells)| {
         let blank = vec![0.0; genes];

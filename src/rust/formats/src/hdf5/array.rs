@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use hdf5_pure::{self as h5, Dataset, Datatype, Layout};
 
-use crate::disk::{Bytes, Parsed};
+use super::gzipped::Gzipped;
+use crate::disk::{Bytes, Parsed, reads};
 use crate::scratch::codec::decoded;
 
 /// The little-endian types that are decoded here. The library converts any other.
@@ -103,6 +104,8 @@ enum Access {
         rows: u64,
         addresses: Vec<u64>,
     },
+    Gzipped(Gzipped),
+    /// The library reads any other layout.
     Decompressed,
     Converted,
 }
@@ -116,30 +119,32 @@ impl Array {
             _ => return Err(format!("its {name} is neither a vector nor a matrix").into()),
         };
         let stored = Number::of(&dataset.datatype()?);
+        let number = stored.unwrap_or(Number::F64);
         let access = match dataset.layout()? {
             _ if stored.is_none() => Access::Converted,
             Layout::Contiguous { address: Some(address), .. } => {
                 super::require_room(file, &dataset)?;
                 Access::InPlace { rows: rows.max(1), addresses: vec![address] }
             }
-            Layout::Chunked { chunk_shape, .. }
-                if dataset.filters()?.is_empty() && chunk_shape.get(1).is_none_or(|&own| own == width) =>
-            {
+            Layout::Chunked { chunk_shape, .. } if chunk_shape.get(1).is_none_or(|&own| own == width) => {
                 let mut chunks = dataset.chunks()?;
                 chunks.sort_by_key(|chunk| chunk.offset[0]);
                 let per_chunk = chunk_shape[0].max(1);
-                let is_complete =
-                    chunks.iter().map(|chunk| chunk.offset[0]).eq((0..rows).step_by(per_chunk as usize));
-                let addresses = chunks.iter().map(|chunk| chunk.address).collect();
-                if is_complete {
-                    Access::InPlace { rows: per_chunk, addresses }
-                } else {
+                if !chunks.iter().map(|chunk| chunk.offset[0]).eq((0..rows).step_by(per_chunk as usize)) {
                     Access::Decompressed
+                } else if dataset.filters()?.is_empty() {
+                    Access::InPlace {
+                        rows: per_chunk,
+                        addresses: chunks.iter().map(|chunk| chunk.address).collect(),
+                    }
+                } else {
+                    let bytes = per_chunk.saturating_mul(width * number.size() as u64);
+                    Gzipped::new(&chunks, bytes, number.size(), file.file_size())
+                        .map_or(Access::Decompressed, Access::Gzipped)
                 }
             }
             _ => Access::Decompressed,
         };
-        let number = stored.unwrap_or(Number::F64);
         Ok(Self { dataset, rows, row_bytes: width as usize * number.size(), number, access })
     }
 
@@ -147,32 +152,68 @@ impl Array {
         matches!(self.access, Access::InPlace { .. })
     }
 
-    /// Reads the rows into the start of `buffer`, and returns their bytes. The values have the type `self.number`.
-    pub fn read<'a>(&self, file: &File, rows: Range<u64>, buffer: &'a mut Vec<u8>) -> Parsed<&'a [u8]> {
-        let (count, length) = (rows.end - rows.start, (rows.end - rows.start) as usize * self.row_bytes);
-        match &self.access {
-            Access::InPlace { rows: per_chunk, addresses } => {
-                buffer.resize(buffer.len().max(length), 0);
-                let (mut row, mut rest) = (rows.start, &mut buffer[..length]);
-                while row < rows.end {
-                    let taken = (per_chunk - row % per_chunk).min(rows.end - row);
-                    let out =
-                        rest.split_off_mut(..taken as usize * self.row_bytes).expect("room for the rows");
-                    let within = row % per_chunk * self.row_bytes as u64;
-                    file.fill(addresses[(row / per_chunk) as usize].saturating_add(within), out)?;
-                    row += taken;
+    /// Reads `spans` of rows into `buffer`, end to end from `start` on, and gives the place of each. The spans ascend,
+    /// and two are either the same or apart. The values have the type `self.number`.
+    pub fn gather(
+        &self,
+        file: &File,
+        spans: &[Range<u64>],
+        buffer: &mut Vec<u8>,
+        mut start: usize,
+    ) -> Parsed<Vec<Range<usize>>> {
+        // A compressed chunk is always read whole, so it is cheaper to read across a long gap than to read a chunk twice.
+        let limits = match &self.access {
+            Access::InPlace { .. } => [1 << 12, 1 << 18],
+            Access::Gzipped(chunks) => [chunks.chunk_bytes, 1 << 24],
+            _ => [1 << 19, 1 << 24],
+        };
+        let [gap, most] = limits.map(|bytes| (bytes / self.row_bytes.max(1)) as u64);
+        let bytes = |from: u64, to: u64| (to - from) as usize * self.row_bytes;
+        let mut places: Vec<Range<usize>> = Vec::with_capacity(spans.len());
+        for (served, cover) in reads(spans, gap, most) {
+            let read = start..start + bytes(cover.start, cover.end);
+            buffer.resize(buffer.len().max(read.end), 0);
+            self.fill(file, cover.clone(), &mut buffer[read.clone()])?;
+            for at in served {
+                if at > 0 && spans[at] == spans[at - 1] {
+                    places.push(places[at - 1].clone());
+                    continue;
                 }
-            }
-            Access::Decompressed => *buffer = self.dataset.read_raw_rows(rows.start, count)?,
-            Access::Converted => {
-                *buffer = self
-                    .dataset
-                    .read_f64_rows(rows.start, count)?
-                    .iter()
-                    .flat_map(|x| x.to_le_bytes())
-                    .collect();
+                let [from, to] =
+                    [spans[at].start, spans[at].end].map(|row| read.start + bytes(cover.start, row));
+                if from > start {
+                    buffer.copy_within(from..to, start);
+                }
+                places.push(start..start + to - from);
+                start += to - from;
             }
         }
-        Ok(buffer.get(..length).ok_or("a dataset is shorter than it claims")?)
+        Ok(places)
+    }
+
+    fn fill(&self, file: &File, rows: Range<u64>, mut out: &mut [u8]) -> Parsed<()> {
+        let count = rows.end - rows.start;
+        let bytes = match &self.access {
+            _ if out.is_empty() => return Ok(()),
+            Access::InPlace { rows: per_chunk, addresses } => {
+                let mut row = rows.start;
+                while row < rows.end {
+                    let taken = (per_chunk - row % per_chunk).min(rows.end - row);
+                    let part =
+                        out.split_off_mut(..taken as usize * self.row_bytes).expect("room for the rows");
+                    let within = row % per_chunk * self.row_bytes as u64;
+                    file.fill(addresses[(row / per_chunk) as usize].saturating_add(within), part)?;
+                    row += taken;
+                }
+                return Ok(());
+            }
+            Access::Gzipped(chunks) => return chunks.fill(file, rows.start as usize * self.row_bytes, out),
+            Access::Decompressed => self.dataset.read_raw_rows(rows.start, count)?,
+            Access::Converted => {
+                self.dataset.read_f64_rows(rows.start, count)?.iter().flat_map(|x| x.to_le_bytes()).collect()
+            }
+        };
+        out.copy_from_slice(bytes.get(..out.len()).ok_or("a dataset is shorter than it claims")?);
+        Ok(())
     }
 }

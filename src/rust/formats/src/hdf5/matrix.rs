@@ -2,16 +2,15 @@
 //! a CSC matrix. Each line is given as one cell, even if it is really a gene.
 
 use std::cell::RefCell;
-use std::fs::File;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use cellshift_core::Result;
-use cellshift_core::cells::{Cell, CellSource};
+use cellshift_core::cells::{Block, Cell, CellSource};
 use cellshift_core::numeric::vectorised;
 
 use super::array::Array;
-use crate::disk::{Parsed, Stamped, reads};
+use crate::disk::{Parsed, Stamped};
 
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -61,38 +60,32 @@ impl Arrays {
             .as_ref()
             .map_or(line as u64..line as u64 + 1, |(starts, _)| starts[line]..starts[line + 1])
     }
+}
 
-    fn read(&self, file: &File, lines: &[usize], width: usize) -> Parsed<Vec<Cell<'static>>> {
-        thread_local!(static BUFFERS: RefCell<[Vec<u8>; 2]> = const { RefCell::new([Vec::new(), Vec::new()]) });
-        let [mut of_values, mut of_indices] = BUFFERS.take();
-        // A compressed chunk is always read whole, so it is cheaper to read across a long gap
-        // than to read a chunk twice.
-        let limits = if self.values.is_in_place() { [1 << 12, 1 << 18] } else { [1 << 19, 1 << 24] };
-        let [gap, most] = limits.map(|bytes| bytes / self.values.row_bytes.max(1) as u64);
-        let spans: Vec<_> = lines.iter().map(|&line| self.span(line)).collect();
-        let mut cells = Vec::with_capacity(lines.len());
-        for (served, cover) in reads(&spans, gap, most) {
-            let own = |array: &Array, span: &Range<u64>| {
-                (span.start - cover.start) as usize * array.row_bytes
-                    ..(span.end - cover.start) as usize * array.row_bytes
-            };
-            let values = self.values.read(file, cover.clone(), &mut of_values)?;
-            let values = |span| self.values.number.reals(&values[own(&self.values, span)]);
-            let Some((_, array)) = &self.sparsity else {
-                cells.extend(spans[served].iter().map(|span| Cell::dense(values(span)).compacted()));
-                continue;
-            };
-            let indices = array.read(file, cover.clone(), &mut of_indices)?;
-            for span in &spans[served] {
-                cells.push(sparse_cell(
-                    array.number.indices(&indices[own(array, span)]),
-                    values(span),
-                    width,
-                )?);
-            }
-        }
-        BUFFERS.set([of_values, of_indices]);
-        Ok(cells)
+/// Lines as the file stores them.
+struct Lines<'a> {
+    matrix: &'a Matrix,
+    arrays: &'a Arrays,
+    bytes: &'a [u8],
+    /// Where each line's values lie among the bytes, and its indices if it has any.
+    values: Vec<Range<usize>>,
+    indices: Vec<Range<usize>>,
+}
+
+impl Lines<'_> {
+    fn decode(&self, at: usize) -> Result<Cell<'static>> {
+        let values = self.arrays.values.number.reals(&self.bytes[self.values[at].clone()]);
+        let Some((_, indices)) = &self.arrays.sparsity else {
+            return Ok(Cell::dense(values).compacted());
+        };
+        let genes = indices.number.indices(&self.bytes[self.indices[at].clone()]);
+        sparse_cell(genes, values, self.matrix.genes()).map_err(|fault| self.matrix.file.blame(fault))
+    }
+}
+
+impl Block for Lines<'_> {
+    fn cell(&self, at: usize) -> Result<Cell<'_>> {
+        self.decode(at)
     }
 }
 
@@ -137,6 +130,25 @@ impl Matrix {
     pub fn new(file: Stamped, name: String, shape: Shape) -> Self {
         Self { file, name, shape, arrays: OnceLock::new() }
     }
+
+    fn lines<'a>(&'a self, lines: &[usize], buffer: &'a mut Vec<u8>) -> Result<Lines<'a>> {
+        let open = || self.file.with(|_| Arrays::open(&self.file, &self.name, self.genes(), self.cells()));
+        let arrays = self.arrays.get_or_init(open).as_ref().map_err(Clone::clone)?;
+        let spans: Vec<_> = lines.iter().map(|&line| arrays.span(line)).collect();
+        let row_bytes = arrays.values.row_bytes + arrays.sparsity.as_ref().map_or(0, |own| own.1.row_bytes);
+        let needed = spans.iter().map(|span| (span.end - span.start) as usize * row_bytes).sum::<usize>();
+        // One allocation with room to spare can have huge pages, which one that grows does not get.
+        if buffer.len() < needed {
+            *buffer = vec![0; needed + needed / 8];
+        }
+        let (values, indices) = self.file.with(|file| {
+            let values = arrays.values.gather(file, &spans, buffer, 0)?;
+            let end = values.last().map_or(0, |last| last.end);
+            let indices = arrays.sparsity.as_ref().map(|(_, array)| array.gather(file, &spans, buffer, end));
+            Ok((values, indices.transpose()?.unwrap_or_default()))
+        })?;
+        Ok(Lines { matrix: self, arrays, bytes: buffer, values, indices })
+    }
 }
 
 impl CellSource for Matrix {
@@ -157,8 +169,15 @@ impl CellSource for Matrix {
     }
 
     fn read(&self, cells: &[usize]) -> Result<Vec<Cell<'_>>> {
-        let open = || self.file.with(|_| Arrays::open(&self.file, &self.name, self.genes(), self.cells()));
-        let arrays = self.arrays.get_or_init(open).as_ref().map_err(Clone::clone)?;
-        self.file.with(|file| arrays.read(file, cells, self.genes()))
+        thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+        let mut buffer = BUFFER.take();
+        let lines = self.lines(cells, &mut buffer)?;
+        let read = (0..cells.len()).map(|at| lines.decode(at)).collect();
+        BUFFER.set(buffer);
+        read
+    }
+
+    fn hold<'a>(&'a self, cells: &[usize], buffer: &'a mut Vec<u8>) -> Result<Box<dyn Block + 'a>> {
+        Ok(Box::new(self.lines(cells, buffer)?))
     }
 }

@@ -3,9 +3,12 @@
 //! The caller decides which nodes make up a table of cells, since that differs between versions of those formats.
 
 mod array;
+mod gzipped;
 mod heap;
 mod matrix;
 mod node;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use matrix::{Matrix, Shape};
@@ -29,6 +32,8 @@ struct Reopened {
 }
 
 const PAGE: u64 = 1 << 14;
+/// gzip packs at most so many bytes into one.
+const BEST_COMPRESSION: u64 = 1032;
 
 impl Reopened {
     fn read(&self, offset: u64, out: &mut [u8]) -> std::io::Result<()> {
@@ -69,7 +74,6 @@ fn open(file: &Stamped) -> Parsed<hdf5_pure::File> {
 
 /// Refuses a dataset that claims more bytes than the file could hold, before any memory is allocated for it.
 fn require_room(file: &hdf5_pure::File, dataset: &hdf5_pure::Dataset) -> Parsed<()> {
-    const BEST_COMPRESSION: u64 = 1032;
     let bytes =
         dataset.shape()?.iter().fold(dataset.element_size()?, |bytes, &size| bytes.saturating_mul(size));
     match bytes > file.file_size().saturating_mul(if dataset.is_chunked() { BEST_COMPRESSION } else { 1 }) {

@@ -1,13 +1,14 @@
-//! The entry points of `cluster_cells()`, `cluster_robustness()` and `compare_clusters()`.
+//! The entry points of `cluster_cells()`, `cluster_robustness()` and `compare_clusters()`, and of k-means.
 
-use cellshift_core::Monitor;
 use cellshift_core::clusters::{Contingency, Graph, Labels, leiden, silhouette};
-use cellshift_core::neighbours::{Nearest, Points};
+use cellshift_core::neighbours::{Centres, Nearest, Points, Space};
 use cellshift_core::parallel::Parallel;
 use extendr_api::prelude::*;
+use faer::Mat;
 
 use crate::bridge::convert::{
-    count, elements, field, flag, indices, integers, outcome, reals, to_list, to_matrix, to_reals,
+    count, elements, field, flag, indices, integers, matrix, optional, outcome, reals, to_list, to_matrix,
+    to_reals,
 };
 use crate::bridge::session::Session;
 use crate::bridge::source::with_panel;
@@ -89,21 +90,53 @@ fn cluster_silhouettes(source: Robj, panel: Robj, labels: Robj, control: Robj) -
     outcome(found, Robj::from)
 }
 
-/// The two indices for each pair of labellings, given as positions in `labels`.
+/// The two indices between every two labellings, as symmetric matrices.
 #[extendr]
-fn cluster_agreement(labels: Robj, first: Robj, second: Robj, control: Robj) -> Robj {
-    let (labellings, first, second) = (labellings(&labels), indices(&first), indices(&second));
-    let compare = |monitor: &Monitor, a: u32, b: u32| {
-        monitor.check()?;
-        let table = Contingency::new(&labellings[a as usize], &labellings[b as usize]);
-        Ok((table.adjusted_rand_index(), table.adjusted_mutual_information(monitor)?))
-    };
-    let found = Session::new(&control)
-        .run(|monitor| first.iter().zip(&second).par_try_map(|(&a, &b)| compare(monitor, a, b)));
+fn cluster_agreement(labels: Robj, control: Robj) -> Robj {
+    let labellings = labellings(&labels);
+    let count = labellings.len();
+    let pairs: Vec<(usize, usize)> = (0..count).flat_map(|a| (0..a).map(move |b| (a, b))).collect();
+    let found = Session::new(&control).run(|monitor| {
+        monitor.expect(pairs.len());
+        pairs.iter().par_try_map(|&(a, b)| {
+            monitor.check()?;
+            monitor.advance(1);
+            let table = Contingency::new(&labellings[a], &labellings[b]);
+            Ok([table.adjusted_rand_index(), table.adjusted_mutual_information(monitor)?])
+        })
+    });
     outcome(found, |found| {
-        let (ari, ami): (Vec<f64>, Vec<f64>) = found.into_iter().unzip();
+        let [ari, ami] = [0, 1].map(|index| {
+            let mut all = Mat::ones(count, count);
+            pairs
+                .iter()
+                .zip(&found)
+                .for_each(|(&(a, b), own)| (all[(a, b)], all[(b, a)]) = (own[index], own[index]));
+            to_matrix(all.as_ref())
+        });
         list!(ari = ari, ami = ami).into()
     })
+}
+
+/// For each row of `points`, the number of its nearest centre. The centres are the means of some `groups` of the
+/// rows, or else those of k-means with `k` and `seed`.
+#[extendr]
+fn nearest_centres(points: Robj, centres: Robj, control: Robj) -> Robj {
+    let (points, option) = (matrix(&points), |name: &str| optional(field(&centres, name)));
+    let groups: Option<Vec<_>> =
+        option("groups").map(|groups| elements(&groups).iter().map(indices).collect());
+    let [k, seed] = ["k", "seed"].map(|name| option(name).map_or(0, |value| count(&value)));
+    let found = Session::new(&control).run(|monitor| {
+        let Space { dimensions, rows } = Space::new(points, &(0..points.nrows()).collect::<Vec<_>>())?;
+        let centres = match &groups {
+            Some(groups) => {
+                Centres::of_groups(&rows, dimensions, &groups.iter().map(Vec::as_slice).collect::<Vec<_>>())
+            }
+            None => Centres::fit_best(&rows, dimensions, k, seed as u64, monitor)?,
+        };
+        centres.assign(&rows, monitor)
+    });
+    outcome(found, |nearest| nearest.iter().map(|&at| at as i32 + 1).collect_robj())
 }
 
 extendr_module! {
@@ -111,4 +144,5 @@ extendr_module! {
     fn find_clusters;
     fn cluster_silhouettes;
     fn cluster_agreement;
+    fn nearest_centres;
 }

@@ -3,7 +3,6 @@
 use cellshift_core::comparison::{self, Compared, Comparison, Distance, Pair, Request};
 use cellshift_core::distance::{Profiles, Replicates, WeightedGenes, jackknife};
 use cellshift_core::genes::GeneEffect;
-use cellshift_core::summary::Rates;
 use extendr_api::prelude::*;
 use faer::Mat;
 
@@ -56,27 +55,6 @@ fn narrowed(values: Robj, control: Robj) -> Robj {
 
 fn from_profiles(Profiles { profiles, exact, noise }: Profiles) -> Robj {
     list!(profiles = to_matrix(profiles.as_ref()), exact = exact as i32, noise = noise).into()
-}
-
-/// Each type's expression in each unit, with the noise that the tests would allow for.
-#[extendr]
-fn unit_rates(types: Robj, wanted: Robj, control: Robj) -> Robj {
-    let (types, background) = (summarised_types(&types), background(&wanted));
-    let found = Session::new(&control).run(|monitor| {
-        comparison::with_rates(&types, (&background, &|_| true), monitor, |_, rates| Ok(rates))
-    });
-    let of_type = |rates: Rates| {
-        list!(
-            values = to_matrix(rates.values.transpose()),
-            mean = rates.mean(),
-            counting = rates.counting,
-            sampling = rates.sampling,
-            within = rates.within,
-            detected = rates.detected
-        )
-        .into()
-    };
-    outcome(found, |found| to_list(found.into_iter().map(|own| outcome(own, of_type))))
 }
 
 /// The squared distance between each pair of `types`.
@@ -163,7 +141,6 @@ extendr_module! {
     mod comparison;
     fn compare_types;
     fn narrowed;
-    fn unit_rates;
     fn pair_distances;
     fn changes_without;
 }

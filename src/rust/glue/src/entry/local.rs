@@ -1,14 +1,18 @@
 //! The entry points of `local_effects()`. A `space` has the `points`, one type's `members` among them, and
 //! once they are placed, the fields of its neighbourhoods.
 
-use cellshift_core::local::{Neighbourhoods, Shuffles, Space, test_cells, unit_scores};
+use cellshift_core::Monitor;
+use cellshift_core::local::{LocalContrast, Neighbourhoods, Scheme, thin};
+use cellshift_core::neighbours::Space;
+use cellshift_core::numeric::dense::column;
 use extendr_api::prelude::*;
 use faer::MatRef;
 
 use crate::bridge::convert::{
-    count, elements, field, matrix, outcome, positions, reals, singles, to_matrix, to_reals, widen,
+    count, elements, field, flag, integers, matrix, outcome, positions, reals, singles, to_reals, widen,
 };
 use crate::bridge::session::Session;
+use crate::bridge::summaries::contrast;
 
 fn cells(space: &Robj) -> (MatRef<'_, f64>, Vec<usize>) {
     (matrix(&field(space, "points")), positions(&field(space, "members")))
@@ -38,32 +42,31 @@ fn place_neighbourhoods(space: Robj, centres: Robj, shares: Robj, seed: Robj, co
     })
 }
 
-/// From each unit's places among the members, their `counts` and `scores`.
-#[extendr]
-fn score_neighbourhoods(space: Robj, units: Robj, control: Robj) -> Robj {
-    let ((points, members), neighbourhoods) = (cells(&space), neighbourhoods(&space));
-    let units: Vec<Vec<usize>> = elements(&units).iter().map(positions).collect();
-    let totals: Vec<f64> = units.iter().map(|own| own.len().max(1) as f64).collect();
-    let found = Session::new(&control).run(|monitor| {
-        let counts = neighbourhoods.count(&Space::new(points, &members)?, &units, monitor)?;
-        Ok((unit_scores(counts.as_ref(), &totals, neighbourhoods.centres), counts))
-    });
-    outcome(found, |(scores, counts)| {
-        let counts = counts.subcols(0, neighbourhoods.tested());
-        list!(counts = to_matrix(counts), scores = to_matrix(scores.as_ref()), totals = totals).into()
-    })
+fn local_contrast(rows: &Robj) -> LocalContrast {
+    LocalContrast { contrast: contrast(rows), are_levels: flag(&field(rows, "are_levels")) }
 }
 
 #[extendr]
-fn test_neighbourhoods(space: Robj, test: Robj, control: Robj) -> Robj {
+fn test_neighbourhoods(
+    space: Robj,
+    rows: Robj,
+    scheme: Robj,
+    draws: Robj,
+    seed: Robj,
+    control: Robj,
+) -> Robj {
     let ((points, members), neighbourhoods) = (cells(&space), neighbourhoods(&space));
-    let [residuals, tested, arrangements] =
-        ["residuals", "tested", "arrangements"].map(|name| matrix(&field(&test, name)));
-    let [df, weights, estimates] = ["df", "weights", "estimates"].map(|name| reals(&field(&test, name)));
-    let shuffles = Shuffles { residuals, tested, df: df[0] };
+    let units: Vec<Vec<usize>> = elements(&field(&space, "units")).iter().map(positions).collect();
+    let scheme = Scheme {
+        column: reals(&field(&scheme, "column")),
+        strata: elements(&field(&scheme, "strata")).iter().map(positions).collect(),
+        flipped: positions(&field(&scheme, "flipped")),
+        rotated: positions(&field(&scheme, "rotated")),
+        covariates: matrix(&field(&scheme, "covariates")),
+    };
+    let (contrast, draws) = (local_contrast(&rows), (count(&draws), count(&seed) as u64));
     let found = Session::new(&control).run(|monitor| {
-        let space = Space::new(points, &members)?;
-        test_cells((&space, &neighbourhoods), (&shuffles, arrangements), weights, estimates, monitor)
+        contrast.test((&Space::new(points, &members)?, &neighbourhoods), &units, &scheme, draws, monitor)
     });
     outcome(found, |found| {
         list!(
@@ -80,9 +83,28 @@ fn test_neighbourhoods(space: Robj, test: Robj, control: Robj) -> Robj {
     })
 }
 
+/// The change in the share of one group of cells, from each unit's number in it and in all.
+#[extendr]
+fn local_estimate(rows: Robj, counts: Robj, totals: Robj) -> Robj {
+    let [counts, totals] =
+        [&counts, &totals].map(|own| integers(own).iter().map(|&count| count.into()).collect::<Vec<f64>>());
+    outcome(local_contrast(&rows).estimates(column(&counts), &totals, &Monitor::default()), Robj::from)
+}
+
+/// The `values` of a sparse matrix with so many in each cell, each molecule kept with its cell's chance.
+#[extendr]
+fn thin_counts(values: Robj, lengths: Robj, chances: Robj, seed: Robj, control: Robj) -> Robj {
+    let lengths = integers(&lengths).iter().map(|&length| length as usize);
+    let (cells, seed): (Vec<_>, _) = (lengths.zip(reals(&chances).iter().copied()).collect(), count(&seed));
+    let mut thinned = values.duplicate();
+    let counts = thinned.as_real_slice_mut().expect("doubles");
+    outcome(Session::new(&control).run(|monitor| thin(counts, &cells, seed as u64, monitor)), |()| thinned)
+}
+
 extendr_module! {
     mod local;
     fn place_neighbourhoods;
-    fn score_neighbourhoods;
     fn test_neighbourhoods;
+    fn local_estimate;
+    fn thin_counts;
 }

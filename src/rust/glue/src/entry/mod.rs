@@ -11,6 +11,7 @@ mod local;
 mod model_file;
 mod neighbours;
 mod network;
+mod plan;
 mod prepare;
 
 mod markers;
@@ -34,6 +35,7 @@ extendr_module! {
     use model_file;
     use neighbours;
     use network;
+    use plan;
     use prepare;
 
     use markers;
