@@ -59,7 +59,9 @@ cluster_robustness <- function(
   options <- clustering_options(resolution, search, runs = seeds)
   with_notices({
     input <- clustering_input(x, markers, cofactor, max(k), assay, layer, threads)
-    found <- lapply(k, function(k) find_clusters(input, k, options, threads))
+    found <- lapply(cli::cli_progress_along(k, "Values of k"), function(at) {
+      find_clusters(input, k[at], options, threads)
+    })
     labels <- unlist(lapply(found, `[[`, "labels"), recursive = FALSE)
     runs <- data.frame(
       k = rep(k, each = seeds),

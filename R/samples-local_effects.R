@@ -105,9 +105,10 @@ local_effects <- function(
     space <- local_space(x, reading, design, embedding, settings)
     settings$are_levels <- is.factor(design$variables[[design$tested[1]]]) &&
       all(rowSums(design$cell_weights != 0) == 2 & rowSums(abs(design$cell_weights)) == 2)
-    types <- lapply(space$members, local_type, design = design, points = space$points, settings = settings)
-    refuse_confounding(types, design)
-    tests <- unlist(lapply(unname(types), `[[`, "tests"), recursive = FALSE)
+    of_type <- function(at) local_type(design, space$members[[at]], space$points, settings)
+    types <- lapply(cli::cli_progress_along(space$members, "Testing types"), of_type)
+    refuse_confounding(stats::setNames(types, names(space$members)), design)
+    tests <- unlist(lapply(types, `[[`, "tests"), recursive = FALSE)
     refuse_untested(tests)
     new_local(reading, design, space, tests, settings)
   })

@@ -1,10 +1,11 @@
 # Times every export, through every kind of input, on shapes that nothing was tuned on.
 #
 #   make bench                                    everything
+#   make bench BENCH="everything sizes"           only the usual size and ten times that, for the validation page
 #   make bench BENCH="everything scDist crossed"  the rows that match every word
 #
-# Each job runs on every shape of its family in the first kind of input, and on the small shape and
-# the one of ten times the usual size in every kind. A shape, a kind or a job is one line.
+# Each job runs on every shape of its family in the first kind of input, and at the two sizes in every
+# kind. A job that takes over a second is also interrupted. A shape, a kind or a job is one line.
 
 source("bench/common.R")
 
@@ -115,11 +116,15 @@ kinds <- list(
 shared <- alist(
   distances = scDist(x, meta, "condition", random, "type", method = if (fits_units) "calibrated" else "published"),
   fits_units = nrow(unique(meta[meta$type == "type1", random, drop = FALSE])) <= 2500,
+  predicts = samples >= 12 && !"donor" %in% random,
   sets = setNames(replicate(100, sample(head(rownames(x), 500), 25), simplify = FALSE), paste0("set", 1:100)),
   effects = gene_effects(x, meta, "condition", random, "type"),
   set_effects = gene_set_effects(effects, sets),
   study = compare_conditions(x, meta, "condition", random, "type"),
   cells = as_cell_set(x, meta),
+  sums = pseudobulk(x, meta, random, "type"),
+  other_cohort = gene_effects(x[, c(2:ncol(x), 1)], `rownames<-`(meta, NULL), "condition", random, "type"),
+  outcome = fit_outcome(x, meta, "condition", random, "type", permutations = 99),
   classifier = fit_classifier(input, meta$cell_type, epochs = 2),
   autoencoder = fit_abnormality(input, meta$group == "healthy", samples = meta$sample, epochs = 2),
   alike = individuality(input, meta$sample),
@@ -162,7 +167,17 @@ jobs <- list(
     check_samples = check_samples(input, meta, "condition", random, "type"),
     compare_conditions = compare_conditions(input, meta, "condition", random, "type"),
     "report, study" = report(study, tempfile(fileext = ".html")),
+    "compare_conditions, sums" = compare_conditions(sums, fixed.effects = "condition", random.effects = random),
     tidy = tidy(study),
+    "summary, study" = capture.output(summary(study)),
+    "draw study" = drawn(plot(study)),
+    write_tables = write_tables(study, tempfile(fileext = ".xlsx")),
+    "write_tables, CSV" = write_tables(study, tempfile()),
+    cellshift_manual = cellshift_manual(),
+    shared_effects = if (types > 1 && samples > 3) shared_effects(input, meta, "condition", random, "type"),
+    combine_cohorts = if (samples > 3) combine_cohorts(list(a = effects, b = other_cohort)),
+    fit_outcome = if (predicts) fit_outcome(input, meta, "condition", random, "type"),
+    "predict, outcome" = if (predicts) predict(outcome, cells),
     cross_check = if (samples > 3) cross_check(study, shuffles = 10, edger = FALSE),
     "draw volcano" = if (samples > 3) drawn(plot_volcano(effects)),
     "draw genes" = if (samples > 3) drawn(plot_genes(effects, cluster = "type1")),
@@ -176,7 +191,7 @@ jobs <- list(
     condition_v_celltype = if (types > 1) condition_v_celltype_distance(input, meta, "condition", random, "type"),
     scDist_tree = if (types > 1) scDist_tree(input, "condition", random, "type", meta.data = meta),
     assign_cell_types = assign_cell_types(input, meta, "condition", clusters = "type"),
-    "assign_cell_types, k" = assign_cell_types(x, meta, "condition", k = types),
+    "assign_cell_types, k" = assign_cell_types(x, meta, "condition", k = 200),
     pearson_residuals = pearson_residuals(input, features = seq_len(min(nrow(x), 500))),
     featureImportance = featureImportance(input, meta, distances, "type1", 1),
     compare_cell_types = if (types > 1 && samples > 3) compare_cell_types(distances, "type1"),
@@ -205,7 +220,7 @@ jobs <- list(
     individuality = individuality(input, meta$sample),
     downsample_cells = downsample_cells(input, meta$sample, 100),
     cluster_cells = cluster_cells(input),
-    cluster_robustness = cluster_robustness(cells, k = c(15, 30), seeds = 2),
+    cluster_robustness = cluster_robustness(input),
     compare_clusters = compare_clusters(clusters$cluster, meta$cell_type),
     name_clusters = name_clusters(clusters, rules = list(immune = list(all = "CD45"))),
     plot_clusters = drawn(plot_clusters(clusters)),
@@ -213,6 +228,8 @@ jobs <- list(
     score_effects = score_effects(alike, "group", data = meta),
     clean_cells = clean_cells(input, samples = meta$sample),
     gate_cells = gate_cells(input, list(Immune = ~ CD45 > 20)),
+    align_batches = if (samples > 3) align_batches(input, batches[meta$sample], samples = meta$sample),
+    "check_batches, cells" = if (samples > 3) check_batches(cells, batches),
     check_batches = check_batches(alike, batches),
     save_model = save_model(classifier, tempfile()),
     load_model = load_model(model_file),
@@ -237,4 +254,4 @@ jobs <- list(
 )
 
 source("bench/run_table.R")
-run_table(shapes, kinds, shared, jobs, in_every_kind = c("small", "ten times"))
+run_table(shapes, kinds, shared, jobs)

@@ -3,9 +3,9 @@
 
 source("bench/common.R")
 
-atlas <- function(cells, normalised) {
+atlas <- function(cells, normalised, genes = 25000, samples = 284, types = 64) {
   path <- withr::local_tempfile(fileext = ".h5ad", .local_envir = parent.frame())
-  shape <- list(cells = cells, genes = 25000, samples = 284, types = 64)
+  shape <- list(cells = cells, genes = genes, samples = samples, types = types)
   made <- do.call(python_peer, c(list("atlas.write", list(), path = path, normalised = normalised), shape))
   system2("sync")
   c(made, list(path = path, GB = file.size(path) / 1e9))
@@ -56,6 +56,28 @@ run_cases(list(
         format(most_cells, big.mark = ",", scientific = FALSE)
       )
     )
+  },
+  # This needs brisc in the Python that CELLSHIFT_PYTHON names.
+  pseudobulk = function() {
+    file <- atlas(1e5, FALSE, genes = 20000, samples = 48, types = 20)
+    of_storage <- function(gzip) {
+      path <- withr::local_tempfile(fileext = ".h5ad")
+      python_peer("atlas.save_again", list(), path = file$path, to = path, gzip = gzip)
+      system2("sync")
+      sums <- function() pseudobulk(path, samples = "sample", clusters = "type", threads = cores)
+      peer <- python_peer("atlas.time_brisc", list(), path = path, times = 5, threads = cores)
+      stopifnot(all(rowSums(as.matrix(sums())) == peer$totals))
+      ours <- seconds(sums)
+      headed(
+        File = sprintf("%s, %.1f GB", if (gzip) "gzipped" else "plain", file.size(path) / 1e9),
+        brisc = peer$seconds,
+        "`pseudobulk()`" = ours,
+        "Times faster" = peer$seconds / ours
+      )
+    }
+    caption <- "Seconds from the path of a simulated h5ad file to its sums. It has 100,000 cells, 20,000 genes, 48
+      samples and 20 types."
+    for_validation(by_row(c(FALSE, TRUE), of_storage), "Speed", "Sums from a file", caption, "brisc")
   },
   against_memory = function() {
     file <- atlas(most_cells / 10, FALSE)

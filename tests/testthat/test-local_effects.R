@@ -154,7 +154,10 @@ test_that("the least p-value counts the arrangements of the labels, unless rotat
   expect_equal(scheme(cbind(rep(1, 10)))$least_p, 2 / 2^10)
   rotated <- list(arms(3, 3), arms(3, 5), arms(5, 5), scheme(cbind(rep(1, 4))))
   shuffled <- list(arms(2, 2), arms(2, 3), arms(1, 9), scheme(cbind(rep(1, 3))))
-  expect_identical(vapply(c(rotated, shuffled), function(own) length(own$rotated) > 0, NA), rep(c(TRUE, FALSE), each = 4))
+  expect_identical(
+    vapply(c(rotated, shuffled), function(own) length(own$rotated) > 0, NA),
+    rep(c(TRUE, FALSE), each = 4)
+  )
 })
 
 test_that("a new state is found in three and three real patients, and seldom where there is none", {

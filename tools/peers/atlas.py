@@ -121,8 +121,6 @@ def save_again(job: Job) -> Job:
 
 def time_brisc(job: Job) -> Job:
     """From the path to the sums of each type in each sample. The import is not timed."""
-    from importlib.metadata import version
-
     from brisc import SingleCell
 
     seconds = []
@@ -133,11 +131,7 @@ def time_brisc(job: Job) -> Job:
         seconds.append(time.perf_counter() - start)
         del cells
     totals = sum(counts.sum(axis=0, dtype=np.int64) for counts in sums.X.values())
-    return {
-        "seconds": np.median(seconds),
-        "version": version("brisc"),
-        "totals": np.asarray(totals).tolist(),
-    }
+    return {"seconds": np.median(seconds), "totals": np.asarray(totals).tolist()}
 
 
 def time_flowio(job: Job) -> Job:

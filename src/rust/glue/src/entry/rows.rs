@@ -1,8 +1,8 @@
 //! The fit of rows, for the few numbers of each sample that R holds.
 
+use cellshift_core::Monitor;
 use cellshift_core::numeric::{dense, tails};
 use cellshift_core::rows::{self, Added, ColumnFits, Design, FoldChange, Noise, Ratio, Regression};
-use cellshift_core::{Monitor, genes};
 use extendr_api::prelude::*;
 
 use crate::bridge::convert::{factor, field, matrix, outcome, reals, to_matrix, to_positions, to_reals};
@@ -80,20 +80,6 @@ fn row_leverages(design: Robj) -> Robj {
     outcome(found, |found| list!(direction = found.direction(), retained = found.retained).into())
 }
 
-/// The constants of the genes' tests, so that a plan predicts the very tests that will be run.
-#[extendr]
-fn gene_test_constants() -> Robj {
-    list!(
-        well_counted = genes::WELL_COUNTED,
-        barely_counted = genes::BARELY_COUNTED,
-        prior_df = genes::PRIOR_DF,
-        tail_df = genes::TAIL_DF,
-        burst_power = genes::BURST_POWER,
-        burst_floor = genes::BURST_FLOOR
-    )
-    .into()
-}
-
 extendr_module! {
     mod rows;
     fn fit_columns;
@@ -102,5 +88,4 @@ extendr_module! {
     fn adjusted_p;
     fn independent_columns;
     fn row_leverages;
-    fn gene_test_constants;
 }
