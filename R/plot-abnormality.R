@@ -6,37 +6,24 @@ plot.cellshift_abnormality_scores <- function(x, ...) {
   if (length(lacking) > 0) {
     fail("The table has lost the column{?s} {.val {lacking}}, which the plot needs.")
   }
-  levels <- c("p < 0.05", "not significant", "no test")
-  panels <- list(
-    "Deviation, from all tests" = x$deviation,
-    "Shift from the reference" = x$shift,
-    "Outlying cells (%)" = 100 * x$outlying
-  )
+  panels <- list(x$deviation, x$shift, 100 * x$outlying)
+  names(panels) <- c("Deviation, from all tests", "Shift from the reference", "Outlying cells (%)")
   # Rows that were not tested have no deviation.
-  panels <- panels[c(!all(is.na(x$deviation)), TRUE, TRUE)]
-  rows <- data.frame(
-    place = order(order(panels[[1]], x$shift, na.last = FALSE)),
-    verdict = verdicts(x$p.val, 0.05, levels)
-  )
+  panels <- if (all(is.na(x$deviation))) panels[-1] else panels
+  place <- order(order(panels[[1]], x$shift, na.last = FALSE))
   points <- data.frame(
-    rows,
+    place,
+    verdict = verdicts(x$p.val, 0.05, c("p < 0.05", "not significant", "no test")),
     panel = gl(length(panels), nrow(x), labels = names(panels)),
     value = unlist(panels, use.names = FALSE),
-    limit = c(rep(NA, (length(panels) - 1) * nrow(x)), 100 * x$detectable),
-    row.names = NULL
+    limit = c(rep(NA, (length(panels) - 1) * nrow(x)), 100 * x$detectable)
   )
-  is_named <- nrow(x) <= 60
-  ggplot2::ggplot(points, ggplot2::aes(.data$value, .data$place)) +
-    ggplot2::geom_point(ggplot2::aes(x = .data$limit), shape = "|", size = 3, colour = "grey45", na.rm = TRUE) +
-    ggplot2::geom_point(ggplot2::aes(colour = .data$verdict, shape = .data$verdict), size = 2, na.rm = TRUE) +
-    ggplot2::facet_wrap("panel", nrow = 1, scales = "free_x") +
-    verdict_scales(levels = levels) +
+  caption <- if (!all(is.na(x$detectable))) "A bar marks the sample's limit of detection."
+  new_plot(points, mapped("value", "place"), y = "Rank", caption = caption) +
+    ggplot2::geom_point(mapped("limit"), shape = "|", size = 3, colour = "grey45", na.rm = TRUE) +
+    ggplot2::geom_point(mapped(colour = "verdict", shape = "verdict"), size = 2, na.rm = TRUE) +
+    panels_by("panel", 30, nrow = 1, scales = "free_x") +
+    verdict_scales(points$verdict) +
     ggplot2::expand_limits(x = 0) +
-    (if (is_named) ggplot2::scale_y_continuous(breaks = rows$place, labels = row_labels(x), expand = c(0, 0.7))) +
-    ggplot2::labs(
-      x = NULL,
-      y = if (!is_named) "Rank",
-      caption = if (!all(is.na(x$detectable))) "A bar marks the sample's limit of detection."
-    ) +
-    plot_theme()
+    (if (nrow(x) <= 60) ggplot2::scale_y_continuous(NULL, breaks = place, labels = row_labels(x), expand = c(0, 0.7)))
 }

@@ -10,11 +10,8 @@ intensity_ticks <- function(display, limits) {
   ends <- display$from(limits)
   is_straight <- abs(display$from(mean(limits)) - mean(ends)) <= 0.15 * diff(ends)
   powers <- 10^(9:-2)
-  candidates <- if (is_straight) {
-    pretty(ends, 4)
-  } else {
-    c(0, powers, -powers, if (sum(powers > ends[1] & powers < ends[2]) < 3) 3 * powers)
-  }
+  thirds <- if (sum(powers > ends[1] & powers < ends[2]) < 3) 3 * powers
+  candidates <- if (is_straight) pretty(ends, 4) else c(0, powers, -powers, thirds)
   values <- at <- numeric()
   # The first candidates have the right of way where labels would crowd.
   for (value in candidates[candidates >= ends[1] & candidates <= ends[2]]) {
@@ -27,17 +24,15 @@ intensity_ticks <- function(display, limits) {
   list(at = at, labels = paste0(signif(values / 1000^size, 4), c("", "K", "M")[size + 1]))
 }
 
-intensity_scale <- function(scale, title, ticks, ...) {
-  scale(title, breaks = ticks$at, labels = ticks$labels, guide = ggplot2::guide_axis(check.overlap = TRUE), ...)
+tick_axes <- function(x, y, expand = ggplot2::waiver()) {
+  axis <- function(scale, ticks) scale(breaks = ticks$at, labels = ticks$labels, guide = spaced_axis(), expand = expand)
+  list(axis(ggplot2::scale_x_continuous, x), axis(ggplot2::scale_y_continuous, y))
 }
 
 # Facets cannot have ticks of their own. So each panel's values are moved to a stretch of the axis that no other uses,
 # and this joins the panels' `ticks` after moving them by the same `shifts`.
 shifted_ticks <- function(ticks, shifts) {
-  list(
-    at = unlist(Map(function(own, shift) own$at + shift, ticks, shifts)),
-    labels = unlist(lapply(ticks, `[[`, "labels"))
-  )
+  list(at = unlist(Map(`+`, lapply(ticks, `[[`, "at"), shifts)), labels = unlist(lapply(ticks, `[[`, "labels")))
 }
 
 # A few stray events would otherwise squeeze all the others into a corner.
@@ -49,6 +44,6 @@ bulk_limits <- function(values, share = 0.002, margin = 0.08) {
 }
 
 # Events beyond the limits are piled on the edge, as cytometrists expect.
-piled <- function(values, limits) {
-  pmin(pmax(values, limits[1]), limits[2])
+piled <- function(values, range) {
+  pmin(pmax(values, range[1]), range[2])
 }

@@ -52,23 +52,14 @@ condition_v_celltype_distance <- function(
 }
 
 plot_in_context <- function(distances, results) {
-  order <- types_by_distance(results)
   diag(distances) <- NA
   between <- stats::na.omit(long_form(distances, c("cluster", "other", "distance")))
-  within <- data.frame(cluster = results$cluster, contrast = test_labels(results), distance = results$Dist.)
-  contrasts <- unique(within$contrast)
-  ggplot2::ggplot(between, ggplot2::aes(.data$distance, .data$cluster)) +
-    ggplot2::geom_boxplot(
-      ggplot2::aes(fill = "To other cell types"),
-      colour = "grey45",
-      outlier.size = 0.6,
-      orientation = "y"
-    ) +
-    ggplot2::geom_point(ggplot2::aes(colour = .data$contrast), data = within, shape = 18, size = 3, na.rm = TRUE) +
+  within <- tests_to_draw(results, 0.05)
+  new_plot(between, mapped("distance", "cluster"), "Distance") +
+    ggplot2::geom_boxplot(ggplot2::aes(fill = "To other cell types"), colour = "grey45", outlier.size = 0.6) +
+    ggplot2::geom_point(mapped("estimate", colour = "contrast"), within, shape = 18, size = 3, na.rm = TRUE) +
     ggplot2::scale_fill_manual(NULL, values = "grey90") +
-    ggplot2::scale_colour_manual(NULL, values = group_colours(length(contrasts) + 1)[-1], limits = contrasts) +
-    ggplot2::scale_y_discrete(NULL, limits = order) +
-    ggplot2::expand_limits(x = 0) +
-    ggplot2::labs(x = "Distance") +
-    plot_theme()
+    group_scale(group_colours(nlevels(within$contrast) + 1)[-1]) +
+    name_axis(ggplot2::scale_y_discrete, limits = types_by_distance(results)) +
+    ggplot2::expand_limits(x = 0)
 }

@@ -66,36 +66,15 @@ plot_reconstruction <- function(model, x, by = NULL, cells = 200, samples = NULL
   part <- function(type) suppressWarnings(score_cells(model, data[, drawn], samples, list(type = type), NULL)$values)
   parts <- list(Reconstruction = part("reconstruction"), Residual = part("residual"))
   parts <- c(list(Input = parts$Reconstruction + parts$Residual), parts)
-  place <- order(order(groups[drawn], part("score")))
   markers <- model$preprocessing$markers
-  tiles <- do.call(
-    rbind,
-    lapply(names(parts), function(name) {
-      marker <- factor(rep(markers, each = length(drawn)), rev(markers))
-      data.frame(part = name, group = groups[drawn], cell = place, marker, value = c(parts[[name]]))
-    })
-  )
-  ggplot2::ggplot(tiles, ggplot2::aes(.data$cell, .data$marker, fill = pmax(pmin(.data$value, 1), -1))) +
-    ggplot2::geom_raster() +
-    ggplot2::facet_grid(
-      ggplot2::vars(.data$part),
-      ggplot2::vars(.data$group),
-      scales = "free_x",
-      space = "free_x",
-      labeller = name_labeller(12)
-    ) +
-    ggplot2::scale_fill_gradient2(
-      "Scaled intensity",
-      low = "#2166AC",
-      high = "#B2182B",
-      limits = c(-1, 1),
-      breaks = -1:1
-    ) +
-    ggplot2::scale_x_continuous("Cells, by rising score", breaks = NULL, expand = c(0, 0)) +
-    ggplot2::scale_y_discrete(NULL, guide = ggplot2::guide_axis(n.dodge = 1 + (length(markers) > 20))) +
-    plot_theme() +
+  cell <- factor(order(order(groups[drawn], part("score"))))
+  tiles <- expand.grid(cell = cell, marker = markers, part = names(parts))
+  tiles[c("value", "group")] <- list(unlist(parts, use.names = FALSE), groups[drawn])
+  scale <- signed_gradient("Scaled\nintensity", 1, breaks = -1:1)
+  heatmap_of(tiles, c("cell", "marker", "value"), scale, "Cells, by rising score") +
+    ggplot2::facet_grid(part ~ group, scales = "free_x", space = "free_x", labeller = name_labeller(14)) +
+    ggplot2::guides(x = "none", y = ggplot2::guide_axis(n.dodge = 1 + (length(markers) > 20))) +
     ggplot2::theme(
-      panel.grid = ggplot2::element_blank(),
       axis.text.y = ggplot2::element_text(size = if (length(markers) > 15) 6 else 9),
       strip.text.x = ggplot2::element_text(angle = if (nlevels(groups) > 6) 90 else 0)
     )

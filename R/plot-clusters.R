@@ -36,10 +36,9 @@ plot_clusters <- function(x, scale = FALSE, cluster = TRUE) {
 
   data <- long_form(values[rows, columns, drop = FALSE], c("cluster", "marker", "median"))
   thresholds <- if (is.null(x$thresholds)) NA else x$thresholds[as.character(data$marker)]
-  positive <- data[which(c(x$medians[rows, columns]) > thresholds), ]
-  heatmap_of(data, "marker", "cluster", "median", if (scale) "Scaled\nmedian" else "Median", NULL) +
-    ggplot2::geom_point(data = positive, shape = 21, fill = "white", size = 1.4) +
-    ggplot2::labs(x = NULL, y = "Cluster", caption = if (nrow(positive) > 0) "A dot is positive under the rules.")
+  data$mark <- ifelse(c(x$medians[rows, columns]) > thresholds, "positive", NA)
+  fill <- gradient(if (scale) "Scaled\nmedian" else "Median")
+  heatmap_of(data, c("marker", "cluster", "median"), fill, y = "Cluster", marks = c(positive = 21))
 }
 
 #' @rdname plot_clusters
@@ -53,10 +52,10 @@ plot.cellshift_clusters <- function(x, ...) {
 plot.cellshift_robustness <- function(x, ...) {
   tiles <- function(values, index) cbind(long_form(values, c("run", "other", "agreement")), index)
   data <- rbind(tiles(x$ari, "Adjusted Rand index"), tiles(x$ami, "Adjusted mutual information"))
-  data$index <- factor(data$index, unique(data$index))
-  heatmap_of(data, "other", "run", "agreement", "Agreement", c(min(data$agreement, 0), 1)) +
-    ggplot2::facet_wrap("index") +
-    ggplot2::labs(x = NULL, y = NULL)
+  data$index <- factor_in_order(data$index)
+  heatmap_of(data, c("other", "run", "agreement"), gradient("Agreement", c(min(data$agreement, 0), 1))) +
+    panels_by("index", 30) +
+    ggplot2::theme(aspect.ratio = 1)
 }
 
 #' @rdname marker_states
@@ -65,19 +64,15 @@ plot.cellshift_robustness <- function(x, ...) {
 #' @export
 plot.cellshift_marker_states <- function(x, value = c("median", "percent.positive"), ...) {
   value <- check_choice(value, c("median", "percent.positive"))
-  data <- data.frame(sample = factor(x[[1]], unique(x[[1]])), x[c("cluster", "marker", value)])
-  is_median <- value == "median"
-  heatmap_of(
-    data,
-    "marker",
-    "sample",
-    value,
-    if (is_median) "Median" else "Percent\npositive",
-    if (!is_median) c(0, 100),
-    FALSE
-  ) +
-    ggplot2::facet_wrap("cluster", labeller = name_labeller(24), ncol = state_columns(x)) +
-    ggplot2::labs(x = NULL, y = NULL) +
+  if (all(is.na(x[[value]]))) {
+    fail(c("No marker has a {.field {value}}.", i = "A percentage needs {.arg thresholds} or {.arg controls}."))
+  }
+  data <- data.frame(marker = x$marker, sample = factor_in_order(x[[1]]), x[c(value, "cluster")])
+  lacking <- setdiff(data$marker, data$marker[!is.na(x[[value]])])
+  caption <- if (length(lacking) > 0) wrapped(paste0("No value for ", toString(lacking), "."), 70)
+  scale <- if (value == "median") gradient("Median") else gradient("Percent\npositive", c(0, 100))
+  heatmap_of(data[!data$marker %in% lacking, ], names(data), scale, caption = caption) +
+    panels_by("cluster", 24, ncol = state_columns(x)) +
     ggplot2::theme(axis.text = ggplot2::element_text(size = 7))
 }
 

@@ -1,6 +1,6 @@
 #' Plot each cell type's distance with its interval
 #'
-#' @param scd.object,x A result of [scDist()].
+#' @param scd.object,x A result of [scDist()] or [compare_conditions()].
 #' @param fdr The false discovery rate under which a result is drawn as significant.
 #' @param ... Passed on to the function that draws the plot.
 #' @return A ggplot, with the largest distance at the top and a panel for each contrast.
@@ -9,42 +9,12 @@
 #' DistPlot(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))
 #' @export
 DistPlot <- function(scd.object, fdr = 0.05) {
-  scd.object <- as_scdist(study_part(scd.object, "distances"))
-  results <- scd.object$results
-  data <- data.frame(
-    cluster = factor(results$cluster, types_by_distance(results)),
-    contrast = factor(test_labels(results), unique(test_labels(results))),
-    distance = results$Dist.,
-    low = results[["95% CI (low)"]],
-    high = results[["95% CI (upper)"]],
-    verdict = verdicts(results$p.adj, fdr)
-  )
-  where <- function(column, present) function(data) data[is.na(data[[column]]) != present, ]
-
-  ggplot2::ggplot(data, ggplot2::aes(y = .data$cluster)) +
-    ggplot2::geom_linerange(
-      ggplot2::aes(xmin = .data$low, xmax = .data$high, colour = .data$verdict),
-      data = where("low", TRUE),
-      show.legend = FALSE
-    ) +
-    ggplot2::geom_point(
-      ggplot2::aes(x = .data$distance, colour = .data$verdict, shape = .data$verdict),
-      data = where("distance", TRUE),
-      size = 2
-    ) +
-    ggplot2::geom_text(
-      ggplot2::aes(x = 0, label = "no estimate"),
-      data = where("distance", FALSE),
-      hjust = 0,
-      size = 3,
-      colour = "grey45"
-    ) +
-    (if (!all(is.na(data$distance))) verdict_scales(fdr)) +
-    ggplot2::scale_y_discrete(limits = levels(data$cluster)) +
-    ggplot2::expand_limits(x = c(0, if (!any(c(data$distance, data$high) > 0, na.rm = TRUE)) 1)) +
-    contrast_panels(data$contrast) +
-    ggplot2::labs(x = "Distance, with 95% interval", y = NULL) +
-    plot_theme()
+  results <- as_scdist(study_part(scd.object, "distances"))$results
+  data <- tests_to_draw(results, fdr)
+  data$cluster <- factor(data$cluster, types_by_distance(results))
+  interval_plot(data, "Distance, with 95% interval") +
+    ggplot2::expand_limits(x = if (!any(c(data$estimate, data$high) > 0, na.rm = TRUE)) 1 else 0) +
+    contrast_panels(data$contrast)
 }
 
 # Returns the numbers of rows and columns of panels. More than four panels in a row leave no room for their axes.
@@ -54,7 +24,16 @@ contrast_grid <- function(contrasts) {
 }
 
 contrast_panels <- function(contrasts) {
-  ggplot2::facet_wrap("contrast", ncol = contrast_grid(length(unique(contrasts)))[2], labeller = name_labeller(26))
+  panels_by("contrast", 26, ncol = contrast_grid(length(unique(contrasts)))[2])
+}
+
+# A column of panels for each value of `column`, and a row for each of several contrasts.
+panel_columns <- function(data, column, ...) {
+  rows <- if (!is.null(if_contrasts(data))) ggplot2::vars(.data$contrast)
+  list(
+    ggplot2::facet_grid(rows, ggplot2::vars(.data[[column]]), scales = "free_x", labeller = name_labeller(20), ...),
+    ggplot2::theme(strip.text.y = ggplot2::element_text(angle = 0, size = 7))
+  )
 }
 
 #' @rdname DistPlot
@@ -65,7 +44,7 @@ plot.scDist <- function(x, ...) {
 
 #' Plot distance against significance
 #'
-#' @param scd.object A result of [scDist()].
+#' @param scd.object A result of [scDist()] or [compare_conditions()].
 #' @param sig_color,nonsig_color The colours of types with an adjusted p-value under `fdr`, and of
 #'   the rest.
 #' @param sig_line_color The colour of the line at `fdr`.
@@ -78,30 +57,20 @@ plot.scDist <- function(x, ...) {
 #' FDRDistPlot(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))
 #' @export
 FDRDistPlot <- function(scd.object, sig_color = "orange", nonsig_color = "grey", sig_line_color = "blue", fdr = 0.05) {
-  scd.object <- as_scdist(study_part(scd.object, "distances"))
-  untested <- sum(is.na(scd.object$results$p.adj))
-  results <- by_distance(scd.object$results[!is.na(scd.object$results$p.adj), ])
-  if (nrow(results) == 0) {
+  data <- tests_to_draw(as_scdist(study_part(scd.object, "distances"))$results, fdr)
+  untested <- sum(is.na(data$p.adj))
+  if (untested == nrow(data)) {
     fail("No cell type has a p-value.")
   }
-  data <- data.frame(
-    cluster = results$cluster,
-    contrast = factor(test_labels(results), unique(test_labels(scd.object$results))),
-    distance = results$Dist.,
-    evidence = -log10(pmax(results$p.adj, 1e-300)),
-    significant = results$p.adj < check_number(fdr, most = 1)
-  )
-  to_name <- function(panel) if (nrow(panel) <= 15) panel else utils::head(panel[panel$significant, ], 12)
-  ggplot2::ggplot(data, ggplot2::aes(.data$distance, .data$evidence)) +
+  data <- data[order(-data$estimate, data$p.adj, na.last = NA), ]
+  data$evidence <- -log10(pmax(data$p.adj, 1e-300))
+  to_name <- function(panel) if (nrow(panel) <= 15) panel else utils::head(panel[panel$p.adj < fdr, ], 12)
+  caption <- paste0("The line is at FDR ", fdr, ".", if (untested > 0) sprintf(" Rows with no test: %d.", untested))
+  new_plot(data, mapped("estimate", "evidence"), "Distance", "-log10 FDR", caption = caption, legend = "none") +
     ggplot2::geom_hline(yintercept = -log10(fdr), colour = sig_line_color, linetype = "dashed") +
-    ggplot2::geom_point(ggplot2::aes(colour = .data$significant), size = 2, show.legend = FALSE) +
+    ggplot2::geom_point(mapped(colour = "verdict"), size = 2) +
     point_labels("cluster", do.call(rbind, lapply(split(data, data$contrast), to_name))) +
-    ggplot2::scale_colour_manual(values = c("TRUE" = sig_color, "FALSE" = nonsig_color)) +
-    ggplot2::scale_x_continuous("Distance", expand = ggplot2::expansion(0.12)) +
-    ggplot2::scale_y_continuous("-log10 FDR", expand = ggplot2::expansion(0.1)) +
-    contrast_panels(data$contrast) +
-    ggplot2::labs(
-      caption = paste0("The line is at FDR ", fdr, ".", if (untested > 0) sprintf(" Rows with no test: %d.", untested))
-    ) +
-    plot_theme()
+    group_scale(stats::setNames(c(sig_color, nonsig_color), levels(data$verdict)[1:2])) +
+    room_for_labels() +
+    contrast_panels(data$contrast)
 }

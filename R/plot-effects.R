@@ -3,7 +3,7 @@
 #' `plot()` draws each type's log2 fold change with its 95% interval. `plot_abundance()` draws each type's
 #' percentage in every sample, with a line between the samples of one donor.
 #'
-#' @param x A result of [abundance_effects()].
+#' @param x A result of [abundance_effects()] or [compare_conditions()].
 #' @param clusters The types to draw. The default is up to 24, those with the smallest p-values first.
 #' @inheritParams DistPlot
 #' @return A ggplot.
@@ -17,8 +17,8 @@
 #' plot_abundance(changes)
 #' @export
 plot_abundance <- function(x, clusters = NULL) {
-  x <- study_part(x, "abundance")
-  points <- result_part(x, "cellshift_abundance", "points", "abundance_effects")
+  x <- whole_result(x, "abundance", "abundance_effects")
+  points <- attr(x, "points")
   is_default <- is.null(clusters)
   clusters <- check_each_choice(clusters %||% unique(x$cluster[order(x$p.val)]), unique(x$cluster), "clusters")
   of_row <- abundance_panels(x, x$cluster, x[["parent"]])
@@ -38,75 +38,58 @@ abundance_panels <- function(x, cluster, parent) {
 #' @rdname plot_abundance
 #' @export
 plot.cellshift_abundance <- function(x, fdr = 0.05, ...) {
-  data <- data.frame(as.data.frame(x)[c("cluster", "estimate", "low", "high")], verdict = verdicts(x$p.adj, fdr))
-  data$cluster <- abundance_panels(x, x$cluster, x[["parent"]])
-  data$contrast <- factor(test_labels(x), unique(test_labels(x)))
-  data <- data[!is.na(data$estimate), ]
-  if (nrow(data) == 0) {
+  if (all(is.na(x$estimate))) {
     fail("Nothing has an estimate.")
   }
-  ggplot2::ggplot(
-    data,
-    ggplot2::aes(.data$estimate, stats::reorder(.data$cluster, .data$estimate), colour = .data$verdict)
-  ) +
-    ggplot2::geom_vline(xintercept = 0, colour = "grey75") +
-    ggplot2::geom_linerange(ggplot2::aes(xmin = .data$low, xmax = .data$high), na.rm = TRUE, show.legend = FALSE) +
-    ggplot2::geom_point(ggplot2::aes(shape = .data$verdict), size = 2) +
-    verdict_scales(fdr) +
-    contrast_panels(data$contrast) +
-    ggplot2::labs(x = "Log2 fold change, with 95% interval", y = NULL) +
-    plot_theme()
+  data <- tests_to_draw(x, fdr)
+  names <- abundance_panels(x, x$cluster, x[["parent"]])
+  data$cluster <- stats::reorder(names, x$estimate, function(own) max(mean(own, na.rm = TRUE), -Inf, na.rm = TRUE))
+  interval_plot(data, "Log2 fold change, with 95% interval") + contrast_panels(data$contrast)
 }
 
 #' @export
 plot.cellshift_score_effects <- function(x, ...) {
-  points <- result_part(x, "cellshift_score_effects", "points", "score_effects")
+  points <- attr(whole_result(x, "score_effects", "score_effects"), "points")
   keys <- setdiff(names(x)[seq_len(match("contrast", names(x)) - 1)], "score")
   scores <- unique(x$score)
-  label <- function(table, score) {
-    do.call(
-      paste,
-      c(unname(as.list(table[keys])), if (length(scores) > 1 || length(keys) == 0) list(score), sep = ": ")
-    )
-  }
-  panels <- utils::head(unique(label(x, x$score)[order(x$p.val)]), 36)
+  named <- c(keys, if (length(scores) > 1 || length(keys) == 0) "score")
+  panels <- utils::head(unique(row_labels(x, named)[order(x$p.val)]), 36)
   of_score <- function(score) {
-    data.frame(
-      sample = points$scores[[1]],
-      panel = factor(label(points$scores, score), panels),
-      score = points$scores[[score]],
-      point = seq_along(points$group)
-    )
+    panel <- factor(row_labels(replace(points$scores, "score", score), named), panels)
+    data.frame(sample = points$scores[[1]], panel, score = points$scores[[score]], point = seq_along(points$group))
   }
   data <- stats::na.omit(do.call(rbind, lapply(scores, of_score)))
-  plot_points(data, points, if (length(scores) == 1) scores else "Score", test_titles(x, label(x, x$score), panels))
-}
-
-# Returns an attribute of a result table. It stops if the attribute is gone, as it is once columns are selected.
-result_part <- function(x, class, part, maker) {
-  if (identical(nrow(x), 0L)) {
-    fail("{.arg x} has no rows.")
-  }
-  (if (inherits(x, class)) attr(x, part)) %||%
-    fail("{.arg x} must be a result of {.fn {maker}} with all its columns, not {describe(x)}.")
+  plot_points(data, points, if (length(scores) == 1) scores else "Score", test_titles(x, row_labels(x, named), panels))
 }
 
 # Returns a title for each panel: its name, with its p-values below. `of_row` is the panel of each row of `tests`.
 test_titles <- function(tests, of_row, panels) {
-  several <- anyDuplicated(of_row) > 0
-  lines <- ifelse(
-    is.na(tests$p.val),
-    "no test",
-    if (nrow(tests) == 1 && identical(tests$p.val, tests$p.adj)) {
-      sprintf("p = %.2g", tests$p.val)
-    } else {
-      sprintf("FDR = %.2g", tests$p.adj)
-    }
-  )
-  lines <- if (several) paste0(test_labels(tests), ": ", lines) else lines
+  is_alone <- nrow(tests) == 1 && identical(tests$p.val, tests$p.adj)
+  lines <- ifelse(is.na(tests$p.val), "no test", sprintf("%s = %.2g", if (is_alone) "p" else "FDR", tests$p.adj))
+  lines <- if (anyDuplicated(of_row)) paste0(test_labels(tests), ": ", lines) else lines
   lines <- paste0(lines, ifelse(nzchar(tests[["note"]] %||% ""), paste0(" (", tests[["note"]], ")"), ""))
   # Of many contrasts, the three clearest are shown.
   is_shown <- stats::ave(tests$p.val, of_row, FUN = function(p) rank(p, ties.method = "first")) <= 3
   title <- function(panel) paste(wrapped(c(panel, lines[of_row == panel & is_shown]), 32), collapse = "\n")
   vapply(panels, title, "")
+}
+
+#' @rdname cell_abundance
+#' @param ... Not used.
+#' @details `plot()` draws the table as stacked bars, or as a heatmap for gates and for over 12 types.
+#' @export
+plot.cellshift_table <- function(x, ...) {
+  if (!all(c("cell_type", "proportion") %in% names(x))) {
+    return(NextMethod())
+  }
+  data <- data.frame(sample = factor_in_order(x[[1]]), type = as_labels(x$cell_type), percent = 100 * x$proportion)
+  # Gates overlap, so their shares cannot be stacked.
+  if ("parent" %in% names(x) || nlevels(data$type) > 12) {
+    title <- if ("parent" %in% names(x)) "Percent of\nthe parent" else "Percent\nof cells"
+    return(heatmap_of(data, names(data), gradient(title, c(0, NA), values = (0:8 / 8)^2)))
+  }
+  new_plot(data, mapped("sample", "percent", fill = "type"), y = "Percent of cells", legend = "right") +
+    ggplot2::geom_col(na.rm = TRUE) +
+    ggplot2::scale_fill_manual(NULL, values = group_colours(nlevels(data$type))) +
+    name_axis(ggplot2::scale_x_discrete, guide = spaced_axis(angle = 90))
 }

@@ -76,23 +76,17 @@ plot_density <- function(
   groups <- groups_to_draw(data, by)
   shown <- shown_cells(data, markers, groups, cells, cofactor)
   limits <- apply(shown$values, 2, bulk_limits, simplify = FALSE)
-  points <- data.frame(
-    x = piled(shown$values[, 1], limits[[1]]),
-    y = piled(shown$values[, 2], limits[[2]]),
-    group = groups[shown$drawn]
-  )
+  points <- data.frame(x = piled(shown$values[, 1], limits[[1]]), y = piled(shown$values[, 2], limits[[2]]))
+  points$group <- groups[shown$drawn]
   ticks <- Map(intensity_ticks, lapply(labelling_cofactor(shown, units) %||% c(NA, NA), asinh_display), limits)
   # Fewer cells need larger bins, or no bin would hold more than one.
   bins <- min(150, max(30, round(sqrt(nrow(points) / nlevels(groups)))))
-  ggplot2::ggplot(points, ggplot2::aes(.data$x, .data$y)) +
+  new_plot(points, mapped("x", "y"), markers$names[1], markers$names[2]) +
     ggplot2::geom_bin_2d(ggplot2::aes(fill = ggplot2::after_stat(sqrt(.data$ncount))), bins = bins) +
-    (if (!is.null(by)) ggplot2::facet_wrap("group", labeller = name_labeller())) +
-    ggplot2::scale_fill_viridis_c("Density", limits = 0:1, breaks = 0:1, labels = c("low", "high")) +
-    intensity_scale(ggplot2::scale_x_continuous, ggplot2::waiver(), ticks[[1]]) +
-    intensity_scale(ggplot2::scale_y_continuous, ggplot2::waiver(), ticks[[2]]) +
+    (if (!is.null(by)) panels_by("group")) +
+    gradient("Density", 0:1, breaks = 0:1, labels = c("low", "high")) +
+    tick_axes(ticks[[1]], ticks[[2]]) +
     ggplot2::coord_cartesian(limits[[1]], limits[[2]]) +
-    ggplot2::labs(x = markers$names[1], y = markers$names[2]) +
-    plot_theme() +
     ggplot2::theme(aspect.ratio = 1)
 }
 
@@ -129,10 +123,8 @@ plot_cell_map <- function(
     markers <- choose_markers(data, colour, list())
     # An unnamed vector of cofactors belongs to the markers of the map, and the markers to colour by may be others.
     own <- if (length(cofactor) > 1 && is.null(names(cofactor))) "auto" else cofactor
-    return(marker_maps(
-      points,
-      transformed_values(data, shown$drawn, markers$positions, markers_scale(data, markers, own))
-    ))
+    values <- transformed_values(data, shown$drawn, markers$positions, markers_scale(data, markers, own))
+    return(marker_maps(points, values))
   }
   values <- if (!is.null(colour)) per_cell(data, colour, "colour")[shown$drawn]
   if (is.null(colour)) {
@@ -186,57 +178,28 @@ transformed_values <- function(data, drawn, positions, preprocessing) {
 # the `cofactor` that transformed the values, the axes are labelled in the instrument's units.
 ridge_plot <- function(values, groups, fills = NULL, cofactor = NULL) {
   members <- split(seq_along(groups), groups, drop = TRUE)
-  limits <- apply(values, 2, function(own) {
-    range(vapply(members, function(at) bulk_limits(own[at], 0.005, 0), c(0, 0)))
-  })
-  ridge <- function(marker, at) {
-    width <- max(diff(limits[, marker]), 1e-6)
-    ends <- limits[, marker] + c(-0.04, 0.04) * width
-    curve <- stats::density(
-      values[members[[at]], marker],
-      na.rm = TRUE,
-      bw = width / 40,
-      n = 96,
-      from = ends[1],
-      to = ends[2]
-    )
-    list2DF(list(value = curve$x, top = -at + 0.95 * curve$y / max(curve$y)))
-  }
-  grid <- expand.grid(marker = factor(colnames(values), colnames(values)), at = seq_along(members))
-  curves <- Map(ridge, as.integer(grid$marker), grid$at)
-  ridges <- data.frame(
-    marker = rep(grid$marker, each = 96),
-    class = rep(factor(names(members), names(members))[grid$at], each = 96),
-    value = unlist(lapply(curves, `[[`, "value")),
-    base = rep(-grid$at, each = 96),
-    top = unlist(lapply(curves, `[[`, "top"))
-  )
-  ridges$fill <- if (is.null(fills)) ridges$class else fills[vapply(members, `[`, 0L, 1)][ridges$class]
+  limits <- apply(values, 2, function(own) range(vapply(members, function(at) bulk_limits(own[at], 0.005, 0), c(0, 0))))
   shifts <- cumsum(2 * (limits[2, ] - limits[1, ]) + 2) - limits[2, ]
-  ridges$shift <- shifts[ridges$marker]
+  ridge <- function(column, row) {
+    width <- max(diff(limits[, column]), 1e-6)
+    ends <- limits[, column] + c(-0.04, 0.04) * width
+    own <- values[members[[row]], column]
+    curve <- stats::density(own, bw = width / 40, n = 96, from = ends[1], to = ends[2], na.rm = TRUE)
+    list(column = column, row = row, value = curve$x, base = -row, top = 0.95 * curve$y / max(curve$y) - row)
+  }
+  ridges <- stack_columns(Map(ridge, seq_len(ncol(values)), rep(seq_along(members), each = ncol(values))))
+  ridges$marker <- factor_in_order(colnames(values))[ridges$column]
+  ridges$class <- factor_in_order(names(members))[ridges$row]
+  ridges$fill <- (fills %||% groups)[vapply(members, `[`, 0L, 1)][ridges$row]
+  ridges$shift <- shifts[ridges$column]
   ticks <- Map(intensity_ticks, lapply(cofactor %||% NA, asinh_display), asplit(limits, 2))
-  title <- if (is.null(cofactor)) "Transformed intensity" else "Intensity"
-  ggplot2::ggplot(
-    ridges,
-    ggplot2::aes(.data$value + .data$shift, ymin = .data$base, ymax = .data$top, group = .data$class)
-  ) +
-    ggplot2::geom_ribbon(ggplot2::aes(fill = .data$fill), show.legend = !is.null(fills)) +
-    ggplot2::facet_wrap(
-      "marker",
-      scales = "free_x",
-      nrow = ceiling(ncol(values) / min(15, max(6, length(members) %/% 1.4))),
-      labeller = name_labeller(10)
-    ) +
-    ggplot2::scale_fill_manual(NULL, values = group_colours(nlevels(droplevels(ridges$fill)))) +
-    ggplot2::scale_y_continuous(
-      NULL,
-      breaks = -seq_along(members),
-      labels = names(members),
-      expand = c(0, 0.2),
-      guide = ggplot2::guide_axis(check.overlap = TRUE)
-    ) +
-    intensity_scale(ggplot2::scale_x_continuous, title, shifted_ticks(ticks, shifts)) +
-    plot_theme() +
+  look <- ggplot2::aes(.data$value + .data$shift, ymin = .data$base, ymax = .data$top, group = .data$class)
+  rows <- ceiling(ncol(values) / min(15, max(6, length(members) %/% 1.4)))
+  new_plot(ridges, look, if (is.null(cofactor)) "Transformed intensity" else "Intensity") +
+    ggplot2::geom_ribbon(mapped(fill = "fill"), show.legend = !is.null(fills)) +
+    panels_by("marker", 10, scales = "free_x", nrow = rows) +
+    ggplot2::scale_fill_manual(NULL, values = group_colours(length(unique(ridges$fill)))) +
+    tick_axes(shifted_ticks(ticks, shifts), list(at = -seq_along(members), labels = names(members)), c(0.02, 0)) +
     ggplot2::theme(
       axis.text = ggplot2::element_text(size = 7),
       strip.text = ggplot2::element_text(size = 7, margin = ggplot2::margin(2, 0, 2, 0)),

@@ -14,11 +14,9 @@
 #' plot(shared_effects(sim$Y, sim$meta.data, "response", "patient", "clusters"))
 #' @export
 plot.cellshift_shared <- function(x, genes = NULL, n = 30, fdr = 0.05, ...) {
-  result_part(x, "cellshift_shared", "analysis", "shared_effects")
-  data <- as.data.frame(x)
+  data <- tests_to_draw(whole_result(x, "shared", "shared_effects"), fdr)
   data$cluster <- factor(data$cluster, unique(data$cluster[order(data$pattern)]))
   data <- data[order(data$p.val), ]
-  data$verdict <- verdicts(data$p.adj, fdr)
   if (is.null(genes)) {
     turn <- data.table::rowid(data$cluster) * (data$p.adj < fdr)
     genes <- utils::head(unique(data$gene[order(turn == 0, turn)]), check_count(n, 1))
@@ -27,22 +25,13 @@ plot.cellshift_shared <- function(x, genes = NULL, n = 30, fdr = 0.05, ...) {
   data <- data[data$gene %in% check_each_choice(genes, unique(data$gene), "genes"), ]
   data$gene <- factor(data$gene, rev(unique(genes)))
   data$evidence <- pmin(-log10(data$p.val), 10)
-  data$contrast <- factor(data$contrast, unique(x$contrast))
-  ggplot2::ggplot(data, ggplot2::aes(.data$cluster, .data$gene)) +
-    ggplot2::geom_point(ggplot2::aes(size = .data$evidence, fill = .data$own, colour = .data$verdict), shape = 21) +
-    signed_fill("Effect", max(abs(data$own))) +
-    ggplot2::scale_colour_manual(NULL, values = stats::setNames(c("black", "grey80"), verdict_levels(fdr)[1:2])) +
+  new_plot(data, mapped("cluster", "gene"), legend = "right") +
+    ggplot2::geom_point(mapped(size = "evidence", fill = "own", colour = "verdict"), shape = 21) +
+    signed_gradient("Effect", max(abs(data$own))) +
+    group_scale(stats::setNames(c("black", "grey80"), verdict_levels(fdr)[1:2])) +
     ggplot2::scale_size("-log10 p", range = c(2, 6), limits = c(0, 10), breaks = c(0, 5, 10), labels = c(0, 5, "10+")) +
-    ggplot2::facet_grid(
-      if (nlevels(data$contrast) > 1) ggplot2::vars(.data$contrast),
-      ggplot2::vars(.data$pattern),
-      scales = "free_x",
-      space = "free_x"
-    ) +
-    ggplot2::labs(x = NULL, y = NULL) +
-    plot_theme() +
-    slanted_labels() +
-    ggplot2::theme(legend.position = "right")
+    name_axis(ggplot2::scale_x_discrete, guide = spaced_axis(angle = 45)) +
+    panel_columns(data, "pattern", space = "free_x")
 }
 
 #' Plot how cohorts agree
@@ -88,12 +77,11 @@ plot.cellshift_cohorts <- function(
   }
   effects <- among(cluster, "cluster", "cluster")
   effects <- among(features, utils::tail(setdiff(x$analysis$keys, "parent"), 1), "features")
-  test_of <- function(table) do.call(paste, c(table[keys], sep = "\r"))
   own <- x$cohorts
-  own$test <- match(test_of(own), test_of(effects))
+  own$test <- match(row_labels(own, keys), row_labels(effects, keys))
   own <- own[!is.na(own$test), ]
   effects$verdict <- verdicts(effects$replicated.p.adj, fdr, c("replicated", "not replicated", "no test"))
-  named <- setdiff(keys, c("parent", if (length(unique(x$effects$contrast)) == 1) "contrast"))
+  named <- setdiff(keys, c("parent", setdiff("contrast", if_contrasts(x$effects))))
   if (type == "forest") {
     effects <- utils::head(effects, check_count(n, 1))
     return(forest_plot(effects, own[own$test <= n, ], row_titles(effects, named)))
@@ -111,25 +99,20 @@ plot.cellshift_cohorts <- function(
 }
 
 row_titles <- function(table, columns) {
-  if (length(columns) == 0) rep("all", nrow(table)) else do.call(paste, c(table[columns], sep = ", "))
+  if (length(columns) == 0) rep("all", nrow(table)) else row_labels(table, columns)
 }
 
 forest_plot <- function(effects, own, titles) {
   titles <- sprintf("%s\nreplicated: FDR = %.2g", wrapped(make.unique(titles), 30), effects$replicated.p.adj)
-  cohorts <- c(unique(own$cohort), "Pooled")
+  cohorts <- make.unique(c(unique(own$cohort), "Pooled"))
   data <- stack_columns(list(
-    c(t_columns(own$estimate, own$se, own$df)[1:3], list(row = match(own$cohort, cohorts), test = own$test)),
-    c(effects[c("estimate", "low", "high")], list(row = length(cohorts), test = seq_along(titles)))
+    c(t_columns(own$estimate, own$se, own$df)[1:3], list(cluster = own$cohort, test = own$test)),
+    c(effects[c("estimate", "low", "high")], list(cluster = utils::tail(cohorts, 1), test = seq_along(titles)))
   ))
-  data$panel <- factor(titles[data$test], titles)
-  ggplot2::ggplot(data, ggplot2::aes(.data$estimate, .data$row, colour = .data$row == length(cohorts))) +
-    ggplot2::geom_vline(xintercept = 0, colour = "grey70") +
-    ggplot2::geom_pointrange(ggplot2::aes(xmin = .data$low, xmax = .data$high), size = 0.3, show.legend = FALSE) +
-    ggplot2::scale_colour_manual(values = group_colours(2)) +
-    ggplot2::scale_y_reverse(NULL, breaks = seq_along(cohorts), labels = cohorts, expand = ggplot2::expansion(0, 0.5)) +
-    ggplot2::facet_wrap(ggplot2::vars(.data$panel), scales = "free_x") +
-    ggplot2::labs(x = paste("Effect,", toString(unique(effects$contrast), 60))) +
-    plot_theme()
+  data[c("panel", "cluster")] <- list(factor(titles[data$test], titles), factor(data$cluster, rev(cohorts)))
+  data$verdict <- factor(pmin(as.integer(data$cluster), 2), 1:3)
+  interval_plot(data, paste("Effect,", toString(unique(effects$contrast), 60)), legend = "none") +
+    panels_by("panel", 30, scales = "free_x")
 }
 
 agreement_plot <- function(effects, cohorts, agreement) {
@@ -139,14 +122,13 @@ agreement_plot <- function(effects, cohorts, agreement) {
     figures <- sprintf("r = %.2f (%.2f to %.2f)", row$estimate, row$low, row$high)
     titles <- paste0(titles, "\n", ifelse(is.na(row$estimate), "no estimate of r", figures))
   }
-  effects$panel <- factor(titles, unique(titles))
-  ggplot2::ggplot(effects[rev(seq_len(nrow(effects))), ], ggplot2::aes(.data$x, .data$y, colour = .data$verdict)) +
+  effects$panel <- factor_in_order(titles)
+  axes <- paste("Effect in", cohorts)
+  new_plot(effects[rev(seq_len(nrow(effects))), ], mapped("x", "y", colour = "verdict"), axes[1], axes[2]) +
     ggplot2::geom_abline(colour = "grey70") +
     ggplot2::geom_point(size = if (nrow(effects) > 200) 0.7 else 2, alpha = 0.7) +
-    ggplot2::scale_colour_manual(NULL, values = c(replicated = group_colours(2)[2], "not replicated" = "grey60")) +
-    ggplot2::facet_wrap(ggplot2::vars(.data$panel)) +
-    ggplot2::labs(x = paste("Effect in", cohorts[1]), y = paste("Effect in", cohorts[2])) +
-    plot_theme()
+    group_scale(c(replicated = group_colours(2)[2], "not replicated" = "grey60")) +
+    panels_by("panel", 30)
 }
 
 #' Plot the prediction of an outcome
@@ -168,46 +150,31 @@ agreement_plot <- function(effects, cohorts, agreement) {
 plot.cellshift_outcome <- function(x, type = c("performance", "predictions", "features", "types"), n = 15, ...) {
   type <- check_choice(type, c("performance", "predictions", "features", "types"))
   data <- x[[type]] %||% fail("The model's features do not belong to cell types.")
-  if (type %in% c("features", "types")) {
-    data <- utils::head(data, check_count(n, 1))
-    names <- sub("^NA, ", "", row_titles(data, names(data)[1:2]))
-    data$name <- factor(make.unique(names), rev(make.unique(names)))
-  }
-  range <- ggplot2::aes(xmin = .data$low, xmax = .data$high)
+  range <- mapped(xmin = "low", xmax = "high")
   colour <- group_colours(1)
-  plot <- switch(
-    type,
-    performance = ggplot2::ggplot(data[1, ], ggplot2::aes(.data$estimate)) +
+  if (type == "performance") {
+    subtitle <- sprintf("p = %.2g. One shuffle in 20 passes the dashed line.", data$p.val[1])
+    measure <- paste("Held-out", x$analysis$measure)
+    new_plot(data[1, ], mapped("estimate"), measure, "Shuffled outcomes", subtitle = subtitle) +
       ggplot2::geom_histogram(data = data.frame(estimate = x$shuffled), breaks = 0:50 / 50, fill = "grey75") +
       ggplot2::geom_vline(xintercept = data$chance[1], linetype = 2, colour = "grey40") +
-      ggplot2::geom_pointrange(range, y = length(x$shuffled) / 25, colour = colour, linewidth = 1) +
-      ggplot2::labs(
-        x = paste("Held-out", x$analysis$measure),
-        y = "Shuffled outcomes",
-        subtitle = sprintf("p = %.2g. One shuffle in 20 passes the dashed line.", data$p.val[1])
-      ),
-    predictions = ggplot2::ggplot(data, ggplot2::aes(.data$outcome, .data$estimate)) +
-      ggplot2::geom_point(
-        if (!is.null(data$event)) ggplot2::aes(shape = ifelse(.data$event > 0, "event", "censored")),
-        position = ggplot2::position_jitter(0.15 * is.factor(data$outcome), 0, seed = 1),
-        colour = colour
-      ) +
-      (if (!is.null(data$event)) ggplot2::scale_shape_manual(NULL, values = c(event = 16, censored = 1))) +
-      ggplot2::labs(x = x$analysis$outcome, y = "Held-out prediction"),
-    features = ggplot2::ggplot(data, ggplot2::aes(.data$weight, .data$name, fill = .data$stability)) +
-      ggplot2::geom_col() +
-      ggplot2::scale_fill_gradient(
-        "Folds in which\nit leads",
-        low = "grey85",
-        high = colour,
-        limits = 0:1,
-        n.breaks = 3
-      ) +
-      ggplot2::labs(x = "Weight per standard deviation", y = NULL),
-    types = ggplot2::ggplot(data, ggplot2::aes(.data$share, .data$name)) +
-      ggplot2::geom_linerange(range, colour = colour) +
-      ggplot2::geom_point(colour = colour) +
-      ggplot2::labs(x = "Share of the prediction (line: 80% of folds)", y = NULL)
-  )
-  plot + plot_theme()
+      ggplot2::geom_pointrange(range, y = length(x$shuffled) / 25, colour = colour, linewidth = 1)
+  } else if (type == "predictions") {
+    data$end <- if (!is.null(data$event)) ifelse(data$event > 0, "event", "censored")
+    jitter <- ggplot2::position_jitter(0.15 * is.factor(data$outcome), 0, seed = 1)
+    new_plot(data, mapped("outcome", "estimate"), x$analysis$outcome, "Held-out prediction") +
+      ggplot2::geom_point(mapped(shape = intersect("end", names(data))), position = jitter, colour = colour) +
+      (if (!is.null(data$event)) ggplot2::scale_shape_manual(NULL, values = c(event = 16, censored = 1)))
+  } else {
+    data <- data[rev(seq_len(min(nrow(data), check_count(n, 1)))), ]
+    data$name <- factor_in_order(make.unique(sub("^NA: ", "", row_labels(data, 1:2))))
+    if (type == "features") {
+      new_plot(data, mapped("weight", "name", fill = "stability"), "Weight per standard deviation") +
+        ggplot2::geom_col() +
+        gradient("Folds in which\nit leads", 0:1, c("grey85", colour), n.breaks = 3)
+    } else {
+      new_plot(data, mapped("share", "name"), "Share of the prediction (line: 80% of folds)") +
+        ggplot2::geom_pointrange(range, colour = colour, size = 0.3)
+    }
+  }
 }

@@ -25,10 +25,7 @@ plot.cell_set <- function(x, type = NULL, sample = NULL, gates = NULL, markers =
   rlang::check_dots_empty()
   done <- unname(c(Cleaned = "cleaning", Gated = "gates", Aligned = "alignment")[names(steps_of(x))])
   if (length(done) == 0) {
-    fail(c(
-      "These cells have not been cleaned, gated or aligned.",
-      i = "Draw them with {.fn plot_histograms} or {.fn plot_density}."
-    ))
+    fail("These cells have not been cleaned, gated or aligned. Draw them with {.fn plot_histograms} instead.")
   }
   switch(
     check_choice(type %||% done[length(done)], done, "type"),
@@ -53,14 +50,7 @@ cleaning_plot <- function(cells, sample) {
     # A doublet of mass cytometry may show in either of two measures of its pulse.
     others <- utils::head(others, if (reason == "doublet") 2 else 1)
     pairs <- if (length(others) > 0) lapply(others, function(other) list(axes[[1]], other)) else list(axes)
-    lapply(
-      pairs,
-      gate_panel,
-      events = events,
-      kept = left,
-      title = reason,
-      regions = stats::setNames(list(region), label)
-    )
+    lapply(pairs, function(pair) gate_panel(events, left, reason, pair, stats::setNames(list(region), label)))
   }
   if (length(cleaning$rules[[at]]) == 0) {
     fail("Cleaning made no cut in {.val {cleaning$lost$sample[at]}}.")
@@ -96,10 +86,8 @@ gates_plot <- function(cells, sample, chosen) {
   of_gates <- function(gates) {
     parent <- gates[[1]]$parent
     at <- match(vapply(gates, `[[`, "", "path"), paths)
-    labels <- paste(
-      vapply(gates, `[[`, "", "name"),
-      ifelse(is.na(table$percent[at]), "", percent(table$percent[at] / 100))
-    )
+    shares <- table$percent[at] / 100
+    labels <- paste(vapply(gates, `[[`, "", "name"), ifelse(is.na(shares), "", percent(shares)))
     inside <- if (is.na(parent)) seq_len(ncol(cells)) else which(gate_column(cells, parent))
     title <- if (is.na(parent)) "All events" else table$parent[at[1]]
     regions <- stats::setNames(lapply(gates, `[[`, "region"), labels)
@@ -149,11 +137,8 @@ outlines_of <- function(region, axes) {
   # A shape that also narrows the ranges is drawn within them.
   within <- function(outline) list(x = piled(outline$x, ends[[1]]), y = piled(outline$y, ends[[2]]))
   shapes <- lapply(c(lapply(Filter(is_drawn, pieces), curved), do.call(c, inner)), within)
-  if (length(shapes) > 0 || length(ranges) == 0) {
-    shapes
-  } else {
-    list(list(x = ends[[1]][c(1, 2, 2, 1)], y = ends[[2]][c(1, 1, 2, 2)]))
-  }
+  box <- list(x = ends[[1]][c(1, 2, 2, 1)], y = ends[[2]][c(1, 1, 2, 2)])
+  if (length(shapes) > 0 || length(ranges) == 0) shapes else list(box)
 }
 
 # One panel's `points`, `outlines`, `labels` and `ticks`, on axes that run from 0 to 1. With one axis it is a histogram.
@@ -166,86 +151,55 @@ gate_panel <- function(events, kept, title, axes, regions, study = events) {
     limits <- bulk_limits(shown)
     place <- function(shown) (piled(shown, limits) - limits[1]) / diff(limits)
     ticks <- intensity_ticks(display, limits)
-    list(
-      points = place(shown),
-      place = function(x) place(display$to(x)),
-      ticks = list(at = place(ticks$at), labels = ticks$labels)
-    )
+    ticks$at <- place(ticks$at)
+    list(points = place(shown), place = function(x) place(display$to(x)), ticks = ticks)
   })
   x <- frames[[1]]
   y <- frames[2][[1]] %||% list(place = function(y) piled(y, 0:1))
   bin <- function(own, bins) pmin(floor(own * bins), bins - 1)
-  outlines <- lapply(regions, function(region) {
-    lapply(outlines_of(region, axes), function(own) data.frame(x = x$place(own$x), y = y$place(own$y)))
-  })
-  labelled <- lapply(outlines[lengths(outlines) > 0], function(own) {
-    data.frame(x = mean(range(own[[1]]$x)), y = max(own[[1]]$y))
-  })
-  outlines <- unlist(unname(outlines), recursive = FALSE)
+  placed <- function(outline) data.frame(x = x$place(outline$x), y = y$place(outline$y))
+  outlines <- Filter(length, lapply(regions, function(region) lapply(outlines_of(region, axes), placed)))
+  label <- function(own, name) data.frame(x = mean(range(own[[1]]$x)), y = max(own[[1]]$y), label = name)
   bars <- if (length(axes) == 1) tabulate(bin(x$points, 60) + 1, 60)
   square <- bin(x$points, 40) + 40 * bin(y$points, 40) + 1
-  crowd <- tabulate(square, 1600)[square]
+  crowd <- sqrt(tabulate(square, 1600))
+  points <- if (length(square) > 0) data.frame(x = x$points, y = y$points, crowd = crowd[square] / max(crowd))
   list(
     title = paste0(title, "\n", paste(rev(vapply(axes, `[[`, "", "label")), collapse = " against ")),
-    points = if (length(crowd) > 0) {
-      stats::na.omit(data.frame(x = x$points, y = y$points, crowd = sqrt(crowd / max(crowd, na.rm = TRUE))))
-    },
+    points = stats::na.omit(points),
     bars = if (!is.null(bars)) data.frame(x = (1:60 - 0.5) / 60, y = 0.85 * bars / max(bars, 1)),
-    outlines = do.call(rbind, Map(cbind, outlines, group = seq_along(outlines))),
-    labels = if (length(labelled) > 0) cbind(do.call(rbind, labelled), label = names(labelled)),
+    outlines = data.table::rbindlist(do.call(c, unname(outlines)), idcol = "group"),
+    labels = data.table::rbindlist(Map(label, outlines, names(outlines))),
     ticks = list(x = x$ticks, y = y$ticks)
   )
 }
 
 panels_plot <- function(panels, title) {
   shifts <- 2 * seq_along(panels)
+  moved <- function(data) {
+    data$base <- shifts[data$panel]
+    data[c("x", "y", "panel")] <- list(data$x + data$base, data$y + data$base, factor(data$panel, seq_along(panels)))
+    data
+  }
   layer <- function(name, geom, mapping, ...) {
-    move <- function(own, shift) if (NROW(own) > 0) cbind(own, shift, panel = factor(shift, shifts))
-    data <- do.call(rbind, unname(Map(move, lapply(panels, `[[`, name), shifts)))
-    if (!is.null(data)) geom(mapping, data, ...)
+    data <- as.data.frame(data.table::rbindlist(lapply(unname(panels), `[[`, name), idcol = "panel"))
+    if (nrow(data) > 0) geom(mapping, moved(data), ...)
   }
   ticks <- function(side) shifted_ticks(lapply(panels, function(panel) panel$ticks[[side]]), shifts)
-  frame <- data.frame(x = 0:1, y = 0:1, shift = rep(shifts, each = 2), panel = factor(rep(shifts, each = 2)))
-  titles <- stats::setNames(vapply(panels, `[[`, "", "title"), shifts)
-  ggplot2::ggplot(frame, ggplot2::aes(.data$x + .data$shift, .data$y + .data$shift)) +
+  titles <- ggplot2::as_labeller(function(panel) wrapped(vapply(panels, `[[`, "", "title"), 24)[as.integer(panel)])
+  tags <- function(...) {
+    ggrepel::geom_label_repel(..., point.size = NA, fill = "#FFFFFFD0", max.overlaps = Inf, seed = 1)
+  }
+  corners <- moved(data.frame(x = 0:1, y = 0:1, panel = rep(seq_along(panels), each = 2)))
+  new_plot(corners, mapped("x", "y"), title = title, legend = "none") +
     ggplot2::geom_blank() +
-    layer("points", ggplot2::geom_point, ggplot2::aes(colour = .data$crowd), size = 0.45, stroke = 0) +
-    layer(
-      "bars",
-      ggplot2::geom_ribbon,
-      ggplot2::aes(ymin = .data$shift, ymax = .data$y + .data$shift),
-      fill = group_colours(1)
-    ) +
-    layer(
-      "outlines",
-      ggplot2::geom_polygon,
-      ggplot2::aes(group = .data$group),
-      fill = NA,
-      colour = group_colours(2)[2]
-    ) +
-    layer(
-      "labels",
-      ggrepel::geom_label_repel,
-      ggplot2::aes(label = .data$label),
-      size = 2.6,
-      label.padding = 0.12,
-      box.padding = 0.05,
-      point.size = NA,
-      fill = "#FFFFFFD0",
-      max.overlaps = Inf,
-      seed = 1
-    ) +
-    ggplot2::facet_wrap(
-      "panel",
-      scales = "free",
-      ncol = min(length(panels), 5),
-      labeller = ggplot2::as_labeller(titles)
-    ) +
-    ggplot2::scale_colour_viridis_c(guide = "none", end = 0.95) +
-    intensity_scale(ggplot2::scale_x_continuous, NULL, ticks("x"), expand = c(0.01, 0)) +
-    intensity_scale(ggplot2::scale_y_continuous, NULL, ticks("y"), expand = c(0.01, 0)) +
-    ggplot2::labs(title = title) +
-    plot_theme() +
+    layer("points", ggplot2::geom_point, mapped(colour = "crowd"), size = 0.45, stroke = 0) +
+    layer("bars", ggplot2::geom_ribbon, mapped(ymin = "base", ymax = "y"), fill = group_colours(1)) +
+    layer("outlines", ggplot2::geom_polygon, mapped(group = "group"), fill = NA, colour = group_colours(2)[2]) +
+    layer("labels", tags, mapped(label = "label"), size = 2.6, label.padding = 0.12, box.padding = 0.05) +
+    ggplot2::facet_wrap("panel", scales = "free", ncol = min(length(panels), 5), labeller = titles) +
+    ggplot2::scale_colour_viridis_c(end = 0.95) +
+    tick_axes(ticks("x"), ticks("y"), c(0.01, 0)) +
     ggplot2::theme(aspect.ratio = 1, panel.grid = ggplot2::element_blank(), axis.text = ggplot2::element_text(size = 7))
 }
 

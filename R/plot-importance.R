@@ -40,14 +40,11 @@ featureImportance <- function(expr, meta.data, scd, cluster, component, threads 
 
 plot_importance <- function(effects, row, component, fdr) {
   effects$verdict <- verdicts(effects$p.adj, fdr)
-  top <- effects[utils::head(order(-abs(effects$importance)), 10), ]
-  ggplot2::ggplot(effects, ggplot2::aes(.data$loading, .data$estimate)) +
+  axis <- paste("Loading on component", component)
+  new_plot(effects, mapped("loading", "estimate"), axis, "Effect", title = row$cluster, subtitle = row$contrast) +
     ggplot2::geom_hline(yintercept = 0, colour = "grey75") +
-    ggplot2::geom_point(ggplot2::aes(colour = .data$verdict, shape = .data$verdict), size = 1.2, alpha = 0.7) +
-    point_labels("gene", top) +
-    verdict_scales(fdr) +
-    ggplot2::scale_x_continuous(paste("Loading on component", component), expand = ggplot2::expansion(0.15)) +
-    ggplot2::scale_y_continuous("Effect", expand = ggplot2::expansion(0.15)) +
-    ggplot2::labs(title = row$cluster, subtitle = row$contrast) +
-    plot_theme()
+    ggplot2::geom_point(mapped(colour = "verdict", shape = "verdict"), size = 1.2, alpha = 0.7) +
+    point_labels("gene", effects[utils::head(order(-abs(effects$importance)), 10), ]) +
+    verdict_scales(effects$verdict) +
+    room_for_labels()
 }

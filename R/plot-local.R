@@ -23,43 +23,24 @@ plot.cellshift_local <- function(x, fdr = x$analysis$fdr, map = NULL, ...) {
   check_number(fdr, most = 1)
   places <- local_map(x, map)
   columns <- function(name) x$cells[x$map$cells, startsWith(names(x$cells), name), drop = FALSE]
-  panels <- if (ncol(columns("estimate")) > 1 || !"contrast" %in% names(x$cells)) {
-    unique(x$tests$contrast)
-  } else {
-    "The clearest pair"
-  }
-  points <- data.frame(
-    x = places[, 1],
-    y = places[, 2],
-    panel = factor(rep(panels, each = nrow(places)), panels),
-    sapply(c("estimate", "p.adj", "region"), function(name) unlist(columns(name), use.names = FALSE), simplify = FALSE)
-  )
+  is_by_contrast <- ncol(columns("estimate")) > 1 || !"contrast" %in% names(x$cells)
+  panels <- if (is_by_contrast) unique(x$tests$contrast) else "The clearest pair"
+  points <- data.frame(x = places[, 1], y = places[, 2], panel = gl(length(panels), nrow(places), labels = panels))
+  stacked <- function(name) unlist(columns(name), use.names = FALSE)
+  points[c("estimate", "p.adj", "class")] <- lapply(c("estimate", "p.adj", "region"), stacked)
   is_called <- (points$p.adj < fdr | fdr == 1) & !is.na(points$p.adj)
   called <- points[is_called, ]
   limit <- max(stats::quantile(abs(called$estimate), 0.99), 0.5, na.rm = TRUE)
-  numbered <- called[which(called$region <= 20), ]
-  numbered$class <- numbered$region
+  numbered <- called[which(called$class <= 20), ]
   size <- if (nrow(places) > 3000) 0.4 else 0.9
-  map_frame(points[!is_called, ]) +
+  colours <- c(way_colours[["down"]], "#F5EFD9", way_colours[["up"]])
+  caption <- if (fdr < 1) paste(if (any(is_called)) "Grey cells do not have" else "No cell has", verdict_levels(fdr)[1])
+  map_frame(points[!is_called, ], colnames(places), caption = caption) +
     ggplot2::geom_point(colour = "grey82", size = size) +
-    ggplot2::geom_point(ggplot2::aes(colour = pmin(pmax(.data$estimate, -limit), limit)), data = called, size = size) +
+    ggplot2::geom_point(mapped(colour = "estimate"), called, size = size) +
     (if (nrow(numbered) > 0) class_numbers(numbered, 1:20)) +
-    ggplot2::scale_colour_gradient2(
-      "Log2 fold\nchange",
-      low = group_colours(2)[1],
-      mid = "#F5EFD9",
-      high = group_colours(2)[2],
-      limits = c(-limit, limit)
-    ) +
-    ggplot2::facet_wrap("panel", drop = FALSE) +
-    ggplot2::labs(
-      x = colnames(places)[1],
-      y = colnames(places)[2],
-      caption = if (fdr < 1) {
-        paste0(if (any(is_called)) "Grey cells do not have " else "No cell has ", verdict_levels(fdr)[1])
-      }
-    ) +
-    ggplot2::theme(legend.position = "right")
+    gradient("Log2 fold\nchange", c(-limit, limit), colours, aesthetics = "colour") +
+    panels_by("panel", 40, drop = FALSE)
 }
 
 # Returns the coordinates to draw at: two named columns, with a row for each cell that the result kept for its plot.

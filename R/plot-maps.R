@@ -10,15 +10,10 @@ map_cells <- function(values) {
   data.frame(x = unname(map[, 1]), y = unname(map[, 2]))
 }
 
-map_frame <- function(points) {
-  ggplot2::ggplot(points, ggplot2::aes(.data$x, .data$y)) +
-    ggplot2::labs(x = "UMAP 1", y = "UMAP 2") +
-    plot_theme() +
-    ggplot2::theme(
-      panel.grid = ggplot2::element_blank(),
-      axis.text = ggplot2::element_blank(),
-      axis.ticks = ggplot2::element_blank()
-    )
+map_frame <- function(points, axes = paste("UMAP", 1:2), ..., legend = "right") {
+  new_plot(points, mapped("x", "y"), axes[1], axes[2], ..., legend = legend) +
+    ggplot2::guides(x = "none", y = "none") +
+    ggplot2::theme(panel.grid = ggplot2::element_blank())
 }
 
 # Draws a map coloured by class. `points` has the columns `x`, `y` and `class`, and may have `panel`.
@@ -31,30 +26,21 @@ class_map <- function(points) {
   are_numbers <- all(grepl("^[0-9]+$", classes))
   numbers <- if (are_numbers) classes else seq_along(classes)
   labels <- if (is_numbered && !are_numbers) paste(numbers, classes) else classes
-  map_frame(points) +
-    ggplot2::geom_point(ggplot2::aes(colour = .data$class), size = 0.4) +
+  label <- function(class) ifelse(is.na(class), "no class", wrapped(labels[match(class, classes)], 40))
+  colours <- stats::setNames(group_colours(length(classes)), classes)
+  map_frame(points, legend = if (length(classes) > 60) "none" else "right") +
+    ggplot2::geom_point(mapped(colour = "class"), size = 0.4) +
     (if (is_numbered) class_numbers(points, numbers)) +
-    ggplot2::scale_colour_manual(
-      NULL,
-      values = stats::setNames(group_colours(length(classes)), classes),
-      labels = function(class) ifelse(is.na(class), "no class", wrapped_name(labels[match(class, classes)], 40)),
-      na.value = "grey75",
-      guide = ggplot2::guide_legend(override.aes = list(size = 3), ncol = ceiling((length(classes) + 1) / 22))
-    ) +
-    ggplot2::theme(
-      legend.position = if (length(classes) > 60) "none" else "right",
-      legend.key.size = ggplot2::unit(12, "pt")
-    )
+    group_scale(colours, labels = label, na.value = "grey75", ncol = ceiling((length(classes) + 1) / 22)) +
+    ggplot2::theme(legend.key.size = ggplot2::unit(12, "pt"))
 }
 
 # Labels each class with its number. The label is set to one side and points at a cell in the middle of the class,
 # so that it does not hide a small population.
 class_numbers <- function(points, numbers) {
   middle <- function(own) own[which.min(abs(own$x - stats::median(own$x)) + abs(own$y - stats::median(own$y))), ]
-  centres <- do.call(
-    rbind,
-    lapply(split(points, points[intersect(c("panel", "class"), names(points))], drop = TRUE), middle)
-  )
+  groups <- split(points, points[intersect(c("panel", "class"), names(points))], drop = TRUE)
+  centres <- do.call(rbind, lapply(groups, middle))
   centres$number <- as.character(numbers[centres$class])
   point_labels("number", centres, size = 3.6, box.padding = 0.6, fontface = "bold", bg.colour = "white", bg.r = 0.18)
 }
@@ -64,14 +50,12 @@ number_map <- function(points, title) {
   # A few extreme cells would otherwise take the whole scale.
   limits <- stats::quantile(points$value[is.finite(points$value)], c(0.002, 0.998), names = FALSE)
   map_frame(points[order(points$value, na.last = FALSE), ]) +
-    ggplot2::geom_point(ggplot2::aes(colour = pmin(pmax(.data$value, limits[1]), limits[2])), size = 0.4) +
-    ggplot2::scale_colour_viridis_c(title, na.value = "grey75") +
-    ggplot2::theme(legend.position = "right")
+    ggplot2::geom_point(mapped(colour = "value"), size = 0.4) +
+    gradient(title, limits, aesthetics = "colour")
 }
 
 # A panel for each column of `values`.
 marker_maps <- function(points, values) {
   marker <- factor(rep(colnames(values), each = nrow(values)), colnames(values))
-  number_map(data.frame(points, marker, value = c(values)), "Transformed\nintensity") +
-    ggplot2::facet_wrap("marker", labeller = name_labeller())
+  number_map(data.frame(points, marker, value = c(values)), "Transformed\nintensity") + panels_by("marker")
 }

@@ -14,43 +14,26 @@
 #' plot(plan_study(cells, "response", "patient", "clusters", ref_level = 0, fraction = c(1, 4)))
 #' @export
 plot.cellshift_plan <- function(x, clusters = NULL, ...) {
-  analysis <- result_part(x, "cellshift_plan", "analysis", "plan_study")
+  is_paired <- attr(whole_result(x, "plan", "plan_study"), "analysis")$is_paired
   data <- as.data.frame(x)[!is.na(x$power), ]
   if (nrow(data) == 0) {
     fail("No type has a power: {unique(x$note)}.")
   }
-  clusters <- check_each_choice(clusters %||% utils::head(unique(data$cluster), 24), unique(data$cluster), "clusters")
-  data <- data[data$cluster %in% clusters, ]
-  data$cluster <- factor(data$cluster, unique(clusters))
+  data <- rows_of_types(data, clusters, "clusters")
   data$fraction <- factor(data$fraction)
+  data$curve <- paste(data$outcome, data$fraction)
   outcomes <- c(distance = "Distance", abundance = "Abundance", genes = "Share of genes found")
-  ggplot2::ggplot(data, ggplot2::aes(.data$n, .data$power, colour = .data$outcome)) +
+  data$outcome <- factor(data$outcome, names(outcomes), outcomes)
+  lines <- if (nlevels(data$fraction) > 1) ggplot2::guide_legend("Cells, relative to the pilot") else "none"
+  band <- mapped(ymin = "low", ymax = "high", fill = "outcome", group = "curve")
+  new_plot(data, mapped("n", "power", colour = "outcome"), if (is_paired) "Pairs" else "Donors in each arm", "Power") +
     ggplot2::geom_hline(yintercept = 0.8, colour = "grey45", linetype = "dotted") +
-    (if ("low" %in% names(data)) {
-      band <- ggplot2::aes(
-        ymin = .data$low,
-        ymax = .data$high,
-        fill = .data$outcome,
-        group = paste(.data$outcome, .data$fraction)
-      )
-      ggplot2::geom_ribbon(band, colour = NA, alpha = 0.15, show.legend = FALSE)
-    }) +
-    (if (length(unique(data$n)) > 1) ggplot2::geom_line(ggplot2::aes(linetype = .data$fraction))) +
+    (if ("low" %in% names(data)) ggplot2::geom_ribbon(band, colour = NA, alpha = 0.15, show.legend = FALSE)) +
+    (if (length(unique(data$n)) > 1) ggplot2::geom_line(mapped(linetype = "fraction"))) +
     (if (length(unique(data$n)) < 8) ggplot2::geom_point(size = 1.2)) +
-    ggplot2::scale_colour_manual(
-      NULL,
-      values = stats::setNames(group_colours(3), names(outcomes)),
-      breaks = names(outcomes),
-      labels = unname(outcomes),
-      aesthetics = c("colour", "fill")
-    ) +
-    ggplot2::scale_linetype_discrete(
-      "Cells, relative to the pilot",
-      guide = if (nlevels(data$fraction) > 1) "legend" else "none"
-    ) +
-    ggplot2::scale_y_continuous("Power", limits = c(0, 1), breaks = 0:5 / 5) +
-    ggplot2::facet_wrap("cluster", labeller = name_labeller()) +
-    ggplot2::labs(x = if (analysis$is_paired) "Pairs" else "Donors in each arm") +
-    plot_theme() +
+    filled_groups(stats::setNames(group_colours(3), outcomes)) +
+    ggplot2::guides(linetype = lines) +
+    ggplot2::scale_y_continuous(limits = c(0, 1), breaks = 0:5 / 5) +
+    panels_by("cluster") +
     ggplot2::theme(legend.box = "vertical", legend.spacing.y = ggplot2::unit(0, "pt"))
 }

@@ -4,7 +4,7 @@
 #' types. A sample with few cells is moved towards the middle, because little is known about it. A line joins the
 #' samples of one donor, and flagged samples are named.
 #'
-#' @param x A result of [check_samples()].
+#' @param x A result of [check_samples()] or [compare_conditions()].
 #' @param colour The column to colour by, from the samples' metadata or from `x$samples`.
 #' @param label Whether to name every sample. By default they are all named if there are 24 or fewer.
 #' @param ... Passed on to `plot_samples()`.
@@ -22,13 +22,8 @@ plot_samples <- function(x, colour = "condition", label = NULL) {
   map <- x$map
   values <- map[[check_choice(colour, setdiff(names(map), c("x", "y", "replicate")))]]
   is_flagged <- nzchar(map$flag)
-  points <- data.frame(
-    map[c("x", "y")],
-    donor = map$replicate,
-    cells = map$n.cells,
-    condition = values,
-    sample = ifelse(is_flagged, paste0(map$sample, ": ", map$flag), map$sample)
-  )
+  points <- data.frame(map[c("x", "y")], donor = map$replicate, cells = map$n.cells, condition = values)
+  points$sample <- ifelse(is_flagged, paste0(map$sample, ": ", map$flag), map$sample)
   named <- if (check_flag(label %||% (nrow(points) <= 24))) points else utils::head(points[is_flagged, ], 20)
   draw_samples(points, named, if (colour == "condition") x$analysis$tested else colour, attr(map, "shares")) +
     ggplot2::geom_point(data = points[is_flagged, ], shape = 1, size = 6)
@@ -46,26 +41,16 @@ draw_samples <- function(samples, named, title, shares) {
   is_continuous <- is_amount(samples$condition)
   samples$condition <- if (is_continuous) samples$condition else as_labels(samples$condition)
   axes <- sprintf("Component %d (%.0f%%)", 1:2, 100 * shares[1:2])
-  ggplot2::ggplot(samples, ggplot2::aes(.data$x, .data$y)) +
-    ggplot2::geom_line(
-      ggplot2::aes(group = .data$donor),
-      data = samples[samples$donor %in% samples$donor[duplicated(samples$donor)], ],
-      colour = "grey80"
-    ) +
-    ggplot2::geom_point(ggplot2::aes(colour = .data$condition, size = .data$cells)) +
+  joined <- samples[samples$donor %in% samples$donor[duplicated(samples$donor)], ]
+  groups <- group_scale(group_colours(nlevels(samples$condition)), title, labels = function(names) wrapped(names, 24))
+  new_plot(samples, mapped("x", "y"), axes[1], axes[2], legend = "right") +
+    ggplot2::geom_line(mapped(group = "donor"), joined, colour = "grey80") +
+    ggplot2::geom_point(mapped(colour = "condition", size = "cells")) +
     (if (nrow(named) > 0) point_labels("sample", named, point.size = 4)) +
-    (if (is_continuous) {
-      ggplot2::scale_colour_gradientn(title, colours = grDevices::hcl.colors(9))
-    } else {
-      ggplot2::scale_colour_manual(title, values = group_colours(nlevels(samples$condition)))
-    }) +
-    ggplot2::scale_x_continuous(expand = ggplot2::expansion(0.15)) +
-    ggplot2::scale_y_continuous(expand = ggplot2::expansion(0.15)) +
+    (if (is_continuous) gradient(title, aesthetics = "colour") else groups) +
+    room_for_labels() +
     ggplot2::scale_size_area("Cells", max_size = 4, breaks = function(limits) unique(round(pretty(limits, 3)))) +
-    ggplot2::guides(size = ggplot2::guide_legend(order = 1)) +
-    ggplot2::labs(x = axes[1], y = axes[2]) +
-    plot_theme() +
-    ggplot2::theme(legend.position = "right")
+    ggplot2::guides(size = ggplot2::guide_legend(order = 1))
 }
 
 #' Map the samples of one cell type

@@ -17,8 +17,9 @@ plot_similarity <- function(x, cluster = TRUE) {
   known <- replace(similarity, is.na(similarity), 0)
   order <- if (check_flag(cluster)) stats::hclust(stats::dist(sqrt(known)), "average")$order else TRUE
   data <- long_form(similarity[order, order], c("sample", "neighbour", "similarity"))
-  heatmap_of(data, "neighbour", "sample", "similarity", "Posterior", c(0, NA)) +
-    ggplot2::labs(x = "Neighbours' sample", y = "Cells' sample")
+  scale <- gradient("Posterior", c(0, NA))
+  heatmap_of(data, c("neighbour", "sample", "similarity"), scale, "Neighbours' sample", "Cells' sample") +
+    ggplot2::theme(aspect.ratio = 1)
 }
 
 #' @rdname plot_similarity

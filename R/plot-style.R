@@ -1,18 +1,25 @@
 # ggplot2 is slow to build a theme, so it is built once.
 plot_theme <- function() {
-  rlang::env_cache(
-    drawing_cache,
-    "theme",
-    ggplot2::theme_bw() +
-      ggplot2::theme(
-        legend.position = "bottom",
-        panel.grid.minor = ggplot2::element_blank(),
-        strip.background = ggplot2::element_rect(fill = "grey95")
-      )
-  )
+  drawing_cache$theme <- drawing_cache$theme %||%
+    (ggplot2::theme_bw() +
+      ggplot2::theme(legend.position = "bottom", panel.grid.minor = ggplot2::element_blank()) +
+      ggplot2::theme(strip.background = ggplot2::element_rect(fill = "grey95"), strip.clip = "off"))
 }
 
 drawing_cache <- new.env()
+
+# An empty plot in the package's theme. `x`, `y` and `...` are its titles, as labs() takes them.
+new_plot <- function(data, mapping, x = NULL, y = NULL, ..., legend = "bottom") {
+  ggplot2::ggplot(data, mapping) +
+    ggplot2::labs(x = x, y = y, ...) +
+    plot_theme() +
+    ggplot2::theme(legend.position = legend)
+}
+
+# As aes(), from the names of columns.
+mapped <- function(...) {
+  do.call(ggplot2::aes, rlang::data_syms(as.list(c(...))))
+}
 
 # The first eight are Okabe and Ito's colours, which colour-blind readers can tell apart. Each later one is
 # the colour that looks least like those before it and the white page.
@@ -33,24 +40,57 @@ group_colours <- function(count) {
   rep_len(colours, count)
 }
 
-# Breaks names into lines at spaces, underscores and slashes, and never within a word.
-wrapped_name <- function(names, width) {
-  wrap <- function(pieces) {
-    add <- function(text, piece) {
-      is_full <- nchar(sub(".*\n", "", text)) + nchar(trimws(piece)) > width
-      if (is_full) paste0(trimws(text), "\n", piece) else paste0(text, piece)
-    }
-    Reduce(add, pieces) %||% ""
-  }
-  vapply(strsplit(as.character(names), "(?<=[ _/])", perl = TRUE), wrap, "")
+# Breaks text into lines at spaces, underscores and slashes. Only a word of over 25 letters can be broken within.
+wrapped <- function(text, width) {
+  line <- sprintf("(?m)(.{1,%d}([ _/]|$)|[^ _/\n]{1,%d}[ _/]?)", width, max(width, 25))
+  sub("\n$", "", gsub(" *\n+", "\n", gsub(line, "\\1\n", text, perl = TRUE)))
 }
 
 name_labeller <- function(width = 18) {
-  ggplot2::as_labeller(function(names) wrapped_name(names, width))
+  ggplot2::as_labeller(function(names) wrapped(names, width))
 }
 
-slanted_labels <- function() {
-  ggplot2::theme(axis.text.x = ggplot2::element_text(angle = 45, hjust = 1))
+panels_by <- function(columns, width = 18, ...) {
+  ggplot2::facet_wrap(columns, labeller = name_labeller(width), ...)
+}
+
+# The name of the column of contrasts, if there are several to tell apart.
+if_contrasts <- function(data) {
+  if (length(unique(data$contrast)) > 1) "contrast"
+}
+
+spaced_axis <- function(...) {
+  ggplot2::guide_axis(..., check.overlap = TRUE)
+}
+
+name_axis <- function(scale, ..., guide = spaced_axis()) {
+  scale(labels = function(names) wrapped(names, 40), guide = guide, ...)
+}
+
+# A colour scale for amounts. Those beyond the `limits` get the colours of its ends.
+gradient <- function(title, limits = NULL, colours = grDevices::hcl.colors(9), ...) {
+  ggplot2::scale_fill_gradientn(title, colours = colours, limits = limits, oob = piled, na.value = "grey70", ...)
+}
+
+signed_gradient <- function(title, reach, ...) {
+  gradient(title, c(-reach, reach), grDevices::hcl.colors(9, "Blue-Red 3"), ...)
+}
+
+way_colours <- c(up = "#B2182B", down = "#2166AC")
+
+# A colour scale for groups, whose keys are large enough to tell apart however small the points are.
+group_scale <- function(colours, title = NULL, ..., ncol = NULL) {
+  guide <- ggplot2::guide_legend(override.aes = list(size = 2.5, alpha = 1), ncol = ncol)
+  ggplot2::scale_colour_manual(title, values = colours, guide = guide, ...)
+}
+
+# One scale for the lines and the fills of groups.
+filled_groups <- function(colours) {
+  ggplot2::scale_colour_manual(NULL, values = colours, aesthetics = c("colour", "fill"))
+}
+
+factor_in_order <- function(labels) {
+  factor(labels, unique(labels))
 }
 
 # A row for each entry of a matrix, with its row and column as factors.
@@ -66,11 +106,10 @@ verdicts <- function(adjusted, fdr, levels = verdict_levels(fdr)) {
   factor(ifelse(is.na(adjusted), 3, 2 - (adjusted < fdr)), 1:3, levels)
 }
 
-verdict_scales <- function(fdr, levels = verdict_levels(fdr)) {
-  list(
-    ggplot2::scale_colour_manual(NULL, values = stats::setNames(c(group_colours(2)[2], "grey45", "grey45"), levels)),
-    ggplot2::scale_shape_manual(NULL, values = stats::setNames(c(16, 1, 4), levels))
-  )
+verdict_scales <- function(verdicts) {
+  named <- function(...) stats::setNames(c(...), levels(verdicts))
+  colours <- ggplot2::scale_colour_manual(NULL, values = named(group_colours(2)[2], "grey45", "grey45"))
+  list(colours, ggplot2::scale_shape_manual(NULL, values = named(16, 1, 4)))
 }
 
 # Labels that avoid overlapping each other. The seed is fixed, so that drawing a plot again places them alike.
@@ -94,28 +133,16 @@ point_labels <- function(column, data, size = 2.8, ...) {
   )
 }
 
+room_for_labels <- function() {
+  list(ggplot2::scale_x_continuous(expand = c(0.13, 0)), ggplot2::scale_y_continuous(expand = c(0.13, 0)))
+}
+
 # Whether a condition is better shown as an amount, such as age, than as a few groups.
 is_amount <- function(values) {
   is.numeric(values) && length(unique(values)) > 6
 }
 
-wrapped <- function(text, width) {
-  vapply(strwrap(text, width, simplify = FALSE), paste, "", collapse = "\n")
-}
-
 # Sorts the types by distance, smallest first, which puts the largest at the top of a vertical axis.
 types_by_distance <- function(results) {
   names(sort(tapply(results$Dist., results$cluster, max, -1, na.rm = TRUE)))
-}
-
-# Draws a heatmap with its first row at the top. `x`, `y` and `fill` name columns of `data`.
-heatmap_of <- function(data, x, y, fill, title, limits, is_square = TRUE) {
-  ggplot2::ggplot(data, ggplot2::aes(.data[[x]], .data[[y]], fill = .data[[fill]])) +
-    ggplot2::geom_raster() +
-    ggplot2::scale_fill_gradientn(title, colours = grDevices::hcl.colors(9), limits = limits) +
-    ggplot2::scale_x_discrete(guide = ggplot2::guide_axis(angle = 90, check.overlap = TRUE)) +
-    ggplot2::scale_y_discrete(limits = rev, guide = ggplot2::guide_axis(check.overlap = TRUE)) +
-    (if (is_square) ggplot2::coord_fixed else ggplot2::coord_cartesian)(expand = FALSE) +
-    plot_theme() +
-    ggplot2::theme(legend.position = "right")
 }

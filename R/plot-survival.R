@@ -36,35 +36,25 @@ signature_survival <- function(scores, time, event, response = NULL, data = NULL
 plot_survival <- function(x, time_name) {
   halves <- levels(x$patients$half)
   steps <- data.frame(
-    half = factor(rep(halves, x$curves$strata), halves),
-    time = x$curves$time,
-    survival = x$curves$surv,
-    censored = x$curves$n.censor > 0
+    half = factor(c(halves, rep(halves, x$curves$strata)), halves),
+    time = c(0, 0, x$curves$time),
+    survival = c(1, 1, x$curves$surv),
+    censored = c(FALSE, FALSE, x$curves$n.censor > 0)
   )
-  steps <- rbind(data.frame(half = factor(halves, halves), time = 0, survival = 1, censored = FALSE), steps)
   ticks <- Filter(function(time) time <= max(steps$time), pretty(c(0, steps$time)))
-  at_risk <- expand.grid(time = ticks, half = factor(halves, halves))
-  at_risk$count <- mapply(
-    function(time, half) sum(x$patients$time >= time & x$patients$half == half),
-    at_risk$time,
-    at_risk$half
-  )
+  at_risk <- expand.grid(time = ticks, half = halves)
+  at_risk$count <- c(t(rowsum(outer(x$patients$time, ticks, ">=") + 0, x$patients$half)))
   rows <- c(-0.1, -0.17)
-  ggplot2::ggplot(steps, ggplot2::aes(.data$time, .data$survival, colour = .data$half)) +
+  at_risk$survival <- rows[at_risk$half]
+  look <- mapped("time", "survival", colour = "half", linetype = "half")
+  new_plot(steps, look, time_name, "Survival", colour = "Score", linetype = "Score", subtitle = describe_survival(x)) +
     ggplot2::annotate("rect", xmin = -Inf, xmax = Inf, ymin = -Inf, ymax = -0.04, fill = "grey95") +
-    ggplot2::geom_step(ggplot2::aes(linetype = .data$half)) +
+    ggplot2::geom_step() +
     ggplot2::geom_point(data = steps[steps$censored, ], shape = 3, size = 1, show.legend = FALSE) +
-    ggplot2::geom_text(
-      ggplot2::aes(y = rows[.data$half], label = .data$count),
-      data = at_risk,
-      size = 3,
-      show.legend = FALSE
-    ) +
+    ggplot2::geom_text(mapped(label = "count"), at_risk, size = 3, show.legend = FALSE) +
     ggplot2::scale_colour_manual(values = group_colours(2)) +
-    ggplot2::scale_x_continuous(time_name, breaks = ticks) +
-    ggplot2::scale_y_continuous("Survival", breaks = c(rows, 0:4 / 4), labels = c(paste("At risk,", halves), 0:4 / 4)) +
-    ggplot2::labs(colour = "Score", linetype = "Score", subtitle = describe_survival(x)) +
-    plot_theme()
+    ggplot2::scale_x_continuous(breaks = ticks) +
+    ggplot2::scale_y_continuous(breaks = c(rows, 0:4 / 4), labels = c(paste("At risk,", halves), 0:4 / 4))
 }
 
 #' @export

@@ -19,23 +19,15 @@
 plot_loss <- function(model) {
   check_model(model)
   history <- model$history
-  long <- do.call(
-    rbind,
-    lapply(c("training", "validation"), function(cells) {
-      data.frame(history[c("network", "epoch", "best")], cells, loss = history[[cells]])
-    })
-  )
+  of_cells <- function(cells) data.frame(history[c("network", "epoch", "best")], cells, loss = history[[cells]])
+  long <- rbind(of_cells("training"), of_cells("validation"))
   long <- long[which(long$loss > 0), ]
-  ggplot2::ggplot(long, ggplot2::aes(.data$epoch, .data$loss, colour = .data$cells)) +
-    (if (max(history$epoch) > 1) {
-      ggplot2::geom_line(ggplot2::aes(group = paste(.data$network, .data$cells), linetype = .data$cells))
-    }) +
+  long$curve <- paste(long$network, long$cells)
+  new_plot(long, mapped("epoch", "loss", colour = "cells"), "Epoch", "Loss", linetype = NULL) +
+    (if (max(history$epoch) > 1) ggplot2::geom_line(mapped(group = "curve", linetype = "cells"))) +
     ggplot2::geom_point(data = long[long$best, ], show.legend = max(history$epoch) == 1) +
     ggplot2::scale_y_log10() +
-    ggplot2::scale_colour_manual(values = group_colours(2)) +
-    ggplot2::labs(x = "Epoch", y = "Loss") +
-    plot_theme() +
-    ggplot2::theme(legend.title = ggplot2::element_blank())
+    ggplot2::scale_colour_manual(NULL, values = group_colours(2))
 }
 
 #' @rdname plot_loss
@@ -50,45 +42,30 @@ plot_confusion <- function(model) {
   counts <- held_out_metrics(model)$confusion
   data <- long_form(counts, c("truth", "predicted", "cells"))
   data$share <- c(counts / pmax(rowSums(counts), 1))
-  ggplot2::ggplot(data, ggplot2::aes(.data$predicted, .data$truth, fill = .data$share)) +
-    ggplot2::geom_tile(colour = "grey90") +
-    ggplot2::geom_text(
-      ggplot2::aes(label = .data$cells, colour = I(ifelse(.data$share > 0.5, "white", "black"))),
-      data = data[data$cells > 0, ],
-      size = min(3.5, 50 / nrow(counts))
-    ) +
-    ggplot2::scale_fill_gradient(
-      "Share of the true class",
-      low = "white",
-      high = "#08306B",
-      limits = 0:1,
-      breaks = 0:2 / 2
-    ) +
-    ggplot2::scale_y_discrete(limits = rev) +
-    ggplot2::coord_cartesian(expand = FALSE) +
-    ggplot2::labs(x = "Predicted", y = "True") +
-    plot_theme() +
-    slanted_labels()
+  data$ink <- I(ifelse(data$share > 0.5, "white", "black"))
+  size <- min(3.5, 50 / nrow(counts))
+  scale <- gradient("Share of the\ntrue class", 0:1, c("white", "#08306B"), breaks = 0:2 / 2)
+  heatmap_of(data, c("predicted", "truth", "share"), scale, "Predicted", "True", angle = 45) +
+    ggplot2::geom_text(mapped(label = "cells", colour = "ink"), data[data$cells > 0, ], size = size)
 }
 
 #' @rdname plot_loss
 #' @export
 plot_roc <- function(model) {
   metrics <- held_out_metrics(model)
-  titles <- sprintf("%s\nAUC %.3f", wrapped_name(metrics$by_class$class, 22), metrics$by_class$auc)
+  titles <- sprintf("%s\nAUC %.3f", wrapped(metrics$by_class$class, 22), metrics$by_class$auc)
   data <- metrics$roc
   if (nrow(data) == 0) {
     fail("The held-out cells are all of one class, so there is no curve.")
   }
   data$class <- factor(data$class, metrics$by_class$class, titles)
-  ggplot2::ggplot(data, ggplot2::aes(.data$fpr, .data$tpr)) +
+  ticks <- list(at = 0:2 / 2, labels = as.character)
+  new_plot(data, mapped("fpr", "tpr"), "False positive rate", "True positive rate") +
     ggplot2::geom_abline(colour = "grey75", linetype = "dashed") +
     ggplot2::geom_path(colour = group_colours(1)) +
     ggplot2::facet_wrap("class") +
-    ggplot2::scale_x_continuous("False positive rate", breaks = 0:2 / 2, labels = as.character) +
-    ggplot2::scale_y_continuous("True positive rate", breaks = 0:2 / 2, labels = as.character) +
-    plot_theme() +
-    ggplot2::theme(strip.text = ggplot2::element_text(size = 7), strip.clip = "off")
+    tick_axes(ticks, ticks) +
+    ggplot2::theme(strip.text = ggplot2::element_text(size = 7))
 }
 
 held_out_metrics <- function(model) {

@@ -61,47 +61,22 @@ scDist_tree <- function(
 }
 
 plot_tree <- function(table, fdr) {
-  branches <- merge(
-    table,
-    table[c("node", "contrast", "x", "y")],
-    by.x = c("parent", "contrast"),
-    by.y = c("node", "contrast")
-  )
+  above <- match(paste(table$parent, table$contrast), paste(table$node, table$contrast))
+  branches <- data.frame(table, x.above = table$x[above], y.above = table$y[above])[!is.na(table$parent), ]
   leaves <- unique(table[table$is.leaf, c("node", "y")])
   marks <- stats::setNames(c("#F7D9C4", "white", "grey85", "#56B4E9"), c(verdict_levels(fdr), "over-clustered?"))
-  ggplot2::ggplot(table, ggplot2::aes(.data$x, .data$y)) +
-    ggplot2::geom_segment(
-      ggplot2::aes(.data$x.y, .data$y.y, xend = .data$x.y, yend = .data$y.x),
-      data = branches,
-      colour = "grey60"
-    ) +
-    ggplot2::geom_segment(
-      ggplot2::aes(.data$x.y, .data$y.x, xend = .data$x.x, yend = .data$y.x),
-      data = branches,
-      colour = "grey60"
-    ) +
-    ggplot2::geom_label(
-      ggplot2::aes(
-        label = format_number(.data$Dist.),
-        fontface = ifelse(.data$flagged, "bold", "plain"),
-        fill = ifelse(.data$flagged, names(marks)[4], as.character(verdicts(.data$p.adj, fdr)))
-      ),
-      size = if (nrow(leaves) > 30) 2.2 else 3,
-      label.padding = ggplot2::unit(0.12, "lines"),
-      key_glyph = "polygon"
-    ) +
-    ggplot2::scale_fill_manual(
-      NULL,
-      values = marks,
-      guide = ggplot2::guide_legend(override.aes = list(colour = "grey45"))
-    ) +
-    ggplot2::scale_y_continuous(NULL, breaks = leaves$y, labels = leaves$node, position = "right", expand = c(0, 0.7)) +
-    ggplot2::scale_x_continuous(
-      "Each node shows the distance of the cells under it",
-      breaks = NULL,
-      expand = c(0.04, 0.2)
-    ) +
-    ggplot2::facet_wrap("contrast", nrow = 1) +
-    plot_theme() +
+  nodes <- data.frame(table, label = format_number(table$Dist.), face = ifelse(table$flagged, "bold", "plain"))
+  nodes$mark <- ifelse(table$flagged, names(marks)[4], as.character(verdicts(table$p.adj, fdr)))
+  look <- mapped(label = "label", fontface = "face", fill = "mark")
+  size <- if (nrow(leaves) > 30) 2.2 else 3
+  new_plot(table, mapped("x", "y"), "Each node shows the distance of the cells under it") +
+    ggplot2::geom_segment(mapped("x.above", xend = "x.above", yend = "y.above"), branches, colour = "grey60") +
+    ggplot2::geom_segment(mapped(xend = "x.above", yend = "y"), branches, colour = "grey60") +
+    ggplot2::geom_label(look, nodes, size = size, label.padding = ggplot2::unit(0.12, "lines"), key_glyph = "polygon") +
+    ggplot2::scale_fill_manual(NULL, values = marks) +
+    ggplot2::guides(fill = ggplot2::guide_legend(override.aes = list(colour = "grey45"))) +
+    ggplot2::scale_y_continuous(breaks = leaves$y, labels = leaves$node, position = "right", expand = c(0, 0.7)) +
+    ggplot2::scale_x_continuous(breaks = NULL, expand = c(0.04, 0.2)) +
+    panels_by("contrast", 40, nrow = 1) +
     ggplot2::theme(panel.grid = ggplot2::element_blank())
 }

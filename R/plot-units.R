@@ -2,11 +2,7 @@
 
 # `values` has a row for each of the `points`, and a column for each panel.
 plot_units <- function(values, points, label, titles) {
-  data <- data.frame(
-    panel = factor(colnames(values)[col(values)], colnames(values)),
-    score = c(values),
-    point = c(row(values))
-  )
+  data <- data.frame(panel = factor_in_order(colnames(values))[col(values)], score = c(values), point = c(row(values)))
   plot_points(data, points, label, titles)
 }
 
@@ -16,9 +12,7 @@ plot_points <- function(data, points, label, titles) {
   point <- data$point
   data <- data.frame(data[names(data) != "point"], group = points$group[point], replicate = points$replicate[point])
   plot <- if (is.null(points$course)) plot_by_group(data, length(titles)) else plot_course(data, points$course, point)
-  plot +
-    ggplot2::facet_wrap("panel", scales = "free_y", labeller = ggplot2::as_labeller(titles)) +
-    ggplot2::labs(y = label)
+  plot + ggplot2::facet_wrap("panel", scales = "free_y", labeller = ggplot2::as_labeller(titles)) + ggplot2::ylab(label)
 }
 
 # Each replicate's course, and each arm's line or curve with its 95% band.
@@ -29,27 +23,16 @@ plot_course <- function(data, course, point) {
   is_known <- is.finite(data$score)
   of_arm <- function(rows) fitted_course(data[rows, ], basis[point[rows], , drop = FALSE])
   curves <- do.call(rbind, lapply(split(which(is_known), data[is_known, c("panel", "arm")], drop = TRUE), of_arm))
-  colours <- group_colours(nlevels(data$arm))
-  ggplot2::ggplot(data, ggplot2::aes(.data$position, .data$score, colour = .data$arm, group = .data$arm)) +
-    ggplot2::geom_ribbon(
-      ggplot2::aes(ymin = .data$low, ymax = .data$high, fill = .data$arm),
-      data = curves,
-      alpha = 0.15,
-      colour = NA,
-      na.rm = TRUE
-    ) +
-    ggplot2::geom_line(
-      ggplot2::aes(group = paste(.data$replicate, .data$arm)),
-      data = data[is_known & stats::ave(point, data$replicate, data$arm, data$panel, FUN = length) > 1, ],
-      alpha = 0.3,
-      linewidth = 0.3
-    ) +
+  data$line <- paste(data$replicate, data$arm)
+  joined <- data[is_known & stats::ave(point, data$line, data$panel, FUN = length) > 1, ]
+  band <- mapped(ymin = "low", ymax = "high", fill = "arm")
+  look <- mapped("position", "score", colour = "arm", group = "arm")
+  new_plot(data, look, course$name, legend = if (is.null(course$arm)) "none" else "bottom") +
+    ggplot2::geom_ribbon(band, curves, alpha = 0.15, colour = NA, na.rm = TRUE) +
+    ggplot2::geom_line(mapped(group = "line"), joined, alpha = 0.3, linewidth = 0.3) +
     ggplot2::geom_point(size = 1.1, alpha = 0.7, na.rm = TRUE) +
     ggplot2::geom_line(data = curves, linewidth = 0.9) +
-    ggplot2::scale_colour_manual(NULL, values = colours, aesthetics = c("colour", "fill")) +
-    ggplot2::labs(x = course$name) +
-    plot_theme() +
-    (if (is.null(course$arm)) ggplot2::theme(legend.position = "none"))
+    filled_groups(group_colours(nlevels(data$arm)))
 }
 
 # The least squares fit of the drawn values. Its band counts replicates, by the sandwich estimate of the variance.
@@ -71,43 +54,22 @@ plot_by_group <- function(data, panels) {
   is_continuous <- is_amount(data$group)
   data$group <- if (is_continuous) data$group else as_labels(data$group)
   # All the points of one donor get the same offset sideways.
-  data$place <- if (is_continuous) {
-    data$group
-  } else {
-    as.integer(data$group) + 0.3 * (scattered(data$replicate) - 0.5)
-  }
+  data$place <- if (is_continuous) data$group else as.integer(data$group) + 0.3 * (scattered(data$replicate) - 0.5)
   is_joined <- stats::ave(as.double(unclass(data$group)), data$replicate, FUN = function(own) length(unique(own))) > 1
-  plot <- ggplot2::ggplot(data, ggplot2::aes(.data$place, .data$score))
+  plot <- new_plot(data, mapped("place", "score"), legend = "none")
+  lines <- ggplot2::geom_line(mapped(group = "replicate"), data[is_joined, ], colour = "grey75", na.rm = TRUE)
   if (is_continuous) {
-    plot <- plot + ggplot2::geom_point(colour = group_colours(1), na.rm = TRUE) + ggplot2::labs(x = NULL)
-  } else {
-    sizes <- tapply(data$replicate, data$group, function(own) length(unique(own)))
-    is_crowded <- panels > 1 && sum(nchar(names(sizes))) > 16
-    plot <- plot +
-      ggplot2::geom_boxplot(
-        ggplot2::aes(as.integer(.data$group), group = .data$group),
-        outlier.shape = NA,
-        width = 0.5,
-        colour = "grey60",
-        na.rm = TRUE
-      ) +
-      ggplot2::scale_colour_manual(values = group_colours(length(sizes))) +
-      ggplot2::scale_x_continuous(
-        NULL,
-        breaks = seq_along(sizes),
-        labels = sprintf(if (is_crowded) "%s (%d)" else "%s\n(n = %d)", names(sizes), sizes)
-      )
+    return(plot + lines + ggplot2::geom_point(colour = group_colours(1), na.rm = TRUE))
   }
+  sizes <- tapply(data$replicate, data$group, function(own) length(unique(own)))
+  is_crowded <- panels > 1 && sum(nchar(names(sizes))) > 16
+  labels <- sprintf(if (is_crowded) "%s (%d)" else "%s\n(n = %d)", wrapped(names(sizes), 24), sizes)
+  box <- ggplot2::aes(as.integer(.data$group), group = .data$group)
   plot +
-    ggplot2::geom_line(
-      ggplot2::aes(group = .data$replicate),
-      data = data[is_joined, ],
-      colour = "grey75",
-      na.rm = TRUE
-    ) +
-    (if (!is_continuous) {
-      ggplot2::geom_point(ggplot2::aes(colour = .data$group), size = 1.8, show.legend = FALSE, na.rm = TRUE)
-    }) +
-    plot_theme() +
-    (if (!is_continuous && is_crowded) slanted_labels())
+    ggplot2::geom_boxplot(box, outlier.shape = NA, width = 0.5, colour = "grey60", na.rm = TRUE) +
+    lines +
+    ggplot2::geom_point(mapped(colour = "group"), size = 1.8, na.rm = TRUE) +
+    group_scale(group_colours(length(sizes))) +
+    ggplot2::scale_x_continuous(breaks = seq_along(sizes), labels = labels) +
+    (if (is_crowded) ggplot2::guides(x = ggplot2::guide_axis(angle = 45)))
 }

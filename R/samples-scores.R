@@ -38,28 +38,31 @@ sample_groups <- function(scores, groups, data, argument = "groups", noun = "gro
 
 # The test that plot_scores() draws.
 test_groups <- function(scores, groups, data, score, by, donors) {
-  aligned <- if (inherits(data, "cell_set")) preparation_of(data)$aligned
-  is_control <- if (!is.null(aligned$controls)) !is.na(as_labels(sample_groups(scores, aligned$controls, data)))
-  if (any(is_control)) {
-    tell("Left out the control tubes, which {.val {aligned$controls}} names.")
-    scores <- scores[!is_control, ]
-  }
-  by <- by %||% if ("cell_type" %in% names(scores)[-1] && anyDuplicated(scores[[1]])) "cell_type"
+  keys <- intersect(c("cell_type", "cluster", "marker"), names(scores)[-1])
+  by <- by %||% if (anyDuplicated(scores[[1]])) Filter(function(key) !identical(key, groups), keys)
+  by <- if (length(by) > 0) check_each_choice(by, names(scores)[-1], "by")
   numeric <- setdiff(names(Filter(is.numeric, scores[-1])), by)
   score <- check_choice(score %||% numeric[1], numeric)
-  panel <- if (!is.null(by)) scores[[check_choice(by, names(scores)[-1])]]
-  table <- data.frame(sample = sample_names(scores, panel), group = as_labels(sample_groups(scores, groups, data)))
+  aligned <- if (inherits(data, "cell_set")) preparation_of(data)$aligned
+  if (!is.null(aligned$controls)) {
+    is_control <- !is.na(as_labels(sample_groups(scores, aligned$controls, data, "data", "control")))
+    if (any(is_control)) {
+      tell("Left out the control tubes, which {.val {aligned$controls}} names.")
+    }
+    scores <- scores[!is_control, ]
+  }
+  table <- data.frame(sample = sample_names(scores, variable_codes(scores[by], nrow(scores))))
+  table$group <- as_labels(sample_groups(scores, groups, data))
   if (is.null(donors)) {
-    others <- c(numeric[!is_donor_name(numeric)], by, if (rlang::is_string(groups)) groups, unlist(aligned))
-    columns <- columns_of_samples(scores, data, others)
+    without <- c(numeric[!is_donor_name(numeric)], by, if (rlang::is_string(groups)) groups, unlist(aligned))
+    columns <- columns_of_samples(scores, data, c(without, names(scores)[1]))
     condition <- combine_codes(list(table$group[!duplicated(table$sample)]))
-    name <- names(scores)[1]
-    donors <- setdiff(implied_random_effects(name, columns[names(columns) != name], condition, "donors"), name)
+    donors <- setdiff(implied_random_effects(names(scores)[1], columns, condition, "donors"), names(scores)[1])
   }
   if (length(donors) > 0) {
     table$donor <- sample_groups(scores, donors, if (!isTRUE(donors[1] %in% names(scores))) data, "donors", "donor")
   }
-  table$batch <- if (!is.null(aligned)) sample_groups(scores, aligned$batch, data)
+  table$batch <- if (!is.null(aligned$batch)) as_labels(sample_groups(scores, aligned$batch, data, "data", "batch"))
   lacking <- !stats::complete.cases(table) | is.na(scores[[score]])
   lost <- unique(table$sample[lacking])
   if (length(lost) > 0) {
@@ -69,21 +72,20 @@ test_groups <- function(scores, groups, data, score, by, donors) {
   if (arms < 2) {
     fail("The samples fall in {arms} group{?s}, and a comparison needs two.")
   }
-  contrasts <- if (arms > 2) "overall" else "reference"
   # The user's own columns may be called `group` or `donor` too.
-  own <- stats::setNames(new_name(names(table), c(by, score)), names(table))
-  table <- stats::setNames(table[!lacking, ], own)
+  own <- stats::setNames(utils::tail(make.unique(c(by, score, names(table))), ncol(table)), names(table))
+  table <- stats::setNames(table, own)[!lacking, ]
   scores <- scores[!lacking, ]
-  random <- unname(own[names(own) %in% c("sample", "donor")])
-  asked <- list(fixed.effects = own[["group"]], random.effects = random, contrasts = contrasts)
-  asked$replicates <- utils::tail(random, 1)
-  if (!is.null(aligned)) {
+  random <- unname(own[intersect(c("sample", "donor"), names(own))])
+  asked <- list(fixed.effects = own[["group"]], random.effects = random, replicates = utils::tail(random, 1))
+  asked$contrasts <- if (arms > 2) "overall" else "reference"
+  if (!is.null(aligned$batch)) {
     asked$fixed.effects <- with_batch(table, new_request(asked), own[["batch"]], "sample")$fixed.effects
   }
   if (is_abundance_table(scores) && identical(by, "cell_type") && score == "proportion") {
-    samples <- unique(table)
-    places <- list(as_labels(scores$cell_type), factor(table$sample, samples$sample))
-    return(rlang::inject(abundance_effects(tapply(scores$n.cells, places, sum, default = 0L), samples, !!!asked)))
+    sample <- factor(table[[1]], unique(table[[1]]))
+    counts <- tapply(scores$n.cells, list(as_labels(scores$cell_type), sample), sum, default = 0L)
+    return(rlang::exec(abundance_effects, counts, unique(table), !!!asked))
   }
-  rlang::inject(score_effects(cbind(table, scores[c(by, score)]), !!!asked, score = score, by = by %||% character()))
+  rlang::exec(score_effects, cbind(table, scores[c(by, score)]), score = score, by = as.character(by), !!!asked)
 }

@@ -98,17 +98,15 @@ outcome_study <- function(measured, asked, event) {
   meta[[name]] <- measured$names
   design <- new_design(meta, with_samples_named(asked, name, meta[!names(meta) %in% event]), noun = "sample")
   events <- if (!is.null(event)) read_column(meta, event, "event")
-  rows <- intersect(
-    which(!is.na(design$sample)),
-    if (is.null(event)) seq_len(nrow(meta)) else complete_rows(meta[event], "sample")
-  )
+  rows <- which(!is.na(design$sample))
+  rows <- if (is.null(event)) rows else intersect(rows, complete_rows(meta[event], "sample"))
   sample <- design$sample[rows]
   outcome <- design$variables[[design$tested[1]]]
   if (length(design$conditions) > 1 || is.matrix(outcome) || nlevels(outcome) > 2) {
     fail(c(
       "The outcome {.val {tested_label(design)}} must be one column of two classes or of numbers, in no interaction.",
       i = if (nlevels(outcome) > 2) {
-        "Keep two of its {nlevels(outcome)} classes, or set {.arg slope} for an ordered factor."
+        "Keep two of its {nlevels(outcome)} classes, or set {.arg slope} if they are ordered."
       }
     ))
   }
@@ -122,11 +120,8 @@ outcome_study <- function(measured, asked, event) {
   # Groups that each have an outcome of their own are kept whole, as replicates are.
   groups <- c(design$random[design$same_as_condition], stats::setNames(list(design$replicate), design$replicate_term))
   replicate <- combine_codes(list(groups[[1]][sample]))
-  classes <- if (!is.null(event)) {
-    list(events > 0)
-  } else if (length(unique(value)) <= 2) {
-    list(value == max(value), value < max(value))
-  }
+  classes <- if (length(unique(value)) <= 2) list(value == max(value), value < max(value))
+  classes <- if (is.null(event)) classes else list(events > 0)
   if (max(replicate) < 6 || any(vapply(classes, function(own) length(unique(replicate[own])) < 3, TRUE))) {
     fail(c(
       "Validation needs 6 replicates, and 3 in each class or with an event.",
@@ -153,38 +148,34 @@ outcome_batches <- function(design, meta, sample, replicate_term) {
   Filter(function(codes) length(unique(codes)) > 1, batches[!duplicated(names(batches))])
 }
 
-new_outcome <- function(found, study, learned, measured) {
-  design <- study$design
-  describe_block <- function(block) {
-    is_counted <- isTRUE(block$is_composition)
-    list(
-      cluster = if (is_counted) block$feature else block$cluster,
-      feature = if (is_counted) "abundance" else block$feature
-    )
+# The tables of what carries the prediction: its `features`, and any `types`. `weights` has a column for each fold, and
+# a last one for all the samples.
+outcome_shares <- function(weights, values, learned) {
+  of_block <- function(block) {
+    own <- list(cluster = block$cluster, feature = block$feature, through = "expression")
+    if (isTRUE(block$is_composition)) {
+      list(cluster = block$feature, feature = "abundance", through = "abundance")
+    } else {
+      own
+    }
   }
-  features <- stack_columns(lapply(learned, describe_block))
-  whole <- ncol(found$weights)
-  weight <- found$weights[, whole]
-  scores <- study$features %*% found$weights
-  shares <- found$weights *
-    stats::cov(study$features, scores) /
-    rep(apply(scores, 2, stats::var), each = length(weight))
-  is_leading <- apply(-abs(found$weights), 2, rank, ties.method = "max") <= 10 & found$weights * weight > 0
-  features[c("weight", "share", "stability")] <- list(
-    weight,
-    shares[, whole],
-    rowMeans(is_leading[, -whole, drop = FALSE])
-  )
-  is_counted <- rep(vapply(learned, function(block) isTRUE(block$is_composition), TRUE), unlist(study$sizes))
-  types <- list(cluster = features$cluster, through = ifelse(is_counted, "abundance", "expression"))
-  type <- combine_codes(types)
+  labels <- stack_columns(lapply(learned, of_block))
+  whole <- ncol(weights)
+  scores <- values %*% weights
+  shares <- weights * stats::cov(values, scores) / rep(apply(scores, 2, stats::var), each = nrow(weights))
+  is_leading <- apply(-abs(weights), 2, rank, ties.method = "max") <= 10 & weights * weights[, whole] > 0
+  features <- data.frame(labels[1:2], weight = weights[, whole], share = shares[, whole])
+  features$stability <- rowMeans(is_leading[, -whole, drop = FALSE])
+  type <- combine_codes(labels[-2])
   by_type <- unname(rowsum(shares, type))
   limits <- apply(by_type[, -whole, drop = FALSE], 1, stats::quantile, c(0.1, 0.9), na.rm = TRUE, names = FALSE)
-  types <- c(
-    lapply(types, `[`, first_of_each(type)),
-    list(share = by_type[, whole], low = limits[1, ], high = limits[2, ])
-  )
+  types <- data.frame(labels[first_of_each(type), -2], share = by_type[, whole], low = limits[1, ], high = limits[2, ])
   by_share <- function(table) `rownames<-`(table[order(-table$share), ], NULL)
+  list(features = by_share(features), types = if (!anyNA(types$cluster)) by_share(types))
+}
+
+new_outcome <- function(found, study, learned, measured) {
+  design <- study$design
   is_class <- is.null(study$event) && length(unique(study$value)) == 2
   analysis <- list(
     outcome = tested_label(design),
@@ -201,26 +192,12 @@ new_outcome <- function(found, study, learned, measured) {
     samples = design$random_terms[[design$sample_term]],
     version = own_version()
   )
-  predictions <- list(
-    sample = measured$names[study$rows],
-    replicate = study$replicate,
-    outcome = study$outcome,
-    event = study$event,
-    estimate = found$held_out
-  )
-  structure(
-    class = "cellshift_outcome",
-    list(
-      performance = found$performance,
-      predictions = list2DF(Filter(length, predictions)),
-      features = by_share(features),
-      types = if (!anyNA(types$cluster)) by_share(list2DF(types)),
-      folds = found$folds,
-      shuffled = found$shuffled,
-      model = list(blocks = learned, weights = weight, intercept = found$intercept),
-      analysis = analysis
-    )
-  )
+  given <- Filter(length, study[c("replicate", "outcome", "event")])
+  predictions <- list2DF(c(list(sample = measured$names[study$rows]), given, list(estimate = found$held_out)))
+  model <- list(blocks = learned, weights = found$weights[, ncol(found$weights)], intercept = found$intercept)
+  shares <- outcome_shares(found$weights, study$features, learned)
+  fields <- c(found["performance"], list(predictions = predictions), shares, found[c("folds", "shuffled")])
+  structure(c(fields, list(model = model, analysis = analysis)), class = "cellshift_outcome")
 }
 
 #' Predict the outcomes of a new cohort
@@ -296,19 +273,15 @@ check_new_cohort <- function(values, object, rescale) {
   shift <- sqrt(mean(colMeans(values[, !is_lacking, drop = FALSE], na.rm = TRUE)^2))
   # Two samples of one population differ too, and more so if they are small.
   if (!rescale && shift^2 > 0.15 + 3 * (1 / nrow(values) + 1 / object$analysis$replicates)) {
-    caution(
-      c(
-        "The new cohort lies far from the training one, typically by {signif(shift, 2)} standard deviations.",
-        i = "The validated performance need not hold there.",
-        i = "If it was measured apart, and has a like mix of patients, set {.code rescale = TRUE}."
-      ),
-      "cellshift_far_cohort"
-    )
+    problem <- "The new cohort lies far from the training one, typically by {signif(shift, 2)} standard deviations."
+    remedy <- "If it was measured apart, and has a like mix of patients, set {.code rescale = TRUE}."
+    caution(c(problem, i = "The validated performance need not hold there.", i = remedy), "cellshift_far_cohort")
   }
 }
 
 outcome_fields <- function(x) {
   analysis <- x$analysis
+  sizes <- count_of(c(analysis$replicates, nrow(x$predictions)), c("level", "sample"))
   c(
     Outcome = paste0(
       quoted(analysis$outcome),
@@ -316,12 +289,7 @@ outcome_fields <- function(x) {
       if (!is.null(analysis$events)) sprintf(": survival, with %s", count_of(analysis$events, "event"))
     ),
     Covariates = if (length(analysis$covariates) > 0) quoted(analysis$covariates),
-    Replicates = sprintf(
-      "%s (%s), with %s",
-      quoted(analysis$replicate_term),
-      count_of(analysis$replicates, "level"),
-      count_of(nrow(x$predictions), "sample")
-    ),
+    Replicates = sprintf("%s (%s), with %s", quoted(analysis$replicate_term), sizes[1], sizes[2]),
     Features = sprintf("%s, from %s", with_commas(nrow(x$features)), analysis$kind),
     Validation = sprintf("5 folds of replicates, %d times; %s", ncol(x$folds), count_of(length(x$shuffled), "shuffle"))
   )
@@ -330,16 +298,10 @@ outcome_fields <- function(x) {
 describe_performance <- function(x) {
   own <- x$performance
   added <- own$p.val[own$model == "added by cells"]
+  figures <- sprintf("%.2f (95%% CI %.2f to %.2f, p = %.2g)", own$estimate, own$low, own$high, own$p.val)[1]
+  verdict <- if (own$p.val[1] < 0.05) "is better than chance" else "can be chance"
   c(
-    sprintf(
-      "The %s on replicates that the model never saw is %.2f (95%% CI %.2f to %.2f, p = %.2g), which %s.",
-      x$analysis$measure,
-      own$estimate[1],
-      own$low[1],
-      own$high[1],
-      own$p.val[1],
-      if (own$p.val[1] < 0.05) "is better than chance" else "can be chance"
-    ),
+    sprintf("The %s on replicates that the model never saw is %s, which %s.", x$analysis$measure, figures, verdict),
     sprintf("With these %d replicates, one shuffled outcome in 20 reaches %.2f.", x$analysis$replicates, own$chance[1]),
     sprintf("The cells %s to the covariates (p = %.2g).", ifelse(added < 0.05, "add", "are not shown to add"), added)
   )
@@ -347,25 +309,18 @@ describe_performance <- function(x) {
 
 #' @export
 print.cellshift_outcome <- function(x, n = 5, ...) {
-  show <- function(table, rows) {
-    print(
-      format_effects(
-        table,
-        rows,
-        setdiff(names(table), names(which(vapply(table, function(own) all(is.na(own)), TRUE))))
-      ),
-      row.names = FALSE
-    )
+  show <- function(table) {
+    print(format_effects(table, TRUE, names(which(colSums(!is.na(table)) > 0))), row.names = FALSE)
   }
   cat("Prediction of an outcome\n")
   print_fields(outcome_fields(x))
   writeLines(c("", strwrap(c(describe_performance(x), x$notices[names(x$notices) == "warning"]), 100), ""))
   if (nrow(x$performance) > 1) {
-    show(x$performance, TRUE)
+    show(x$performance)
     cat("\n")
   }
   if (x$performance$p.val[1] < 0.05) {
-    show(x$features, seq_len(min(n, nrow(x$features))))
+    show(utils::head(x$features, n))
   } else {
     cat("Its features are not shown, since a model that may be chance has them too.\n")
   }

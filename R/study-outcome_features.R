@@ -28,14 +28,8 @@ measure_samples <- function(x, asked, columns, counts_types, threads) {
   if (length(samples) == 0) {
     fail("The cells have no column {.or {.val {columns}}} to tell their samples apart.")
   }
-  sums <- pseudobulk(
-    cells,
-    samples = samples,
-    clusters = asked$clusters,
-    normalize = asked$normalize,
-    cofactor = asked$cofactor,
-    threads = threads
-  )
+  settings <- unclass(asked)[c("clusters", "normalize", "cofactor")]
+  sums <- rlang::inject(pseudobulk(cells, samples = samples, threads = threads, !!!settings))
   measured <- measured_pseudobulk(sums)
   naming <- intersect(effect_columns(new_request(asked, fixed.effects = NULL)), samples)
   if (length(naming) > 0) {
@@ -58,11 +52,8 @@ measured_pseudobulk <- function(x) {
     enough <- type$cells >= fewest_outcome_cells
     sums <- t(type$sums[kept, enough, drop = FALSE])
     values <- matrix(NA_real_, count, length(kept), dimnames = list(NULL, genes[kept]))
-    values[type$of_sample[enough], ] <- if (are_counts) {
-      log1p(1e4 * sums / rowSums(sums))
-    } else {
-      sums / type$weight[enough]
-    }
+    means <- sums / if (are_counts) rowSums(sums) else type$weight[enough]
+    values[type$of_sample[enough], ] <- if (are_counts) log1p(1e4 * means) else means
     list(cluster = name, values = values)
   }
   counts <- do.call(cbind, lapply(x$types, function(type) replace(numeric(count), type$of_sample, type$all_cells)))

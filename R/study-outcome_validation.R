@@ -32,13 +32,9 @@ validate_outcome <- function(study, threads) {
   shuffled <- function(values, shuffles) if (!is.null(values)) matrix(values[shuffles], length(values))
   shuffles <- study$shuffle(cbind(study$value, study$event))
   require_room(3, dim(study$features))
-  validate <- function(
-    features,
-    sizes,
-    outcomes = shuffled(study$value, shuffles),
-    events = shuffled(study$event, shuffles)
-  ) {
-    given <- list(features = features, sizes = sizes, replicate = study$replicate, outcomes = outcomes, events = events)
+  outcomes <- list(outcomes = shuffled(study$value, shuffles), events = shuffled(study$event, shuffles))
+  validate <- function(features, sizes, targets = outcomes) {
+    given <- c(list(features = features, sizes = sizes, replicate = study$replicate), targets)
     run_rust(wrap__cross_validate, given, c(held_out, list(integer())), threads = threads, task = "Validating")
   }
   folds <- validate(study$features, study$sizes)
@@ -57,11 +53,9 @@ validate_outcome <- function(study, threads) {
     features <- left(study$features)
     if (stats::sd(residual) > 1e-8 * stats::sd(study$value) && any(abs(features) > 1e-8)) {
       features[, colMeans(features^2) < 1e-16] <- NA
-      outcomes <- signif(left(shuffled(residual, study$shuffle(residual))), 10)
-      added$p.val <- performance_row(
-        "",
-        concordances(validate(filled(standardised(features)), study$sizes, outcomes, NULL))
-      )$p.val
+      targets <- list(outcomes = signif(left(shuffled(residual, study$shuffle(residual))), 10), events = NULL)
+      found <- concordances(validate(filled(standardised(features)), study$sizes, targets))
+      added$p.val <- mean(found >= found[1])
     }
     rows <- c(rows, list(alone, both, added))
   }
@@ -124,21 +118,12 @@ outcome_covariates <- function(study) {
 
 warn_of_batches <- function(study) {
   for (name in names(study$batches)) {
-    found <- variance_added(
-      outcome_target(study),
-      list2DF(nrow = length(study$value)),
-      data.frame(factor(study$batches[[name]])),
-      study$replicate
-    )
+    batch <- data.frame(factor(study$batches[[name]]))
+    found <- variance_added(outcome_target(study), batch[0], batch, study$replicate)
     if (isTRUE(found$p.val < 0.05 || found$share > 1 - 1e-8 && max(study$batches[[name]]) < max(study$replicate))) {
-      caution(
-        c(
-          "{.val {name}} predicts the outcome too: it explains {percent(found$share)} of its variance.",
-          i = "The model may have learned the batch.",
-          i = if (!name %in% names(study$design$random)) "To see what the cells add to it, put it in the design."
-        ),
-        "cellshift_batch_predicts"
-      )
+      problem <- "{.val {name}} predicts the outcome too: it explains {percent(found$share)} of its variance."
+      remedy <- if (!name %in% names(study$design$random)) "To see what the cells add to it, put it in the design."
+      caution(c(problem, i = "The model may have learned the batch.", i = remedy), "cellshift_batch_predicts")
     }
   }
 }

@@ -53,12 +53,13 @@ summary.cellshift_comparison <- function(object, fdr = 0.05, ...) {
     table[c("top.sets.up", "top.sets.down")] <- lapply(changed(object$gene_sets, "gene.set"), leading)
   }
   analysis <- replace(upgraded(object$distances)$analysis, c("rows", "fdr"), list(nrow(results), fdr))
+  doubts <- if (!is.null(object$samples)) toString(sample_findings(object$samples))
   structure(
     list2DF(c(table, results["note"])),
     class = c("summary.cellshift_comparison", "cellshift_table", "data.frame"),
     analysis = analysis,
     features = if (is.null(analysis$transformation)) "Genes" else "Markers",
-    doubts = if (!is.null(object$samples)) sample_findings(object$samples)
+    fields = c(analysis_fields(analysis, object$distances$results), "Samples to check" = doubts[nzchar(doubts)])
   )
 }
 
@@ -70,29 +71,20 @@ print.summary.cellshift_comparison <- function(x, n = 25, ...) {
   }
   fdr <- attr(x, "analysis")$fdr
   cat(sprintf("Findings by cell type, at a false discovery rate of %s%%\n", format(100 * fdr)))
-  doubts <- attr(x, "doubts")
-  print_fields(c(
-    analysis_fields(attr(x, "analysis"), x),
-    "Samples to check" = if (length(doubts) > 0) toString(doubts)
-  ))
-  titles <- if (anyDuplicated(x$cluster)) paste0(x$cluster, " (", x$contrast, ")") else as.character(x$cluster)
+  print_fields(attr(x, "fields"))
+  titles <- if (anyDuplicated(x$cluster)) paste0(x$cluster, " (", x$contrast, ")") else x$cluster
+  sizes <- paste(count_of(x$n.cells, "cell"), "in", count_of(x$n.samples, "sample"))
   found <- which(has_finding(x))
   for (row in utils::head(found, n)) {
-    cat(sprintf(
-      "\n%s: %s in %s\n",
-      titles[row],
-      count_of(x$n.cells[row], "cell"),
-      count_of(x$n.samples[row], "sample")
-    ))
-    fields <- finding_fields(lapply(x, `[`, row), attr(x, "features"), fdr)
-    print_fields(stats::setNames(fields, paste0("  ", names(fields))))
+    writeLines(c("", strwrap(paste0(titles[row], ": ", sizes[row]), 100)))
+    print_fields(finding_fields(lapply(x, `[`, row), attr(x, "features"), fdr))
   }
   cat(if (length(found) > n) sprintf("\n... and %d more: raise n, or see as.data.frame().\n", length(found) - n))
-  verdict <- ifelse(is.na(x$distance.p.adj), "State not tested", "No change found")
-  others <- split(titles[!has_finding(x)], verdict[!has_finding(x)])
+  others <- setdiff(x$cluster, x$cluster[found])
   if (length(others) > 0) {
     cat("\n")
-    print_fields(vapply(others, function(own) cli::ansi_collapse(own, last = ", ", sep2 = ", ", trunc = n), ""))
+    verdict <- ifelse(others %in% x$cluster[!is.na(x$distance.p.adj)], "No change found", "State not tested")
+    print_fields(vapply(split(others, verdict), toString, "", width = 500))
   }
   invisible(x)
 }
@@ -113,13 +105,9 @@ finding_fields <- function(row, features, fdr) {
     text <- sprintf("%s; %s %s (%s to %s), FDR %.2g", verdict, measure, figures[1], figures[2], figures[3], adjusted)
     if (is.na(adjusted)) "not tested" else text
   }
-  way <- function(count, word, top) paste0(with_commas(count), word, if (nzchar(top)) paste0(" (", top, ")"))
+  way <- function(count, word, top) paste0(with_commas(count), word, if (nzchar(top)) paste0(" (", top, ")"), ", ")
   genes <- if (isTRUE(row$n.tested > 0)) {
-    toString(c(
-      way(row$n.up, " up", row$top.up),
-      way(row$n.down, " down", row$top.down),
-      paste("of", with_commas(row$n.tested))
-    ))
+    paste0(way(row$n.up, " up", row$top.up), way(row$n.down, " down", row$top.down), "of ", with_commas(row$n.tested))
   }
   fields <- c(
     State = test("distance", "distance"),
@@ -129,5 +117,5 @@ finding_fields <- function(row, features, fdr) {
     "Sets down" = row$top.sets.down,
     Note = row$note
   )
-  fields[nzchar(fields)]
+  stats::setNames(fields, paste0("  ", names(fields)))[nzchar(fields)]
 }

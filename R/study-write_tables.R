@@ -28,10 +28,7 @@
 #' @export
 write_tables <- function(x, path, untested = FALSE, overwrite = FALSE) {
   if (missing(path) || !rlang::is_string(path) || !grepl("[.](xlsx|csv)$", path, ignore.case = TRUE)) {
-    fail(c(
-      "{.arg path} must be one file name that ends in .xlsx or .csv.",
-      i = "Put several results in one {.fn list}."
-    ))
+    fail("{.arg path} must be one file name that ends in .xlsx or .csv. Several results go in one {.fn list}.")
   }
   check_flag(untested)
   is_workbook <- endsWith(tolower(path), ".xlsx")

@@ -10,7 +10,7 @@ DistPlot(scd.object, fdr = 0.05)
 \method{plot}{scDist}(x, ...)
 }
 \arguments{
-\item{scd.object, x}{A result of \code{\link[=scDist]{scDist()}}.}
+\item{scd.object, x}{A result of \code{\link[=scDist]{scDist()}} or \code{\link[=compare_conditions]{compare_conditions()}}.}
 
 \item{fdr}{The false discovery rate under which a result is drawn as significant.}
 

@@ -13,7 +13,7 @@ FDRDistPlot(
 )
 }
 \arguments{
-\item{scd.object}{A result of \code{\link[=scDist]{scDist()}}.}
+\item{scd.object}{A result of \code{\link[=scDist]{scDist()}} or \code{\link[=compare_conditions]{compare_conditions()}}.}
 
 \item{sig_color, nonsig_color}{The colours of types with an adjusted p-value under \code{fdr}, and of
 the rest.}

@@ -10,7 +10,7 @@ distGenes(scd.object, cluster, num_genes = 5, add_reference_group = TRUE)
 plotBetas(scd.object, cluster)
 }
 \arguments{
-\item{scd.object}{A result of \code{\link[=scDist]{scDist()}}.}
+\item{scd.object}{A result of \code{\link[=scDist]{scDist()}} or \code{\link[=compare_conditions]{compare_conditions()}}.}
 
 \item{cluster}{The cell type, as a row name of \code{scd.object$results}.}
 

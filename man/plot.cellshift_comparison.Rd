@@ -16,7 +16,7 @@
 \item{type}{\code{"overview"}, or the part of the study whose own \code{plot()} is wanted.}
 
 \item{...}{For a part, the arguments of its plot. The overview takes \code{fdr}, the false discovery rate, and \code{n}, the
-most types to draw. Those with a finding are kept first.}
+most types to draw, which is 40 by default and may be \code{Inf}. Those with the clearest findings are kept.}
 }
 \value{
 A ggplot. The overview's attribute \code{"size"} is a width and a height, in inches, at which every label fits.
@@ -24,8 +24,8 @@ A ggplot. The overview's attribute \code{"size"} is a width and a height, in inc
 \description{
 The overview is one figure of all the cell types, with the largest distance at the top. It shows how far each type
 changed in state and in number, with 95\% intervals, and how many of its genes went up and down. With more than
-three contrasts it is a grid of types by contrasts, in which colour marks a change in state, and a triangle a change
-in number.
+three contrasts, or with several and over 60 rows, it is a grid of types by contrasts. There colour marks a change in
+state, and a triangle a change in number.
 }
 \examples{
 set.seed(1)

@@ -4,7 +4,7 @@
 \alias{plot.cellshift_cross_check}
 \title{Plot a cross-check}
 \usage{
-\method{plot}{cellshift_cross_check}(x, type = NULL, clusters = NULL, ...)
+\method{plot}{cellshift_cross_check}(x, type = NULL, cluster = NULL, ...)
 }
 \arguments{
 \item{x}{A result of \code{\link[=cross_check]{cross_check()}}.}
@@ -13,7 +13,7 @@
 \code{"shuffles"} draws each outcome's rate of false positives, with its interval. The default is the first that \code{x}
 has.}
 
-\item{clusters}{The types to draw for \code{"edgeR"}. The default is the first 24.}
+\item{cluster}{The types to draw for \code{"edgeR"}. The default is the first 24.}
 
 \item{...}{Not used.}
 }

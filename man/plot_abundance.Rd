@@ -10,7 +10,7 @@ plot_abundance(x, clusters = NULL)
 \method{plot}{cellshift_abundance}(x, fdr = 0.05, ...)
 }
 \arguments{
-\item{x}{A result of \code{\link[=abundance_effects]{abundance_effects()}}.}
+\item{x}{A result of \code{\link[=abundance_effects]{abundance_effects()}} or \code{\link[=compare_conditions]{compare_conditions()}}.}
 
 \item{clusters}{The types to draw. The default is up to 24, those with the smallest p-values first.}
 

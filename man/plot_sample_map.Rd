@@ -7,7 +7,7 @@
 plot_sample_map(scd.object, cluster, label = NULL)
 }
 \arguments{
-\item{scd.object}{A result of \code{\link[=scDist]{scDist()}}.}
+\item{scd.object}{A result of \code{\link[=scDist]{scDist()}} or \code{\link[=compare_conditions]{compare_conditions()}}.}
 
 \item{cluster}{The cell type, as a row name of \code{scd.object$results}.}
 

@@ -10,7 +10,7 @@ plot_samples(x, colour = "condition", label = NULL)
 \method{plot}{cellshift_sample_check}(x, ...)
 }
 \arguments{
-\item{x}{A result of \code{\link[=check_samples]{check_samples()}}.}
+\item{x}{A result of \code{\link[=check_samples]{check_samples()}} or \code{\link[=compare_conditions]{compare_conditions()}}.}
 
 \item{colour}{The column to colour by, from the samples' metadata or from \code{x$samples}.}
 

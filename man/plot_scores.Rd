@@ -14,7 +14,7 @@ plot_scores(
 )
 }
 \arguments{
-\item{scores}{A result of \code{\link[=abnormality_scores]{abnormality_scores()}}, \code{\link[=individuality]{individuality()}} or \code{\link[=cell_abundance]{cell_abundance()}}, or any
+\item{scores}{A result of \code{\link[=abnormality_scores]{abnormality_scores()}}, \code{\link[=individuality]{individuality()}}, \code{\link[=cell_abundance]{cell_abundance()}} or \code{\link[=marker_states]{marker_states()}}, or any
 data frame whose first column names the samples.}
 
 \item{groups}{A column of \code{data} or of \code{scores}, or a vector of groups named by sample.}
@@ -24,8 +24,8 @@ Seurat object or a \code{cell_set}. It must also have the column that names the 
 
 \item{score}{The column to plot. The default is the first numeric one.}
 
-\item{by}{A column of \code{scores}. Each of its values gets its own panel and its own test. The default is
-\code{cell_type}, if there is such a column and each sample has several rows.}
+\item{by}{Columns of \code{scores}. Each combination of their values gets its own panel and its own test. If a sample has
+several rows, the default is whichever of \code{cell_type}, \code{cluster} and \code{marker} there are.}
 
 \item{donors}{The donor of each sample, in the same form as \code{groups}. The default is a column called
 \code{donor}, \code{patient} or the like. If another column could name donors, that is an error until you choose. Give the
@@ -38,6 +38,10 @@ A ggplot. Its attribute \code{"test"} is the table of tests, with \code{p.val} a
 Draws each sample's score as a point in its group, with a line between the samples of one donor, and tests
 whether the groups differ. Scores are tested by \code{\link[=score_effects]{score_effects()}}, and the proportions from \code{\link[=cell_abundance]{cell_abundance()}} by
 \code{\link[=abundance_effects]{abundance_effects()}}. With three groups or more, the test asks whether any of them differ.
+}
+\details{
+If \code{data} are cells from \code{\link[=align_batches]{align_batches()}}, the control tubes are left out, and the test is adjusted for the batch.
+For other covariates, plot a result of \code{\link[=score_effects]{score_effects()}}.
 }
 \examples{
 cohort <- simulate_cytometry(healthy = 4, tumours = 8, cells = 200)

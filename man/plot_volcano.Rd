@@ -9,7 +9,7 @@
 \alias{plot.cellshift_gene_sets}
 \title{Plot genes and pathways}
 \usage{
-plot_volcano(x, cluster = NULL, n = NULL, fdr = 0.05)
+plot_volcano(x, cluster = NULL, n = NULL, fdr = 0.05, genes = NULL)
 
 \method{plot}{cellshift_genes}(x, ...)
 
@@ -23,30 +23,31 @@ plot_gene_sets(x, n = 15, fdr = 0.05)
 }
 \arguments{
 \item{x}{A result of \code{\link[=gene_effects]{gene_effects()}} by the moderated method, or for \code{plot_gene_sets()} one of
-\code{\link[=gene_set_effects]{gene_set_effects()}}.}
+\code{\link[=gene_set_effects]{gene_set_effects()}}. A result of \code{\link[=compare_conditions]{compare_conditions()}} has both.}
 
 \item{cluster}{The cell type to draw. The default is the type with the most significant genes. \code{plot_volcano()}
 takes several types, and by default draws up to 12.}
 
 \item{n}{How many genes to name or draw, or how many gene sets to draw. A volcano names 8 by default, or 4
-if it has over four panels.}
+if it has over four panels, or none beyond any \code{genes}.}
 
 \item{fdr}{The false discovery rate under which a result is drawn as significant.}
 
-\item{...}{Passed on to the function that draws the plot.}
-
 \item{genes}{The genes to draw. The default is the \code{n} with the smallest p-values. A name that several features
-share stands for the one with the smallest p-value.}
+share stands for the one with the smallest p-value. A volcano rings and names these genes, significant or not.}
+
+\item{...}{Passed on to the function that draws the plot.}
 }
 \value{
 A ggplot.
 }
 \description{
 \itemize{
-\item \code{plot_volcano()}, which is also \code{plot()}, draws each gene's effect against its p-value.
+\item \code{plot_volcano()}, which is also \code{plot()}, draws each gene's effect against its p-value. Significant genes are
+red if they rose, and blue if they fell.
 \item \code{plot_genes()} draws chosen genes or markers in each sample, with a line between the samples of one donor.
 \item \code{plot_gene_heatmap()} draws the top genes by sample, each centred and scaled.
-\item \code{plot_gene_sets()} draws the top pathways by cell type.
+\item \code{plot_gene_sets()} draws the top pathways by cell type. A set that was not tested in a type is grey and crossed.
 }
 }
 \details{
@@ -57,6 +58,7 @@ ambient RNA. For other values, it is the mean over the sample's cells.
 sim <- simData(N1 = 5, N2 = 5, G = 200, nn = 20, D = c(6, 1), sparse = TRUE)
 effects <- gene_effects(sim$Y, sim$meta.data, "response", "patient", "clusters")
 plot_volcano(effects)
+plot_volcano(effects, "a", genes = c("gene1", "gene2"))
 plot_genes(effects, "a", c("gene1", "gene2"))
 plot_gene_heatmap(effects, "a")
 plot_gene_sets(

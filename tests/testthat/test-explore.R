@@ -118,7 +118,7 @@ test_that("twenty classes get colours that can be told apart, and names break be
   looks <- convertColor(t(col2rgb(group_colours(20))) / 255, "sRGB", "Lab")
   expect_gt(min(dist(looks)), 20)
   expect_identical(
-    wrapped_name(c("Plasmacytoid dendritic cells", "CD34+CD38+CD123-_HSPCs", ""), 15),
+    wrapped(c("Plasmacytoid dendritic cells", "CD34+CD38+CD123-_HSPCs", ""), 15),
     c("Plasmacytoid\ndendritic cells", "CD34+CD38+CD123-_\nHSPCs", "")
   )
 })

@@ -34,7 +34,7 @@ test_that("DistPlot() orders the types and keeps those with no estimate", {
   expect_identical(levels(plot$data$cluster), c("rare", "B", "T"))
   withr::local_pdf(NULL)
   expect_no_warning(print(plot))
-  expect_equal(ggplot2::layer_data(plot, 2)$x, out$results[c("B", "T"), "Dist."])
+  expect_equal(ggplot2::layer_data(plot, 3)$x, out$results$Dist.)
   expect_error(DistPlot(out$results), "scDist")
 })
 
@@ -119,8 +119,8 @@ test_that("the plots of genes and significance draw, and name what they should",
   out <- example()
   effects <- out$vals$T$beta.hat[, 1]
   strip <- distGenes(out, "T", num_genes = 2)
-  expect_identical(ggplot2::layer_data(strip, 4)$label, names(c(sort(-effects)[1:2], sort(effects)[1:2])))
-  ends <- ggplot2::layer_data(strip, 5)
+  expect_identical(ggplot2::layer_data(strip, 3)$label, names(c(sort(-effects)[1:2], sort(effects)[1:2])))
+  ends <- ggplot2::layer_data(strip, 4)
   expect_identical(ends$label[order(ends$y)], c("Higher in ctrl", "Higher in stim"))
   expect_equal(plotBetas(out, "T")$data$beta, out$vals$T$beta)
   expect_equal(FDRDistPlot(out)$data$evidence, -log10(out$results[c("T", "B"), "p.adj"]))
@@ -150,4 +150,60 @@ test_that("a gene drawn alone shows its adjusted p-value, and a volcano names ea
   named <- ggplot2::layer_data(plot_volcano(effects, c("B", "T"), n = 2), 3)
   expect_setequal(named$label[named$PANEL == 1], own$gene[order(own$p.val)[1:2]])
   expect_error(plot_gene_sets(gene_set_effects(effects, list(few = own$gene[1:3]))), "3 tested genes")
+})
+
+test_that("a volcano names the chosen genes, and colours up and down apart", {
+  study <- planted_study()
+  plot <- plot_volcano(study, "up", genes = c("g1", "g70"))
+  expect_setequal(ggplot2::layer_data(plot, 3)$label, c("g1", "g70"))
+  colours <- ggplot2::layer_data(plot, 2)$colour[match(c("g1", "g2", "g11", "g70"), plot$data$gene)]
+  expect_identical(match(colours, unique(colours)), c(1L, 1L, 2L, 3L))
+  expect_length(ggplot2::layer_data(plot_volcano(study, "up", n = 2, genes = "g70"), 3)$label, 3)
+  expect_error(plot_volcano(study, genes = "G1"), "Did you mean")
+  expect_message(plot_volcano(study$genes[study$genes$gene != "g5", ], genes = "g5"), "not tested")
+})
+
+test_that("a heatmap crosses out the entries that were not tested", {
+  sets <- planted_study()$gene_sets
+  sets <- sets[!(sets$cluster == "few" & sets$gene.set == "flat"), ]
+  sets[sets$cluster == "same1" & sets$gene.set == "flat", c("statistic", "p.val", "p.adj")] <- NA
+  plot <- plot_gene_sets(sets)
+  expect_setequal(as.character(plot$data$cluster[is.na(plot$data$statistic)]), c("few", "same1"))
+  expect_identical(sum(ggplot2::layer_data(plot, 2)$shape == 4), 2L)
+})
+
+test_that("tables of abundances and of marker states draw their values, or say that they have none", {
+  set.seed(7)
+  cohort <- simulate_cytometry(healthy = 2, tumours = 2, cells = 200)
+  for (table in list(cell_abundance(cohort, "cell_type"), cell_abundance(gate_cells(cohort, list(I = ~ CD45 > 20))))) {
+    expect_equal(ggplot2::ggplot_build(plot(table))$plot$data$percent, 100 * table$proportion)
+  }
+  states <- suppressMessages(marker_states(cohort, "cell_type", markers = c("CD3", "HER2")))
+  plot <- plot(states, "percent.positive")
+  expect_identical(plot$data$percent.positive, states$percent.positive[states$marker == "CD3"])
+  expect_match(plot$labels$caption, "HER2")
+  expect_error(plot(states[states$marker == "HER2", ], "percent.positive"), "thresholds")
+})
+
+test_that("plot_scores() of aligned cells leaves out the controls, and adjusts for the batch", {
+  set.seed(8)
+  cohort <- simulate_cytometry(healthy = 14, tumours = 0, cells = 200)
+  at <- match(cohort$sample, unique(cohort$sample))
+  cohort[c("group", "run", "tube")] <- list(
+    ifelse(at > 7, "b", "a"),
+    c("x", "y")[1 + at %% 2],
+    ifelse(at < 3, "ref", NA)
+  )
+  cells <- suppressMessages(suppressWarnings(align_batches(cohort, "run", "tube")))
+  test <- function(scores, ...) attr(suppressMessages(plot_scores(scores, "group", cells, ...)), "test")
+  samples <- unique(cohort[c("sample", "group", "run")])
+  samples$score <- rnorm(14) + 5 * (samples$run == "x")
+  found <- test(samples[c("sample", "score")])
+  expect_identical(found$n.samples, 12L)
+  expect_equal(found$p.val, suppressMessages(score_effects(samples[c("sample", "score")], "group", data = cells))$p.val)
+  expect_lt(found$se, t.test(score ~ group, samples[-(1:2), ])$stderr / 2)
+  expected <- suppressMessages(abundance_effects(cells, "group", "sample", "cell_type"))
+  expect_equal(test(cell_abundance(cells, "cell_type"))$p.val, expected$p.val)
+  states <- suppressMessages(marker_states(cells, "cell_type", markers = c("CD3", "K8")))
+  expect_identical(nrow(test(states)), 8L)
 })
