@@ -85,7 +85,10 @@ abnormality_section <- function(x, options) {
   caption <- "Each row of the table against the reference samples."
   section <- list(
     kind = "Abnormality",
-    findings = glue("The highest {score} from the healthy reference is that of {labels[which.max(x[[score]])]}."),
+    findings = c(
+      if (!all(is.na(x[["p.val"]]))) glue("{sum(x$p.val < 0.05, na.rm = TRUE)} of {nrow(x)} are abnormal at p < 0.05."),
+      glue("Against the healthy reference, {labels[which.max(x[[score]])]} has the highest {score}.")
+    ),
     figure = if (has_shift) function() html_figure(plot.cellshift_abnormality_scores(x), caption, size),
     body = html_scores(x, "abnormality_scores", score, labels),
     methods = say(topics, shift = has_shift, harmonic = !is.null(x[["deviation"]]), fields = counts)

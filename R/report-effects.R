@@ -9,7 +9,10 @@ report_section.cellshift_sample_check <- function(x, options) {
     kind = "Samples",
     is_folded = TRUE,
     doubts = sample_findings(x),
-    passed = glue("None of the {samples} stands out, and no covariate follows the condition closely."),
+    passed = c(
+      glue("None of the {samples} stands out, and no covariate follows the condition closely."),
+      if (length(x$unchecked) > 0) glue("We could not check {in_words(names(x$unchecked))}.")
+    ),
     figure = function() html_figure(plot(x), "The samples, by expression and composition over all types.", c(7, 5)),
     body = list(
       html_table(x$samples, "samples", own_points(x$map$y, x$map$sample, map, "Component 2")),
@@ -27,11 +30,12 @@ tested_section <- function(tests, section, analysis = attr(tests, "analysis") %|
   contrasts <- unique(test_labels(tests))
   tested <- if (length(contrasts) > 3) paste(length(contrasts), "contrasts") else in_words(contrasts)
   replicates <- if (length(analysis$random) > 0) sub("( levels?[)]).*", "\\1", design[["Replicates"]]) else "cells"
-  scope <- glue("We tested {tested} in `{analysis$tested}`, with {replicates} as replicates.")
+  scope <- glue("We tested `{analysis$tested}` ({tested}), with {replicates} as replicates.")
   section$findings <- c(scope, section$findings)
   is_adjusted <- length(tests[["p.adj"]]) > 1
   section$limits <- c(if (is_adjusted) "Changes are counted at a false discovery rate of 5%.", section$limits)
   section$doubts <- if (length(analysis$random) == 0) paste0("The replicates are ", cells_as_replicates, ".")
+  section$title <- "Comparison of conditions"
   section$design <- c(design, section$design)
   section$methods <- c(design_methods(analysis, tests$contrast), section$methods)
   section
@@ -100,10 +104,12 @@ report_section.cellshift_abundance <- function(x, options) {
 #' @export
 report_section.cellshift_score_effects <- function(x, options) {
   rows <- clearest_rows(x, TRUE)
+  found <- sprintf("a difference of %s, with p = %.2g.", format_number(x$estimate), x$p.val)
+  found <- if (nrow(x) == 1 && !is.na(x$p.val)) found else describe_discoveries(x)
   caption <- "Each sample's score. Any line joins a donor's samples."
   section <- list(
     kind = "Scores",
-    findings = glue("For {toString(quoted(unique(x$score)), 70)}: {describe_discoveries(x)}"),
+    findings = glue("{toString(in_quotes(unique(x$score)), 70)}: {found}"),
     figure = function() html_figure(plot(x), caption, panels_size(min(nrow(x) / length(unique(x$contrast)), 36))),
     body = html_effects(x, rows, donors = score_donors(x, rows)),
     methods = score_methods(x)

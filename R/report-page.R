@@ -91,7 +91,7 @@ report_page <- function(title, sections) {
   methods <- methods_paragraphs(sections)
   htmltools::htmlTemplate(
     report_file("page.html"),
-    title = title %||% sections[[1]]$title %||% toString(unique(gathered(sections, "kind")), 70),
+    title = title %||% sections[[1]]$title %||% if (length(sections) == 1) sections[[1]]$heading else "Results",
     style = htmltools::includeCSS(report_file("report.css")),
     findings = html_list(attributed(sections, "findings"), "findings"),
     limits = html_text(attributed(sections, "limits"), "aside"),
@@ -130,7 +130,7 @@ html_section <- function(section) {
 html_doubts <- function(sections) {
   doubts <- attributed(sections, "doubts")
   if (length(doubts) == 0) {
-    checks <- c("No analysis gave a warning.", unique(gathered(sections, "passed")))
+    checks <- c("No warning was recorded.", unique(gathered(sections, "passed")))
     return(htmltools::div(class = "doubts none", htmltools::h3("Nothing was flagged"), html_text(checks)))
   }
   more <- if (length(doubts) > 3) html_folded(glue("and {length(doubts) - 3} more"), html_list(doubts[-(1:3)]))
@@ -142,10 +142,11 @@ html_design <- function(sections) {
   fields <- gathered(sections, "design")
   fields <- fields[!duplicated(paste(names(fields), fields))]
   field <- function(name, text) list(htmltools::tags$dt(name), htmltools::tags$dd(with_quotes(text)))
+  notes <- unique(gathered(sections, "notes"))
   list(
-    htmltools::h3(toString(unique(gathered(sections, "heading")))),
+    if (length(c(fields, notes)) > 0) htmltools::h3(toString(unique(gathered(sections, "heading")))),
     htmltools::tags$dl(unname(Map(field, names(fields), fields))),
-    html_list(unique(gathered(sections, "notes")), "notes")
+    html_list(notes, "notes")
   )
 }
 

@@ -2,6 +2,7 @@
 
 # `options` holds the `groups`, `data`, `donors` and `clusters` that were given to report(). A method returns a list of:
 #   kind       the section's heading, unless the user named the result
+#   title      a title for the page, if this section comes first
 #   findings   sentences for the first screen
 #   limits     sentences on what the findings do not cover
 #   doubts     sentences that cast doubt on the findings, besides the result's warnings
@@ -75,12 +76,13 @@ study_sections <- function(x, options) {
   parts <- Filter(Negate(is.null), unclass(x)[c("distances", "abundance", "genes", "gene_sets", "samples")])
   of_part <- function(part, folds) replace(section_of(part, options), c("figure", "is_folded"), list(NULL, folds))
   table <- as.data.frame(summary(x))
+  contrasts <- unique(as.character(table$contrast))
   tests <- c("distance", "distance.p.adj", "abundance", "abundance.p.adj", "n.up", "n.down", "top.up", "top.down")
   row_of <- function(table) paste(table$cluster, test_labels(table))
   donors <- if (!is.null(x$abundance)) abundance_donors(x$abundance, match(row_of(table), row_of(x$abundance)))
   overview <- list(
     kind = "Cell types",
-    title = if (length(unique(table$contrast)) == 1) table$contrast[1] else "Comparison of conditions",
+    title = if (identical(grepl(" vs ", contrasts), TRUE)) contrasts else "Comparison of conditions",
     doubts = glue("The part `{names(x$failed)}` is left out. {x$failed}"),
     passed = if (is.null(x$samples)) "The samples were not checked.",
     figure = function() html_figure(plot(x, n = nrow(table)), "Each cell type's change. Any line is a 95% interval."),

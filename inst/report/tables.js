@@ -15,6 +15,9 @@ const LABELS = {
   "abundance.p.adj": "FDR",
   "n.up": "Up",
   "n.down": "Down",
+  abundance: "Log2 abundance",
+  f1: "F1",
+  auc: "AUC",
   leading: "Leading genes",
 };
 
@@ -67,8 +70,9 @@ class Table {
       column.isWhole = !column.levels && !column.values.some((value) => value % 1);
       column.isLong = column.levels?.some((level) => level.length > 24);
     }
-    // A contrast that all rows share is named above the table, and is still downloaded.
-    this.shown = this.columns.filter((own) => !(["contrast", "test"].includes(own.name) && own.levels?.length === 1));
+    // A test that all rows share is named among the findings, and is still downloaded.
+    const tested = this.column("test") ?? this.column("contrast");
+    this.shown = this.columns.filter((own) => own !== tested || own.levels?.length !== 1);
     root.append(document.getElementById("browser").content.cloneNode(true));
     this.addControls();
     this.addHeadings();
