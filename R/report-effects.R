@@ -26,9 +26,9 @@ report_section.cellshift_sample_check <- function(x, options) {
 
 # Completes a `section` on a table of `tests` with what its design says.
 tested_section <- function(tests, section, analysis = attr(tests, "analysis") %||% report_section.default(tests)) {
-  design <- c(analysis_fields(analysis, tests), reference_field(tests))
-  contrasts <- unique(test_labels(tests))
-  tested <- if (length(contrasts) > 3) paste(length(contrasts), "contrasts") else in_words(contrasts)
+  in_order <- function(labels) union(intersect(c(analysis$directions$test, analysis$directions$label), labels), labels)
+  design <- c(analysis_fields(analysis, list(contrast = in_order(tests$contrast))), reference_field(tests))
+  tested <- few_contrasts(in_order(test_labels(tests)))
   replicates <- if (length(analysis$random) > 0) sub("( levels?[)]).*", "\\1", design[["Replicates"]]) else "cells"
   scope <- glue("We tested `{analysis$tested}` ({tested}), with {replicates} as replicates.")
   section$findings <- c(scope, section$findings)
@@ -37,20 +37,25 @@ tested_section <- function(tests, section, analysis = attr(tests, "analysis") %|
   section$doubts <- if (length(analysis$random) == 0) paste0("The replicates are ", cells_as_replicates, ".")
   section$title <- "Comparison of conditions"
   section$design <- c(design, section$design)
-  section$methods <- c(design_methods(analysis, tests$contrast), section$methods)
+  section$methods <- c(design_methods(analysis, in_order(tests$contrast)), section$methods)
   section
+}
+
+few_contrasts <- function(labels) {
+  if (length(labels) > 3) paste(length(labels), "contrasts") else in_words(labels)
 }
 
 # Says how many types have one of the rows `found`, and gives the first of their `names`, with the direction.
 describe_changes <- function(x, found, what, names = as.character(x$cluster)) {
   is_single <- length(unique(test_labels(x))) == 1
+  where <- sort_labels(unique(as.character(test_labels(x)[found])))
   has_way <- is_single && is.null(x[["test"]]) && !is.null(x[["estimate"]])
   names <- paste0(names[found], if (has_way) ifelse(x$estimate[found] > 0, " (up)", " (down)"))
   names <- utils::head(unique(names), if (max(nchar(names, "bytes"), 0) > 30) 2 else 3)
   paste0(
     if (length(found) == 0) "None" else length(unique(x$cluster[found])),
     glue(" of {count_of(length(unique(x$cluster[!is.na(x$p.val)])), 'tested cell type')} {what}"),
-    if (!is_single) " in some contrast",
+    if (!is_single) paste(" in", if (length(found) > 0) few_contrasts(where) else "any contrast"),
     if (length(found) > 0) glue(", led by {in_words(names)}"),
     "."
   )

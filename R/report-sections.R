@@ -75,7 +75,8 @@ study_sections <- function(x, options) {
   options$clusters <- options$clusters %||% character()
   parts <- Filter(Negate(is.null), unclass(x)[c("distances", "abundance", "genes", "gene_sets", "samples")])
   of_part <- function(part, folds) replace(section_of(part, options), c("figure", "is_folded"), list(NULL, folds))
-  table <- as.data.frame(summary(x))
+  table <- summary(x)
+  table <- as.data.frame(table)[order(!has_finding(table)), ]
   contrasts <- unique(as.character(table$contrast))
   tests <- c("distance", "distance.p.adj", "abundance", "abundance.p.adj", "n.up", "n.down", "top.up", "top.down")
   row_of <- function(table) paste(table$cluster, test_labels(table))

@@ -99,7 +99,7 @@ gene_donors <- function(x, rows) {
     donors$sheets <- c(donors$sheets, list(donor_sheet(found$values, found$names, found, label)))
     donors$column[own] <- match(places[own], kept)
   }
-  donors
+  c(donors, areMarkers = !is.null(attr(x, "analysis")$transformation))
 }
 
 # For a table whose rows are themselves the points of one plot, at `points$group` across and `values` up.

@@ -49,7 +49,8 @@ score_effects <- function(
     by <- by %||% intersect(c("cell_type", "cluster", "marker"), setdiff(names(scores)[-1], effect_columns(asked)))
     keys <- scores[if (length(by) > 0) check_each_choice(by, names(scores)[-1], "by")]
     panel <- variable_codes(keys, nrow(scores))
-    available <- union(names(scores), table_columns(data))
+    is_table <- is.null(data) || is.data.frame(data)
+    available <- union(names(scores), if (is_table) names(data) else column_names(as_cell_set(data)))
     column <- function(name) {
       if (name %in% names(scores)) scores[[name]] else sample_groups(scores, name, data, "fixed.effects")
     }
@@ -57,11 +58,8 @@ score_effects <- function(
     wanted <- intersect(c(effect_columns(asked), names(scores)[1], unlist(aligned)), available)
     meta <- list2DF(sapply(wanted, column, simplify = FALSE))
     if (length(c(asked$random.effects, asked$replicates)) == 0) {
-      asked <- with_samples_named(
-        asked,
-        names(scores)[1],
-        columns_of_samples(scores, data, c(score, by, not_scores, unlist(aligned)))
-      )
+      of_samples <- columns_of_samples(scores, data, c(score, by, not_scores, unlist(aligned)))
+      asked <- with_samples_named(asked, names(scores)[1], of_samples)
       meta[asked$random.effects] <- lapply(asked$random.effects, column)
     }
     # The other columns are there only so that an error can list them.
@@ -83,10 +81,8 @@ not_scores <- c("n.cells", "n.parent", "chance", "p.val", "p.adj", "detectable")
 score_table <- function(scores, data) {
   if (is.numeric(scores) && is.null(dim(scores))) {
     samples <- names(scores) %||% fail("A vector of {.arg scores} must be named by sample.")
-    naming <- Filter(
-      function(values) is_plain_vector(values) && all(samples %in% values),
-      if (is.data.frame(data)) data
-    )
+    has_samples <- function(values) is_plain_vector(values) && all(samples %in% values)
+    naming <- Filter(has_samples, if (is.data.frame(data)) data)
     if (length(unique(lapply(naming, as.character))) > 1) {
       fail(c(
         "Each of {.val {names(naming)}} could hold the names of {.arg scores}.",
@@ -103,10 +99,6 @@ score_table <- function(scores, data) {
     fail("{.arg scores} is empty.")
   }
   scores
-}
-
-table_columns <- function(data) {
-  if (is.null(data) || is.data.frame(data)) names(data) else column_names(as_cell_set(data))
 }
 
 # The columns of `scores` and of `data` that describe whole samples, with a row for each sample that has a score.
@@ -139,15 +131,10 @@ tested_scores <- function(scores, design, score, by, panel) {
     replicate = design$replicate[samples],
     course = course_layout(design, samples)
   )
-  arms <- table(as_labels(tested_values(design, first_of_each(design$unit))))
-  new_result(
-    table,
-    "cellshift_score_effects",
-    c(describe_design(design), list(arms = arms)),
-    points = points,
-    kept = list(meta = design$table[samples, , drop = FALSE], score = score, by = by, panel = panel[kept]),
-    keys = c(by, "score")
-  )
+  analysis <- describe_design(design)
+  analysis$arms <- table(as_labels(tested_values(design, first_of_each(design$unit))))
+  redo <- list(meta = design$table[samples, , drop = FALSE], score = score, by = by, panel = panel[kept])
+  new_result(table, "cellshift_score_effects", analysis, points = points, kept = redo, keys = c(by, "score"))
 }
 
 # If this is the `only` panel, confounding is an error.

@@ -3,7 +3,6 @@
 # `rows` are the matched rows of the `results`, which come from gene_effects().
 cohort_agreement <- function(rows, results) {
   rows$response <- combine_codes(rows[c("cluster", "contrast")])
-  noises <- lapply(results, noise_reader)
   of_pair <- function(at, pair) {
     sides <- lapply(pair, function(name) at[rows$cohort[at] == name])
     common <- intersect(rows$test[sides[[1]]], rows$test[sides[[2]]])
@@ -12,7 +11,7 @@ cohort_agreement <- function(rows, results) {
     }
     side <- function(own, name) {
       own <- own[match(common, rows$test[own])]
-      list(effect = rows$estimate[own], se = rows$se[own], axes = noises[[name]](rows$row[own]))
+      list(effect = rows$estimate[own], se = rows$se[own], axes = residual_axes(results[[name]], rows$row[own]))
     }
     c(
       list(cluster = rows$cluster[at[1]], contrast = rows$contrast[at[1]], a = pair[1], b = pair[2]),
@@ -25,17 +24,12 @@ cohort_agreement <- function(rows, results) {
   as_result(tested_table(stack_columns(Filter(length, do.call(c, found))), NULL, family = "contrast"))
 }
 
-# Returns a function that gives the residual axes of some rows of `x`, which are of one type and contrast. The rows
-# are known by their estimates, since the user may have sorted or renamed them.
-noise_reader <- function(x) {
-  parts <- attr(x, "residuals")
-  function(rows) {
-    part <- Find(
-      function(part) x$estimate[rows[1]] %in% part$estimate && all(x$estimate[rows] %in% part$estimate),
-      parts
-    )
-    part$axes[match(x$estimate[rows], part$estimate), , drop = FALSE]
-  }
+# The residual axes of some `rows` of `x`, which are of one type and contrast. The rows are known by their estimates,
+# since the user may have sorted or renamed them.
+residual_axes <- function(x, rows) {
+  estimates <- x$estimate[rows]
+  part <- Find(function(own) estimates[1] %in% own$estimate && all(estimates %in% own$estimate), attr(x, "residuals"))
+  part$axes[match(estimates, part$estimate), , drop = FALSE]
 }
 
 # Each side has the genes' `effect`, `se` and residual `axes`. An axis is a draw of the noise that keeps the genes'

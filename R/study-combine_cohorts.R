@@ -138,11 +138,11 @@ cohort_rows <- function(x, name, types, keys, directions) {
     fail("{.val {name}} has no test.")
   }
   rows <- lapply(as.data.frame(x)[c(keys, "estimate", "se", "df", "p.val")], `[`, kept)
-  renamed <- function(old) ifelse(old %in% names(types), types[match(old, names(types))], old)
-  for (key in keys) {
-    rows[[key]] <- as.character(rows[[key]])
-    rows[[key]] <- if (key %in% c("cluster", "parent")) renamed(rows[[key]]) else rows[[key]]
-  }
+  rows[keys] <- lapply(rows[keys], as.character)
+  of_types <- intersect(c("cluster", "parent"), keys)
+  rows[of_types] <- lapply(rows[of_types], function(old) {
+    ifelse(old %in% names(types), types[match(old, names(types))], old)
+  })
   if (length(unique(rows$cluster)) < length(unique(x[["cluster"]][kept]))) {
     fail("{.arg types} gives two types of {.val {name}} one name. Merge them before the analysis instead.")
   }
@@ -164,21 +164,16 @@ matched_rows <- function(rows, keys) {
     tell("Left out {sum(!is_single)} row{?s} whose names are not unique in their cohort.")
   }
   is_matched <- is_single & tabulate(test[is_single], max(test))[test] > 1
-  lines <- NULL
-  for (key in keys) {
-    for (cohort in unique(rows$cohort)) {
-      alone <- setdiff(rows[[key]][rows$cohort == cohort], rows[[key]][rows$cohort != cohort])
-      line <- sprintf("%s tested in %s alone: %s", count_of(length(alone), key), in_quotes(cohort), toString(alone, 70))
-      lines <- c(lines, if (length(alone) > 0) line)
-    }
+  lone_names <- function(key, cohort) {
+    alone <- setdiff(rows[[key]][rows$cohort == cohort], rows[[key]][rows$cohort != cohort])
+    count <- count_of(length(alone), key)
+    if (length(alone) > 0) glue("{count} tested in {in_quotes(cohort)} alone: {toString(alone, 70)}")
   }
+  lines <- unlist(lapply(keys, function(key) lapply(unique(rows$cohort), lone_names, key = key)))
   bullets <- rlang::set_names(sprintf("{lines[%d]}", seq_along(lines)), "*")
   if (!any(is_matched)) {
-    fail(c(
-      "The cohorts have no test in common.",
-      bullets,
-      i = "Rename types with {.arg types}, and others in the results."
-    ))
+    advice <- "Rename types with {.arg types}, and others in the results."
+    fail(c("The cohorts have no test in common.", bullets, i = advice))
   }
   if (!all(is_matched)) {
     tell(c(
@@ -208,23 +203,21 @@ pooled_effects <- function(rows) {
   tested <- t_columns(estimate, se, df)[c("estimate", "low", "high", "p.val")]
   # A fluke in one small cohort tends to have a small error too, and would carry the pool. So the test must also pass
   # Stouffer's, whose weights come from the degrees of freedom.
-  scores <- -sign(rows$estimate) *
-    stats::qnorm(stats::pt(-abs(rows$estimate / rows$se), rows$df, log.p = TRUE), log.p = TRUE)
+  tails <- stats::pt(-abs(rows$estimate / rows$se), rows$df, log.p = TRUE)
+  scores <- -sign(rows$estimate) * stats::qnorm(tails, log.p = TRUE)
   tested$p.val <- pmax(tested$p.val, 2 * stats::pnorm(-abs(total(sqrt(rows$df) * scores)) / sqrt(total(rows$df))))
-  c(
-    tested,
-    list(se = se, df = df, n.cohorts = count, heterogeneity = pmax(1 - (count - 1) / squares, 0)),
-    list(heterogeneity.p.val = stats::pf(welch, count - 1, 1 / (3 * doubt), lower.tail = FALSE))
-  )
+  tested <- c(tested, list(se = se, df = df, n.cohorts = count, heterogeneity = pmax(1 - (count - 1) / squares, 0)))
+  c(tested, list(heterogeneity.p.val = stats::pf(welch, count - 1, 1 / (3 * doubt), lower.tail = FALSE)))
 }
 
 # If at most one cohort changes in a direction, the second smallest p-value is at least the smallest of the others.
 replicated_p <- function(rows) {
   count <- tabulate(rows$test)
-  second <- function(p) p[order(rows$test, p)][cumsum(count) - count + 2]
-  rising <- ifelse(rows$estimate > 0, rows$p.val / 2, 1 - rows$p.val / 2)
-  falling <- ifelse(rows$estimate < 0, rows$p.val / 2, 1 - rows$p.val / 2)
-  pmin(2 * (count - 1) * pmin(second(rising), second(falling)), 1)
+  second <- function(sign) {
+    p <- ifelse(sign * rows$estimate > 0, rows$p.val / 2, 1 - rows$p.val / 2)
+    p[order(rows$test, p)][cumsum(count) - count + 2]
+  }
+  pmin(2 * (count - 1) * pmin(second(1), second(-1)), 1)
 }
 
 cohort_fields <- function(x) {
@@ -242,21 +235,16 @@ describe_replication <- function(effects) {
   sprintf(text, counts[1], counts[2], counts[3])
 }
 
-# The rows that replicate best, as text.
-format_cohorts <- function(x, n) {
-  rows <- utils::head(order(x$effects$replicated.p.val), n)
-  table <- format_effects(x$effects, rows, c(x$analysis$keys, "contrast", "estimate", "low", "high", "p.adj"))
-  table$replicated.p.adj <- sprintf("%.2g", x$effects$replicated.p.adj[rows])
-  table$heterogeneity <- sprintf("%.2f", x$effects$heterogeneity[rows])
-  table
-}
-
 #' @export
 print.cellshift_cohorts <- function(x, n = 10, ...) {
   cat(sprintf("Effects pooled over %d cohorts\n", length(x$analysis$cohorts)))
   print_fields(cohort_fields(x))
   cat("\n")
-  print(format_cohorts(x, n), row.names = FALSE)
+  rows <- utils::head(order(x$effects$replicated.p.val), n)
+  table <- format_effects(x$effects, rows, c(x$analysis$keys, "contrast", "estimate", "low", "high", "p.adj"))
+  table$replicated.p.adj <- sprintf("%.2g", x$effects$replicated.p.adj[rows])
+  table$heterogeneity <- sprintf("%.2f", x$effects$heterogeneity[rows])
+  print(table, row.names = FALSE)
   cat("\n", describe_replication(x$effects), "\n", sep = "")
   if (!is.null(x$agreement)) {
     cat("\nCorrelation of the cohorts' whole responses, corrected for noise. It is NA where either is too faint.\n")

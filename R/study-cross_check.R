@@ -60,31 +60,19 @@ cross_check <- function(
   if (length(c(asked$random.effects, asked$replicates)) == 0) {
     fail("This analysis took cells for replicates. Name the donors' column in {.arg replicates}, and give {.arg x}.")
   }
-  design <- quietly(design_after_alignment(
-    redo$reading$meta,
-    asked,
-    redo$reading$types,
-    "cell",
-    redo$reading$values$aligned
-  ))
+  reading <- redo$reading
+  design <- quietly(design_after_alignment(reading$meta, asked, reading$types, "cell", reading$values$aligned))
   dealt <- false_splits(design, shuffles)
   of_split <- function(at) {
-    false <- falsified(redo$reading$meta, redo$asked, design, dealt, dealt$splits[[at]])
-    tables <- quietly(redo$run(replace(redo$reading, "meta", list(false$meta)), false$asked))
+    false <- falsified(reading$meta, redo$asked, design, dealt, dealt$splits[[at]])
+    tables <- quietly(redo$run(replace(reading, "meta", list(false$meta)), false$asked))
     stack_columns(Map(count_false, tables, names(tables)))
   }
   counts <- lapply(cli::cli_progress_along(dealt$splits, "Dealing false arms"), of_split)
-  genes <- if (inherits(result, "cellshift_comparison")) {
-    result$genes
-  } else if (is_gene_result(result)) {
-    result
-  }
-  compared <- if (edger && !is.null(genes)) quietly(beside_edger(genes, redo, threads))
+  compared <- if (edger && "genes" %in% redo$outcomes) quietly(beside_edger(study_part(result, "genes"), redo, threads))
   analysis <- list(splits = length(counts), replicates = design$replicate_term, version = own_version())
-  structure(
-    c(list(shuffles = false_rates(counts, redo$outcomes)), compared, list(analysis = analysis)),
-    class = "cellshift_cross_check"
-  )
+  found <- c(list(shuffles = false_rates(counts, redo$outcomes)), compared, list(analysis = analysis))
+  structure(found, class = "cellshift_cross_check")
 }
 
 # The user has seen the analysis's own messages and warnings already.
@@ -92,16 +80,13 @@ quietly <- function(code) {
   suppressWarnings(suppressMessages(code, "cellshift_message"), "cellshift_warning")
 }
 
-is_gene_result <- function(x) {
-  inherits(x, "cellshift_genes")
-}
-
 # Returns what is needed to repeat a result's analysis: the `reading` and what was `asked`, and a function to `run` on
 # those. It gives a table of tests for each of the `outcomes`.
 repeatable <- function(result, x, meta.data, replicates, threads) {
   is_study <- inherits(result, "cellshift_comparison")
   main <- if (is_study) result$genes %||% result$distances else result
-  if (!inherits(main, c("scDist", "cellshift_genes", "cellshift_abundance", "cellshift_score_effects"))) {
+  classes <- c(distances = "scDist", genes = "cellshift_genes", abundance = "cellshift_abundance")
+  if (!inherits(main, c(classes, "cellshift_score_effects"))) {
     fail("{.arg result} must be a result of {.fn compare_conditions} or of one of its parts, not {describe(result)}.")
   }
   analysis <- if (inherits(main, "scDist")) main$analysis else attr(main, "analysis")
@@ -119,9 +104,7 @@ repeatable <- function(result, x, meta.data, replicates, threads) {
   } else {
     fail("Give {.arg x} and any {.arg meta.data} as the analysis had them, since this check must read the cells again.")
   }
-  has <- function(part, class) if (is_study) !is.null(result[[part]]) else inherits(result, class)
-  outcomes <- c("distances", "genes", "abundance")
-  outcomes <- outcomes[mapply(has, outcomes, c("scDist", "cellshift_genes", "cellshift_abundance"))]
+  outcomes <- names(classes)[if (is_study) lengths(result[names(classes)]) > 0 else classes %in% class(result)]
   settings <- if (is_study) result$distances$analysis$settings else analysis$settings
   run <- function(reading, asked, wanted = outcomes) {
     design <- design_of(reading, asked, may_use_cells = TRUE)
@@ -130,13 +113,10 @@ repeatable <- function(result, x, meta.data, replicates, threads) {
     }
     summary <- new_summary(reading, design, threads)
     fits <- fit_summary(summary, design, analysis$min_cells, threads, "distances" %in% wanted, effects = TRUE)
-    Filter(
-      length,
-      list(
-        distances = if ("distances" %in% wanted) new_scdist(fits, NULL, settings, NULL)$results,
-        genes = moderated_table(fits, analysis$min_detected, NULL),
-        abundance = if ("abundance" %in% wanted) abundance_table(counts_of_reading(reading, design))
-      )
+    c(
+      if ("distances" %in% wanted) list(distances = new_scdist(fits, NULL, settings, NULL)$results),
+      list(genes = moderated_table(fits, analysis$min_detected, NULL)),
+      if ("abundance" %in% wanted) list(abundance = abundance_table(counts_of_reading(reading, design)))
     )
   }
   list(reading = finest_only(reading), asked = analysis$asked, outcomes = outcomes, run = run)
@@ -147,106 +127,70 @@ repeatable_by_sample <- function(result, kept, asked) {
   outcome <- if (inherits(result, "cellshift_abundance")) "abundance" else "scores"
   run <- function(reading, asked) {
     design <- new_design(reading$meta, asked, noun = "sample")
-    table <- if (outcome == "abundance") {
-      counted <- list(design = design, counts = rowsum(kept$counts, design$sample), parents = kept$parents)
-      pooled <- function(own) {
-        list(
-          counts = rowsum(own$counts, design$sample),
-          parent = own$parent,
-          totals = c(rowsum(own$totals, design$sample))
-        )
-      }
-      counted$gates <- if (!is.null(kept$gates)) lapply(kept$gates, pooled)
-      abundance_table(counted, kept$parent)
-    } else {
-      tested_scores(attr(result, "points")$scores, design, kept$score, kept$by, kept$panel)
+    if (outcome == "scores") {
+      return(list(scores = tested_scores(attr(result, "points")$scores, design, kept$score, kept$by, kept$panel)))
     }
-    stats::setNames(list(table), outcome)
+    pooled <- function(counts) rowsum(counts, design$sample)
+    of_gate <- function(own) list(counts = pooled(own$counts), parent = own$parent, totals = c(pooled(own$totals)))
+    counted <- list(design = design, counts = pooled(kept$counts), parents = kept$parents)
+    counted$gates <- if (!is.null(kept$gates)) lapply(kept$gates, of_gate)
+    list(abundance = abundance_table(counted, kept$parent))
   }
   list(reading = kept["meta"], asked = asked, outcomes = outcome, run = run)
 }
 
 count_false <- function(table, outcome) {
   is_found <- if (outcome == "genes") is_study_finding(table) else table$p.adj < 0.05
-  list(
-    outcome = outcome,
-    tests = sum(!is.na(table$p.val)),
-    share = mean(table$p.val < 0.05, na.rm = TRUE),
-    has_finding = any(is_found, na.rm = TRUE)
-  )
+  list(outcome = outcome, share = mean(table$p.val < 0.05, na.rm = TRUE), has_finding = any(is_found, na.rm = TRUE))
 }
 
 # The tests of one split share its donors, so the interval counts each split as a single test.
 false_rates <- function(counts, outcomes) {
   counts <- do.call(rbind, counts)
-  of_outcome <- function(outcome) {
-    own <- which(counts$outcome == outcome & counts$tests > 0)
-    splits <- length(own)
-    rate <- if (splits > 0) mean(counts$share[own]) else NA_real_
-    low <- stats::qbeta(0.025, rate * splits, (1 - rate) * splits + 1)
-    list(
-      outcome = outcome,
-      false.positives = rate,
-      low = low,
-      high = stats::qbeta(0.975, rate * splits + 1, (1 - rate) * splits),
-      any.finding = if (splits > 0) mean(counts$has_finding[own]) else NA_real_,
-      n.splits = splits,
-      verdict = if (splits < 20) {
-        "cannot be judged"
-      } else if (low > 0.05) {
-        "too many"
-      } else {
-        "no sign of too many"
-      }
-    )
-  }
-  stack_columns(lapply(outcomes, of_outcome))
+  tested <- which(!is.na(counts$share))
+  outcome <- factor(counts$outcome[tested], outcomes)
+  average <- function(values) as.double(tapply(values[tested], outcome, mean))
+  splits <- tabulate(outcome, length(outcomes))
+  rate <- average(counts$share)
+  low <- stats::qbeta(0.025, rate * splits, (1 - rate) * splits + 1)
+  data.frame(
+    outcome = outcomes,
+    false.positives = rate,
+    low = low,
+    high = stats::qbeta(0.975, rate * splits + 1, (1 - rate) * splits),
+    any.finding = average(counts$has_finding),
+    n.splits = splits,
+    verdict = ifelse(splits < 20, "cannot be judged", ifelse(low > 0.05, "too many", "no sign of too many"))
+  )
 }
 
 explain_cross_check <- function(x) {
   splits <- x$analysis$splits
   reasons <- sort(table(x$edgeR$reason), decreasing = TRUE)
-  list(
-    shuffles = paste(
-      sprintf(
-        "The levels of %s were dealt to false arms in %s.",
-        quoted(x$analysis$replicates),
-        count_of(splits, "way")
-      ),
-      if (splits < 20) "With fewer than 20, the rate cannot be judged." else "A sound test has at most 5% of p < 0.05."
-    ),
-    edger = if (!is.null(x$edgeR)) {
-      shift <- x$agreement[which.max(abs(x$agreement$shift)), ]
-      paste(
-        "edgeR was given the same sums and design.",
-        if (length(reasons) > 0) sprintf("Reasons for disagreeing: %s.", toString(paste(names(reasons), reasons))),
-        sprintf(
-          "The size factors differ, which moves all of a type's estimates: most in %s, where ours lie %.2f %s.",
-          shift$cluster,
-          abs(shift$shift),
-          if (shift$shift > 0) "higher" else "lower"
-        )
-      )
-    }
+  shifts <- as.double(x$agreement$shift)
+  way <- ifelse(shifts > 0, "higher", "lower")
+  most <- sprintf("in %s, where ours lie %.2f %s", x$agreement$cluster, abs(shifts), way)
+  shuffles <- c(
+    glue("The levels of {quoted(x$analysis$replicates)} were dealt to false arms in {count_of(splits, 'way')}."),
+    if (splits < 20) "With fewer than 20, the rate cannot be judged." else "A sound test has at most 5% of p < 0.05."
   )
-}
-
-format_false_rates <- function(table) {
-  share <- function(values) ifelse(is.na(values), "", sprintf("%.1f%%", 100 * values))
-  list2DF(list(
-    outcome = table$outcome,
-    "false positives" = share(table$false.positives),
-    "95% interval" = ifelse(is.na(table$low), "", paste(share(table$low), "to", share(table$high))),
-    "any finding" = share(table$any.finding),
-    verdict = table$verdict
-  ))
+  edger <- c(
+    "edgeR was given the same sums and design.",
+    if (length(reasons) > 0) glue("Reasons for disagreeing: {toString(paste(names(reasons), reasons))}."),
+    glue("The size factors differ, which moves all of a type's estimates: most {most[which.max(abs(shifts))]}.")
+  )
+  list(shuffles = paste(shuffles, collapse = " "), edger = if (!is.null(x$edgeR)) paste(edger, collapse = " "))
 }
 
 #' @export
 print.cellshift_cross_check <- function(x, ...) {
   text <- explain_cross_check(x)
+  share <- function(name) ifelse(is.na(x$shuffles[[name]]), "", percent(x$shuffles[[name]]))
+  interval <- ifelse(nzchar(share("low")), paste(share("low"), "to", share("high")), "")
+  rates <- list("false positives" = share("false.positives"), "95% interval" = interval)
+  rates <- c(x$shuffles["outcome"], rates, list("any finding" = share("any.finding")), x$shuffles["verdict"])
   writeLines(c(strwrap(text$shuffles), ""))
-  print(format_false_rates(x$shuffles), row.names = FALSE)
+  print(list2DF(rates), row.names = FALSE)
   if (!is.null(x$edgeR)) {
     writeLines(c("", strwrap(text$edger), ""))
     print(x$agreement, digits = 2, row.names = FALSE)

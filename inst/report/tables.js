@@ -22,7 +22,8 @@ const LABELS = {
 };
 
 function labelOf(column, table) {
-  if (column === "estimate" && table === "distances") return "Distance";
+  if (column === "estimate" && table.name === "distances") return "Distance";
+  if (column === "gene" && table.donors?.areMarkers) return "Marker";
   if (Object.hasOwn(LABELS, column)) return LABELS[column];
   if (!/^[a-z._]+$/.test(column)) return column;
   const words = column.replace(/p\.val$/, "p").replace(/p\.adj$/, "FDR").replace(/[._]/g, " ");
@@ -66,7 +67,7 @@ class Table {
     for (const column of this.columns) {
       if (column.levels) column.lowered = column.levels.map((level) => level.toLowerCase());
       else column.values = asNumbers(column.values);
-      column.label = labelOf(column.name, this.name);
+      column.label = labelOf(column.name, this);
       column.isWhole = !column.levels && !column.values.some((value) => value % 1);
       column.isLong = column.levels?.some((level) => level.length > 24);
     }

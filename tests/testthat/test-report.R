@@ -271,6 +271,15 @@ test_that("a study opens with its findings and doubts, and its methods cite each
   expect_identical(sub(".*(Blood|Pilot): .*", "\\1", texts(page, "//p[@class='methods']")), c("Blood", "Pilot"))
 })
 
+test_that("with several contrasts, the findings say which of them changed, and the design is said once", {
+  local_mocked_bindings(html_figure = function(...) NULL)
+  page <- page_of(planted_study(c("a", "c", "b")))
+  findings <- texts(page, "//ul[@class='findings']/li")
+  expect_match(grep("We tested", findings, value = TRUE), "(c vs a and b vs a)", fixed = TRUE)
+  expect_match(findings[2], "changed in state in c vs a, led by up", fixed = TRUE)
+  expect_length(field(page, "Tested"), 1)
+})
+
 test_that("the methods name the source of the gene sets", {
   local_mocked_bindings(html_figure = function(...) NULL)
   genes <- planted_study()$genes
