@@ -18,6 +18,7 @@ request_defaults <- list(
   cofactor = "auto",
   features = NULL,
   usual_class = NULL, # the class of markers that stands in for `features`, where the panel has it
+  by_gates = FALSE, # whether the gates of gated cells stand in for `clusters`
   assay = NULL,
   layer = NULL,
   ambient = FALSE,

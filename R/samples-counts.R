@@ -4,6 +4,10 @@
 # the labels are used. Each of its rows is one cell, unless `cells` gives their numbers.
 counts_of_reading <- function(reading, design, cells = NULL) {
   refuse_sketch(reading$cells, reading$types)
+  preparation <- reading$values[intersect(c("steps", "aligned"), names(reading$values))]
+  if (!is.null(reading$gates)) {
+    return(counts_of_gates(reading$cells, list(values = preparation), design, NULL))
+  }
   samples <- function(codes) coded_factor(codes, as.character(seq_along(design$unit)))
   of_type <- function(type) tapply(type$all_cells, samples(design$sample[type$of_sample]), sum, default = 0)
   counts <- if (!is.null(cells)) {
@@ -16,7 +20,6 @@ counts_of_reading <- function(reading, design, cells = NULL) {
   if (max(counts) == 1 && has_whole_samples(design)) {
     fail("No sample has a second cell of any type, so {.arg x} seems to hold sums, whose cells cannot be counted.")
   }
-  preparation <- reading$values[intersect(c("steps", "aligned"), names(reading$values))]
   list(design = design, counts = counts, parents = reading$parents, preparation = preparation)
 }
 

@@ -9,8 +9,12 @@
 #' no row for a gene without an estimate. For a column that differs from cell to cell, such as pseudotime, use those
 #' functions.
 #'
+#' For cells from [gate_cells()], leave `clusters` out. Every gate is then a type, with all the events that it holds.
+#' Its abundance is its share of its parent, and the samples are checked in the gates that have no children. A
+#' parent's state also changes when its children change in number.
+#'
 #' @param features The genes or markers to test. If a panel has the class `"state"`, the default is those markers,
-#'   because the others defined the cell types.
+#'   because the others defined the cell types. Otherwise it is the default markers without scatter.
 #' @inheritParams gene_effects
 #' @inheritParams gene_set_distances
 #' @inheritParams scDist
@@ -48,7 +52,7 @@ compare_conditions <- function(
   test = NULL,
   features = NULL
 ) {
-  asked <- read_request(usual_class = "state")
+  asked <- read_request(usual_class = "state", by_gates = TRUE)
   settings <- distance_settings("calibrated", 0, FALSE, min.count.per.cell)
   gene_sets <- if (!is.null(gene_sets)) read_gene_sets(gene_sets)
   fits <- with_notices({
@@ -76,7 +80,7 @@ compare_conditions <- function(
         with_notices(checked_samples(summary, design, checked, threads, if (!is.null(groups)) fits$profiles))
       )
     },
-    abundance = if (sum(summary$is_finest) > 1 && !summary$is_summed) {
+    abundance = if ((sum(summary$is_finest) > 1 || !is.null(reading$gates)) && !summary$is_summed) {
       attempt("abundance", with_notices(abundance_table(counts_of_reading(reading, design))))
     },
     distances = keep_in_analysis(new_scdist(fits, NULL, settings, others), fits$notices),
@@ -132,53 +136,44 @@ print.cellshift_comparison <- function(x, n = 10, ...) {
   types <- function(is_found) {
     sprintf("%d of %d cell types", length(unique(table$cluster[which(is_found)])), length(unique(table$cluster)))
   }
-  findings <- if (!is.null(x$samples)) sample_findings(x$samples)
-  cat(sprintf("%s, at a false discovery rate of 5%%\n", toString(unique(table$contrast), 70)))
+  genes <- function() with_commas(length(unique(x$genes$gene[which(is_study_finding(x$genes))])))
+  sets <- utils::head(unique(x$gene_sets$gene.set[significant_rows(x$gene_sets)]), 2)
+  cat(sprintf("%s: %s, at a false discovery rate of 5%%\n", analysis$tested, toString(unique(table$contrast), 70)))
   print_fields(c(
     "Changed in state" = types(table$distance.p.adj < 0.05),
     "Changed in number" = if (!is.null(x$abundance)) types(table$abundance.p.adj < 0.05),
-    if (!is.null(x$genes)) {
-      stats::setNames(
-        sprintf("%s, in %s", with_commas(sum(table$n.genes)), types(table$n.genes > 0)),
-        paste("Changed", noun)
-      )
-    },
-    "Leading gene sets" = if (!is.null(x$gene_sets)) {
-      sets <- unique(x$gene_sets$gene.set[significant_rows(x$gene_sets)])
-      if (length(sets) == 0) "none" else toString(utils::head(sets, 2))
-    },
-    "Samples to check" = if (is.null(x$samples)) {
-      if ("samples" %in% names(x$failed)) "not checked" else "not checked, which needs three samples"
-    } else if (length(findings) == 0) {
-      "none"
-    } else {
-      paste(c(utils::head(findings, 3), if (length(findings) > 3) "and more in $samples"), collapse = "; ")
-    },
+    if (!is.null(x$genes)) stats::setNames(paste0(genes(), ", in ", types(table$n.genes > 0)), paste("Changed", noun)),
+    "Leading gene sets" = if (!is.null(x$gene_sets)) toString(if (length(sets) > 0) sets else "none"),
+    "Samples to check" = samples_in_doubt(x),
     "Left out" = if (!is.null(x$failed)) paste(names(x$failed), x$failed, sep = ": ", collapse = " ")
   ))
   cat("\n")
-  rows <- utils::head(order(-table$distance), n)
-  starred <- function(values, adjusted) {
-    if (!is.null(values)) {
-      paste0(
-        ifelse(is.na(values), "NA", sprintf("%.2f", values)),
-        ifelse(adjusted < 0.05 & !is.na(adjusted), "*", " ")
-      )[rows]
-    }
-  }
-  shown <- list(
-    distance = starred(table$distance, table$distance.p.adj),
-    "log2 abundance" = starred(table$abundance, table$abundance.p.adj),
-    found = table$n.genes[rows],
-    top = table$top.genes[rows]
-  )
-  names(shown)[3:4] <- c(noun, paste("top", noun))
-  print(`rownames<-`(list2DF(Filter(Negate(is.null), shown)), rownames(x$distances$results)[rows]))
-  cat(
-    if (nrow(table) > n) sprintf("... and %d more in as.data.frame(). ", nrow(table) - n),
-    "A star marks a significant change.\n\n",
-    sep = ""
-  )
+  print_leading_rows(table, n, noun)
   print_fields(c(analysis_fields(analysis, table)[-1], if (!is.null(x$abundance)) reference_field(x$abundance)))
   invisible(x)
+}
+
+samples_in_doubt <- function(study) {
+  if (is.null(study$samples)) {
+    return(paste0("not checked", if (!"samples" %in% names(study$failed)) ", which needs three samples"))
+  }
+  findings <- sample_findings(study$samples)
+  shown <- c(utils::head(findings, 3), if (length(findings) > 3) "and more in $samples")
+  if (length(shown) > 0) paste(shown, collapse = "; ") else "none"
+}
+
+# The rows that have a finding of any kind come first, and then those with the largest distances.
+print_leading_rows <- function(table, n, noun) {
+  is_found <- cbind(table$distance.p.adj < 0.05, table$abundance.p.adj < 0.05, table$n.genes > 0)
+  rows <- utils::head(order(rowSums(is_found, na.rm = TRUE) == 0, -table$distance), n)
+  starred <- function(values, p) if (!is.null(values)) sprintf("%.2f%s", values, ifelse((p < 0.05) %in% TRUE, "*", " "))
+  shown <- cbind(
+    contrast = if (anyDuplicated(table$cluster)) table$contrast,
+    distance = starred(table$distance, table$distance.p.adj),
+    "log2 abundance" = starred(table[["abundance"]], table$abundance.p.adj),
+    `colnames<-`(cbind(table$n.genes, table$top.genes), c(noun, paste("top", noun)))
+  )
+  print(`rownames<-`(shown, table$cluster)[rows, , drop = FALSE], quote = FALSE, right = TRUE)
+  cat(if (nrow(table) > n) sprintf("... and %d more in as.data.frame(). ", nrow(table) - n))
+  cat("A star marks a significant change.\n\n")
 }

@@ -5,7 +5,7 @@
 #   of_mitochondria   for counts, the positions of the mitochondrial genes among all the features
 #   values            what the values are, for printouts
 #   meta              the metadata, with a row for each cell or for each sample of a pseudobulk
-#   types, parents    the cells' types, and any coarser annotations of them: see cell_types()
+#   types, parents    the cells' types, and any coarser annotations or `gates` of them: see summary-types.R
 # It also has either the `sums` of a pseudobulk(), or else `cells` and the `recipe` by which Rust normalises them.
 
 # `for_counts` is the normalisation that "auto" chooses for counts.
@@ -17,7 +17,9 @@ new_reading <- function(x, asked, threads, for_counts = if (asked$is_published) 
     return(as_reading(c(found, list(meta = x$samples, parents = x$parents)), asked$mitochondrial))
   }
   values <- choose_values(request_cells(x, asked), asked, for_counts, threads, asked$is_published)
-  reading_of_cells(values$cells, values$recipe, cell_types(values$cells, asked$clusters), asked$mitochondrial)
+  by_gates <- isTRUE(asked$by_gates) && is.null(asked$clusters) && !is.null(private(values$cells)$gating)
+  types <- if (by_gates) gate_types(values$cells) else cell_types(values$cells, asked$clusters)
+  reading_of_cells(values$cells, values$recipe, types, asked$mitochondrial)
 }
 
 reading_of_cells <- function(cells, recipe, types, mitochondrial = FALSE) {

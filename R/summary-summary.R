@@ -23,11 +23,12 @@ new_summary <- function(
     }
     return(with_normalized(reading, design, members, threads, summarise))
   }
-  if (!is.null(reading$parents) && length(design$per_cell) > 0) {
+  groups <- reading$gates %||% if (!is.null(reading$parents)) nested_types(reading$parents)
+  if (!is.null(groups) && length(design$per_cell) > 0) {
     fail("{.val {design$per_cell}} differ{?s/} from cell to cell, so {.arg clusters} can name only one column.")
   }
   types <- if (is.null(reading$sums)) {
-    pooled <- if (by_sample || !is.null(reading$parents)) seq_along(design$unit) else design$unit
+    pooled <- if (by_sample || !is.null(groups)) seq_along(design$unit) else design$unit
     check_unit_count(max(vapply(members, function(own) length(unique(design$unit[design$sample[own]])), 0L)))
     sum_members(reading, members, design$sample, pooled, threads)
   } else {
@@ -46,10 +47,9 @@ new_summary <- function(
   if (holds_counts(reading)) {
     summary$pool <- Reduce(`+`, lapply(types, `[[`, "totals"))
   }
-  if (!is.null(reading$parents)) {
-    groups <- nested_types(reading$parents)
+  if (!is.null(groups)) {
     summary$levels <- attr(groups, "levels")
-    summary$is_finest <- summary$levels == utils::tail(summary$levels, 1)
+    summary$is_finest <- attr(groups, "is_finest")
     same <- seq_len(max(length(design$unit), nrow(reading$sums$samples)))
     types <- lapply(groups, function(own) if (length(own) == 1) types[[own]] else merge_types(types[own], same))
   }

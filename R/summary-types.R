@@ -35,7 +35,24 @@ nested_types <- function(parents) {
     groups <- c(own, groups)
     levels <- c(rep(level, length(own)), levels)
   }
-  structure(groups, levels = stats::setNames(levels, names(groups)))
+  levels <- stats::setNames(levels, names(groups))
+  structure(groups, levels = levels, is_finest = levels == utils::tail(levels, 1))
+}
+
+# Gates nest and may overlap, so the cells' `types` are their patterns of gates. `gates` has the types that each gate
+# holds, in the form of nested_types(). The finest gates are those with no events in a child.
+gate_types <- function(cells) {
+  gating <- private(cells)$gating
+  held <- gating$patterns & !is.na(gating$patterns)
+  pattern <- combine_codes(lapply(seq_len(ncol(held)), function(gate) held[, gate]))
+  types <- as_labels(pattern[gating$codes])
+  held <- held[match(levels(types), pattern), , drop = FALSE]
+  used <- which(colSums(held) > 0)
+  if (length(used) == 0) {
+    fail("No event is in any gate.")
+  }
+  gates <- stats::setNames(lapply(used, function(gate) which(held[, gate])), gating$names[used])
+  list(types = types, gates = structure(gates, is_finest = !used %in% gating$parents[used]))
 }
 
 # Adds up the sums of several `types`. The column of each type's sample s goes to the new sample `sample[s]`.
