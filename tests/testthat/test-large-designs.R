@@ -54,3 +54,14 @@ test_that("pairs of types from unit means equal scDist() on their cells", {
   found <- condition_v_celltype_distance(x, meta, "condition", NULL, "type")$D
   expect_equal(found["B", "C"], scDist(x[, cells], meta[cells, ], "type", NULL, d = 0)$results$Dist., tolerance = 0.02)
 })
+
+test_that("a small arm that varies more along a few programs is not called, and a change in it is found", {
+  set.seed(1)
+  meta <- expand.grid(donor = 1:64, type = 1:150)
+  meta$arm <- ifelse(meta$donor <= 54, "control", "patient")
+  scores <- matrix(rnorm(20 * nrow(meta)), 20) * rep(ifelse(meta$arm == "patient", 2, 1), each = 20)
+  x <- matrix(rnorm(200 * 20), 200) %*% (0.6 * scores / sqrt(1:20)) + rnorm(200 * nrow(meta))
+  called <- function(x) mean(scDist(x, meta, "arm", "donor", "type", d = 0, normalize = "none")$results$p.val < 0.05)
+  expect_lt(called(x), 0.07)
+  expect_gt(called(x + outer(rnorm(200, sd = 0.5), meta$arm == "patient")), 0.9)
+})

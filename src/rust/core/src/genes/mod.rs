@@ -46,9 +46,8 @@ pub struct GeneFits {
     /// Axes × genes: each gene's effect, and then its independent residuals, all of equal variance if
     /// it does not differ.
     axes: Mat<f64>,
-    /// The residuals' space, with its `effect_weighting`. `None` if the replicates are too few for a test, and the
-    /// genes have estimates only.
-    residuals: Option<(ResidualSpace, Mat<f64>)>,
+    /// `None` if the replicates are too few for a test, and the genes have estimates only.
+    residuals: Option<ResidualSpace>,
     /// The change that most genes share, which is one of composition and not of theirs.
     shift: f64,
     /// The degrees of freedom with which the overall test reads a normal score.
@@ -149,10 +148,7 @@ impl GeneFits {
             genes: Vec::with_capacity(genes.len()),
             places: vec![None; rates.genes()],
             axes,
-            residuals: space.map(|space| {
-                let weighting = space.effect_weighting();
-                (space, weighting)
-            }),
+            residuals: space,
             shift: 0.0,
             tail_df,
         };
@@ -216,7 +212,7 @@ impl GeneFits {
     /// Axes × genes: the residuals of `genes`, which must be well counted, each in units of its own
     /// standard deviation. They show how the genes move together. Many axes are combined into `most`.
     pub fn residuals(&self, genes: &[usize], most: usize) -> Result<Mat<f64>> {
-        let Some((space, _)) = &self.residuals else { return Ok(Mat::zeros(0, genes.len())) };
+        let Some(space) = &self.residuals else { return Ok(Mat::zeros(0, genes.len())) };
         let residuals = Mat::from_fn(space.count(), genes.len(), |axis, at| {
             let place = self.places[genes[at]].expect("a fitted gene") as usize;
             self.axes[(1 + axis, place)]

@@ -5,10 +5,10 @@ use faer::Mat;
 
 use super::{GeneFits, WELL_COUNTED};
 use crate::Result;
-use crate::numeric::dense::{Eigen, add_outer_lower, eigenvalues, inner, outer, product, squared_norm};
+use crate::numeric::dense::{Eigen, add_outer_lower, eigenvalues, outer, product};
 use crate::numeric::order;
 use crate::numeric::tails::{normal_quantile_above, t_tail, weighted_chi_square_tail};
-use crate::rows::Fit;
+use crate::rows::{DecidingRows, Fit};
 
 /// How far a gene's own variance is drawn towards its bin's, in degrees of freedom.
 pub const PRIOR_DF: f64 = 4.0;
@@ -37,10 +37,10 @@ impl GeneFits {
     /// `None` if none of `genes` was fitted.
     pub fn overall_test(&self, genes: impl Iterator<Item = usize>) -> Result<Option<f64>> {
         let places: Vec<usize> = genes.filter_map(|gene| Some(self.places[gene]? as usize)).collect();
-        let Some((_, weighting)) = self.residuals.as_ref().filter(|_| !places.is_empty()) else {
+        let Some(space) = self.residuals.as_ref().filter(|_| !places.is_empty()) else {
             return Ok(None);
         };
-        let dense = self.dense_test(&places, weighting)?;
+        let dense = self.dense_test(&places, &space.deciding)?;
         let p = self.sparse_test(&places).map_or(dense, |sparse| (2.0 * dense.min(sparse)).min(1.0));
         Ok(p.is_finite().then_some(p))
     }
@@ -61,7 +61,7 @@ impl GeneFits {
     ///
     /// The genes' weights are blind to which axis is the effect, so this holds for any correlation between
     /// genes. The few directions in which samples differ most are damped, or they would drown the rest.
-    fn dense_test(&self, places: &[usize], effect_weighting: &Mat<f64>) -> Result<f64> {
+    fn dense_test(&self, places: &[usize], deciding: &DecidingRows) -> Result<f64> {
         let count = self.axes.nrows();
         let scale_of = |place: usize| {
             let own = &self.genes[place];
@@ -109,14 +109,8 @@ impl GeneFits {
         let scale = |k: usize| if is_wide { damped(k) } else { 1.0 / (values[k] + damping) }.sqrt();
         let mut along = Mat::from_fn(count, rank, |axis, k| along[(axis, k)] * scale(k));
 
-        // The rows that decide the effect may be noisier than the rest, as a small arm can be. Their own
-        // residuals then set what to expect of it, on fewer degrees of freedom, as in Welch's test.
-        let (residuals, df) = (along.subrows(1, count - 1), (count - 1) as f64);
-        let expected = inner(residuals, product(effect_weighting.as_ref(), residuals).as_ref());
-        let factor = squared_norm(residuals) / df / expected;
+        let (factor, doubt) = deciding.corrections(along.subrows(1, count - 1));
         let observed = factor * along.row(0).squared_norm_l2();
-        let doubt = ((1.0 + 1.0 / df) / (1.0 + squared_norm(effect_weighting.as_ref()))).sqrt().min(1.0);
-
         let mut lengths: Vec<f64> = (0..count).map(damped).collect();
         if factor > 1.0 && factor.is_finite() {
             // A lengthened effect must be among the directions that it is compared with.

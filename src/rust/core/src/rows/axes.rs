@@ -4,11 +4,10 @@
 
 use faer::Mat;
 
-use super::{Contrast, Fit, NO_RESIDUALS, weighted_sums};
+use super::{Contrast, DecidingRows, Fit, NO_RESIDUALS, weighted_sums};
 use crate::Result;
-use crate::numeric::dense::{Eigen, outer, product, scale_rows, select_columns, squared_row_norms};
+use crate::numeric::dense::{Eigen, outer, product, scale_rows, select_columns};
 use crate::numeric::order::{ascending, scrambled};
-use crate::numeric::sum_to;
 
 /// Rows with less than this share of the effect's variance, or of a coefficient's, say nothing of it.
 const TELLING_SHARE: f64 = 0.1;
@@ -45,16 +44,12 @@ pub struct ResidualSpace {
     /// Orthonormal sums of the rows, and the axes as axes × sums.
     sums: Vec<Vec<(usize, f64)>>,
     of_sums: Mat<f64>,
-    /// The rows in those sums, in the order of their keys, and the axes as axes × those rows.
-    rows: Vec<Member>,
+    /// The rows in those sums, in the order of their keys: the sign of each one's weight in the effect, and the axes as
+    /// axes × those rows.
+    signs: Vec<f64>,
     of_rows: Mat<f64>,
-}
-
-struct Member {
-    /// Its share of the effect's variance, and the sign of its weight in the effect.
-    share: f64,
-    sign: f64,
-    group_size: f64,
+    /// Each sum stands for one row here.
+    pub deciding: DecidingRows,
 }
 
 impl ResidualSpace {
@@ -68,11 +63,11 @@ impl ResidualSpace {
         let telling =
             all.iter().copied().filter(|&row| family_shares[family.codes[row]] >= TELLING_SHARE).collect();
         for rows in [telling, all] {
-            let (mut sums, mut sizes, mut place) = (Vec::new(), vec![0.0; count], 0);
+            let (mut sums, mut place) = (Vec::new(), 0);
             for group in groups_by_share(&rows, &shares, keys, MOST_AXES) {
                 let size = group.len() as f64;
                 let entry = |row: usize| {
-                    (sizes[row], place) = (size, place + 1);
+                    place += 1;
                     (row, sign(row) * scrambled_sign(place) / size.sqrt())
                 };
                 sums.push(group.into_iter().map(entry).collect::<Vec<_>>());
@@ -95,10 +90,18 @@ impl ResidualSpace {
                     .for_each(|&(row, weight)| of_rows.col_mut(row).copy_from(of_sums.col(at) * weight));
             }
             fit.regression.keep_residuals(&mut of_rows, &vec![1.0; count]);
-            let member =
-                |&row: &usize| Member { share: shares[row], sign: sign(row), group_size: sizes[row] };
+            let share_of = |sum: &Vec<(usize, f64)>| sum.iter().map(|&(row, _)| shares[row]).sum();
+            let residuals = weighted_sums(of_rows.as_ref(), &sums);
+            let deciding =
+                DecidingRows::new(residuals.transpose(), &sums.iter().map(share_of).collect::<Vec<f64>>());
             let of_rows = select_columns(of_rows.as_ref(), &rows);
-            return Ok(Self { sums, of_sums, rows: rows.iter().map(member).collect(), of_rows });
+            return Ok(Self {
+                sums,
+                of_sums,
+                signs: rows.iter().map(|&row| sign(row)).collect(),
+                of_rows,
+                deciding,
+            });
         }
         Err(NO_RESIDUALS)
     }
@@ -117,26 +120,13 @@ impl ResidualSpace {
         Ok(product(of_sums.as_ref(), weighted_sums(fit.residuals.as_ref(), &self.sums).transpose()))
     }
 
-    /// A matrix over the axes, with a trace of one, that weighs each row's squared residual by the row's share of
-    /// the effect's variance.
-    pub fn effect_weighting(&self) -> Mat<f64> {
-        let (lengths, count) = (squared_row_norms(self.of_rows.transpose()), self.rows.len());
-        let is_seen = |at: usize| lengths[at] * self.rows[at].group_size > 0.05;
-        let share = |at: usize| if is_seen(at) { self.rows[at].share + 1e-12 } else { 0.0 };
-        let total = sum_to(count, share);
-        let roots: Vec<f64> =
-            (0..count).map(|at| (share(at) / total / lengths[at].max(1e-300)).sqrt()).collect();
-        outer(scale_rows(self.of_rows.transpose(), &roots).transpose())
-    }
-
     /// Up to `most` orthonormal combinations of the axes, as combinations × axes.
     pub fn combinations(&self, most: usize) -> Result<Mat<f64>> {
         if self.count() <= most {
             return Ok(Mat::identity(self.count(), self.count()));
         }
-        let signs = Mat::from_fn(most, self.rows.len(), |sum, at| {
-            self.rows[at].sign * scrambled_sign(at * most + sum)
-        });
+        let signs =
+            Mat::from_fn(most, self.signs.len(), |sum, at| self.signs[at] * scrambled_sign(at * most + sum));
         let sums = product(signs.as_ref(), self.of_rows.transpose());
         let Eigen { values, vectors } = Eigen::new(outer(sums.as_ref()).as_ref())?;
         let scales: Vec<f64> = values
