@@ -94,7 +94,7 @@ compare_conditions <- function(
 # The rows of a table that are significant, with the smallest p-value first.
 significant_rows <- function(table) {
   found <- which(table$p.adj < 0.05)
-  found[order(table$p.val[found])]
+  found[order(as.double(table$p.val[found]))]
 }
 
 #' @export

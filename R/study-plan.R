@@ -124,7 +124,7 @@ plan_request <- function(n, fraction, effect, changed, abundance, level) {
 # its power will fill. The pilot's variances may be too high or too low, so the curves are found at three risks.
 planned_studies <- function(wanted, pilot) {
   of_role <- function(role, n, risk = 0.5, cells = 1) {
-    list(role = role, n = n, fraction = rep(cells * wanted$fraction, each = length(n)), risk = risk)
+    c(list(role = role, risk = risk), expand.grid(n = n, fraction = cells * wanted$fraction))
   }
   studies <- stack_columns(list(
     of_role("power", wanted$n),

@@ -81,8 +81,8 @@ test_that("a type that does not vary gets a note, and the others are untouched",
 })
 
 test_that("too many units are refused at once", {
-  many <- data.frame(sample = 1:2800, condition = c("a", "b"))
-  expect_error(scDist(matrix(rnorm(5600), 2), many, "condition", "sample"), "limit is 2500")
+  many <- data.frame(sample = 1:26000, condition = c("a", "b"))
+  expect_error(scDist(matrix(rnorm(52000), 2), many, "condition", "sample"), "limit is 25000")
 })
 
 test_that("small random studies give an estimate or a reason, and never NaN", {

@@ -66,7 +66,7 @@ test_that("signed weights give the slope of the changes on them", {
 test_that("a comparison keeps its other parts when the gene sets cannot be tested", {
   expect_warning(study <- compare_conditions(cells, design, gene_sets = list(a = "unknown")), "gene_sets")
   expect_null(study$gene_sets)
-  expect_equal(study$genes$p.val, effects$p.val)
+  expect_equal(study$genes$p.val, effects$p.val[!is.na(effects$estimate)])
   expect_output(print(study), "Left out: +gene_sets")
 })
 

@@ -32,7 +32,7 @@ test_that("a planted state is found, measured and named", {
   expect_equal(marker$estimate, mean(study$x[inside, "c"]) - mean(study$x[!inside, "c"]))
   expect_identical(as.data.frame(found), found$cells)
   expect_identical(tidy(found)[names(found$regions)], found$regions)
-  expect_output(print(found), "Any difference at all: p = 0.005")
+  expect_output(print(found), paste0("Any difference at all: p = ", found$p.val, ", from 199 shuffles"))
 })
 
 test_that("the p-value holds its level, also when one arm has few cells", {

@@ -107,14 +107,15 @@ impl LocalContrast {
         };
         let least = arms.iter().map(typical).fold(f64::INFINITY, f64::min);
         arms.iter().any(|arm| typical(arm) > UNEQUAL_CELLS * least).then(|| {
-            let mut matched = units.to_vec();
+            let mut kept = sizes.clone();
             for (arm, share) in arms.iter().map(|arm| (arm, least / typical(arm))) {
-                for &(unit, _) in arm {
-                    let kept = (share * sizes[unit]).round().max(1.0) as usize;
-                    matched[unit] = matched[unit].partial_shuffle(rng, kept).0.to_vec();
-                }
+                arm.iter().for_each(|&(unit, _)| kept[unit] = (share * sizes[unit]).round().max(1.0));
             }
-            matched
+            // The units draw in their own order, since that of the arms follows their names.
+            let thin = |(cells, kept): (&Vec<usize>, f64)| {
+                cells.clone().partial_shuffle(rng, kept as usize).0.to_vec()
+            };
+            units.iter().zip(kept).map(thin).collect()
         })
     }
 }
