@@ -26,7 +26,8 @@ feature_columns <- function(cells, ...) {
 
 # Whether each feature is a gene. Data that have no gene, such as antibodies alone, are used whole.
 is_gene <- function(cells) {
-  is_other <- !feature_kinds(cells) %in% c(NA, "mitochondrial")
+  kinds <- feature_kinds(cells)
+  is_other <- !is.na(kinds) & kinds != "mitochondrial"
   !is_other | all(is_other)
 }
 

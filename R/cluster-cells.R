@@ -113,16 +113,16 @@ check_graph_size <- function(cells, markers, k) {
     fail("{.arg k} can be at most 1,000, not {k}.")
   }
   if (markers > 1000) {
-    fail(c(
+    fail(
       "Cells can be clustered on up to 1,000 markers, not {markers}.",
       i = "Choose {.arg markers}, or give a matrix of cells by principal components with {.code cofactor = NULL}."
-    ))
+    )
   }
   if (as.double(cells) * k > 5e8) {
-    fail(c(
+    fail(
       "{cells} cells with {k} neighbours each make over 500 million links.",
       i = "Cluster a subsample from {.fn downsample_cells}, and label the rest with {.fn fit_classifier}."
-    ))
+    )
   }
 }
 
@@ -132,7 +132,7 @@ input_panel <- function(input, kept = input$kept) {
 
 find_clusters <- function(input, k, options, threads) {
   require_room(length(input$kept), 4 * k + 2 * length(input$markers))
-  options <- c(options, list(k = k, seeds = sample.int(.Machine$integer.max, options$runs)))
+  options <- c(options, list(k = k, seeds = new_seeds(options$runs)))
   found <- call_on_cells(
     wrap__find_clusters,
     input$cells,
@@ -142,10 +142,10 @@ find_clusters <- function(input, k, options, threads) {
     task = "Clustering"
   )
   if (found$distinct <= k) {
-    caution(c(
+    caution(
       "The data have only {found$distinct} distinct cell{?s}, too few for {k} neighbours each.",
       i = "Each set of identical cells is a cluster."
-    ))
+    )
   }
   if (!is.null(found$recall)) {
     tell("For k = {k}, an approximate search found {percent(found$recall)} of the exact neighbours.")
@@ -174,12 +174,6 @@ partition_fields <- function(x) {
     Modularity = sprintf("%.3f at resolution %g", x$modularity, x$resolution),
     "Positive above" = if (length(x$thresholds) > 0) toString(sprintf("%s %.2f", names(x$thresholds), x$thresholds))
   )
-}
-
-check_clusters <- function(clusters, name = rlang::caller_arg(clusters)) {
-  if (!inherits(clusters, "cellshift_clusters")) {
-    fail("{.arg {name}} must be a result of {.fn cluster_cells}, not {describe(clusters)}.")
-  }
 }
 
 #' @export

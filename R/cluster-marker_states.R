@@ -76,10 +76,10 @@ marker_states <- function(
       bounds[at, , ] <- rep(gated$bound, each = shape[2])
     }
     if (anyNA(chosen$from)) {
-      tell(c(
+      tell(
         "No percentage for {.val {markers$names[is.na(chosen$from)]}}, which ha{?s/ve} no clear valley.",
         i = "Give {.arg thresholds} or {.arg controls}."
-      ))
+      )
     }
     table <- data.frame(
       sample = rep(levels(samples), each = shape[1] * shape[2]),

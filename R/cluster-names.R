@@ -43,7 +43,7 @@
 #' model <- fit_classifier(cohort, labels = named$cell_type)
 #' @export
 name_clusters <- function(clusters, table = NULL, rules = NULL, thresholds = NULL, otherwise = NULL) {
-  check_clusters(clusters)
+  check_result(clusters, "cellshift_clusters", "cluster_cells")
   if (is.null(table) == is.null(rules) || !is.null(table) && !is.null(thresholds)) {
     fail("Give either {.arg table}, or {.arg rules} and any {.arg thresholds}.")
   }
@@ -89,10 +89,10 @@ types_from_table <- function(table, clusters, must_be_whole) {
   places <- match(suppressWarnings(as.numeric(as.character(rows$cluster))), as.numeric(clusters))
   unknown <- as.character(rows$cluster[is.na(places)])
   if (length(unknown) > 0) {
-    fail(c(
+    fail(
       "The clusters are 1 to {length(clusters)}, but {.arg table} has {.val {unknown}}.",
       i = "Was it made for another run? Cluster numbers change with the seed and the cells."
-    ))
+    )
   }
   types <- as.character(rows$cell_type)
   twice <- places[anyDuplicated(places)]
@@ -100,18 +100,16 @@ types_from_table <- function(table, clusters, must_be_whole) {
     fail("{.arg table} gives cluster {twice} more than one name: {.val {types[places == twice]}}.")
   }
   names <- unique(types[!is.na(types)])
-  alike <- names[has_twin_in_any_case(names)]
+  alike <- names[has_twin(tolower(names))]
   if (length(alike) > 0) {
     fail("{.arg table} has {.val {alike}}, which differ only in case.")
   }
   types <- factor(types[match(seq_along(clusters), places)], names)
   if (anyNA(types) && must_be_whole) {
     fail(
-      c(
-        "{.arg table} has no name for {tolower(which_clusters(is.na(types)))}.",
-        i = "Name every cluster, or give a name for the rest as {.arg otherwise}."
-      ),
-      "cellshift_unnamed_cluster"
+      "{.arg table} has no name for {tolower(which_clusters(is.na(types)))}.",
+      i = "Name every cluster, or give a name for the rest as {.arg otherwise}.",
+      class = "cellshift_unnamed_cluster"
     )
   }
   types
@@ -123,10 +121,10 @@ naming_rows <- function(table) {
     return(list(cluster = names(table), cell_type = unname(table)))
   }
   if (!is.data.frame(table) && !rlang::is_string(table)) {
-    fail(c(
+    fail(
       "{.arg table} must be a data frame, a CSV file or a vector named by cluster, not {describe(table)}.",
       i = if (is.list(table)) "Give rules as {.arg rules}."
-    ))
+    )
   }
   sheet <- read_sheet(table, "table", numbers = FALSE)
   columns <- c(

@@ -104,10 +104,10 @@ cluster_robustness <- function(
 compare_clusters <- function(a, b, threads = NULL) {
   labels <- lapply(list(a, b), function(labels) if (inherits(labels, "cellshift_clusters")) labels$cluster else labels)
   if (!all(vapply(labels, is_plain_vector, TRUE)) || length(labels[[1]]) != length(labels[[2]])) {
-    fail(c(
+    fail(
       "{.arg a} and {.arg b} must each have one label per cell.",
       i = "They are {describe(labels[[1]])} and {describe(labels[[2]])}."
-    ))
+    )
   }
   labels[[2]] <- in_order_of(labels[[1]], labels[[2]], lapply(Filter(is.list, list(a, b)), `[[`, "of_cells"))
   labels <- lapply(labels, function(labels) as.integer(as_labels(labels)))
@@ -130,10 +130,7 @@ in_order_of <- function(first, second, hashes) {
     return(second[order])
   }
   if (any(order != seq_along(order), na.rm = TRUE) || length(unique(unlist(hashes))) > 1) {
-    fail(c(
-      "{.arg a} and {.arg b} are labels of different cells.",
-      i = "Draw one subsample, and cluster it twice."
-    ))
+    fail("{.arg a} and {.arg b} are labels of different cells.", i = "Draw one subsample, and cluster it twice.")
   }
   second
 }

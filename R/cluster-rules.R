@@ -25,7 +25,7 @@ types_from_rules <- function(rules, given, clusters) {
 check_rules <- function(rules, markers) {
   example <- c(i = "For example, {.code rules = list(epithelial = list(any = c(\"EpCAM\", \"K8\"), none = \"CD45\"))}.")
   if (!is.list(rules) || length(rules) == 0 || !rlang::is_named(rules)) {
-    fail(c("{.arg rules} must be a list of rules, named by cell type.", example))
+    fail("{.arg rules} must be a list of rules, named by cell type.", example)
   }
   for (at in seq_along(rules)) {
     rule <- rules[[at]]
@@ -34,7 +34,7 @@ check_rules <- function(rules, markers) {
       all(names(rule) %in% c("any", "all", "none")) &&
       all(vapply(rule, function(part) is.character(part) && length(part) > 0, TRUE))
     if (!is_valid || length(rule) == 0) {
-      fail(c("The rule {.val {names(rules)[at]}} must be a list of markers under `any`, `all` or `none`.", example))
+      fail("The rule {.val {names(rules)[at]}} must be a list of markers under `any`, `all` or `none`.", example)
     }
     check_rule_markers(unlist(rule), markers, cli::format_inline("The rule {.val {names(rules)[at]}}"))
   }
@@ -45,11 +45,9 @@ check_rule_markers <- function(wanted, markers, where) {
   if (length(unknown) > 0) {
     near <- near_matches(unknown[!is.na(unknown)], markers)
     fail(
-      c(
-        "{where} has {.val {unknown}}, which {?is/are} not among the markers that were clustered.",
-        i = if (length(near) > 0) "Did you mean {.or {.val {near}}}?" else "They are {.val {markers}}."
-      ),
-      "cellshift_missing_marker"
+      "{where} has {.val {unknown}}, which {?is/are} not among the markers that were clustered.",
+      i = if (length(near) > 0) "Did you mean {.or {.val {near}}}?" else "They are {.val {markers}}.",
+      class = "cellshift_missing_marker"
     )
   }
 }
@@ -60,10 +58,10 @@ choose_thresholds <- function(given, medians, clusters) {
   check_rule_markers(names(given), colnames(clusters$medians), "`thresholds`")
   automatic <- setdiff(colnames(medians), names(given))
   if (length(automatic) > 0 && !looks_like_asinh(clusters$medians, clusters$preprocessing)) {
-    fail(c(
+    fail(
       "The values do not look like asinh intensities, so there is no default for what is positive.",
       i = "Give {.arg thresholds} for {.val {automatic}}."
-    ))
+    )
   }
   c(given, apply(medians, 2, default_threshold))[colnames(medians)]
 }
@@ -108,11 +106,9 @@ warn_of_close_calls <- function(rules, is_positive, is_close, types) {
   }
   if (length(calls) > 0) {
     caution(
-      c(
-        "Some names rest on a median close to its threshold: {calls}.",
-        i = "Look at {.fn plot_clusters}, and settle them with {.arg thresholds}."
-      ),
-      "cellshift_close_call"
+      "Some names rest on a median close to its threshold: {calls}.",
+      i = "Look at {.fn plot_clusters}, and settle them with {.arg thresholds}.",
+      class = "cellshift_close_call"
     )
   }
 }

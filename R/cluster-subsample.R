@@ -36,10 +36,10 @@ labels_among <- function(cells, labels, argument) {
     match(names, colnames(cells) %||% seq_len(ncol(cells)))
   }
   if (is.null(found) || anyNA(found)) {
-    fail(c(
+    fail(
       "{.arg {argument}} are clusters of {length(labels$cluster)} cells that cannot be found among these.",
       i = "Give the subsample that was clustered, or the cells that it was drawn from."
-    ))
+    )
   }
   as_labels(labels$cell_type %||% labels$cluster)[match(seq_len(ncol(cells)), found)]
 }

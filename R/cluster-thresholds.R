@@ -56,10 +56,10 @@ control_cells <- function(cells, control, samples) {
     per_cell(cells, control, "controls")
   }
   if (!is.logical(is_control)) {
-    fail(c(
+    fail(
       "{.arg controls} must name samples or a logical column, or be TRUE or FALSE for each cell.",
       i = "The samples are {.val {levels(samples)}}."
-    ))
+    )
   }
   if (sum(is_control, na.rm = TRUE) < 200) {
     fail("{.arg controls} selects {sum(is_control, na.rm = TRUE)} cell{?s}, and a threshold needs 200.")

@@ -109,20 +109,20 @@ compare_with_reference <- function(model, sums, labels, figures, rows) {
   of_whole <- c("deviation", "p.val", "detectable")
   tests[of_whole] <- lapply(tests[of_whole], replace, !rows$is_whole, NA)
   if (references < fewest_references) {
-    tell(c(
+    tell(
       "There are no p-values: they need {fewest_references} reference samples, and the model has {references}.",
       i = if (is.null(model$left_out)) "Give {.arg samples} to {.fn fit_abnormality}."
-    ))
+    )
   } else if (!rows$are_known) {
-    tell(c(
+    tell(
       "There are no p-values: only whole samples can be tested, and nothing says which sample each cell is from.",
       i = "Give {.arg samples}. It can be the same as {.arg by}."
-    ))
+    )
   } else if (!all(rows$is_whole)) {
-    tell(c(
+    tell(
       "{sum(!rows$is_whole)} row{?s} {?has/have} no p-value, for holding a part of a sample or several samples.",
       i = "The shift of such a row is its distance from whole reference samples."
-    ))
+    )
   }
   words <- describe_differences(model, sums, own)
   columns <- tests[c("deviation", "shift", "p.val", "outlying", "detectable")]

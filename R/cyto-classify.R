@@ -73,11 +73,11 @@ predict.cellshift_classifier <- function(
     warn_of_drift(object, cells, samples, threads)
   }
   if (request$type != "novelty" && found$unknown > 0) {
-    tell(c(
+    tell(
       "{found$unknown} cell{?s} {?is/are} unlike every class, and got NA.",
       i = "That is {fine_percent(found$unknown / ncol(cells))} of the cells.",
       i = "To label them all the same, set {.code max_novelty = Inf}."
-    ))
+    )
   }
   found$values
 }

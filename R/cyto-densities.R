@@ -17,7 +17,7 @@ fit_densities <- function(model, cells, kept, left_out, folds, classes = NULL, r
     components = as.integer(regions %||% nlevels(classes)),
     left_out = left_out,
     folds = as.integer(folds),
-    seed = if (!is.null(regions)) sample.int(.Machine$integer.max, 1)
+    seed = if (!is.null(regions)) new_seeds()
   )
   require_room(2, folds + 1, options$components, length(model$preprocessing$markers), 128)
   panel <- model_panel(model, cells, kept)

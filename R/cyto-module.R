@@ -98,7 +98,7 @@ refuse_module <- function(found, module, markers, classes) {
       i = "Remove its last softmax, which training and prediction apply themselves."
     )
   )
-  fail(message, "cellshift_bad_module")
+  fail(message, class = "cellshift_bad_module")
 }
 
 describe_module <- function(architecture) {

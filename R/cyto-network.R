@@ -35,7 +35,7 @@ new_architecture <- function(inputs, hidden, outputs, activations) {
 # cells that the model is fitted to.
 new_task <- function(training, validation, settings) {
   steps <- ceiling(length(training) / settings$batch_size)
-  task <- list(training = training, validation = validation, seed = sample.int(.Machine$integer.max, 1))
+  task <- list(training = training, validation = validation, seed = new_seeds())
   if (isTRUE(settings$anneals)) {
     epochs <- as.integer(min(ceiling(annealing_steps / steps), 1000))
     return(c(task, list(epochs = epochs, patience = epochs)))
@@ -145,7 +145,7 @@ warn_of_range <- function(model, ranges, share_of_markers) {
     )
   }
   if (!is.null(problem)) {
-    caution(problem, "cellshift_out_of_range")
+    caution(problem, class = "cellshift_out_of_range")
   }
   !is.null(problem)
 }
@@ -163,7 +163,5 @@ describe_layers <- function(architecture) {
 }
 
 check_model <- function(model, class = "cellshift_model", maker = c("fit_classifier", "fit_abnormality")) {
-  if (!inherits(model, class)) {
-    fail("{.arg model} must come from {.or {.fn {maker}}}, and not be {describe(model)}.")
-  }
+  check_result(model, class, maker)
 }

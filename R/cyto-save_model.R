@@ -53,7 +53,7 @@ load_model <- function(path, trust = FALSE) {
   check_flag(trust)
   parts <- try_rust(wrap__decode_model, read_bytes(path))
   if (is_failure(parts)) {
-    fail("{.file {path}} cannot be loaded: {parts$message}.", "cellshift_bad_model_file")
+    fail("{.file {path}} cannot be loaded: {parts$message}.", class = "cellshift_bad_model_file")
   }
   if (!trust && any(vapply(parts$values, is.raw, NA))) {
     fail(

@@ -37,13 +37,7 @@ with_batch <- function(meta, asked, batch, noun) {
   if (!batch %in% names(meta)) {
     fail("The cells were aligned by {.val {batch}}, so a test needs that column, with one value in each sample.")
   }
-  fixed <- asked$fixed.effects
-  if (inherits(fixed, "formula")) {
-    fixed[[2]] <- call("+", fixed[[2]], as.name(batch))
-  } else {
-    fixed <- c(fixed, batch)
-  }
-  adjusted <- new_request(asked, fixed.effects = fixed)
+  adjusted <- with_covariates(asked, batch)
   # The two designs are tried on one row of each sample.
   columns <- meta[c(used, batch)]
   samples <- list2DF(lapply(columns, `[`, first_of_each(combine_codes(columns))))

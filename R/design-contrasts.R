@@ -173,10 +173,10 @@ weighted_contrasts <- function(wanted, axes) {
   }
   of_contrast <- function(own, name) {
     if (!all(names(own) %in% levels)) {
-      fail(c(
+      fail(
         "The contrast {.val {name}} weighs {.val {setdiff(names(own), levels)}}, which the tested term lacks.",
         i = "Its levels are {.val {levels}}."
-      ))
+      )
     }
     if (all(own == 0) || abs(sum(own)) > 1e-8 * sum(abs(own))) {
       fail("The weights of {.val {name}} must add up to zero, and not all be zero. They add up to {sum(own)}.")

@@ -71,10 +71,10 @@ complete_rows <- function(columns, noun = "cell", sizes = 1) {
 
 check_tested <- function(variables) {
   for (name in names(Filter(function(values) NROW(unique(values)) < 2, variables))) {
-    fail(c(
+    fail(
       "The tested effect {.val {name}} has only one level, {.val {as.character(variables[[name]][1])}}.",
       i = "The first of {.arg fixed.effects} must be the condition, with two levels or more."
-    ))
+    )
   }
 }
 

@@ -36,11 +36,11 @@ variance_added <- function(values, given, added, replicate = seq_len(nrow(added)
 
 # A model matrix of the columns of a data frame, with an intercept.
 indicators <- function(columns) {
-  if (length(columns) == 0) {
-    matrix(1, nrow(columns))
-  } else {
-    model_matrix(as.list(names(columns)), lapply(columns, centred))
+  check_width(vapply(columns, width_of, 0), nrow(columns))
+  of_column <- function(values) {
+    if (is.factor(values)) diag(nlevels(values))[values, -1, drop = FALSE] else centred(values)
   }
+  do.call(cbind, c(list(matrix(1, nrow(columns))), lapply(unname(columns), of_column)))
 }
 
 # The largest share of any contrast of `b` that `a` accounts for, which is their largest squared canonical correlation.

@@ -98,12 +98,10 @@ refuse_confounding <- function(models, design) {
   confounders <- unique(unlist(lapply(models, `[[`, "confounders")))
   if (length(confounders) > 0 && !any(unlist(lapply(models, `[[`, "estimable")))) {
     fail(
-      c(
-        "The effect of {.val {tested_label(design)}} cannot be told apart from {.val {confounders}}.",
-        x = "They divide the cells in the same way, so no method can say which one caused a difference.",
-        i = "Leave {.val {confounders}} out of {.arg fixed.effects} to measure both together."
-      ),
-      "cellshift_confounded"
+      "The effect of {.val {tested_label(design)}} cannot be told apart from {.val {confounders}}.",
+      x = "They divide the cells in the same way, so no method can say which one caused a difference.",
+      i = "Leave {.val {confounders}} out of {.arg fixed.effects} to measure both together.",
+      class = "cellshift_confounded"
     )
   }
 }

@@ -70,8 +70,7 @@ type_observations <- function(design, members, weight, cells, sampling, with_slo
     slopes <- lapply(unname(split(seq_along(unit), unit)[sloped]), function(at) list(at = at, weight = share[at]))
     found$unit <- c(found$unit, sloped)
   }
-  decomposition <- qr(sqrt(weight) * without_rounding(left, inner))
-  shared <- qr.Q(decomposition)[, seq_len(decomposition$rank), drop = FALSE] / sqrt(weight * mean(sizes))
+  shared <- orthonormal(sqrt(weight) * without_rounding(left, inner)) / sqrt(weight * mean(sizes))
   found$slopes <- c(slopes, lapply(seq_len(ncol(shared)), function(k) list(at = seq_along(unit), weight = shared[, k])))
   found$unit <- c(found$unit, rep(NA, ncol(shared)))
   sample <- combine_codes(c(list(unit), lapply(design$random, `[`, members)))
@@ -83,8 +82,17 @@ type_observations <- function(design, members, weight, cells, sampling, with_slo
     over_slopes(function(share, at) sum((share * weight[at])^2 * rep_len(sampling, length(unit))[at]))
   )
   of_slope <- function(slope) crossprod(slope$weight * weight[slope$at], inner[slope$at, , drop = FALSE])
-  found$columns <- do.call(rbind, c(list(found$columns), lapply(found$slopes, of_slope)))
+  found$columns <- do.call(
+    rbind,
+    c(list(found$columns), lapply(slopes, of_slope), list(crossprod(weight * shared, inner)))
+  )
   found
+}
+
+# An orthonormal basis of some columns. With hundreds of lanes, Cholesky's method is far quicker than qr().
+orthonormal <- function(columns) {
+  columns <- columns[, independent_columns(columns), drop = FALSE]
+  if (ncol(columns) == 0) columns else columns %*% backsolve(chol(crossprod(columns)), diag(ncol(columns)))
 }
 
 # Sets to zero each column that is only the rounding error of arithmetic on the same column of `before`.

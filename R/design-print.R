@@ -89,17 +89,9 @@ print_effects <- function(x, title, columns, n, ..., more = NULL) {
   print_fields(c(analysis_fields(attr(upgraded(x), "analysis"), x), more))
   cat("\n")
   shown <- utils::head(order(x$p.val), n)
-  print(format_effects(x, shown, columns), row.names = FALSE)
-  cat(
-    if (nrow(x) > n) sprintf("... and %s\n", count_of(nrow(x) - n, "more row")),
-    "\n",
-    describe_discoveries(x),
-    "\n",
-    sep = ""
-  )
-  noted <- shown[nzchar(x[["note"]][shown])]
-  notes <- split(as.character(x[[1]][noted]), x[["note"]][noted])
-  cat(sprintf("  %s: %s\n", vapply(notes, function(own) toString(unique(own)), ""), names(notes)), sep = "")
+  print_head(format_effects(x, shown, columns), n, rows = nrow(x))
+  cat("\n", describe_discoveries(x), "\n", sep = "")
+  print_by_note(x[[1]][shown], as.character(x[["note"]][shown]))
   invisible(x)
 }
 

@@ -7,22 +7,20 @@ has_own_coefficients <- function(design) {
 
 check_published <- function(design) {
   if (!has_own_coefficients(design)) {
-    fail(c(
+    fail(
       "The published method compares each level with one reference, and cannot test all pairs or a curve.",
       i = "Leave {.arg contrasts} or {.arg method} out."
-    ))
+    )
   }
   if (length(design$asked$random_slopes) > 0) {
     fail("The published method has random intercepts only, as in {.code (1 | donor)}.")
   }
   if (lacks_sample_term(design)) {
     caution(
-      c(
-        "{.val {design$paired_by}} occur{?s/} in more than one condition, and the model is fitted as given.",
-        x = "It ignores noise between one donor's samples, so its p-values and intervals are too confident.",
-        i = "Add {.val {sample_term_for(design)}} to {.arg random.effects}."
-      ),
-      "cellshift_paired_published"
+      "{.val {design$paired_by}} occur{?s/} in more than one condition, and the model is fitted as given.",
+      x = "It ignores noise between one donor's samples, so its p-values and intervals are too confident.",
+      i = "Add {.val {sample_term_for(design)}} to {.arg random.effects}.",
+      class = "cellshift_paired_published"
     )
   }
 }

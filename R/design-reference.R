@@ -31,10 +31,10 @@ with_reference <- function(values, level, name) {
   }
   level <- level %||% default_reference(levels(values))
   if (!level %in% levels(values)) {
-    fail(c(
+    fail(
       "{.arg ref_level} is {.val {level}}, which is not a level of {.val {name}}.",
       i = "Its levels are {.val {levels(values)}}."
-    ))
+    )
   }
   stats::relevel(values, level)
 }

@@ -45,10 +45,10 @@ choose_replicates <- function(random, terms, condition, asked, responding = FALS
 
   stated <- which(is_called(terms, asked$replicates))
   if (length(stated) > 0 && !stated[1] %in% open) {
-    fail(c(
+    fail(
       "The levels of {.val {asked$replicates}} cannot be the replicates: they were not given conditions one by one.",
       i = "The design allows {.or {.val {names(random)[open]}}}."
-    ))
+    )
   }
   is_named <- function(test) vapply(own_columns(terms), function(own) any(test(own)), TRUE)
   for (preferred in list(stated, which(responding), which(is_named(is_donor_name)), which(!is_named(is_block_name)))) {
@@ -75,12 +75,10 @@ ask_replicates <- function(names, levels) {
     "set {.code {as_argument('replicates', names[%1$d])}}."
   )
   fail(
-    c(
-      "The labels do not show whether {.or {.val {names}}} names the replicates.",
-      rlang::set_names(sprintf(reading, seq_along(names)), "*"),
-      i = "Groups within replicates, such as libraries, are pooled. The effect of others, such as sites, is removed."
-    ),
-    "cellshift_unclear_replicates"
+    "The labels do not show whether {.or {.val {names}}} names the replicates.",
+    rlang::set_names(sprintf(reading, seq_along(names)), "*"),
+    i = "Groups within replicates, such as libraries, are pooled. The effect of others, such as sites, is removed.",
+    class = "cellshift_unclear_replicates"
   )
 }
 
@@ -99,12 +97,10 @@ implied_random_effects <- function(sample, columns, condition, argument = "repli
   groups <- groups[!duplicated(lapply(groups, function(values) combine_codes(list(values))))]
   if (length(groups) > any(is_donor)) {
     fail(
-      c(
-        "Some samples share a level of {.or {.val {names(groups)}}}, so they may not be independent.",
-        "*" = "If that names the donors or animals, set {.code {as_argument(argument, names(groups)[1])}}.",
-        "*" = "If each sample is from a donor of its own, set {.code {as_argument(argument, sample)}}."
-      ),
-      c("cellshift_unclear_replicates", "cellshift_ignored_samples")
+      "Some samples share a level of {.or {.val {names(groups)}}}, so they may not be independent.",
+      "*" = "If that names the donors or animals, set {.code {as_argument(argument, names(groups)[1])}}.",
+      "*" = "If each sample is from a donor of its own, set {.code {as_argument(argument, sample)}}.",
+      class = c("cellshift_unclear_replicates", "cellshift_ignored_samples")
     )
   }
   if (length(groups) == 1) {
@@ -115,7 +111,7 @@ implied_random_effects <- function(sample, columns, condition, argument = "repli
 
 # The request for a table whose column `sample` names its rows. `columns` has a value for each sample.
 with_samples_named <- function(asked, sample, columns) {
-  if (length(c(asked$random.effects, asked$replicates)) > 0) {
+  if (names_samples(asked)) {
     return(asked)
   }
   fixed <- fixed_terms(asked, names(columns))
@@ -129,14 +125,14 @@ with_samples_named <- function(asked, sample, columns) {
 }
 
 # Leaving out `random.effects` is nearly always a mistake, and the metadata cannot show when it is not.
-refuse_ignored_samples <- function(columns, may_use_cells) {
-  columns <- c(columns[is_donor_name(columns)], "sample")
+refuse_ignored_samples <- function(columns, may_use_cells, asked) {
+  column <- c(columns[is_donor_name(columns)], "sample")[1]
+  is_formula <- inherits(asked$fixed.effects, "formula")
+  example <- if (is_formula) sprintf("+ (1 | %s)", deparse1(as.name(column), backtick = TRUE))
   fail(
-    c(
-      "Name the samples or donors, as in {.code {as_argument('random.effects', columns[1])}}.",
-      x = "Cells of one sample are not replicates, and treating them so gives false positives.",
-      i = if (may_use_cells) "To describe only these cells and not a population, set {.code random.effects = NULL}."
-    ),
-    "cellshift_ignored_samples"
+    "Name the samples or donors, as in {.code {example %||% as_argument('random.effects', column)}}.",
+    x = "Cells of one sample are not replicates, and treating them so gives false positives.",
+    i = if (may_use_cells) "To describe only these cells and not a population, set {.code random.effects = NULL}.",
+    class = "cellshift_ignored_samples"
   )
 }

@@ -63,10 +63,10 @@ in_roles <- function(values, named) {
   moved <- intersect(setdiff(c("meta.data", roles), named), names(values))
   open <- setdiff(roles, c(named, if (inherits(first, "formula") && length(split_formula(first)$random) > 0) roles[2]))
   if (length(moved) > length(open) || !roles[1] %in% open) {
-    fail(c(
+    fail(
       "{.arg meta.data} must be a data frame with a row for each cell, not {describe(first)}.",
       i = "To use the container's own, name the other arguments, as in {.code clusters =}."
-    ))
+    )
   }
   c(values[setdiff(names(values), moved)], stats::setNames(values[moved], open[seq_along(moved)]))
 }
@@ -145,6 +145,19 @@ effect_columns <- function(asked) {
   is_formula <- inherits(asked$fixed.effects, "formula")
   text <- as.character(c(if (!is_formula) asked$fixed.effects, asked$random.effects, asked$replicates))
   unique(c(if (is_formula) all.vars(asked$fixed.effects), text, trimws(unlist(strsplit(text, "[:*/]")))))
+}
+
+names_samples <- function(asked) {
+  length(c(asked$random.effects, asked$replicates)) > 0
+}
+
+with_covariates <- function(asked, names) {
+  fixed <- asked$fixed.effects
+  if (!inherits(fixed, "formula")) {
+    return(new_request(asked, fixed.effects = c(fixed, names)))
+  }
+  fixed[[2]] <- Reduce(function(sum, name) call("+", sum, as.name(name)), names, fixed[[2]])
+  new_request(asked, fixed.effects = fixed)
 }
 
 # The request as a result keeps it: without the metadata, and without the objects that a formula's environment holds.

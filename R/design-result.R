@@ -51,6 +51,11 @@ test_labels <- function(table) {
   table[["test"]] %||% table$contrast
 }
 
+# For each of some `rows` of a table, the first row of `other` that has its type and its test.
+matching_tests <- function(table, other, rows = TRUE) {
+  match(paste(table$cluster[rows], test_labels(table)[rows]), paste(other$cluster, test_labels(other)))
+}
+
 # The names that a table has for its estimate, and for the bounds of its interval.
 interval_columns <- function(table) {
   if ("Dist." %in% names(table)) c("Dist.", "95% CI (low)", "95% CI (upper)") else c("estimate", "low", "high")
@@ -95,6 +100,9 @@ fitted_curves <- function(table, directions, pair, keys) {
 # called in `x` now. Rows are known by their estimates, because filtering and sorting keep nothing else.
 current_labels <- function(x, column, made) {
   first <- attr(x, "made")
+  if (identical(first[c("estimate", column)], unclass(x)[c("estimate", column)])) {
+    return(made)
+  }
   at <- match(first$estimate, x[["estimate"]])
   at[first$estimate %in% first$estimate[duplicated(first$estimate)]] <- NA
   found <- match(made, first[[column]][!is.na(at)])

@@ -29,10 +29,10 @@ type_rows <- function(design, observations) {
 # each have so many `cells`.
 sample_contrasts <- function(design, members, cells, is_strict = TRUE) {
   if (is_strict && !is.null(design$along)) {
-    fail(c(
+    fail(
       "{.val {design$along}} differs within samples, so it cannot explain a number that belongs to a whole sample.",
       i = "If it has one value in each sample, name the samples in {.arg random.effects} too."
-    ))
+    )
   }
   type_rows(design, type_observations(design, members, cells, cells, 1 / cells, with_slopes = !is.null(design$along)))
 }

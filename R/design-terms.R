@@ -78,13 +78,11 @@ first_test <- function(found, terms, asked) {
   terms <- vapply(Filter(function(term) length(term) == max(lengths(terms)), terms), term_label, "")
   first <- as_argument("test", paste0(term_label(first), c("", paste(" |", term_label(others)))))
   fail(
-    c(
-      "The design has an interaction, and more than one term could be meant for the test.",
-      i = "For the interaction, set {.or {.code {as_argument('test', terms)}}}.",
-      i = if (length(others) > 0) "For the average over {.val {others}}, set {.code {first[1]}}.",
-      i = if (length(others) > 0) "For the effect at each value of {.val {others}}, set {.code {first[2]}}."
-    ),
-    "cellshift_unclear_test"
+    "The design has an interaction, and more than one term could be meant for the test.",
+    i = "For the interaction, set {.or {.code {as_argument('test', terms)}}}.",
+    i = if (length(others) > 0) "For the average over {.val {others}}, set {.code {first[1]}}.",
+    i = if (length(others) > 0) "For the effect at each value of {.val {others}}, set {.code {first[2]}}.",
+    class = "cellshift_unclear_test"
   )
 }
 
@@ -101,10 +99,10 @@ named_test <- function(test, terms, sources) {
   wanted <- c(if (length(sides) == 2) sides else test[1], test[-1])
   found <- lapply(wanted, find)
   if (any(lengths(found) == 0)) {
-    fail(c(
+    fail(
       "{.arg test} names {.val {trimws(wanted[lengths(found) == 0])}}, which is not a term of the design.",
       i = "Its terms are {.val {vapply(terms, term_label, '')}}."
-    ))
+    )
   }
   tested <- unique(do.call(c, if (length(sides) == 2) found[-2] else found))
   by <- if (length(sides) == 2) unique(unlist(found[[2]]))

@@ -11,6 +11,12 @@ is_along_cells <- function(values, groups) {
   !is.factor(values) && max(variable_codes(list(groups, values), length(groups))) > 24 * max(groups)
 }
 
+refuse_per_cell <- function(design, reason, ...) {
+  if (length(design$per_cell) > 0) {
+    fail(paste0("{.val {design$per_cell}} differ{?s/} from cell to cell, ", reason, "."), ...)
+  }
+}
+
 # The factors among the fixed terms that pair the samples. Each is treated as a random term.
 pairing_covariates <- function(design) {
   is_pairing <- function(name) {
@@ -66,10 +72,10 @@ describe_units <- function(design, finest) {
   varying_in <- function(codes, among = variables) names(Filter(function(own) varies_within(own, codes), among))
   along <- Filter(function(name) is_along_cells(variables[[name]], finest), design$conditions)
   if (length(along) > 1 || length(along) == 1 && is.matrix(variables[[along]])) {
-    fail(c(
+    fail(
       "{.val {along}} differ{?s/} from cell to cell, and only one straight line can be fitted along cells.",
       i = "To fit a curve, cut the column into at most 24 steps first."
-    ))
+    )
   }
   steady <- setdiff(design$conditions, along)
   unit <- variable_codes(c(list(design$replicate), variables[steady]), count)
@@ -107,9 +113,9 @@ name_units <- function(design, unit, within) {
 
 check_unit_count <- function(units) {
   if (units > most_units) {
-    fail(c(
+    fail(
       "A cell type has {units} samples within conditions, and the limit is {most_units}.",
       i = "Check that {.arg random.effects} names samples, not cells."
-    ))
+    )
   }
 }

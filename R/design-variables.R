@@ -61,17 +61,27 @@ centred <- function(values) {
   if (is.factor(values)) values else values - rep(colMeans(as.matrix(values)), each = NROW(values))
 }
 
+width_of <- function(values) {
+  max(if (is.factor(values)) nlevels(values) - 1 else NCOL(values), 1)
+}
+
+most_coefficients <- 1000
+
+# `widths` are the numbers of columns that some terms need, named by term.
+check_width <- function(widths, rows) {
+  if (sum(widths) > most_coefficients) {
+    fail(
+      "The fixed effects need {sum(widths)} coefficients, and the limit is {most_coefficients}.",
+      i = "Should {.val {names(which.max(widths))}} be a number, or a random effect?"
+    )
+  }
+  require_room(3, rows, sum(widths))
+}
+
 # R's model matrix under treatment coding, with an intercept. The variables are renamed, so that no name is parsed.
 model_matrix <- function(terms, variables) {
-  width <- function(values) max(if (is.factor(values)) nlevels(values) - 1 else NCOL(values), 1)
-  widths <- vapply(terms, function(term) prod(vapply(variables[term], width, 0)), 0)
-  if (sum(widths) > 1000) {
-    fail(c(
-      "The fixed effects need {sum(widths)} coefficients, and the limit is 1000.",
-      i = "Should {.val {term_label(terms[[which.max(widths)]])}} be a number, or a random effect?"
-    ))
-  }
-  require_room(3, NROW(variables[[1]]), sum(widths))
+  widths <- vapply(terms, function(term) prod(vapply(variables[term], width_of, 0)), 0)
+  check_width(stats::setNames(widths, vapply(terms, term_label, "")), NROW(variables[[1]]))
   safe <- stats::setNames(paste0("v", seq_along(variables)), names(variables))
   frame <- lapply(variables, function(values) if (nlevels(values) == 1) numeric(length(values)) else values)
   frame <- structure(frame, names = safe, class = "data.frame", row.names = .set_row_names(NROW(frame[[1]])))
@@ -109,14 +119,12 @@ are_consecutive <- function(values) {
 ask_groups_or_line <- function(name, values) {
   values <- sort(unique(values))
   fail(
-    c(
-      "{.val {name}} holds the numbers {values}, which could be groups or amounts.",
-      i = paste(
-        "For groups, set {.code ref_level = c({deparse1(as.name(name), backtick = TRUE)} = {values[1]})},",
-        "or make the column a factor."
-      ),
-      i = "For a straight line through them, set {.code slope = TRUE}."
+    "{.val {name}} holds the numbers {values}, which could be groups or amounts.",
+    i = paste(
+      "For groups, set {.code ref_level = c({deparse1(as.name(name), backtick = TRUE)} = {values[1]})},",
+      "or make the column a factor."
     ),
-    "cellshift_numbered_groups"
+    i = "For a straight line through them, set {.code slope = TRUE}.",
+    class = "cellshift_numbered_groups"
   )
 }

@@ -77,17 +77,13 @@ nearest_types <- function(reading, used, conditions, reference, given, k, d, thr
   }
   codes <- nearest_centres(scores, list(groups = split(which(defines), types)), threads)
   codes[defines] <- as.integer(types)
-  structure(
-    replace(rep(NA_integer_, ncol(reading$cells)), used, codes),
-    levels = levels(types),
-    names = colnames(reading$cells),
-    class = "factor"
-  )
+  codes <- replace(rep(NA_integer_, ncol(reading$cells)), used, codes)
+  stats::setNames(coded_factor(codes, levels(types)), colnames(reading$cells))
 }
 
 # The rows of `points` in up to `k` clusters, as a factor that numbers them from the largest to the smallest.
 k_means <- function(points, k, threads = NULL) {
-  nearest <- nearest_centres(points, list(k = as.integer(k), seed = sample.int(.Machine$integer.max, 1)), threads)
+  nearest <- nearest_centres(points, list(k = as.integer(k), seed = new_seeds()), threads)
   as_labels(match(nearest, order(-tabulate(nearest))))
 }
 

@@ -24,7 +24,7 @@
 #' sim$D.true
 #' @export
 compare_cell_types <- function(scd.object, a, b = NULL, threads = NULL) {
-  scd.object <- as_scdist(if (inherits(scd.object, "cellshift_comparison")) scd.object$distances else scd.object)
+  scd.object <- as_scdist(scd.object)
   if (scd.object$analysis$method != "calibrated" || length(scd.object$units) == 0) {
     fail("Types can be compared only under the calibrated method, with samples in {.arg random.effects}.")
   }

@@ -96,6 +96,7 @@ print_notes <- function(results) {
 }
 
 as_scdist <- function(x) {
+  x <- if (inherits(x, "cellshift_comparison")) x$distances else x
   if (!inherits(x, "scDist")) {
     fail("This needs a result of {.fn scDist}, not {describe(x)}.")
   }

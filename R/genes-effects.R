@@ -184,7 +184,7 @@ is_study_finding <- function(effects, fdr = 0.05) {
 # The number of genes under `fdr` in each type that has a test, the most first.
 discoveries_by_type <- function(effects, fdr = 0.05) {
   tested <- which(!is.na(effects$p.adj))
-  types <- factor(effects$cluster[tested], unique(effects$cluster[tested]))
+  types <- factor_in_order(effects$cluster[tested])
   sort(stats::setNames(tabulate(types[effects$p.adj[tested] < fdr], nlevels(types)), levels(types)), decreasing = TRUE)
 }
 
@@ -195,18 +195,8 @@ print.cellshift_genes <- function(x, n = 15, ...) {
   } else {
     "Differences in genes or markers"
   }
-  columns <- c(
-    "cluster",
-    "gene",
-    intersect("test", names(x)),
-    "contrast",
-    "estimate",
-    "low",
-    "high",
-    "p.val",
-    "p.adj",
-    "mean"
-  )
+  labels <- c("cluster", "gene", intersect("test", names(x)), "contrast")
+  columns <- c(labels, "estimate", "low", "high", "p.val", "p.adj", "mean")
   print_effects(x, title, columns, n, ...)
   if (is_whole_result(x, columns)) {
     found <- discoveries_by_type(x)

@@ -124,7 +124,7 @@ signature_effects <- function(signature) {
     fail("{.arg signature} must be effects named by gene, or a table from {.fn gene_effects}.")
   }
   signature <- signature[is.finite(signature)]
-  vapply(split(signature, factor(names(signature), unique(names(signature)))), mean, 0)
+  vapply(split(signature, factor_in_order(names(signature))), mean, 0)
 }
 
 cohort_scores <- function(values, effects, min_genes, name) {

@@ -38,10 +38,10 @@ gene_set_effects <- function(effects, gene_sets, min_genes = 5) {
   parts <- attr(effects, "residuals")
   is_result <- inherits(effects, c("cellshift_genes", "cellshift_shared"))
   if (!is_result || is.null(parts) || !all(c("cluster", "gene") %in% names(effects))) {
-    fail(c(
+    fail(
       "{.arg effects} must be a result of {.fn gene_effects} by the moderated method, or of {.fn shared_effects}.",
       i = "A table that was read from a file, or had columns chosen, has lost the residuals that this test needs."
-    ))
+    )
   }
   analysis <- attr(upgraded(effects), "analysis")
   genes <- current_labels(effects, "gene", attr(effects, "samples")$genes)
@@ -151,7 +151,7 @@ test_sets <- function(part, members, genes, count, min_genes) {
   leads <- leads[sequence(tabulate(set[leads], count)) <= 10]
   leading <- split(
     genes[part$genes[at[leads]]],
-    structure(set[leads], levels = as.character(seq_len(count)), class = "factor")
+    coded_factor(set[leads], seq_len(count))
   )
   list(
     n.genes = sizes,
@@ -166,11 +166,6 @@ test_sets <- function(part, members, genes, count, min_genes) {
 
 #' @export
 print.cellshift_gene_sets <- function(x, n = 15, ...) {
-  print_effects(
-    x,
-    "Gene sets, against the other genes",
-    c("cluster", "gene.set", "contrast", "n.genes", "estimate", "p.val", "p.adj"),
-    n,
-    ...
-  )
+  columns <- c("cluster", "gene.set", "contrast", "n.genes", "estimate", "p.val", "p.adj")
+  print_effects(x, "Gene sets, against the other genes", columns, n, ...)
 }

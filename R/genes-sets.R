@@ -27,13 +27,13 @@ long_gene_sets <- function(table) {
   set <- column("set") %||% column("gs_name", "source", "tf", "pathway", "term")
   gene <- column("gene") %||% column("gene_symbol", "target")
   if (is.null(set) || is.null(gene) || anyNA(set)) {
-    fail(c(
+    fail(
       "A table of {.arg gene_sets} needs the columns {.val set} and {.val gene}, and may have {.val weight}.",
       i = "Its columns are {.val {names(table)}}. Each row must name its set."
-    ))
+    )
   }
   list2DF(list(
-    set = if (is.factor(set)) set else factor(set, unique(set)),
+    set = if (is.factor(set)) set else factor_in_order(set),
     gene = as.character(gene),
     weight = column("weight") %||% column("mor") %||% rep(1, nrow(table))
   ))
@@ -52,7 +52,7 @@ listed_gene_sets <- function(sets) {
   }
   weights <- lapply(sets, function(set) if (is.numeric(set)) set else rep(1, length(set)))
   list2DF(list(
-    set = rep(factor(names(sets), unique(names(sets))), lengths(sets)),
+    set = rep(factor_in_order(names(sets)), lengths(sets)),
     gene = unlist(genes, use.names = FALSE),
     weight = unlist(weights, use.names = FALSE)
   ))
@@ -69,7 +69,7 @@ find_sets <- function(sets, genes, aliases = NULL) {
   spelled <- gene_spellings(wanted, genes, aliases)
   report_unknown(spelled, genes, "gene_sets")
   distinct <- unique(spelled)
-  by_name <- split(seq_along(genes), structure(match(genes, distinct), levels = distinct, class = "factor"))
+  by_name <- split(seq_along(genes), coded_factor(match(genes, distinct), distinct))
   found <- by_name[match(spelled, distinct)[match(table$gene, wanted)]]
   row <- rep(seq_along(found), lengths(found))
   gene <- unlist(found, use.names = FALSE)
@@ -85,14 +85,14 @@ gene_spellings <- function(wanted, genes, aliases) {
   without_version <- function(ids) sub("^(ENS[A-Z]*G[0-9]+)[.][0-9]+$", "\\1", ids, perl = TRUE, useBytes = TRUE)
   at <- match(without_version(wanted), without_version(known))
   upper <- function(names) gsub("([a-z]+)", "\\U\\1", names, perl = TRUE, useBytes = TRUE)
-  by_case <- if (anyNA(at)) match(upper(wanted), upper(known))
+  by_case <- if (mean(is.na(at)) > 0.5) match(upper(wanted), upper(known))
   # In a fly, names that differ in case are different genes. So case is ignored only where it is the rule.
   is_recased <- is.na(at) & !is.na(by_case %||% NA)
   if (sum(is_recased) > sum(!is.na(at))) {
-    tell(c(
+    tell(
       "Matched {sum(is_recased)} gene{?s} of {.arg gene_sets} by ignoring letter case.",
       i = "{.val {wanted[is_recased][1]}} is taken for {.val {known[by_case[is_recased][1]]}}."
-    ))
+    )
     at[is_recased] <- by_case[is_recased]
   }
   ifelse(is.na(at), wanted, rep_len(genes, length(known))[at])

@@ -62,9 +62,7 @@ shared_effects <- function(
   with_notices({
     reading <- new_reading(x, asked, threads)
     design <- design_of(reading, asked)
-    if (length(design$per_cell) > 0) {
-      fail("{.val {design$per_cell}} differ{?s/} from cell to cell, and types are compared in whole samples.")
-    }
+    refuse_per_cell(design, "and types are compared in whole samples")
     if (!is.null(design$contrasts$test)) {
       fail("A curve has no one change for the types to share. Set {.code contrasts = \"pairs\"}, or test a line.")
     }
@@ -89,10 +87,10 @@ shared_table <- function(fits, min_detected, threads) {
   parts <- do.call(c, Map(of_group, cases$group, cases$contrast))
   parts <- Filter(function(part) length(part$genes) > 0, parts)
   if (length(parts) == 0) {
-    fail(c(
+    fail(
       "No gene is expressed and can be tested in two cell types.",
       i = "Name the types in {.arg clusters}. {.fn gene_effects} says why a gene has no test."
-    ))
+    )
   }
   columns <- c("pattern", "cluster", "contrast", "estimate", "low", "high", "p.val", "own")
   result <- new_result(

@@ -15,9 +15,9 @@ report_notes <- function(models) {
   notes <- vapply(models, function(model) paste(unique(unlist(model$notes)), collapse = "; "), "")
   lines <- paste0(names(notes), ": ", notes)[nzchar(notes)]
   if (length(lines) > 0) {
-    tell(c(
+    tell(
       "Some cell types are left out or fitted otherwise.",
       rlang::set_names(sprintf("{lines[%d]}", seq_along(lines)), "*")
-    ))
+    )
   }
 }

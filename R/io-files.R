@@ -79,7 +79,7 @@ existing_paths <- function(paths, argument) {
   }
   absent <- paths[!file.exists(paths)]
   if (length(absent) > 0) {
-    fail("There {?is/are} no {.file {absent}}.", "cellshift_bad_file")
+    fail("There {?is/are} no {.file {absent}}.", class = "cellshift_bad_file")
   }
   # A link to a file is not resolved, because a sample sheet lists it by the link's own name.
   enc2native(replace(in_absolute_folder(paths), dir.exists(paths), normalizePath(paths[dir.exists(paths)], "/")))
@@ -154,7 +154,11 @@ report_partial <- function(names_by_file, kept, files, what) {
   lines <- sprintf("{.val {shown[%1$d]}} is not in {.file {lacking[[%1$d]]}}.", seq_along(lacking))
   lines <- rlang::set_names(lines, "*")
   if (length(kept) == 0) {
-    fail(c("The files have no {what} in common.", lines), "cellshift_partial_features")
+    fail("The files have no {what} in common.", lines, class = "cellshift_partial_features")
   }
-  caution(c("Left out {count_of(length(partial), what)} that some files lack.", lines), "cellshift_partial_features")
+  caution(
+    "Left out {count_of(length(partial), what)} that some files lack.",
+    lines,
+    class = "cellshift_partial_features"
+  )
 }

@@ -123,7 +123,7 @@ open_10x_text <- function(path) {
     paths <- paste0(sub(mtx_name, "", path, ignore.case = TRUE), outer(names, c(".tsv.gz", ".tsv"), paste0))
     found <- paths[file.exists(paths)][1]
     if (is.na(found)) {
-      fail("{.file {path}} has no {.or {.file {basename(paths)}}} beside it.", "cellshift_bad_file")
+      fail("{.file {path}} has no {.or {.file {basename(paths)}}} beside it.", class = "cellshift_bad_file")
     }
     tryCatch(
       error = refusal_of(found),

@@ -199,7 +199,7 @@ report_oddities <- function(sets, raw) {
     fail("There are no events in {.file {empty}}.")
   }
   if (length(empty) > 0) {
-    caution("There are no events in {.file {empty}}.", "cellshift_empty_file")
+    caution("There are no events in {.file {empty}}.", class = "cellshift_empty_file")
   }
   roomy <- names(Filter(function(set) set$uncounted > 0, sets))
   if (length(roomy) > 0) {

@@ -45,7 +45,7 @@ mixes_channels <- function(spillover) {
 unmixing <- function(spillover, set, file, known) {
   way_out <- c(i = "Give a matrix as {.arg compensate}, or set {.code compensate = FALSE}.")
   if (is.null(spillover) || !all(is.finite(spillover))) {
-    fail(c("{.file {file}} has no spillover matrix, or an incomplete one.", way_out))
+    fail("{.file {file}} has no spillover matrix, or an incomplete one.", way_out)
   }
   if (any(abs(diag(spillover) - 1) > 0.5)) {
     fail(
@@ -56,10 +56,10 @@ unmixing <- function(spillover, set, file, known) {
   channels <- spillover_channels(spillover, set, known)
   names <- colnames(spillover)[is.na(channels) | duplicated(channels)]
   if (length(names) > 0) {
-    fail(c("The spillover matrix names {.val {names}}, which {.file {file}} does not have exactly once.", way_out))
+    fail("The spillover matrix names {.val {names}}, which {.file {file}} does not have exactly once.", way_out)
   }
   if (rcond(spillover) < 1e-12) {
-    fail(c("The spillover matrix for {.file {file}} is singular, so it cannot be undone.", way_out))
+    fail("The spillover matrix for {.file {file}} is singular, so it cannot be undone.", way_out)
   }
   list(channels = channels, inverse = solve(spillover))
 }

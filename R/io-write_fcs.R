@@ -114,7 +114,7 @@ columns_to_write <- function(cells, add, columns, taken = character()) {
 # Turns labels into file names that every system allows, and that cannot lead out of their folder.
 file_names <- function(labels, extension) {
   names <- paste0(gsub("^[. ]|[[:cntrl:]/\\\\:*?\"<>|]", "_", labels), extension)
-  clashing <- labels[has_twin_in_any_case(names)]
+  clashing <- labels[has_twin(tolower(names))]
   if (length(clashing) > 0) {
     fail("{.val {clashing}} would be written to the same file.")
   }

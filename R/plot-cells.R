@@ -38,7 +38,7 @@ plot_markers <- function(model, x, labels = NULL, cells = 2000, assay = NULL, la
 #' @export
 plot_umap <- function(model, x, labels, cells = 3000, assay = NULL, layer = NULL) {
   if (!inherits(model, "cellshift_model")) {
-    fail(c("{.arg model} must be a classifier, not {describe(model)}.", i = "Without one, use {.fn plot_cell_map}."))
+    fail("{.arg model} must be a classifier, not {describe(model)}.", i = "Without one, use {.fn plot_cell_map}.")
   }
   check_model(model, "cellshift_classifier", "fit_classifier")
   data <- as_marker_set(x, assay, layer, list(labels))

@@ -15,7 +15,7 @@
 #' plot_clusters(cluster_cells(cohort))
 #' @export
 plot_clusters <- function(x, scale = FALSE, cluster = TRUE) {
-  check_clusters(x)
+  check_result(x, "cellshift_clusters", "cluster_cells")
   values <- x$medians
   if (check_flag(scale)) {
     values <- sweep(values, 2, apply(values, 2, min))
@@ -65,7 +65,7 @@ plot.cellshift_robustness <- function(x, ...) {
 plot.cellshift_marker_states <- function(x, value = c("median", "percent.positive"), ...) {
   value <- check_choice(value, c("median", "percent.positive"))
   if (all(is.na(x[[value]]))) {
-    fail(c("No marker has a {.field {value}}.", i = "A percentage needs {.arg thresholds} or {.arg controls}."))
+    fail("No marker has a {.field {value}}.", i = "A percentage needs {.arg thresholds} or {.arg controls}.")
   }
   data <- data.frame(marker = x$marker, sample = factor_in_order(x[[1]]), x[c(value, "cluster")])
   lacking <- setdiff(data$marker, data$marker[!is.na(x[[value]])])

@@ -9,7 +9,7 @@
 #' DistPlot(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))
 #' @export
 DistPlot <- function(scd.object, fdr = 0.05) {
-  results <- as_scdist(study_part(scd.object, "distances"))$results
+  results <- as_scdist(scd.object)$results
   data <- tests_to_draw(results, fdr)
   data$cluster <- factor(data$cluster, types_by_distance(results))
   interval_plot(data, "Distance, with 95% interval") +
@@ -57,7 +57,7 @@ plot.scDist <- function(x, ...) {
 #' FDRDistPlot(scDist(sim$Y, sim$meta.data, "response", "patient", "clusters"))
 #' @export
 FDRDistPlot <- function(scd.object, sig_color = "orange", nonsig_color = "grey", sig_line_color = "blue", fdr = 0.05) {
-  data <- tests_to_draw(as_scdist(study_part(scd.object, "distances"))$results, fdr)
+  data <- tests_to_draw(as_scdist(scd.object)$results, fdr)
   untested <- sum(is.na(data$p.adj))
   if (untested == nrow(data)) {
     fail("No cell type has a p-value.")

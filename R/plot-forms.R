@@ -5,7 +5,7 @@ study_part <- function(x, part) {
   if (!inherits(x, "cellshift_comparison")) {
     return(x)
   }
-  x[[part]] %||% fail(c("This study has no {.field {part}}.", i = if (part %in% names(x$failed)) "{x$failed[[part]]}"))
+  x[[part]] %||% fail("This study has no {.field {part}}.", i = if (part %in% names(x$failed)) "{x$failed[[part]]}")
 }
 
 # Returns the result table of that `kind`, from itself or from a study. Selecting columns drops what its plots need.

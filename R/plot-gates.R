@@ -93,7 +93,7 @@ gates_plot <- function(cells, sample, chosen) {
     regions <- stats::setNames(lapply(gates, `[[`, "region"), labels)
     gate_panel(events, inside, title, utils::head(region_axes(regions[[1]]), 2), regions, cells)
   }
-  panels_plot(lapply(split(scheme, factor(keys, unique(keys))), of_gates), paste("Gates in", sample))
+  panels_plot(lapply(split(scheme, factor_in_order(keys)), of_gates), paste("Gates in", sample))
 }
 
 region_axes <- function(region) {

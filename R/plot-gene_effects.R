@@ -87,7 +87,7 @@ known_genes <- function(x, genes, all = current_labels(x, "gene", attr(x, "sampl
   unknown <- setdiff(genes, all)
   if (length(unknown) > 0) {
     near <- near_matches(unknown, all)
-    fail(c("There is no gene {.val {unknown}}.", i = if (length(near) > 0) "Did you mean {.val {utils::head(near)}}?"))
+    fail("There is no gene {.val {unknown}}.", i = if (length(near) > 0) "Did you mean {.val {utils::head(near)}}?")
   }
   unique(as.character(genes))
 }
@@ -120,10 +120,10 @@ gene_places <- function(tests, samples) {
   is_shared <- tests$gene %in% samples$genes[samples$twins]
   places <- ifelse(is_shared, samples$twins[twin_keys(tests)], match(tests$gene, samples$genes))
   if (anyNA(places)) {
-    fail(c(
+    fail(
       "More than one feature is called {.val {unique(tests$gene[is.na(places)])}}, and the table was edited.",
       i = "Plot the result of {.fn gene_effects} with its values as they were returned."
-    ))
+    )
   }
   places
 }
@@ -157,7 +157,7 @@ plot_gene_sets <- function(x, n = 15, fdr = 0.05) {
   x <- whole_result(x, "gene_sets", "gene_set_effects")
   if (all(is.na(x$p.val))) {
     hint <- "The largest has {max(x$n.genes)} tested gene{?s}. See {.arg min_genes} in {.fn gene_set_effects}."
-    fail(c("No gene set was tested.", i = hint))
+    fail("No gene set was tested.", i = hint)
   }
   top <- utils::head(unique(x$gene.set[order(x$p.val, na.last = NA)]), check_count(n, 1))
   tests <- tests_to_draw(x, fdr)

@@ -38,7 +38,7 @@ distGenes <- function(scd.object, cluster, num_genes = 5, add_reference_group = 
 #' @rdname distGenes
 #' @export
 plotBetas <- function(scd.object, cluster) {
-  row <- result_of(study_part(scd.object, "distances"), cluster, needs_components = TRUE)
+  row <- result_of(scd.object, cluster, needs_components = TRUE)
   margin <- stats::qt(0.975, row$vals$dfs) * row$vals$beta_sd
   beta <- row$vals$beta
   data <- data.frame(component = seq_along(margin), beta, low = beta - margin, high = beta + margin)

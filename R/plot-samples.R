@@ -15,10 +15,7 @@
 #' plot_samples(checked, colour = "distance")
 #' @export
 plot_samples <- function(x, colour = "condition", label = NULL) {
-  x <- study_part(x, "samples")
-  if (!inherits(x, "cellshift_sample_check")) {
-    fail("{.arg x} must be a result of {.fn check_samples}, not {describe(x)}.")
-  }
+  x <- check_result(study_part(x, "samples"), "cellshift_sample_check", "check_samples", "x")
   map <- x$map
   values <- map[[check_choice(colour, setdiff(names(map), c("x", "y", "replicate")))]]
   is_flagged <- nzchar(map$flag)

@@ -10,9 +10,7 @@
 #' plot_similarity(individuality(cohort, samples = "sample"))
 #' @export
 plot_similarity <- function(x, cluster = TRUE) {
-  if (!inherits(x, "cellshift_individuality")) {
-    fail("{.arg x} must be a result of {.fn individuality}, not {describe(x)}.")
-  }
+  check_result(x, "cellshift_individuality", "individuality")
   similarity <- x$similarity
   known <- replace(similarity, is.na(similarity), 0)
   order <- if (check_flag(cluster)) stats::hclust(stats::dist(sqrt(known)), "average")$order else TRUE

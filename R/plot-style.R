@@ -89,10 +89,6 @@ filled_groups <- function(colours) {
   ggplot2::scale_colour_manual(NULL, values = colours, aesthetics = c("colour", "fill"))
 }
 
-factor_in_order <- function(labels) {
-  factor(labels, unique(labels))
-}
-
 # A row for each entry of a matrix, with its row and column as factors.
 long_form <- function(values, names) {
   stats::setNames(as.data.frame(as.table(values)), names)

@@ -42,7 +42,7 @@ in_base64 <- function(bytes) {
 read_png <- function(file, caption) {
   bytes <- if (file.exists(file)) read_bytes(file)
   if (!identical(utils::head(utils::tail(bytes, 8), 4), charToRaw("IEND"))) {
-    fail(c("The picture {.val {caption}} could not be written.", i = "Check that {.file {dirname(file)}} has room."))
+    fail("The picture {.val {caption}} could not be written.", i = "Check that {.file {dirname(file)}} has room.")
   }
   bytes
 }

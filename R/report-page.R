@@ -158,7 +158,7 @@ methods_paragraphs <- function(sections) {
     said <- unique(gathered(own, "methods"))
     paste0(own[[1]]$prefix, paste(said[order(said == say("adjustment"))], collapse = " "))
   }
-  texts <- vapply(unname(split(sections, factor(paragraph, unique(paragraph)))), text, "")
+  texts <- vapply(unname(split(sections, factor_in_order(paragraph))), text, "")
   versions <- in_words(unique(gathered(sections, "version") %||% own_version()))
   with_quotes(replace(texts, 1, paste(glue("We used the R package cellshift {versions}."), texts[1])))
 }

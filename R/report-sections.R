@@ -79,8 +79,7 @@ study_sections <- function(x, options) {
   table <- as.data.frame(table)[order(!has_finding(table)), ]
   contrasts <- unique(as.character(table$contrast))
   tests <- c("distance", "distance.p.adj", "abundance", "abundance.p.adj", "n.up", "n.down", "top.up", "top.down")
-  row_of <- function(table) paste(table$cluster, test_labels(table))
-  donors <- if (!is.null(x$abundance)) abundance_donors(x$abundance, match(row_of(table), row_of(x$abundance)))
+  donors <- if (!is.null(x$abundance)) abundance_donors(x$abundance, matching_tests(table, x$abundance))
   overview <- list(
     kind = "Cell types",
     title = if (identical(grepl(" vs ", contrasts), TRUE)) contrasts else "Comparison of conditions",

@@ -23,6 +23,11 @@ rust_control <- function(threads, task, frame = parent.frame()) {
   list(threads = thread_count(threads), progress = progress_bar(task, frame))
 }
 
+# Rust's random numbers start from these, so set.seed() fixes them too.
+new_seeds <- function(count = 1) {
+  sample.int(.Machine$integer.max, count)
+}
+
 # Stops unless an array of doubles with these dimensions would fit in memory. Garbage is collected before giving up.
 require_room <- function(...) {
   ask <- function() try_rust(wrap__require_memory, 8 * prod(...))
@@ -41,49 +46,34 @@ signal_failure <- function(failure) {
     rlang::interrupt()
     fail("Interrupted.")
   }
-  if (failure$kind == "not_finite") {
-    failure$value <- if (is.na(failure$value)) "missing (NA or NaN)" else "infinite"
-    fail(
-      c(
-        "The value of feature {.val {failure$gene}} in cell {.val {failure$cell}} is {failure$value}.",
-        i = "Remove or replace missing and infinite values first."
-      ),
-      "cellshift_not_finite"
-    )
-  }
-  if (failure$kind == "memory") {
-    fail(
-      c(
-        if (is.na(failure$bytes)) {
-          "Memory ran out."
-        } else {
-          "This needs {signif(failure$bytes / 2^30, 2)} GB more memory, and that much is not free."
-        },
-        i = "Use fewer cells or features, or smaller settings. For files, lower {.code options(cellshift.memory)}."
-      ),
-      "cellshift_out_of_memory"
-    )
-  }
-  if (failure$kind == "file") {
-    is_unusual <- grepl("unsupported filter|layout version", failure$message)
-    fail(
-      c(
-        "{.file {failure$path}} cannot be used: {failure$message}.",
-        i = if (is_unusual) "Open it with anndata, and save it again with {.code write_h5ad()}."
-      ),
-      "cellshift_bad_file"
-    )
-  }
-  if (failure$kind == "diverged") {
-    fail(
-      c(
-        "Training diverged by epoch {failure$epoch}: the loss grew instead of falling.",
-        i = "Lower {.arg learning_rate}."
-      ),
-      "cellshift_diverged"
-    )
-  }
-  fail("The work could not be done: {failure$message}.")
+  value <- if (anyNA(failure$value)) "missing (NA or NaN)" else "infinite"
+  lines <- switch(
+    failure$kind,
+    not_finite = c(
+      "The value of feature {.val {failure$gene}} in cell {.val {failure$cell}} is {value}.",
+      i = "Remove or replace missing and infinite values first."
+    ),
+    memory = c(
+      if (is.na(failure$bytes)) "Memory ran out.",
+      if (!is.na(failure$bytes)) {
+        "This needs {signif(failure$bytes / 2^30, 2)} GB more memory, and that much is not free."
+      },
+      i = "Use fewer cells or features, or smaller settings. For files, lower {.code options(cellshift.memory)}."
+    ),
+    file = c(
+      "{.file {failure$path}} cannot be used: {failure$message}.",
+      i = if (grepl("unsupported filter|layout version", failure$message)) {
+        "Open it with anndata, and save it again with {.code write_h5ad()}."
+      }
+    ),
+    diverged = c(
+      "Training diverged by epoch {failure$epoch}: the loss grew instead of falling.",
+      i = "Lower {.arg learning_rate}."
+    ),
+    "The work could not be done: {failure$message}."
+  )
+  classes <- c(not_finite = "not_finite", memory = "out_of_memory", file = "bad_file", diverged = "diverged")
+  fail(lines, class = sprintf("cellshift_%s", classes[names(classes) == failure$kind]))
 }
 
 # Zero stands for all the cores that this process may use.

@@ -228,7 +228,7 @@ reference_field <- function(x) {
     }
     paste0("all types", if (length(others) > 0) paste(" but", toString(others, 300)))
   }
-  listed <- vapply(split(rows, factor(test_labels(x)[rows], unique(test_labels(x)[rows]))), of_contrast, "")
+  listed <- vapply(split(rows, factor_in_order(test_labels(x)[rows])), of_contrast, "")
   listed <- listed[nzchar(listed)]
   text <- if (length(unique(listed)) > 1) paste0(names(listed), ": ", listed) else unique(listed)
   if (length(text) > 0) c("Stood still" = paste(utils::head(text, 3), collapse = ". "))

@@ -103,25 +103,23 @@ batch_design <- function(result, factors, data) {
   }
   design <- droplevels(design[!lacking, ])
   if (nlevels(design$batches) < 2 || nlevels(design$batches) == nrow(design)) {
-    fail(c(
+    fail(
       "The {nrow(design)} sample{?s} fall{?s/} in {nlevels(design$batches)} batch{?es}.",
       i = "The check needs two batches or more, and one with several samples."
-    ))
+    )
   }
   structure(design, name = name)
 }
 
 warn_of_overlap <- function(overlap) {
   caution(
-    c(
-      if (overlap == 1) {
-        "Batch and group cannot be told apart: some groups share no batch with the others."
-      } else {
-        "Batch and group can hardly be told apart: batch accounts for {percent(overlap)} of a contrast between groups."
-      },
-      i = "A difference between those groups may be a batch effect. Measure samples of each in the same batches."
-    ),
-    "cellshift_confounded_batches"
+    if (overlap == 1) {
+      "Batch and group cannot be told apart: some groups share no batch with the others."
+    } else {
+      "Batch and group can hardly be told apart: batch accounts for {percent(overlap)} of a contrast between groups."
+    },
+    i = "A difference between those groups may be a batch effect. Measure samples of each in the same batches.",
+    class = "cellshift_confounded_batches"
   )
 }
 

@@ -75,12 +75,8 @@ check_samples <- function(
 
 # The summary for an analysis that compares whole samples.
 summary_by_sample <- function(reading, design, threads) {
-  if (length(design$per_cell) > 0) {
-    fail(c(
-      "{.val {design$per_cell}} differ{?s/} from cell to cell, and this function compares whole samples.",
-      i = "Leave that out here. {.fn scDist} and {.fn gene_effects} can take it."
-    ))
-  }
+  hint <- "Leave that out here. {.fn scDist} and {.fn gene_effects} can take it."
+  refuse_per_cell(design, "and this function compares whole samples", i = hint)
   new_summary(reading, design, threads, by_sample = TRUE)
 }
 

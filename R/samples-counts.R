@@ -8,7 +8,7 @@ counts_of_reading <- function(reading, design, cells = NULL) {
   if (!is.null(reading$gates)) {
     return(counts_of_gates(reading$cells, list(values = preparation), design, NULL))
   }
-  samples <- function(codes) coded_factor(codes, as.character(seq_along(design$unit)))
+  samples <- function(codes) coded_factor(codes, seq_along(design$unit))
   of_type <- function(type) tapply(type$all_cells, samples(design$sample[type$of_sample]), sum, default = 0)
   counts <- if (!is.null(cells)) {
     tapply(cells, list(samples(design$sample), reading$types), sum, default = 0)

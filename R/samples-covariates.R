@@ -1,13 +1,13 @@
 # How check_samples() compares the other columns of the metadata with the condition and the samples' places.
 
-# A row for each of `columns` that is neither constant nor only a name of the samples or replicates.
+# A row for each of `columns` that is neither constant nor only a name of the samples or replicates, and can be fitted.
 covariate_table <- function(columns, condition, replicate, places) {
   describe_column <- function(values, name) {
     is_number <- is.numeric(values) && (anyNA(values) || !may_be_labels(as.double(values), replicate))
     values <- if (is_number) as.double(values) else as_labels(values)
     known <- is.finite(values)
     values <- values[known]
-    if (length(unique(values)) < 2 || sum(known) < 4) {
+    if (length(unique(values)) < 2 || sum(known) < 4 || width_of(values) > most_coefficients) {
       return(NULL)
     }
     if (!is_number && lies_within(combine_codes(list(values)), replicate[known])) {

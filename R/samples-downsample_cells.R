@@ -85,10 +85,10 @@ draw_per_sample <- function(samples, most) {
 
 equal_share <- function(sizes, wanted) {
   if (min(sizes) < wanted && is.finite(wanted)) {
-    caution(c(
+    caution(
       "{.val {names(which.min(sizes))}} has only {min(sizes)} cell{?s}, so every sample gives that many.",
       i = "Leave out the smallest samples, or use {.code method = \"capped\"}."
-    ))
+    )
   }
   min(sizes, wanted)
 }

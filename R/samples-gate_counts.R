@@ -20,7 +20,7 @@ counts_of_gates <- function(cells, reading, design, parent) {
     fail("Gates have their own parents, so leave {.arg parent} out, or give {.arg clusters}.")
   }
   gating <- private(cells)$gating
-  found <- gate_counts(cells, structure(design$sample, levels = as.character(seq_along(design$unit)), class = "factor"))
+  found <- gate_counts(cells, coded_factor(design$sample, seq_along(design$unit)))
   totals <- replace(found$parent, is.na(found$gate), 0)
   counts <- replace(found$gate, is.na(found$gate), 0)
   is_empty <- colSums(totals) == 0

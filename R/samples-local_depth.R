@@ -38,7 +38,7 @@ with_thinned_counts <- function(reading, shares, threads) {
   counts <- form_sparse_matrix(reading$cells)
   require_room(length(counts@x))
   chances <- replace(shares, is.na(shares), 0)
-  seed <- sample.int(.Machine$integer.max, 1)
+  seed <- new_seeds()
   counts@x <- run_rust(wrap__thin_counts, counts@x, diff(counts@p), chances, seed, threads = threads, task = "Thinning")
   reading_of_cells(matrix_cell_set(counts, names = dimnames(reading$cells)), reading$recipe, NULL)
 }
@@ -53,16 +53,14 @@ with_equal_depth <- function(space, reading, design, is_chosen, settings) {
   problem <- sprintf("Sequencing depth differs %.1f-fold between the conditions.", 1 / min(shares))
   if (is_chosen) {
     caution(
-      c(
-        problem,
-        x = "Unless the embedding is free of that, it will look like an effect.",
-        i = "Leave {.arg embedding} out to correct for it."
-      ),
-      "cellshift_unequal_depth"
+      problem,
+      x = "Unless the embedding is free of that, it will look like an effect.",
+      i = "Leave {.arg embedding} out to correct for it.",
+      class = "cellshift_unequal_depth"
     )
     return(space)
   }
-  tell(c(problem, i = "So neighbours were found from principal components of counts that were thinned to equal depth."))
+  tell(problem, i = "So neighbours were found from principal components of counts that were thinned to equal depth.")
   # Depth itself affected which cells counted as similar, so the first estimate of the difference can be too small.
   # It is therefore measured again after thinning.
   for (round in 1:3) {

@@ -151,12 +151,10 @@ refuse_untested <- function(tests) {
   }
   if (any_has(tests, "is_too_small")) {
     fail(
-      c(
-        "There are too few replicates for any p-value below 0.05.",
-        x = "{notes}.",
-        i = "The test needs at least 3 + 3 donors, or 4 pairs. {.fn abundance_effects} can test fewer."
-      ),
-      "cellshift_too_few_replicates"
+      "There are too few replicates for any p-value below 0.05.",
+      x = "{notes}.",
+      i = "The test needs at least 3 + 3 donors, or 4 pairs. {.fn abundance_effects} can test fewer.",
+      class = "cellshift_too_few_replicates"
     )
   }
   fail("Nothing can be tested: {notes}.")

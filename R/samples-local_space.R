@@ -31,10 +31,10 @@ is_coordinate_table <- function(x, meta.data) {
   # Only the cells' names can show which way round a square table is.
   is_named <- vapply(1:2, function(side) setequal(dimnames(x)[[side]], rownames(meta.data)), TRUE)
   if (ncol(x) == nrow(x) && sum(is_named) != 1) {
-    fail(c(
+    fail(
       "{.arg x} is square, so its cells could be its rows or its columns.",
       i = "Name them as the rows of {.arg meta.data} are named."
-    ))
+    )
   }
   ncol(x) != nrow(x) || is_named[1]
 }
@@ -92,18 +92,18 @@ aligned_points <- function(embedding, cells) {
   if (!is.null(names) && !is.null(rownames(points)) && !identical(rownames(points), names)) {
     order <- match(names, rownames(points))
     if (anyNA(order) || anyDuplicated(order)) {
-      fail(c(
+      fail(
         "{.arg embedding} is of other cells than {.arg x}.",
         i = "It has no row of its own for {.val {utils::head(names[is.na(order) | duplicated(order)], 3)}}."
-      ))
+      )
     }
     points <- points[order, , drop = FALSE]
   }
   if (nrow(points) != ncol(cells)) {
-    fail(c(
+    fail(
       "{.arg embedding} is of other cells: it has {nrow(points)} row{?s}, and {.arg x} has {ncol(cells)} cells.",
       i = if (ncol(points) == ncol(cells)) "It must be cells by coordinates: transpose it with {.fn t}."
-    ))
+    )
   }
   if (!all_finite(points)) {
     fail("{.arg embedding} has a missing or infinite value for cell {which(!is.finite(rowSums(points)))[1]}.")

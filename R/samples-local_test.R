@@ -22,7 +22,7 @@ local_type <- function(design, members, points, settings) {
     space,
     min(centres, length(members)),
     neighbourhood_shares(length(members)),
-    sample.int(.Machine$integer.max, 1),
+    new_seeds(),
     threads = settings$threads,
     task = "Placing neighbourhoods"
   )
@@ -53,7 +53,7 @@ local_test <- function(rows, space, settings) {
     rows,
     scheme,
     settings$draws,
-    sample.int(.Machine$integer.max, 1),
+    new_seeds(),
     threads = settings$threads,
     task = "Shuffling replicates"
   )

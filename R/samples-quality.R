@@ -38,7 +38,7 @@ sample_junk <- function(cells, checked, count) {
   if (is.null(cells)) {
     return(NULL)
   }
-  samples <- structure(checked, levels = as.character(seq_len(count)), class = "factor")
+  samples <- coded_factor(checked, seq_len(count))
   cleaning <- private(cells)$cleaning
   shares <- if (is.null(cleaning)) {
     private(cells)$parts <- lapply(private(cells)$parts, `[[<-`, "change", NULL)
@@ -130,6 +130,6 @@ checks_not_made <- function(reading, samples, state, sex) {
 
 # A line for each reason, with the checks that it prevented.
 unchecked_lines <- function(x) {
-  checks <- split(as.character(names(x$unchecked)), factor(x$unchecked, unique(x$unchecked)))
+  checks <- split(as.character(names(x$unchecked)), factor_in_order(x$unchecked))
   sprintf("%s: %s", vapply(checks, toString, ""), names(checks))
 }

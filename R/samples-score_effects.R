@@ -57,7 +57,7 @@ score_effects <- function(
     aligned <- if (inherits(data, "cell_set")) preparation_of(data)$aligned
     wanted <- intersect(c(effect_columns(asked), names(scores)[1], unlist(aligned)), available)
     meta <- list2DF(sapply(wanted, column, simplify = FALSE))
-    if (length(c(asked$random.effects, asked$replicates)) == 0) {
+    if (!names_samples(asked)) {
       of_samples <- columns_of_samples(scores, data, c(score, by, not_scores, unlist(aligned)))
       asked <- with_samples_named(asked, names(scores)[1], of_samples)
       meta[asked$random.effects] <- lapply(asked$random.effects, column)
@@ -84,10 +84,10 @@ score_table <- function(scores, data) {
     has_samples <- function(values) is_plain_vector(values) && all(samples %in% values)
     naming <- Filter(has_samples, if (is.data.frame(data)) data)
     if (length(unique(lapply(naming, as.character))) > 1) {
-      fail(c(
+      fail(
         "Each of {.val {names(naming)}} could hold the names of {.arg scores}.",
         i = "Give a data frame whose first column is called as the one that does."
-      ))
+      )
     }
     return(stats::setNames(data.frame(samples, unname(scores)), c(c(names(naming), "sample")[1], "score")))
   }

@@ -5,10 +5,10 @@ sample_names <- function(scores, panel = NULL) {
   samples <- as.character(scores[[1]])
   repeated <- anyDuplicated(cbind(samples, panel))
   if (repeated > 0) {
-    fail(c(
+    fail(
       "{.val {samples[repeated]}} has more than one row, and the test needs one for each sample.",
       i = "Keep the rows of one tissue or cell type."
-    ))
+    )
   }
   samples
 }
@@ -73,7 +73,7 @@ test_groups <- function(scores, groups, data, score, by, donors) {
     fail("The samples fall in {arms} group{?s}, and a comparison needs two.")
   }
   # The user's own columns may be called `group` or `donor` too.
-  own <- stats::setNames(utils::tail(make.unique(c(by, score, names(table))), ncol(table)), names(table))
+  own <- stats::setNames(new_name(names(table), c(by, score)), names(table))
   table <- stats::setNames(table, own)[!lacking, ]
   scores <- scores[!lacking, ]
   random <- unname(own[intersect(c("sample", "donor"), names(own))])
@@ -83,7 +83,7 @@ test_groups <- function(scores, groups, data, score, by, donors) {
     asked$fixed.effects <- with_batch(table, new_request(asked), own[["batch"]], "sample")$fixed.effects
   }
   if (is_abundance_table(scores) && identical(by, "cell_type") && score == "proportion") {
-    sample <- factor(table[[1]], unique(table[[1]]))
+    sample <- factor_in_order(table[[1]])
     counts <- tapply(scores$n.cells, list(as_labels(scores$cell_type), sample), sum, default = 0L)
     return(rlang::exec(abundance_effects, counts, unique(table), !!!asked))
   }

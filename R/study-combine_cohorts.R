@@ -77,11 +77,11 @@ check_cohorts <- function(results) {
   for (name in names(results)) {
     x <- results[[name]]
     if (!inherits(x, kinds) || is.null(attr(x, "analysis"))) {
-      fail(c(
+      fail(
         "{.val {name}} is {describe(x)}, which cannot be combined.",
         i = "Use {.fn gene_effects}, {.fn gene_set_effects}, {.fn abundance_effects} or {.fn score_effects}.",
         i = "From {.fn compare_conditions}, take one part, such as {.code $genes}."
-      ))
+      )
     }
     if (!all(c("estimate", "se", "df", "p.val", "contrast") %in% names(x))) {
       fail("{.val {name}} lacks the columns {.field se} and {.field df}, or others. Run its analysis again.")
@@ -173,13 +173,10 @@ matched_rows <- function(rows, keys) {
   bullets <- rlang::set_names(sprintf("{lines[%d]}", seq_along(lines)), "*")
   if (!any(is_matched)) {
     advice <- "Rename types with {.arg types}, and others in the results."
-    fail(c("The cohorts have no test in common.", bullets, i = advice))
+    fail("The cohorts have no test in common.", bullets, i = advice)
   }
   if (!all(is_matched)) {
-    tell(c(
-      "{sum(!is_matched)} of {nrow(rows)} tests have no match in another cohort: see {.code $unmatched}.",
-      bullets
-    ))
+    tell("{sum(!is_matched)} of {nrow(rows)} tests have no match in another cohort: see {.code $unmatched}.", bullets)
   }
   part <- function(columns, at) list2DF(lapply(rows[columns], `[`, at))
   matched <- part(names(rows), is_matched)

@@ -100,9 +100,7 @@ significant_rows <- function(table) {
 #' @export
 as.data.frame.cellshift_comparison <- function(x, row.names = NULL, optional = FALSE, ...) {
   results <- x$distances$results
-  row_of <- function(table, rows = TRUE) {
-    match(paste(table$cluster[rows], test_labels(table)[rows]), paste(results$cluster, test_labels(results)))
-  }
+  row_of <- function(table, rows = TRUE) matching_tests(table, results, rows)
   # The significant `names` of each row of the results.
   discoveries <- function(table, names) {
     found <- if (is.null(table)) integer() else intersect(significant_rows(table), which(is_study_finding(table)))
@@ -134,7 +132,10 @@ print.cellshift_comparison <- function(x, n = 10, ...) {
   analysis <- upgraded(x$distances)$analysis
   noun <- if (is.null(analysis$transformation)) "genes" else "markers"
   types <- function(is_found) {
-    sprintf("%d of %d cell types", length(unique(table$cluster[which(is_found)])), length(unique(table$cluster)))
+    count <- function(rows) length(unique(table$cluster[rows]))
+    untested <- count(TRUE) - count(!is.na(is_found))
+    others <- if (untested > 0) sprintf(", and %d could not be tested", untested)
+    paste0(count(which(is_found)), " of ", count(!is.na(is_found)), " cell types", others)
   }
   genes <- function() with_commas(length(unique(x$genes$gene[which(is_study_finding(x$genes))])))
   sets <- utils::head(unique(x$gene_sets$gene.set[significant_rows(x$gene_sets)]), 2)

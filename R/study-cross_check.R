@@ -57,7 +57,7 @@ cross_check <- function(
   check_flag(edger)
   redo <- repeatable(result, x, meta.data, replicates, threads)
   asked <- checked_request(new_request(redo$asked, replicates = replicates %||% redo$asked$replicates))
-  if (length(c(asked$random.effects, asked$replicates)) == 0) {
+  if (!names_samples(asked)) {
     fail("This analysis took cells for replicates. Name the donors' column in {.arg replicates}, and give {.arg x}.")
   }
   reading <- redo$reading

@@ -6,9 +6,7 @@ negligible_overlap <- 0.02
 # Returns the `variable` that is dealt, each sample's `item`, and up to `most` `splits`. A split says for each item
 # which item's value it takes. An item is a replicate, or one of a replicate's visits, which swap among themselves.
 false_splits <- function(design, most) {
-  if (length(design$per_cell) > 0) {
-    fail("{.val {design$per_cell}} differ{?s/} from cell to cell, and only whole samples can be dealt to false arms.")
-  }
+  refuse_per_cell(design, "and only whole samples can be dealt to false arms")
   variable <- c(setdiff(design$tested, design$within), design$tested)[1]
   item <- variable_codes(c(list(design$replicate), design$variables[variable]), length(design$unit))
   first <- first_of_each(item)
@@ -42,14 +40,8 @@ falsified <- function(meta, asked, design, dealt, from) {
   }
   has_variable <- which(vapply(design$terms, function(term) dealt$variable %in% term, TRUE))
   real <- design$model[, design$term_of %in% has_variable, drop = FALSE]
-  names <- utils::tail(make.unique(c(names(meta), rep("real", ncol(real)))), ncol(real))
+  names <- new_name(rep("real", ncol(real)), names(meta))
   # Whole numbers could be taken for labels.
   meta[names] <- lapply(seq_along(names), function(at) unname(pi * real[design$sample, at]))
-  fixed <- asked$fixed.effects
-  if (inherits(fixed, "formula")) {
-    fixed[[2]] <- Reduce(function(sum, name) call("+", sum, as.name(name)), names, fixed[[2]])
-  } else {
-    fixed <- c(fixed, names)
-  }
-  list(meta = meta, asked = new_request(asked, fixed.effects = fixed))
+  list(meta = meta, asked = with_covariates(asked, names))
 }

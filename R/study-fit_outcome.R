@@ -77,8 +77,8 @@ fit_outcome <- function(
   }
   with_notices({
     is_table <- is_sample_table(x, asked)
-    if (!is_table && !is_pseudobulk(x) && length(c(asked$random.effects, asked$replicates)) == 0) {
-      refuse_ignored_samples(names(asked$meta.data), FALSE)
+    if (!is_table && !is_pseudobulk(x) && !names_samples(asked)) {
+      refuse_ignored_samples(names(asked$meta.data), FALSE, asked)
     }
     measured <- measure_samples(x, asked, c(effect_columns(asked), event), "composition" %in% from, threads)
     study <- outcome_study(measured, asked, event)
@@ -94,7 +94,7 @@ fit_outcome <- function(
 # the design, the `replicate`, the `outcome` as given, its `value` as a number, and any `event`.
 outcome_study <- function(measured, asked, event) {
   meta <- measured$meta
-  name <- utils::tail(make.unique(c(names(meta), "sample")), 1)
+  name <- new_name("sample", names(meta))
   meta[[name]] <- measured$names
   design <- new_design(meta, with_samples_named(asked, name, meta[!names(meta) %in% event]), noun = "sample")
   events <- if (!is.null(event)) read_column(meta, event, "event")
@@ -103,12 +103,12 @@ outcome_study <- function(measured, asked, event) {
   sample <- design$sample[rows]
   outcome <- design$variables[[design$tested[1]]]
   if (length(design$conditions) > 1 || is.matrix(outcome) || nlevels(outcome) > 2) {
-    fail(c(
+    fail(
       "The outcome {.val {tested_label(design)}} must be one column of two classes or of numbers, in no interaction.",
       i = if (nlevels(outcome) > 2) {
         "Keep two of its {nlevels(outcome)} classes, or set {.arg slope} if they are ordered."
       }
-    ))
+    )
   }
   outcome <- outcome[sample]
   value <- as.double(outcome) - is.factor(outcome)
@@ -123,10 +123,10 @@ outcome_study <- function(measured, asked, event) {
   classes <- if (length(unique(value)) <= 2) list(value == max(value), value < max(value))
   classes <- if (is.null(event)) classes else list(events > 0)
   if (max(replicate) < 6 || any(vapply(classes, function(own) length(unique(replicate[own])) < 3, TRUE))) {
-    fail(c(
+    fail(
       "Validation needs 6 replicates, and 3 in each class or with an event.",
       x = "The replicates are the {max(replicate)} levels of {.val {names(groups)[1]}}, which fall short of that."
-    ))
+    )
   }
   list(
     design = design,
@@ -275,7 +275,7 @@ check_new_cohort <- function(values, object, rescale) {
   if (!rescale && shift^2 > 0.15 + 3 * (1 / nrow(values) + 1 / object$analysis$replicates)) {
     problem <- "The new cohort lies far from the training one, typically by {signif(shift, 2)} standard deviations."
     remedy <- "If it was measured apart, and has a like mix of patients, set {.code rescale = TRUE}."
-    caution(c(problem, i = "The validated performance need not hold there.", i = remedy), "cellshift_far_cohort")
+    caution(problem, i = "The validated performance need not hold there.", i = remedy, class = "cellshift_far_cohort")
   }
 }
 

@@ -103,10 +103,10 @@ measured_table <- function(x, asked, columns) {
 
 check_outcome_samples <- function(count) {
   if (count > most_crossed) {
-    fail(c(
+    fail(
       "There are {count} samples, and the limit is {most_crossed}.",
       i = "If {.arg x} holds cells, name their types in {.arg clusters}, and use only columns that describe samples."
-    ))
+    )
   }
 }
 

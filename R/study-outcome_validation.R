@@ -123,7 +123,7 @@ warn_of_batches <- function(study) {
     if (isTRUE(found$p.val < 0.05 || found$share > 1 - 1e-8 && max(study$batches[[name]]) < max(study$replicate))) {
       problem <- "{.val {name}} predicts the outcome too: it explains {percent(found$share)} of its variance."
       remedy <- if (!name %in% names(study$design$random)) "To see what the cells add to it, put it in the design."
-      caution(c(problem, i = "The model may have learned the batch.", i = remedy), "cellshift_batch_predicts")
+      caution(problem, i = "The model may have learned the batch.", i = remedy, class = "cellshift_batch_predicts")
     }
   }
 }

@@ -10,8 +10,8 @@ read_pilot <- function(pilot, asked, wanted, threads) {
   }
   reading <- if (!is_table) finest_only(new_reading(pilot, asked, threads))
   meta <- reading$meta %||% plain_columns(asked$meta.data)
-  if (!is_table && length(c(asked$random.effects, asked$replicates)) == 0) {
-    refuse_ignored_samples(names(meta), FALSE)
+  if (!is_table && !names_samples(asked)) {
+    refuse_ignored_samples(names(meta), FALSE, asked)
   }
   terms <- if (is.character(asked$fixed.effects)) asked$fixed.effects else all.vars(asked$fixed.effects)
   aligned <- reading$values$aligned
@@ -21,7 +21,7 @@ read_pilot <- function(pilot, asked, wanted, threads) {
     if (wanted$is_own) {
       fail("A pilot of one condition shows no effect, so state one in {.arg effect} or {.arg abundance}.")
     }
-    name <- utils::tail(make.unique(c(names(meta), "arm")), 1)
+    name <- new_name("arm", names(meta))
     arms <- made_up_arms(meta[used, , drop = FALSE], asked, c(terms[-1], aligned$batch))
     meta[[name]] <- replace(logical(nrow(meta)), used, arms)
     asked <- new_request(asked, fixed.effects = c(name, terms[-1]), ref_level = NULL, test = NULL)
@@ -66,11 +66,9 @@ made_up_arms <- function(meta, asked, covariates) {
 check_pilot_size <- function(replicate) {
   if (max(replicate) < 3) {
     fail(
-      c(
-        "The pilot has {c('one donor', 'two donors')[max(replicate)]}, which cannot show how much donors differ.",
-        i = "It needs three or more. Controls alone will do, from any study of the same tissue."
-      ),
-      "cellshift_too_few_replicates"
+      "The pilot has {c('one donor', 'two donors')[max(replicate)]}, which cannot show how much donors differ.",
+      i = "It needs three or more. Controls alone will do, from any study of the same tissue.",
+      class = "cellshift_too_few_replicates"
     )
   }
   replicate
@@ -79,10 +77,10 @@ check_pilot_size <- function(replicate) {
 pilot_shape <- function(design, has_arms) {
   weights <- design$cell_weights[1, ]
   if (!is.factor(design$variables[[design$tested[1]]]) || sum(weights != 0) > 2 || !is.null(design$contrasts$test)) {
-    fail(c(
+    fail(
       "A plan is for two arms, and the test of {.val {tested_label(design)}} does not compare two groups.",
       i = "If its numbers stand for groups, give {.arg ref_level}."
-    ))
+    )
   }
   arm <- unit_arms(design, 1, seq_along(design$unit))
   arms <- lapply(1:2, function(own) unique(design$replicate[arm %in% own]))

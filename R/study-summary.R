@@ -21,9 +21,7 @@ summary.cellshift_comparison <- function(object, fdr = 0.05, ...) {
   rlang::check_dots_empty()
   check_number(fdr, most = 1)
   results <- by_distance(object$distances$results)
-  row_of <- function(table, rows = TRUE) {
-    match(paste(table$cluster[rows], test_labels(table)[rows]), paste(results$cluster, test_labels(results)))
-  }
+  row_of <- function(table, rows = TRUE) matching_tests(table, results, rows)
   figures <- function(table, name, rows = TRUE) {
     columns <- lapply(table[c(interval_columns(table), "p.adj")], `[`, rows)
     stats::setNames(columns, paste0(name, c("", ".low", ".high", ".p.adj")))

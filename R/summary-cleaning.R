@@ -14,12 +14,10 @@ check_unmeasured <- function(summary, design) {
   seen_in <- function(type) arm[type$members[colSums(type$sums[genes, type$column, drop = FALSE]) > 0]]
   if (length(unique(unlist(lapply(summary$types, seen_in)))) < max(arm)) {
     fail(
-      c(
-        "One arm has no counts at all of {.val {marker_names(summary$reading$all_features)[genes]}}.",
-        "*" = "If it was not measured on them, leave them out of {.arg features}.",
-        "*" = "If they are truly absent, as deleted genes are, give {.arg features} with their names among the rest."
-      ),
-      "cellshift_unmeasured_genes"
+      "One arm has no counts at all of {.val {marker_names(summary$reading$all_features)[genes]}}.",
+      "*" = "If it was not measured on them, leave them out of {.arg features}.",
+      "*" = "If they are truly absent, as deleted genes are, give {.arg features} with their names among the rest.",
+      class = "cellshift_unmeasured_genes"
     )
   }
 }

@@ -102,12 +102,10 @@ warn_of_unequal_depth <- function(reading, design, members) {
   ratio <- exp(diff(range(totals / counts, na.rm = TRUE)))
   if (ratio > 1.2) {
     caution(
-      c(
-        "Sequencing depth differs {round(ratio, 1)}-fold between the conditions.",
-        x = "The {.val {reading$recipe$method}} normalisation can mistake that for an effect.",
-        i = "{.code normalize = \"relative\"} does not."
-      ),
-      "cellshift_unequal_depth"
+      "Sequencing depth differs {round(ratio, 1)}-fold between the conditions.",
+      x = "The {.val {reading$recipe$method}} normalisation can mistake that for an effect.",
+      i = "{.code normalize = \"relative\"} does not.",
+      class = "cellshift_unequal_depth"
     )
   }
 }

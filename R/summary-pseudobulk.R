@@ -137,7 +137,7 @@ regrouped <- function(x, samples, clusters) {
     type <- parents[[length(parents)]]
     x["parents"] <- list(if (length(parents) > 1) unique(parents))
   }
-  x$types <- lapply(split(x$types, factor(type, unique(type))), merge_types, sample)
+  x$types <- lapply(split(x$types, factor_in_order(type)), merge_types, sample)
   x
 }
 

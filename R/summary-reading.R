@@ -68,10 +68,10 @@ check_for_pseudobulk <- function(x, asked) {
   }
   varying <- intersect(effect_columns(asked), x$varying)
   if (length(varying) > 0) {
-    fail(c(
+    fail(
       "{.val {varying}} var{?ies/y} within the samples of this pseudobulk.",
       i = "Add that to the {.arg samples} of {.fn pseudobulk}, or give the cells themselves."
-    ))
+    )
   }
 }
 
@@ -79,10 +79,10 @@ check_for_pseudobulk <- function(x, asked) {
 design_of <- function(reading, asked, may_use_cells = FALSE) {
   may_use_cells <- may_use_cells && is.null(reading$sums)
   is_stated <- may_use_cells && (asked$is_published || !asked$random_left_out)
-  if (length(c(asked$random.effects, asked$replicates)) == 0 && !is_stated) {
+  if (!names_samples(asked) && !is_stated) {
     # A misspelt column is the likelier mistake, so it is reported first.
     lapply(unlist(fixed_terms(asked, names(reading$meta))$sources), read_column, meta = reading$meta, "fixed.effects")
-    refuse_ignored_samples(names(reading$meta), may_use_cells)
+    refuse_ignored_samples(names(reading$meta), may_use_cells, asked)
   }
   noun <- if (is.null(reading$sums)) "cell" else "sample"
   design <- design_after_alignment(reading$meta, asked, reading$types, noun, reading$values$aligned)

@@ -24,8 +24,8 @@ new_summary <- function(
     return(with_normalized(reading, design, members, threads, summarise))
   }
   groups <- reading$gates %||% if (!is.null(reading$parents)) nested_types(reading$parents)
-  if (!is.null(groups) && length(design$per_cell) > 0) {
-    fail("{.val {design$per_cell}} differ{?s/} from cell to cell, so {.arg clusters} can name only one column.")
+  if (!is.null(groups)) {
+    refuse_per_cell(design, "so {.arg clusters} can name only one column")
   }
   types <- if (is.null(reading$sums)) {
     pooled <- if (by_sample || !is.null(groups)) seq_along(design$unit) else design$unit
@@ -91,8 +91,8 @@ with_slopes <- function(types, reading, design, members, threads) {
   sloped <- which(vapply(types, function(type) length(type$observations$slopes) > 0, TRUE))
   is_pooled <- vapply(types[sloped], function(type) anyDuplicated(type$column) > 0, TRUE)
   for (at in sloped[!is_pooled]) {
-    of_slope <- function(slope) types[[at]]$sums[, types[[at]]$column[slope$at], drop = FALSE] %*% slope$weight
-    types[[at]]$slopes <- unlist(lapply(types[[at]]$observations$slopes, of_slope))
+    of_slope <- function(slope) replace(numeric(ncol(types[[at]]$sums)), types[[at]]$column[slope$at], slope$weight)
+    types[[at]]$slopes <- c(types[[at]]$sums %*% do.call(cbind, lapply(types[[at]]$observations$slopes, of_slope)))
   }
   sloped <- sloped[is_pooled]
   if (length(sloped) == 0) {

@@ -4,7 +4,7 @@
 # has a row for each of them, with a column for each annotation from the coarsest to the finest.
 cell_types <- function(cells, clusters) {
   if (!names_columns(clusters, cells) || length(clusters) <= 1) {
-    all <- private(cells)$identities %||% structure(rep(1L, ncol(cells)), levels = "all", class = "factor")
+    all <- private(cells)$identities %||% coded_factor(rep(1L, ncol(cells)), "all")
     return(list(types = as_labels(if (is.null(clusters)) all else per_cell(cells, clusters, "clusters"))))
   }
   columns <- lapply(rlang::set_names(unique(clusters)), function(name) as_labels(per_cell(cells, name, "clusters")))
@@ -13,11 +13,11 @@ cell_types <- function(cells, clusters) {
   columns <- columns[order(vapply(columns, nlevels, 0L))]
   for (at in seq_along(columns)[-1]) {
     if (!lies_within(combine_codes(list(columns[[at]][is_known])), columns[[at - 1]][is_known])) {
-      fail(c(
+      fail(
         "Several {.arg clusters} must be nested.",
         x = "A type of {.val {names(columns)[at]}} is in more than one of {.val {names(columns)[at - 1]}}.",
         i = "Give each fine type a name of its own, or analyse the columns one by one."
-      ))
+      )
     }
   }
   types <- columns[[length(columns)]]
@@ -30,7 +30,7 @@ cell_types <- function(cells, clusters) {
 nested_types <- function(parents) {
   groups <- levels <- NULL
   for (level in rev(names(parents))) {
-    own <- split(seq_len(nrow(parents)), factor(parents[[level]], unique(parents[[level]])))
+    own <- split(seq_len(nrow(parents)), factor_in_order(parents[[level]]))
     names(own) <- ifelse(names(own) %in% names(groups), sprintf("%s (%s)", names(own), level), names(own))
     groups <- c(own, groups)
     levels <- c(rep(level, length(own)), levels)

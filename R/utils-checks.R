@@ -28,10 +28,7 @@ check_choice <- function(value, choices, name = rlang::caller_arg(value)) {
     return(choices[1])
   }
   if (!rlang::is_string(value) || !value %in% choices) {
-    fail(c(
-      "{.arg {name}} cannot be {describe(value)}.",
-      i = "The choices are {.val {choices}}."
-    ))
+    fail("{.arg {name}} cannot be {describe(value)}.", i = "The choices are {.val {choices}}.")
   }
   value
 }
@@ -39,9 +36,16 @@ check_choice <- function(value, choices, name = rlang::caller_arg(value)) {
 # Returns `chosen`, after checking that there are some, and that each is among the `choices`.
 check_each_choice <- function(chosen, choices, argument) {
   if (length(chosen) == 0) {
-    fail(c("{.arg {argument}} chooses nothing.", i = if (length(choices) > 0) "The choices are {.val {choices}}."))
+    fail("{.arg {argument}} chooses nothing.", i = if (length(choices) > 0) "The choices are {.val {choices}}.")
   }
   vapply(chosen, check_choice, "", choices, argument, USE.NAMES = FALSE)
+}
+
+check_result <- function(x, class, maker, name = rlang::caller_arg(x)) {
+  if (!inherits(x, class)) {
+    fail("{.arg {name}} must be a result of {.or {.fn {maker}}}, not {describe(x)}.")
+  }
+  x
 }
 
 describe <- function(value) {

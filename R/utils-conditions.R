@@ -1,17 +1,17 @@
 # Errors, warnings and messages. The user's text is always interpolated, never pasted into a
 # template, so braces in a name stay braces.
 
-# `...` are further lines, named by their bullets, as in `i = "A hint."`.
-fail <- function(message, class = NULL, ..., env = parent.frame()) {
-  cli::cli_abort(c(message, ...), class = c(class, "cellshift_error"), call = user_frame(), .envir = env)
+# `...` are the lines. Those after the first are named by their bullets, as in `i = "A hint."`.
+fail <- function(..., class = NULL, env = parent.frame()) {
+  cli::cli_abort(c(...), class = c(class, "cellshift_error"), call = user_frame(), .envir = env)
 }
 
-caution <- function(message, class = NULL, ..., env = parent.frame()) {
-  signal_notice(rlang::warn, filled_in(c(message, ...), env), c(class, "cellshift_warning"))
+caution <- function(..., class = NULL, env = parent.frame()) {
+  signal_notice(rlang::warn, filled_in(c(...), env), c(class, "cellshift_warning"))
 }
 
-tell <- function(message, env = parent.frame()) {
-  tell_text(filled_in(message, env))
+tell <- function(..., env = parent.frame()) {
+  tell_text(filled_in(c(...), env))
 }
 
 # For text that is no template. Filling one in takes cli several milliseconds, which shows in a quick analysis.
@@ -63,5 +63,5 @@ user_frame <- function() {
 
 refuse_file <- function(file, problem, env = parent.frame()) {
   problem <- cli::format_inline(problem, .envir = env)
-  fail("{.file {file$path}} cannot be used: {problem}.", "cellshift_bad_file")
+  fail("{.file {file$path}} cannot be used: {problem}.", class = "cellshift_bad_file")
 }

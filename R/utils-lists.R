@@ -7,7 +7,11 @@ flat_map <- function(items, f, ...) {
 
 # Unlike factor(), this neither checks nor copies the codes.
 coded_factor <- function(codes, levels) {
-  structure(codes, levels = levels, class = "factor")
+  structure(codes, levels = as.character(levels), class = "factor")
+}
+
+factor_in_order <- function(labels) {
+  factor(labels, unique(labels))
 }
 
 nan_as_na <- function(values) {

@@ -1,10 +1,10 @@
 # Tables in a printout.
 
-# Prints the first `n` rows of a table, and says how many more there are.
-print_head <- function(table, n, ..., noun = "more row", after = "") {
+# Prints the first `n` rows of a table, and says how many more of its `rows` there are.
+print_head <- function(table, n, ..., noun = "more row", after = "", rows = nrow(table)) {
   print(utils::head(table, n), row.names = FALSE, ...)
-  if (nrow(table) > n) {
-    cat(sprintf("... and %s%s\n", count_of(nrow(table) - n, noun), after))
+  if (rows > n) {
+    cat(sprintf("... and %s%s\n", count_of(rows - n, noun), after))
   }
 }
 

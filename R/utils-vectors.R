@@ -22,7 +22,7 @@ as_labels <- function(values) {
   ) {
     return(codes)
   }
-  structure(match(labels, used)[codes], levels = used, class = "factor")
+  coded_factor(match(labels, used)[codes], used)
 }
 
 # Sorts labels alphabetically, ignoring case, and in the same order in every locale. Missing values are dropped.
@@ -68,11 +68,6 @@ block_of <- function(positions, sizes) {
 
 evenly_spaced <- function(values, most) {
   values[unique(round(seq(1, length(values), length.out = most)))]
-}
-
-has_twin_in_any_case <- function(names) {
-  lower <- tolower(names)
-  lower %in% lower[duplicated(lower)]
 }
 
 # A samples × labels matrix of the numbers of cells, from two factors.

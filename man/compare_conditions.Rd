@@ -104,7 +104,7 @@ variable, and \code{"arm | sex"} tests it at each value of that variable. A term
 gets one test of any change. So do several terms of one column, such as \code{c("day", "I(day^2)")}.}
 
 \item{features}{The genes or markers to test. If a panel has the class \code{"state"}, the default is those markers,
-because the others defined the cell types.}
+because the others defined the cell types. Otherwise it is the default markers without scatter.}
 }
 \value{
 A \code{cellshift_comparison}: a list of \code{samples}, \code{abundance}, \code{distances}, \code{genes} and \code{gene_sets}.
@@ -123,6 +123,10 @@ Each part equals the result of its own function, which has more options: \code{\
 \code{\link[=abundance_effects]{abundance_effects()}}, \code{\link[=scDist]{scDist()}} with \code{d = 0}, \code{\link[=gene_effects]{gene_effects()}} and \code{\link[=gene_set_effects]{gene_set_effects()}}. But \code{genes} has
 no row for a gene without an estimate. For a column that differs from cell to cell, such as pseudotime, use those
 functions.
+
+For cells from \code{\link[=gate_cells]{gate_cells()}}, leave \code{clusters} out. Every gate is then a type, with all the events that it holds.
+Its abundance is its share of its parent, and the samples are checked in the gates that have no children. A
+parent's state also changes when its children change in number.
 }
 \examples{
 set.seed(1)

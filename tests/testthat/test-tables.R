@@ -42,7 +42,7 @@ test_that("sheets get names and sizes that Excel takes, and no table is lost", {
   names <- c("a/b", "A:B", "a_b 1", "History", "columns", "'x'", paste(long, 1:2, long), "", "")
   book <- through_workbook(stats::setNames(lapply(seq_along(names), function(n) data.frame(n)), names))
   expect_equal(vapply(book[seq_along(names)], `[[`, 0, "n"), seq_along(names), ignore_attr = TRUE)
-  expect_true(all(nchar(names(book)) <= 31 & !has_twin_in_any_case(names(book)) & !grepl("[/:']", names(book))))
+  expect_true(all(nchar(names(book)) <= 31 & !has_twin(tolower(names(book))) & !grepl("[/:']", names(book))))
   expect_identical(book$columns$table, utils::head(names(book), -1))
 
   local_mocked_bindings(excel_rows = 4)

@@ -36,6 +36,17 @@ pub struct GridPrior(Points);
 /// The grid, padded to a whole vector. The padding has no prior weight.
 type Points = [f32; 16];
 
+/// As `array::from_fn`, which is too large to be inlined, and so would not get the vector instructions.
+macro_rules! by_point {
+    ($at:ident, $value:expr) => {{
+        let mut points: Points = [0.0; 16];
+        for ($at, point) in points.iter_mut().enumerate() {
+            *point = $value;
+        }
+        points
+    }};
+}
+
 impl Evidence {
     /// By point of the grid, the prior's scale and the posterior's. The grid stretches to reach a
     /// gene that varies more than its end allows.
@@ -43,20 +54,19 @@ impl Evidence {
     fn scales(&self) -> (Points, Points) {
         let (sampling, between, observed) =
             (self.sampling.max(1e-12) as f32, self.between as f32, self.observed as f32);
-        let mut prior: Points = std::array::from_fn(|at| sampling + between * GRID[at.min(GRID.len() - 1)]);
+        let mut prior: Points = by_point!(at, sampling + between * GRID[at.min(GRID.len() - 1)]);
         prior[GRID.len() - 1] = prior[GRID.len() - 1].max(observed);
         let share = (self.df / (BLUR_DF + self.df)) as f32;
-        (prior, prior.map(|prior| prior + share * (observed - prior)))
+        (prior, by_point!(at, prior[at] + share * (observed - prior[at])))
     }
 
     #[inline(always)]
     fn likelihoods(&self) -> Points {
         let (prior, posterior) = self.scales();
         let (before, after) = (0.5 * BLUR_DF as f32, (0.5 * (BLUR_DF + self.df)) as f32);
-        let logs: Points =
-            std::array::from_fn(|at| before * fast::ln(prior[at]) - after * fast::ln(posterior[at]));
+        let logs: Points = by_point!(at, before * fast::ln(prior[at]) - after * fast::ln(posterior[at]));
         let highest = logs.into_iter().fold(f32::MIN, f32::max);
-        logs.map(|log| fast::exp(log - highest))
+        by_point!(at, fast::exp(logs[at] - highest))
     }
 }
 
@@ -64,7 +74,7 @@ impl GridPrior {
     /// Fits the weights to `genes`, by EM.
     pub fn new(genes: &[Evidence]) -> Self {
         let spread: Points =
-            std::array::from_fn(|at| GRID.get(at).map_or(0.0, |multiple| 1.0 / (1.0 + multiple).sqrt()));
+            by_point!(at, GRID.get(at).map_or(0.0, |multiple| 1.0 / (1.0 + multiple).sqrt()));
         let imaginary = spread.map(|weight| IMAGINARY_GENES * weight / spread.iter().sum::<f32>());
         vectorised(
             #[inline(always)]
@@ -103,11 +113,11 @@ impl GridPrior {
 
 #[inline(always)]
 fn normalised(likelihoods: &Points, weights: &Points) -> Points {
-    let products: Points = std::array::from_fn(|at| likelihoods[at] * weights[at]);
+    let products: Points = by_point!(at, likelihoods[at] * weights[at]);
     let halves: [f32; 8] = std::array::from_fn(|at| products[at] + products[at + 8]);
     let quarters: [f32; 4] = std::array::from_fn(|at| halves[at] + halves[at + 4]);
     let scale = 1.0 / ((quarters[0] + quarters[2]) + (quarters[1] + quarters[3]));
-    products.map(|product| product * scale)
+    by_point!(at, products[at] * scale)
 }
 
 #[inline(always)]
