@@ -143,7 +143,7 @@ agreement_plot <- function(effects, cohorts, agreement) {
 #' @examples
 #' patients <- data.frame(age = runif(40, 20, 80), noise = rnorm(40))
 #' patients$marker <- patients$age + rnorm(40, sd = 10)
-#' model <- fit_outcome(patients, ~age, permutations = 99)
+#' model <- fit_outcome(patients, ~age, shuffles = 99)
 #' plot(model)
 #' plot(model, "features")
 #' @export

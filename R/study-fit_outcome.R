@@ -25,7 +25,7 @@
 #' @param from What to predict from: the `"composition"`, each type's `"expression"`, or both.
 #' @param features The names of the genes, markers or columns to use. The default is all, up to the 1,000 that vary
 #'   most in each type. Features that were chosen by this outcome make the validation worthless.
-#' @param permutations How many times the outcome is shuffled.
+#' @param shuffles How many times the outcome is shuffled.
 #' @inheritParams gene_effects
 #' @return A `cellshift_outcome`, which is a list that [save_model()] can keep. `tidy()` gives its `performance`.
 #'
@@ -45,7 +45,7 @@
 #' patients <- data.frame(response = rep(c("no", "yes"), 15))
 #' counts <- matrix(rnbinom(150, mu = 300, size = 8), 5, dimnames = list(LETTERS[1:5], NULL))
 #' counts["B", patients$response == "yes"] <- 2 * counts["B", patients$response == "yes"]
-#' model <- fit_outcome(counts, patients, "response", permutations = 199)
+#' model <- fit_outcome(counts, patients, "response", shuffles = 199)
 #' model
 #' head(predict(model, counts))
 #' @export
@@ -58,7 +58,7 @@ fit_outcome <- function(
   event = NULL,
   from = c("composition", "expression"),
   features = NULL,
-  permutations = 999,
+  shuffles = 999,
   normalize = "auto",
   cofactor = "auto",
   ref_level = NULL,
@@ -70,7 +70,7 @@ fit_outcome <- function(
   test = NULL
 ) {
   asked <- new_request(read_request(), features = NULL)
-  check_count(permutations, least = 19)
+  check_count(shuffles, least = 19)
   from <- check_each_choice(from, c("composition", "expression"), "from")
   if (!is.null(event) && !rlang::is_string(event)) {
     fail("{.arg event} must name one column, not {describe(event)}.")
@@ -85,7 +85,7 @@ fit_outcome <- function(
     learned <- learned_features(measured$blocks, study$rows, features, from)
     study$features <- filled(feature_matrix(learned, measured$blocks, study$rows))
     study$sizes <- lapply(learned, function(block) length(block$feature))
-    found <- validate_outcome(with_draws(study, permutations), threads)
+    found <- validate_outcome(with_draws(study, shuffles), threads)
     new_outcome(found, study, learned, measured)
   })
 }
@@ -219,7 +219,7 @@ new_outcome <- function(found, study, learned, measured) {
 #' @examples
 #' patients <- data.frame(age = runif(40, 20, 80), noise = rnorm(40))
 #' patients$marker <- patients$age + rnorm(40, sd = 10)
-#' model <- fit_outcome(patients[1:30, ], ~age, permutations = 99)
+#' model <- fit_outcome(patients[1:30, ], ~age, shuffles = 99)
 #' predict(model, patients[31:40, ])
 #' @export
 predict.cellshift_outcome <- function(

@@ -2,7 +2,7 @@
 
 # Adds the `folds` (samples × repeats) and the `shuffles`, whose first column leaves every sample its own outcome. The
 # folds ignore the outcome, so that they serve every shuffle and the test is exact. Small studies get more repeats.
-with_draws <- function(study, permutations) {
+with_draws <- function(study, shuffles) {
   # Samples take their draws in an order that comes from their data, so that no name or order matters.
   rank <- order(order(rowSums(study$features^2)))
   replicate <- as.integer(factor(stats::ave(rank, study$replicate, FUN = min)))
@@ -20,7 +20,7 @@ with_draws <- function(study, permutations) {
       }
       replace(rank, places, order(sizes, sample.int(count)[replicate], stats::runif(length(rank))[rank]))
     }
-    cbind(seq_along(rank), replicate(permutations, draw()))
+    cbind(seq_along(rank), replicate(shuffles, draw()))
   }
   study
 }

@@ -124,7 +124,7 @@ shared <- alist(
   cells = as_cell_set(x, meta),
   sums = pseudobulk(x, meta, random, "type"),
   other_cohort = gene_effects(x[, c(2:ncol(x), 1)], `rownames<-`(meta, NULL), "condition", random, "type"),
-  outcome = fit_outcome(x, meta, "condition", random, "type", permutations = 99),
+  outcome = fit_outcome(x, meta, "condition", random, "type", shuffles = 99),
   classifier = fit_classifier(input, meta$cell_type, epochs = 2),
   autoencoder = fit_abnormality(input, meta$group == "healthy", samples = meta$sample, epochs = 2),
   alike = individuality(input, meta$sample),

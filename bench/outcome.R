@@ -104,7 +104,7 @@ peer_performance <- function(task, model, folds, alpha) {
 accuracy <- function() {
   of_task <- function(name) {
     task <- tasks[[name]]()
-    model <- ours(task, permutations = 99)
+    model <- ours(task, shuffles = 99)
     peer <- function(alpha) if (times_peers) peer_performance(task, model, model$folds, alpha) else NA
     headed(Task = name, t(decimals(c(cellshift = model$performance$estimate[1], Ridge = peer(0), Lasso = peer(1)))))
   }
@@ -120,7 +120,7 @@ accuracy <- function() {
 run_cases(list(
   accuracy = accuracy,
   new_cohort = function() {
-    model <- fit_outcome(labour("training"), ~ days_to_labour + (1 | donor), permutations = 19)
+    model <- fit_outcome(labour("training"), ~ days_to_labour + (1 | donor), shuffles = 19)
     new <- labour("validation")
     by_row(c(FALSE, TRUE), function(rescale) {
       data.frame(
@@ -138,11 +138,11 @@ run_cases(list(
       donor <- factor(samples$donor[rows])
       if (!confounded) {
         task <- counted(counts[rows, ], sample(rep_len(c("a", "b"), donors))[donor], donor)
-        return(ours(task, permutations = 99)$performance$p.val[1])
+        return(ours(task, shuffles = 99)$performance$p.val[1])
       }
       # The outcome follows CMV, which the cells show plainly, and nothing else.
       task <- counted(counts[rows, ], runif(donors) < ifelse(samples$cmv[rows] == "Positive", 0.85, 0.15), donor)
-      found <- quietly(fit_outcome(task$x, cbind(task$meta, cmv = samples$cmv[rows]), ~ y + cmv, permutations = 99))
+      found <- quietly(fit_outcome(task$x, cbind(task$meta, cmv = samples$cmv[rows]), ~ y + cmv, shuffles = 99))
       found$performance$p.val[4]
     }
     cases <- list(
@@ -160,7 +160,7 @@ run_cases(list(
   speed = function() {
     by_row(c("gong_fine, CMV", "melanoma_pcs", "labour_training", "imvigor210"), function(name) {
       task <- tasks[[name]]()
-      own <- ours(task, permutations = 19)$predictions
+      own <- ours(task, shuffles = 19)$predictions
       peer <- wall_and_cpu(function() peer_fit(task$features, own, 1), if (is.null(own$event)) 3 else 1)
       data.frame(task = name, ours = wall_and_cpu(function() ours(task, threads = 1), 1), ten_lassos = 10 * peer)
     })

@@ -13,7 +13,7 @@ fit_outcome(
   event = NULL,
   from = c("composition", "expression"),
   features = NULL,
-  permutations = 999,
+  shuffles = 999,
   normalize = "auto",
   cofactor = "auto",
   ref_level = NULL,
@@ -50,7 +50,7 @@ then the time.}
 \item{features}{The names of the genes, markers or columns to use. The default is all, up to the 1,000 that vary
 most in each type. Features that were chosen by this outcome make the validation worthless.}
 
-\item{permutations}{How many times the outcome is shuffled.}
+\item{shuffles}{How many times the outcome is shuffled.}
 
 \item{normalize}{See Normalisation.}
 
@@ -113,7 +113,7 @@ set.seed(1)
 patients <- data.frame(response = rep(c("no", "yes"), 15))
 counts <- matrix(rnbinom(150, mu = 300, size = 8), 5, dimnames = list(LETTERS[1:5], NULL))
 counts["B", patients$response == "yes"] <- 2 * counts["B", patients$response == "yes"]
-model <- fit_outcome(counts, patients, "response", permutations = 199)
+model <- fit_outcome(counts, patients, "response", shuffles = 199)
 model
 head(predict(model, counts))
 }

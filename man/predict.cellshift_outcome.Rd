@@ -49,6 +49,6 @@ if the new cohort as a whole lies far from the one that the model learned from.
 \examples{
 patients <- data.frame(age = runif(40, 20, 80), noise = rnorm(40))
 patients$marker <- patients$age + rnorm(40, sd = 10)
-model <- fit_outcome(patients[1:30, ], ~age, permutations = 99)
+model <- fit_outcome(patients[1:30, ], ~age, shuffles = 99)
 predict(model, patients[31:40, ])
 }

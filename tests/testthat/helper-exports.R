@@ -36,7 +36,7 @@ export_calls <- function(folder) {
     local_effects = function() by_type(local_effects, draws = 99),
     cross_check = function() cross_check(effects, shuffles = 2, edger = FALSE)$shuffles,
     shared_effects = function() by_type(shared_effects),
-    fit_outcome = function() by_type(fit_outcome, permutations = 19),
+    fit_outcome = function() by_type(fit_outcome, shuffles = 19),
     plan_study = function() by_type(plan_study, n = 5),
     gene_set_distances = function() by_type(gene_set_distances, gene_sets = list(some = paste0("g", 1:20))),
     condition_v_celltype_distance = function() by_type(condition_v_celltype_distance)$D,

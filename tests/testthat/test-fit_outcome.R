@@ -55,7 +55,7 @@ test_that("the model, its held-out scores and their concordance equal plain stat
 test_that("CMV is predicted in new donors, by the types that are known to follow it", {
   set.seed(1)
   study <- gong_study(!duplicated(donor))
-  model <- fit_outcome(study$x[, 1:60], study$meta[1:60, ], "cmv", "donor", permutations = 99)
+  model <- fit_outcome(study$x[, 1:60], study$meta[1:60, ], "cmv", "donor", shuffles = 99)
   expect_gt(model$performance$low, 0.8)
   expect_identical(model$performance$p.val, 0.01)
   expect_match(model$features$cluster[1], "KLRF1|Adaptive")
@@ -78,7 +78,7 @@ test_that("a donor's samples stay together, so random labels are not predicted",
   study <- gong_study(donor %in% unique(donor)[1:20] & ave(seq_along(donor), donor, FUN = seq_along) <= 3)
   models <- replicate(12, simplify = FALSE, {
     study$meta$label <- sample(rep(c("a", "b"), 10))[factor(study$meta$donor)]
-    suppressMessages(fit_outcome(study$x, study$meta, "label", permutations = 39))
+    suppressMessages(fit_outcome(study$x, study$meta, "label", shuffles = 39))
   })
   expect_lt(abs(mean(sapply(models, function(model) model$performance$estimate)) - 0.5), 0.1)
   expect_false(varies_within(models[[1]]$folds, combine_codes(list(study$meta$donor))))
@@ -87,7 +87,7 @@ test_that("a donor's samples stay together, so random labels are not predicted",
 
   # Each donor has a score of its own, which must not make its samples the replicates.
   study$meta$score <- rnorm(20)[factor(study$meta$donor)]
-  model <- fit_outcome(study$x, study$meta, "score", c("donor", "sample"), permutations = 19)
+  model <- fit_outcome(study$x, study$meta, "score", c("donor", "sample"), shuffles = 19)
   expect_identical(model$analysis$replicates, 20L)
 })
 
@@ -95,7 +95,7 @@ test_that("the cells add nothing to a confounder, and a batch that predicts is n
   set.seed(1)
   study <- gong_study(!duplicated(donor))
   study$meta$ill <- runif(96) < ifelse(study$meta$cmv == "Positive", 0.9, 0.1)
-  fit <- function(formula) fit_outcome(study$x, study$meta, formula, permutations = 99)
+  fit <- function(formula) fit_outcome(study$x, study$meta, formula, shuffles = 99)
   expect_identical(fit(~ ill + cmv + (1 | donor))$performance$p.val < 0.05, c(TRUE, TRUE, TRUE, FALSE))
   expect_identical(fit(~ cmv + sex + (1 | donor))$performance$p.val < 0.05, c(TRUE, FALSE, TRUE, TRUE))
   study$meta$batch <- study$meta$cmv
@@ -107,7 +107,7 @@ test_that("the cells add nothing to a confounder, and a batch that predicts is n
 test_that("a cohort that was measured apart is flagged, and predicted once it is rescaled", {
   set.seed(1)
   read <- function(part) read.csv(shared_path("data", "outcome", sprintf("labour_%s.csv.gz", part)))
-  model <- fit_outcome(read("training"), ~ days_to_labour + (1 | donor), permutations = 19)
+  model <- fit_outcome(read("training"), ~ days_to_labour + (1 | donor), shuffles = 19)
   new <- read("validation")
   expect_warning(predict(model, new), class = "cellshift_far_cohort")
   expect_gt(cor(predict(model, new, rescale = TRUE)$estimate, new$days_to_labour), 0.65)
@@ -120,7 +120,7 @@ test_that("a change that is planted in one type is traced to it, from cells or a
   change <- replace(numeric(1000), sample(order(-Matrix::rowSums(data$x))[1:300], 40), c(-1, 1))
   x <- planted(data$x, data$meta$ill, change, data$meta$cell_type == "bmem")
   sums <- pseudobulk(x, data$meta, "donor", "cell_type")
-  fit <- function(...) withr::with_seed(1, fit_outcome(..., fixed.effects = ~ ill + (1 | donor), permutations = 19))
+  fit <- function(...) withr::with_seed(1, fit_outcome(..., fixed.effects = ~ ill + (1 | donor), shuffles = 19))
   model <- fit(x, data$meta, clusters = "cell_type", threads = 2)
   expect_gt(model$performance$estimate, 0.8)
   expect_identical(unlist(model$types[1, 1:2], use.names = FALSE), c("bmem", "expression"))
@@ -134,7 +134,7 @@ test_that("survival is predicted without its own columns, and bad outcomes are r
   set.seed(1)
   table <- data.frame(risk = rnorm(80), noise = rnorm(80), died = rbinom(80, 1, 0.7))
   table$days <- rexp(80, exp(1.5 * table$risk))
-  model <- fit_outcome(table, ~days, event = "died", permutations = 19)
+  model <- fit_outcome(table, ~days, event = "died", shuffles = 19)
   expect_gt(model$performance$estimate, 0.7)
   expect_identical(model$features$feature, c("risk", "noise"))
   expect_gt(model$features$weight[1], 0)

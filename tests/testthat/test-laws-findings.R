@@ -22,7 +22,7 @@ finding_analyses <- list(
   fit_outcome = function(study, other) {
     set.seed(1)
     study$arguments$contrasts <- NULL
-    table <- tidy(run_law(fit_outcome, study, permutations = 19))
+    table <- tidy(run_law(fit_outcome, study, shuffles = 19))
     transform(table, cluster = "", feature = model, estimate = estimate * study$scale)
   }
 )
