@@ -138,12 +138,13 @@ print.cellshift_comparison <- function(x, n = 10, ...) {
     paste0(count(which(is_found)), " of ", count(!is.na(is_found)), " cell types", others)
   }
   genes <- function() with_commas(length(unique(x$genes$gene[which(is_study_finding(x$genes))])))
+  has_genes <- replace(table$n.genes > 0, is.na(table$distance.p.adj) & table$n.genes %in% 0, NA)
   sets <- utils::head(unique(x$gene_sets$gene.set[significant_rows(x$gene_sets)]), 2)
   cat(sprintf("%s: %s, at a false discovery rate of 5%%\n", analysis$tested, toString(unique(table$contrast), 70)))
   print_fields(c(
     "Changed in state" = types(table$distance.p.adj < 0.05),
     "Changed in number" = if (!is.null(x$abundance)) types(table$abundance.p.adj < 0.05),
-    if (!is.null(x$genes)) stats::setNames(paste0(genes(), ", in ", types(table$n.genes > 0)), paste("Changed", noun)),
+    if (!is.null(x$genes)) stats::setNames(paste0(genes(), ", in ", types(has_genes)), paste("Changed", noun)),
     "Leading gene sets" = if (!is.null(x$gene_sets)) toString(if (length(sets) > 0) sets else "none"),
     "Samples to check" = samples_in_doubt(x),
     "Left out" = if (!is.null(x$failed)) paste(names(x$failed), x$failed, sep = ": ", collapse = " ")

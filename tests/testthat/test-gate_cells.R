@@ -301,6 +301,22 @@ test_that("gates are counted and tested as shares of their parents", {
   expect_error(cell_abundance(cohort), "types")
 })
 
+test_that("a study of gated cells tests each gate with all of its events", {
+  cohort <- withr::with_seed(1, simulate_cytometry(4, 4, 1000))
+  cohort$arm <- cohort$group != "healthy"
+  gated <- gate_cells(cohort, list(Immune = ~ CD45 > 20, "Immune/T" = ~ CD3 > 20, Other = ~ !Immune))
+  study <- quiet(compare_conditions(gated, ~ arm + (1 | sample)))
+  expect_equal(study$abundance$p.val, abundance_effects(gated, ~ arm + (1 | sample))$p.val)
+
+  is_immune <- cohort$CD45 > 20
+  results <- study$distances$results
+  events <- c(Immune = sum(is_immune), T = sum(is_immune & cohort$CD3 > 20), Other = sum(!is_immune))
+  expect_equal(results$n.cells[match(names(events), results$cluster)], unname(events))
+  alone <- quiet(gene_effects(cohort[is_immune, ], ~ arm + (1 | sample)))
+  parent <- study$genes[study$genes$cluster == "Immune", ]
+  expect_equal(parent$estimate, alone$estimate[match(parent$gene, alone$gene)])
+})
+
 test_that("a gate that holds all of its parent is not tested, and leaves the others' tests alone", {
   cohort <- withr::with_seed(1, simulate_cytometry(4, 4, 500))[-(1:137), ]
   cohort$arm <- cohort$group != "healthy"
