@@ -129,8 +129,9 @@ refuse_ignored_samples <- function(columns, may_use_cells, asked) {
   column <- c(columns[is_donor_name(columns)], "sample")[1]
   is_formula <- inherits(asked$fixed.effects, "formula")
   example <- if (is_formula) sprintf("+ (1 | %s)", deparse1(as.name(column), backtick = TRUE))
+  example <- example %||% as_argument("random.effects", column)
   fail(
-    "Name the samples or donors, as in {.code {example %||% as_argument('random.effects', column)}}.",
+    "Name the samples or donors, as in {.code {example}}.",
     x = "Cells of one sample are not replicates, and treating them so gives false positives.",
     i = if (may_use_cells) "To describe only these cells and not a population, set {.code random.effects = NULL}.",
     class = "cellshift_ignored_samples"

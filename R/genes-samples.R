@@ -1,7 +1,7 @@
 # Each sample's expression, which a result of gene_effects() keeps for its plots.
 
 # For each type, keeps the samples' sums and the unit (one replicate in one condition) that each sample belongs to.
-# The sums are shared with the summary, and not copied, unless most genes are zero. Only the `stored` ones are then kept.
+# The sums are shared with the summary, and not copied, unless most genes are zero. Then only the `stored` are kept.
 kept_samples <- function(fits, genes) {
   design <- fits$design
   of_type <- function(type) {

@@ -1,13 +1,5 @@
 # The forms that many results are drawn in, and the way from a result to them.
 
-# Returns one part of a study. Anything else is returned as it is.
-study_part <- function(x, part) {
-  if (!inherits(x, "cellshift_comparison")) {
-    return(x)
-  }
-  x[[part]] %||% fail("This study has no {.field {part}}.", i = if (part %in% names(x$failed)) "{x$failed[[part]]}")
-}
-
 # Returns the result table of that `kind`, from itself or from a study. Selecting columns drops what its plots need.
 whole_result <- function(x, kind, maker) {
   x <- study_part(x, kind)

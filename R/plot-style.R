@@ -1,9 +1,11 @@
 # ggplot2 is slow to build a theme, so it is built once.
 plot_theme <- function() {
-  drawing_cache$theme <- drawing_cache$theme %||%
-    (ggplot2::theme_bw() +
+  if (is.null(drawing_cache$theme)) {
+    drawing_cache$theme <- ggplot2::theme_bw() +
       ggplot2::theme(legend.position = "bottom", panel.grid.minor = ggplot2::element_blank()) +
-      ggplot2::theme(strip.background = ggplot2::element_rect(fill = "grey95"), strip.clip = "off"))
+      ggplot2::theme(strip.background = ggplot2::element_rect(fill = "grey95"), strip.clip = "off")
+  }
+  drawing_cache$theme
 }
 
 drawing_cache <- new.env()

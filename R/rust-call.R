@@ -46,11 +46,11 @@ signal_failure <- function(failure) {
     rlang::interrupt()
     fail("Interrupted.")
   }
-  value <- if (anyNA(failure$value)) "missing (NA or NaN)" else "infinite"
+  failure$value <- if (anyNA(failure$value)) "missing (NA or NaN)" else "infinite"
   lines <- switch(
     failure$kind,
     not_finite = c(
-      "The value of feature {.val {failure$gene}} in cell {.val {failure$cell}} is {value}.",
+      "The value of feature {.val {failure$gene}} in cell {.val {failure$cell}} is {failure$value}.",
       i = "Remove or replace missing and infinite values first."
     ),
     memory = c(

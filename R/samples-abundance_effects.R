@@ -231,5 +231,5 @@ reference_field <- function(x) {
   listed <- vapply(split(rows, factor_in_order(test_labels(x)[rows])), of_contrast, "")
   listed <- listed[nzchar(listed)]
   text <- if (length(unique(listed)) > 1) paste0(names(listed), ": ", listed) else unique(listed)
-  if (length(text) > 0) c("Stood still" = paste(utils::head(text, 3), collapse = ". "))
+  if (length(text) > 0) c("Steady in number" = paste(utils::head(text, 3), collapse = ". "))
 }

@@ -145,19 +145,22 @@ local_design <- function(reading, asked) {
 }
 
 refuse_untested <- function(tests) {
-  notes <- setdiff(vapply(tests, `[[`, "", "note"), "")
   if (any_has(tests, "rows")) {
     return(invisible())
   }
   if (any_has(tests, "is_too_small")) {
     fail(
       "There are too few replicates for any p-value below 0.05.",
-      x = "{notes}.",
+      x = "{notes_of_tests(tests)}.",
       i = "The test needs at least 3 + 3 donors, or 4 pairs. {.fn abundance_effects} can test fewer.",
       class = "cellshift_too_few_replicates"
     )
   }
-  fail("Nothing can be tested: {notes}.")
+  fail("Nothing can be tested: {notes_of_tests(tests)}.")
+}
+
+notes_of_tests <- function(tests) {
+  setdiff(vapply(tests, `[[`, "", "note"), "")
 }
 
 any_has <- function(tests, field) {

@@ -91,6 +91,14 @@ compare_conditions <- function(
   structure(parts, class = "cellshift_comparison")
 }
 
+# Returns one part of a study. Anything else is returned as it is.
+study_part <- function(x, part) {
+  if (!inherits(x, "cellshift_comparison")) {
+    return(x)
+  }
+  x[[part]] %||% fail("This study has no {.field {part}}.", i = if (part %in% names(x$failed)) "{x$failed[[part]]}")
+}
+
 # The rows of a table that are significant, with the smallest p-value first.
 significant_rows <- function(table) {
   found <- which(table$p.adj < 0.05)

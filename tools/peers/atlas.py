@@ -113,10 +113,10 @@ def save_again(job: Job) -> Job:
     import anndata
 
     cells = anndata.read_h5ad(job["path"])
-    for name in ("indices", "indptr"):
-        setattr(cells.X, name, getattr(cells.X, name).astype(np.int32))
+    counts: Any = cells.X
+    counts.indices, counts.indptr = counts.indices.astype(np.int32), counts.indptr.astype(np.int32)
     cells.write_h5ad(job["to"], compression="gzip" if job["gzip"] else None)
-    return {"values": cells.X.nnz}
+    return {"values": counts.nnz}
 
 
 def time_brisc(job: Job) -> Job:

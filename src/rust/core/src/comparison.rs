@@ -99,7 +99,7 @@ fn unit_profiles(rates: &Rates, groups: &Factor, request: &Request, monitor: &Mo
     // A group's mean will weigh its units somewhere between equally and by their noise.
     let weight = |unit: usize, at: usize| {
         f64::from(groups.codes[unit] == at / 2)
-            * if at % 2 == 0 { 1.0 } else { 1.0 / noise[unit].max(1e-100) }
+            * if at.is_multiple_of(2) { 1.0 } else { 1.0 / noise[unit].max(1e-100) }
     };
     let kept = if groups.levels <= MOST_KEPT_GROUPS { 2 * groups.levels } else { 0 };
     let data = WeightedGenes { values: &rates.columns(), units: rates.units(), genes: &genes };

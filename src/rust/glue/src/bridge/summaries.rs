@@ -1,12 +1,15 @@
-//! R's summaries of cell types, and its description of the contrasts between their units.
+//! R's summaries of cell types, the contrasts between their units, and the genes' effects that go back.
 
 use cellshift_core::comparison::SummarisedType;
+use cellshift_core::genes::GeneEffect;
 use cellshift_core::rows::{Contrast, Design, Rows};
 use cellshift_core::summary::{Background, Observations, Summary};
-use extendr_api::prelude::Robj;
+use extendr_api::prelude::*;
+use faer::Mat;
 
 use super::convert::{
-    Element, count, elements, factor, field, flag, integers, matrix, optional, positions, reals,
+    Element, count, elements, factor, field, flag, integers, matrix, optional, positions, reals, to_matrix,
+    to_reals,
 };
 use super::matrices::values;
 
@@ -89,4 +92,20 @@ pub fn background(request: &Robj) -> Background {
         removes_ambient: flag(&field(request, "ambient")),
         with_size_factors: flag(&field(request, "size_factors")),
     }
+}
+
+pub fn from_effects((effects, residuals): (Vec<GeneEffect>, Mat<f64>)) -> Robj {
+    let each = |read: fn(&GeneEffect) -> f64| to_reals(effects.iter().map(read));
+    list!(
+        genes = effects.iter().map(|effect| effect.gene as i32 + 1).collect_robj(),
+        estimate = each(|effect| effect.estimate),
+        low = each(|effect| effect.low),
+        high = each(|effect| effect.high),
+        se = each(|effect| effect.standard_error),
+        statistic = each(|effect| effect.statistic),
+        df = each(|effect| effect.df),
+        p = each(|effect| effect.p),
+        residuals = to_matrix(residuals.transpose())
+    )
+    .into()
 }

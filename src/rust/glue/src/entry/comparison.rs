@@ -2,7 +2,6 @@
 
 use cellshift_core::comparison::{self, Compared, Comparison, Distance, Pair, Request};
 use cellshift_core::distance::{Profiles, Replicates, WeightedGenes, jackknife};
-use cellshift_core::genes::GeneEffect;
 use extendr_api::prelude::*;
 use faer::Mat;
 
@@ -10,7 +9,7 @@ use crate::bridge::convert::{
     Element, elements, field, flag, matrix, optional, outcome, positions, reals, to_list, to_matrix, to_reals,
 };
 use crate::bridge::session::Session;
-use crate::bridge::summaries::{background, rows, summarised_types};
+use crate::bridge::summaries::{background, from_effects, rows, summarised_types};
 
 fn request(request: &Robj) -> Request<'_> {
     let weights = reals(&field(request, "weights")).iter().copied();
@@ -117,22 +116,6 @@ fn from_distance((Distance { estimate, p }, gene_effects): (Distance, Vec<f64>))
         squared_without = estimate.influence.map(|(_, squared)| squared),
         gene_effects = gene_effects,
         units = from_profiles(estimate.profiles)
-    )
-    .into()
-}
-
-pub(super) fn from_effects((effects, residuals): (Vec<GeneEffect>, Mat<f64>)) -> Robj {
-    let each = |read: fn(&GeneEffect) -> f64| to_reals(effects.iter().map(read));
-    list!(
-        genes = effects.iter().map(|effect| effect.gene as i32 + 1).collect_robj(),
-        estimate = each(|effect| effect.estimate),
-        low = each(|effect| effect.low),
-        high = each(|effect| effect.high),
-        se = each(|effect| effect.standard_error),
-        statistic = each(|effect| effect.statistic),
-        df = each(|effect| effect.df),
-        p = each(|effect| effect.p),
-        residuals = to_matrix(residuals.transpose())
     )
     .into()
 }

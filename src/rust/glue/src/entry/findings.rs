@@ -5,12 +5,11 @@ use cellshift_core::genes::{self, Among, Member};
 use cellshift_core::outcome::{self, Fold, Study};
 use extendr_api::prelude::*;
 
-use super::comparison::from_effects;
 use crate::bridge::convert::{
     Element, count, elements, field, matrix, optional, outcome, positions, to_list,
 };
 use crate::bridge::session::Session;
-use crate::bridge::summaries::{background, contrast, summarised_types};
+use crate::bridge::summaries::{background, contrast, from_effects, summarised_types};
 
 fn among(own: Element) -> Among {
     Among { units: positions(&field(&own, "units")), contrast: contrast(&own) }
