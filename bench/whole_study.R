@@ -24,6 +24,7 @@ run_cases(list(kang16 = function() {
   }
   found <- vapply(names(gene_peers), function(peer) seconds(function() chained(peer), 3), 0)
   own <- seconds(ours, 15)
+  result <- quietly(ours())
   for_validation(
     headed(
       "The peers' genes come from" = c("edgeR", "limma-voom"),
@@ -35,8 +36,10 @@ run_cases(list(kang16 = function() {
     "A whole study",
     sprintf(
       "Seconds from the counts of `kang16`, with the Hallmark sets. The peers sum the cells, test genes, run camera, and
-      test abundances by propeller's method. Our result takes %.0f MB when it is read back.",
-      stored_megabytes(quietly(ours()))
+      test abundances by propeller's method. Our result takes %.0f MB when it is read back, and its report takes %.1f
+      seconds.",
+      stored_megabytes(result),
+      seconds(function() report(result, tempfile(fileext = ".html")))
     ),
     c("edgeR", "limma")
   )
