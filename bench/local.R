@@ -132,7 +132,7 @@ few_row <- function(name, draw) {
       "Most of the state called" = mean(found$cells$p.adj[study$meta$in_state] < 0.05) > 0.5
     )
   }
-  rates <- c(rowMeans(replicate(runs(400), null_run())), rowMeans(replicate(runs(60), state_run())))
+  rates <- c(rowMeans(replicate(runs(400), null_run())), rowMeans(replicate(runs(300), state_run())))
   headed(Design = name, t(percent(rates, c(1, 1, 0, 0))))
 }
 
@@ -177,7 +177,7 @@ run_cases(list(
         "The first two rates are from %d splits with no change. In %d more, a new state holds a tenth of one arm's
         cells.",
         runs(400),
-        runs(60)
+        runs(300)
       )
     )
   },
