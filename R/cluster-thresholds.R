@@ -5,7 +5,7 @@
 state_thresholds <- function(given, controls, cells, panel, samples, clusters, threads) {
   markers <- marker_names(cells)[panel$markers]
   by_marker <- function(values, argument) {
-    if (!rlang::is_dictionaryish(values)) {
+    if (length(values) > 0 && !rlang::is_dictionaryish(values)) {
       fail("{.arg {argument}} must be named by marker, not be {describe(values)}.")
     }
     named <- if (length(values) > 0) marker_names(cells)[find_markers(cells, names(values))]

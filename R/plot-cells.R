@@ -73,7 +73,7 @@ plot_reconstruction <- function(model, x, by = NULL, cells = 200, samples = NULL
   scale <- signed_gradient("Scaled\nintensity", 1, breaks = -1:1)
   heatmap_of(tiles, c("cell", "marker", "value"), scale, "Cells, by rising score") +
     ggplot2::facet_grid(part ~ group, scales = "free_x", space = "free_x", labeller = name_labeller(14)) +
-    ggplot2::guides(x = "none", y = ggplot2::guide_axis(n.dodge = 1 + (length(markers) > 20))) +
+    ggplot2::guides(x = ggplot2::guide_none(), y = ggplot2::guide_axis(n.dodge = 1 + (length(markers) > 20))) +
     ggplot2::theme(
       axis.text.y = ggplot2::element_text(size = if (length(markers) > 15) 6 else 9),
       strip.text.x = ggplot2::element_text(angle = if (nlevels(groups) > 6) 90 else 0)

@@ -12,7 +12,7 @@ map_cells <- function(values) {
 
 map_frame <- function(points, axes = paste("UMAP", 1:2), ..., legend = "right") {
   new_plot(points, mapped("x", "y"), axes[1], axes[2], ..., legend = legend) +
-    ggplot2::guides(x = "none", y = "none") +
+    ggplot2::guides(x = ggplot2::guide_none(), y = ggplot2::guide_none()) +
     ggplot2::theme(panel.grid = ggplot2::element_blank())
 }
 

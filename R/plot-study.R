@@ -73,10 +73,10 @@ overview_forest <- function(data, fdr, features) {
   tests <- do.call(rbind, lapply(intersect(c("distance", "abundance"), names(data)), of_test))
   bars <- if ("n.up" %in% names(data)) {
     of_way <- function(way) in_panel("n.up", way, estimate = data[[paste0("n.", way)]])
-    genes <- rbind(of_way("up"), of_way("down"))
+    genes <- stats::na.omit(rbind(of_way("up"), of_way("down")))
     tests <- rbind(tests, in_panel("n.up", estimate = NA, low = NA, high = NA, verdict = "no test")[is.na(data$n.up), ])
     list(
-      ggplot2::geom_col(mapped(fill = "way"), genes, colour = NA, width = 0.7, orientation = "y", na.rm = TRUE),
+      ggplot2::geom_col(mapped(fill = "way"), genes, colour = NA, width = 0.7, orientation = "y"),
       ggplot2::geom_blank(mapped("estimate"), in_panel("n.up", estimate = 4), inherit.aes = FALSE),
       ggplot2::scale_fill_manual(NULL, values = way_colours, limits = names(way_colours))
     )
