@@ -38,6 +38,7 @@ release-check: export CELLSHIFT_R = conda
 release-check:
 	$(call installed,test,CI= CELLSHIFT_DATA=.build/none FILTER=. tools/test.sh)
 	$(MAKE) test-torch cross check test-containers
+	$(MAKE) test CELLSHIFT_R=apt
 
 # For example: make bench BENCH="distance_speed kang16 onek1k"
 # OpenBLAS chooses its own kernels, so that no setting slows the peers.

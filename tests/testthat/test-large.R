@@ -81,10 +81,10 @@ test_that("results are identical under any plan, and come from its workers", {
   for (strategy in c("multisession", if (future::supportsMulticore()) "multicore")) {
     future::plan(strategy, workers = 2)
     expect_identical(everything(), expected)
-    with_mocked_bindings(
-      on_workers = function(...) stop("sent to the workers"),
+    local({
+      local_mocked_bindings(on_workers = function(...) stop("sent to the workers"))
       expect_error(predict(classifier, cells), "sent to the workers")
-    )
+    })
   }
   unlink(files[5])
   expect_error(predict(classifier, cells), "T02.fcs", class = "cellshift_bad_file")
