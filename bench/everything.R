@@ -114,8 +114,7 @@ kinds <- list(
 
 # What jobs share. It is made before the clock starts, when a job names it.
 shared <- alist(
-  distances = scDist(x, meta, "condition", random, "type", method = if (fits_units) "calibrated" else "published"),
-  fits_units = nrow(unique(meta[meta$type == "type1", random, drop = FALSE])) <= 2500,
+  distances = scDist(x, meta, "condition", random, "type"),
   predicts = samples >= 12 && !"donor" %in% random,
   sets = setNames(replicate(100, sample(head(rownames(x), 500), 25), simplify = FALSE), paste0("set", 1:100)),
   effects = gene_effects(x, meta, "condition", random, "type"),
@@ -157,8 +156,8 @@ jobs <- list(
     write_h5ad = write_h5ad(input, tempfile()),
     as_single_cell_exp = if (nzchar(system.file(package = "SingleCellExperiment"))) as_single_cell_experiment(input),
     simData = simData(types, ncol(x) / types / samples, samples %/% 2, samples %/% 2, min(nrow(x), 100), 10),
-    scDist = if (fits_units) scDist(input, meta, "condition", random, "type"),
-    "scDist, d = 0" = if (fits_units) scDist(input, meta, "condition", random, "type", d = 0),
+    scDist = scDist(input, meta, "condition", random, "type"),
+    "scDist, d = 0" = scDist(input, meta, "condition", random, "type", d = 0),
     "scDist, published" = scDist(input, meta, "condition", random, "type", method = "published"),
     gene_effects = gene_effects(input, meta, "condition", random, "type"),
     "gene_effects, published" = gene_effects(x, meta, "condition", random, "type", method = "published"),
@@ -186,9 +185,9 @@ jobs <- list(
     "draw gene sets" = if (samples > 3) drawn(plot_gene_sets(set_effects)),
     "draw abundance" = if (types > 1) drawn(plot_abundance(study$abundance)),
     "draw samples" = drawn(plot_samples(study$samples)),
-    local_effects = if (samples > 6 && fits_units) local_effects(input, meta, "condition", random),
-    plan_study = if (samples > 3 && fits_units) plan_study(input, meta, "condition", random, "type"),
-    gene_set_distances = if (fits_units) gene_set_distances(input, meta, "condition", random, "type", sets),
+    local_effects = if (samples > 6) local_effects(input, meta, "condition", random),
+    plan_study = if (samples > 3) plan_study(input, meta, "condition", random, "type"),
+    gene_set_distances = gene_set_distances(input, meta, "condition", random, "type", sets),
     condition_v_celltype = if (types > 1) condition_v_celltype_distance(input, meta, "condition", random, "type"),
     scDist_tree = if (types > 1) scDist_tree(input, "condition", random, "type", meta.data = meta),
     assign_cell_types = assign_cell_types(input, meta, "condition", clusters = "type"),
@@ -201,7 +200,7 @@ jobs <- list(
     FDRDistPlot = if (samples > 3) drawn(FDRDistPlot(distances)),
     distGenes = drawn(distGenes(distances, "type1")),
     plotBetas = drawn(plotBetas(distances, "type1")),
-    plot_sample_map = if (fits_units) drawn(plot_sample_map(distances, "type1")),
+    plot_sample_map = drawn(plot_sample_map(distances, "type1")),
     report = report(distances, tempfile(fileext = ".html"))
   ),
   cytometry = alist(
