@@ -43,9 +43,10 @@ slowest_jobs <- function(timed) {
   shown <- head(order(-worst[, 2]), 6)
   caption <- sprintf(
     "Seconds for the slowest of %d jobs, each through its slowest kind of input. The usual size is 10,000 cells of 2,000
-    genes, or 36,000 events. No interrupt took over %.1f seconds to answer.",
+    genes, or 36,000 events. No interrupt took over %.1f seconds to answer. The kinds that were timed are %s.",
     nrow(worst),
-    ceiling(10 * max(timed$answer, 0, na.rm = TRUE)) / 10
+    ceiling(10 * max(timed$answer, 0, na.rm = TRUE)) / 10,
+    toString(unique(timed$kind))
   )
   jobs <- sub("^(\\w+)(,.*)?;.*", "`\\1()`\\2", rownames(worst)[shown])
   table <- headed(Job = jobs, "Usual size" = decimals(worst[shown, 1]), "Ten times" = decimals(worst[shown, 2]))
